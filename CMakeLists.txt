@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.28)
+project(opserve VERSION 0.1.0 LANGUAGES C CXX)
+
+option(OPSERVE_BUILD_TESTS "Build the tests and the test device" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# Backend modules link the core libraries.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(core)
+add_subdirectory(server)
+add_subdirectory(client)
+
+if(OPSERVE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,1 @@
+opserve_library(reference opserve_ops opserve_kernel OpenMP::OpenMP_CXX)

@@ -1,0 +1,66 @@
+#include <algorithm>
+#include <cmath>
+
+#include "core/backends/reference/provider.h"
+
+namespace opserve::reference {
+namespace {
+
+absl::Status Softmax(const Problem& problem, const KernelArgs& args) {
+  const Shape& shape = problem.output().shape;
+  const int64_t axis = problem.attrs.Int("axis");
+  const int64_t inner = ProductAfter(shape, axis);
+  const int64_t span = shape[axis] * inner;
+  const Reader in(problem, args);
+  const Writer out(problem, args);
+#pragma omp parallel for
+  for (int64_t line = 0; line < ProductBefore(shape, axis) * inner; ++line) {
+    const int64_t begin = line / inner * span + line % inner;
+    const int64_t end = begin + span;
+    double largest = -HUGE_VAL;
+    for (int64_t i = begin; i < end; i += inner) largest = std::max(largest, in.Float(i));
+    double sum = 0;
+    for (int64_t i = begin; i < end; i += inner) sum += std::exp(in.Float(i) - largest);
+    for (int64_t i = begin; i < end; i += inner) {
+      out.SetFloat(i, std::exp(in.Float(i) - largest) / sum);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status LayerNorm(const Problem& problem, const KernelArgs& args) {
+  const Shape& shape = problem.output().shape;
+  const int64_t rows = ProductBefore(shape, problem.attrs.Int("begin_norm_axis"));
+  const int64_t size = Product(shape) / rows;
+  const double epsilon = problem.attrs.Float("epsilon");
+  const int scale = problem.Find("Scale");
+  const int bias = problem.Find("Bias");
+  const Reader in(problem, args);
+  const Writer out(problem, args);
+#pragma omp parallel for
+  for (int64_t row = 0; row < rows; ++row) {
+    const int64_t begin = row * size;
+    double sum = 0;
+    for (int64_t i = 0; i < size; ++i) sum += in.Float(begin + i);
+    const double mean = sum / static_cast<double>(size);
+    double squares = 0;
+    for (int64_t i = 0; i < size; ++i) squares += std::pow(in.Float(begin + i) - mean, 2);
+    const double deviation = std::sqrt(squares / static_cast<double>(size) + epsilon);
+    for (int64_t i = 0; i < size; ++i) {
+      double value = (in.Float(begin + i) - mean) / deviation;
+      if (scale >= 0) value *= Reader(problem, args, scale).Float(i);
+      if (bias >= 0) value += Reader(problem, args, bias).Float(i);
+      out.SetFloat(begin + i, value);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void RegisterNormalizationKernels(KernelRegistry& registry) {
+  Register(registry, "softmax", kFloatDTypes, Softmax);
+  Register(registry, "layer_norm", kFloatDTypes, LayerNorm);
+}
+
+}  // namespace opserve::reference

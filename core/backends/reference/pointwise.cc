@@ -1,0 +1,177 @@
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <optional>
+#include <utility>
+
+#include "core/backends/reference/provider.h"
+
+namespace opserve::reference {
+namespace {
+
+using Kind = Pointwise::Kind;
+
+double Clip(double x, double low, double high) { return x < low ? low : std::min(x, high); }
+
+double Apply(const Pointwise& step, double x, double y) {
+  switch (step.kind) {
+    case Kind::kAbs:
+      return std::abs(x);
+    case Kind::kClip:
+      return Clip(x, step.alpha, step.beta);
+    case Kind::kExp:
+      return std::exp(x);
+    case Kind::kGelu:
+      return x / 2 * std::erfc(-x / std::numbers::sqrt2);
+    case Kind::kGeluTanh:
+      return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    case Kind::kHardSigmoid:
+      return Clip(step.alpha * x + step.beta, 0, 1);
+    case Kind::kHardSwish:
+      return x * Clip(step.alpha * x + step.beta, 0, 1);
+    case Kind::kLeakyRelu:
+      return x < 0 ? step.alpha * x : x;
+    case Kind::kLinear:
+      return step.alpha * x + step.beta;
+    case Kind::kRelu:
+      return x < 0 ? 0 : x;
+    case Kind::kSigmoid:
+      return 1 / (1 + std::exp(-x));
+    case Kind::kSqrt:
+      return std::sqrt(x);
+    case Kind::kSwish:
+      return x / (1 + std::exp(-x));
+    case Kind::kTanh:
+      return std::tanh(x);
+    case Kind::kAdd:
+      return x + y;
+    case Kind::kDiv:
+      return x / y;
+    case Kind::kMax:
+      return std::isnan(y) ? y : std::max(x, y);
+    case Kind::kMin:
+      return std::isnan(y) ? y : std::min(x, y);
+    case Kind::kMul:
+      return x * y;
+    case Kind::kPow:
+      return std::pow(x, y);
+    case Kind::kSub:
+      break;
+  }
+  return x - y;
+}
+
+int64_t Truncate(double value) { return LoadInt(DType::kFloat64, &value, 0); }
+
+uint64_t Power(int64_t base, int64_t exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  uint64_t result = 1;
+  auto factor = static_cast<uint64_t>(base);
+  for (auto bits = static_cast<uint64_t>(exponent); bits != 0; bits >>= 1, factor *= factor) {
+    if ((bits & 1) != 0) result *= factor;
+  }
+  return result;
+}
+
+// Unsigned arithmetic wraps where signed would be undefined. Division by zero gives nothing.
+std::optional<int64_t> Apply(const Pointwise& step, int64_t x, int64_t y) {
+  const auto a = static_cast<uint64_t>(x);
+  const auto b = static_cast<uint64_t>(y);
+  switch (step.kind) {
+    case Kind::kAbs:
+      return x < 0 ? 0 - a : a;
+    case Kind::kClip:
+      return std::clamp(x, Truncate(step.alpha), Truncate(step.beta));
+    case Kind::kLinear:
+      return a * Truncate(step.alpha) + Truncate(step.beta);
+    case Kind::kRelu:
+      return std::max<int64_t>(x, 0);
+    case Kind::kAdd:
+      return a + b;
+    case Kind::kDiv:
+      if (y == 0) return std::nullopt;
+      return y == -1 ? static_cast<int64_t>(0 - a) : x / y;
+    case Kind::kMax:
+      return std::max(x, y);
+    case Kind::kMin:
+      return std::min(x, y);
+    case Kind::kMul:
+      return a * b;
+    case Kind::kPow:
+      return Power(x, y);
+    case Kind::kSub:
+      return a - b;
+    default:  // The shape rules allow the others for floats alone.
+      return x;
+  }
+}
+
+// An input, read at the output's positions.
+class Broadcaster {
+ public:
+  Broadcaster(const TensorType& type, const void* data, const Shape& output)
+      : reader_(type.dtype, data), output_(output) {
+    if (type.shape != output) strides_ = BroadcastStrides(type.shape);
+  }
+
+  double Float(int64_t index) const { return reader_.Float(Offset(index)); }
+  int64_t Int(int64_t index) const { return reader_.Int(Offset(index)); }
+
+ private:
+  int64_t Offset(int64_t index) const {
+    return strides_.empty() ? index : StridedOffset(index, output_, strides_);
+  }
+
+  Reader reader_;
+  const Shape& output_;
+  Shape strides_;
+};
+
+absl::Status Cast(const Problem& problem, const KernelArgs& args) {
+  const Reader in(problem, args);
+  const Writer out(problem, args);
+  const bool from_float = IsFloat(problem.dtype());
+  for (int64_t i = 0, count = problem.output().elements(); i < count; ++i) {
+    from_float ? out.SetFloat(i, in.Float(i)) : out.SetInt(i, in.Int(i));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status ApplyEpilogue(const Problem& problem, const KernelArgs& args) {
+  const TensorType& type = problem.output();
+  const auto input = [&](size_t index) {
+    return Broadcaster(problem.input(index), args.inputs[index], type.shape);
+  };
+  const Broadcaster result(type, args.outputs[0], type.shape);
+  const Writer out(problem, args);
+  const int64_t count = type.elements();
+  bool divides_by_zero = false;
+  for (const Pointwise& step : problem.epilogue) {
+    const bool first = problem.pointwise && &step == problem.epilogue.data();
+    const Broadcaster running = first ? input(0) : result;
+    const Broadcaster operand = step.binary() ? input(step.operand) : running;
+    const Broadcaster& x = step.reversed ? operand : running;
+    const Broadcaster& y = step.reversed ? running : operand;
+#pragma omp parallel for reduction(|| : divides_by_zero) if (count > 4096)
+    for (int64_t i = 0; i < count; ++i) {
+      if (IsFloat(type.dtype)) {
+        out.SetFloat(i, Apply(step, x.Float(i), y.Float(i)));
+      } else if (const std::optional<int64_t> value = Apply(step, x.Int(i), y.Int(i))) {
+        out.SetInt(i, *value);
+      } else {
+        divides_by_zero = true;
+      }
+    }
+  }
+  if (divides_by_zero) return InvalidArgument("input Y holds 0: integer division by zero");
+  return absl::OkStatus();
+}
+
+void RegisterPointwiseKernels(KernelRegistry& registry) {
+  Register(registry, kAnyPointwiseOp, kNumberDTypes, ApplyEpilogue);
+  Register(registry, "cast", kAllDTypes, Cast);
+}
+
+}  // namespace opserve::reference

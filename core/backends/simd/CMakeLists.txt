@@ -1,0 +1,1 @@
+opserve_library(simd opserve_ops opserve_kernel hwy::hwy OpenMP::OpenMP_CXX)

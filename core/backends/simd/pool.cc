@@ -1,0 +1,76 @@
+// Global average pooling.
+
+#include "core/ops/pool.h"
+
+#include <algorithm>
+
+#include "core/backends/simd/provider.h"
+#include "core/backends/simd/vector_math.h"
+#include "core/base/numbers.h"
+
+namespace opserve::simd {
+namespace {
+
+// Sums `pixels` pixels of `lanes` floats into the first pixel of `sums`, which has room for
+// `width` of them.
+void SumPixels(const float* in, int64_t pixels, int64_t lanes, int64_t width, float* sums) {
+  width = std::min(width, pixels);
+  std::copy_n(in, width * lanes, sums);
+  for (int64_t done = width; done < pixels; done += width) {
+    ApplyBinary(Pointwise::Kind::kAdd, sums, in + done * lanes, sums,
+                std::min(width, pixels - done) * lanes);
+  }
+  for (; width > 1; width = CeilDiv<int64_t>(width, 2)) {
+    ApplyBinary(Pointwise::Kind::kAdd, sums, sums + CeilDiv<int64_t>(width, 2) * lanes, sums,
+                width / 2 * lanes);
+  }
+}
+
+bool Supports(const Problem& problem, Layout /*layout*/) {
+  const PoolParams pool(problem);
+  return pool.adaptive && !pool.max && ProductAfter(problem.output().shape, 1) == 1;
+}
+
+std::unique_ptr<Kernel> Prepare(const Problem& problem, Layout layout) {
+  constexpr int64_t kAccumulators = 512;
+  constexpr int64_t kAddsPerChunk = 64;
+  const Shape& shape = problem.input().shape;
+  const int64_t lanes = Lanes(layout, shape[1]);
+  const int64_t planes = shape[0] * shape[1] / lanes;
+  const int64_t pixels = shape[2] * shape[3];
+  const int64_t width = std::min(CeilDiv(kAccumulators, lanes), pixels);
+  // Chunks give threads work where there is one plane, and do not depend on how many there are.
+  const int64_t chunk_pixels = width * kAddsPerChunk;
+  const int64_t chunks = CeilDiv(pixels, chunk_pixels);
+  const int64_t chunk_sums = width * lanes;
+  return MakeKernel(
+      [=](const KernelArgs& args) {
+        auto* const sums = static_cast<float*>(args.scratch);
+#pragma omp parallel for schedule(static) if (planes * pixels * lanes >= kParallelElements)
+        for (int64_t task = 0; task < planes * chunks; ++task) {
+          const int64_t first = task % chunks * chunk_pixels;
+          SumPixels(args.input<float>() + (task / chunks * pixels + first) * lanes,
+                    std::min(chunk_pixels, pixels - first), lanes, width, sums + task * chunk_sums);
+        }
+        for (int64_t plane = 0; plane < planes; ++plane) {
+          for (int64_t lane = 0; lane < lanes; ++lane) {
+            double sum = 0;
+            for (int64_t chunk = 0; chunk < chunks; ++chunk) {
+              sum += sums[(plane * chunks + chunk) * chunk_sums + lane];
+            }
+            args.output<float>()[plane * lanes + lane] =
+                static_cast<float>(sum / static_cast<double>(pixels));
+          }
+        }
+        return absl::OkStatus();
+      },
+      planes * chunks * chunk_sums * sizeof(float));
+}
+
+}  // namespace
+
+void RegisterPoolKernels(KernelRegistry& registry) {
+  Register(registry, "pool2d", kFloat32Only, {"global_average", Supports, Prepare});
+}
+
+}  // namespace opserve::simd

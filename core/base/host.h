@@ -1,0 +1,30 @@
+#ifndef OPSERVE_CORE_BASE_HOST_H_
+#define OPSERVE_CORE_BASE_HOST_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace opserve {
+
+// What the process's control groups allow, of either cgroup version.
+struct CgroupLimits {
+  std::optional<double> cpus;
+  std::optional<uint64_t> memory_bytes;
+};
+
+// `root` stands for "/".
+CgroupLimits ReadCgroupLimits(const std::string& root = "");
+
+// The CPU quota rounded down or the affinity, whichever is less, and at least 1.
+int UsableCpus(const CgroupLimits& limits);
+
+// The cgroup's limit or the RAM, whichever is less.
+uint64_t UsableMemory(const CgroupLimits& limits);
+
+// Such as "AMD EPYC (family 25 model 1)". Virtual machines shorten the name, hence the numbers.
+std::string CpuModel();
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_BASE_HOST_H_

@@ -1,0 +1,19 @@
+#ifndef OPSERVE_CORE_BASE_SUGGEST_H_
+#define OPSERVE_CORE_BASE_SUGGEST_H_
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace opserve {
+
+// Returns "; did you mean 'x'?" for the known names nearest to `name`. With none near, it lists
+// the first few instead, and with none at all it is empty.
+std::string Suggest(std::string_view name, const std::vector<std::string>& known);
+
+// Returns "'a', 'b', 'c'", ending in "and N more" when there are many.
+std::string QuoteAll(const std::vector<std::string>& names);
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_BASE_SUGGEST_H_

@@ -1,0 +1,2 @@
+add_subdirectory(opdesc)
+add_subdirectory(paddle)

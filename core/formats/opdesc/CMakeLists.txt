@@ -1,0 +1,1 @@
+opserve_library(opdesc opserve_graph opserve_op_desc_proto)

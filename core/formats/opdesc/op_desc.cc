@@ -1,0 +1,148 @@
+#include "core/formats/opdesc/op_desc.h"
+
+#include <utf8_validity.h>
+
+#include <optional>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "core/graph/bookkeeping.h"
+
+namespace opserve {
+namespace {
+
+using Desc = v1::OpDesc;
+
+// The types whose fields hold something.
+std::vector<Desc::AttrType> TypesPresent(const Desc::Attr& attr) {
+  const std::initializer_list<std::pair<Desc::AttrType, bool>> fields = {
+      {Desc::INT, attr.has_i()},
+      {Desc::FLOAT, attr.has_f()},
+      {Desc::STRING, attr.has_s()},
+      {Desc::INTS, attr.ints_size() > 0},
+      {Desc::FLOATS, attr.floats_size() > 0},
+      {Desc::STRINGS, attr.strings_size() > 0},
+      {Desc::BOOLEAN, attr.has_b()},
+      {Desc::BOOLEANS, attr.bools_size() > 0},
+      {Desc::BLOCK, attr.has_block_idx()},
+      {Desc::LONG, attr.has_l()},
+      {Desc::BLOCKS, attr.blocks_idx_size() > 0},
+      {Desc::LONGS, attr.longs_size() > 0},
+      {Desc::FLOAT64S, attr.float64s_size() > 0},
+      {Desc::VAR, attr.has_var_name()},
+      {Desc::VARS, attr.vars_name_size() > 0},
+      {Desc::FLOAT64, attr.has_float64()},
+      {Desc::SCALAR, attr.has_scalar()},
+      {Desc::SCALARS, attr.scalars_size() > 0},
+  };
+  std::vector<Desc::AttrType> types;
+  for (const auto& [type, present] : fields) {
+    if (present) types.push_back(type);
+  }
+  return types;
+}
+
+absl::StatusOr<Desc::AttrType> TypeOf(const Desc::Attr& attr) {
+  const std::vector<Desc::AttrType> present = TypesPresent(attr);
+  if (present.size() > 1) return InvalidArgument("it holds values of ", present.size(), " types");
+  if (!attr.has_type()) return present.empty() ? Desc::INTS : present[0];
+  if (present.empty() || present[0] == attr.type()) return attr.type();
+  return InvalidArgument("its type is ", Desc::AttrType_Name(attr.type()), " but its value is ",
+                         Desc::AttrType_Name(present[0]));
+}
+
+absl::StatusOr<Attribute> FromScalar(const Desc::Scalar& scalar) {
+  if (scalar.type() == Desc::Scalar::BOOLEAN) return scalar.b();
+  if (scalar.type() == Desc::Scalar::LONG) return scalar.i();
+  if (scalar.type() == Desc::Scalar::FLOAT64) return scalar.r();
+  return Unimplemented("complex numbers are not supported");
+}
+
+template <typename List, typename Field>
+Attribute ListOf(const Field& field) {
+  return List(field.begin(), field.end());
+}
+
+absl::Status ReadSlots(const google::protobuf::RepeatedPtrField<Desc::Var>& slots,
+                       OpSpec::Slots& result) {
+  for (const Desc::Var& slot : slots) {
+    ABSL_RETURN_IF_ERROR(CheckText(slot.parameter()));
+    for (const std::string& name : slot.arguments()) ABSL_RETURN_IF_ERROR(CheckText(name));
+    result.emplace_back(slot.parameter(),
+                        Strings(slot.arguments().begin(), slot.arguments().end()));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<OpSpec> ToOpSpec(const Desc& op) {
+  OpSpec spec{.type = op.type()};
+  ABSL_RETURN_IF_ERROR(ReadSlots(op.inputs(), spec.inputs));
+  ABSL_RETURN_IF_ERROR(ReadSlots(op.outputs(), spec.outputs));
+  for (const Desc::Attr& attr : op.attrs()) {
+    // Most of a model's bytes, and of no use.
+    if (attr.name() == "op_callstack") continue;
+    ABSL_RETURN_IF_ERROR(CheckText(attr.name()));
+    absl::StatusOr<Attribute> value = ToAttribute(attr);
+    if (spec.attrs.Find(attr.name()) != nullptr) value = InvalidArgument("it is given twice");
+    if (value.ok()) {
+      spec.attrs.Set(attr.name(), *std::move(value));
+    } else if (!IsBookkeeping(attr.name())) {
+      return WithContext(value.status(), "attribute " + Quote(attr.name()));
+    }
+  }
+  return spec;
+}
+
+}  // namespace
+
+absl::Status CheckText(std::string_view text) {
+  if (utf8_range::IsStructurallyValid(text)) return absl::OkStatus();
+  return InvalidArgument("'", absl::CHexEscape(text.substr(0, 64)), "' is not UTF-8");
+}
+
+absl::StatusOr<Attribute> ToAttribute(const Desc::Attr& attr) {
+  ABSL_ASSIGN_OR_RETURN(const Desc::AttrType type, TypeOf(attr));
+  switch (type) {
+    case Desc::BOOLEAN:
+      return attr.b();
+    case Desc::INT:
+      return int64_t{attr.i()};
+    case Desc::LONG:
+      return attr.l();
+    case Desc::FLOAT:
+      return double{attr.f()};
+    case Desc::FLOAT64:
+      return attr.float64();
+    case Desc::STRING:
+      ABSL_RETURN_IF_ERROR(CheckText(attr.s()));
+      return attr.s();
+    case Desc::BOOLEANS:
+      return ListOf<Ints>(attr.bools());
+    case Desc::INTS:
+      return ListOf<Ints>(attr.ints());
+    case Desc::LONGS:
+      return ListOf<Ints>(attr.longs());
+    case Desc::FLOATS:
+      return ListOf<Floats>(attr.floats());
+    case Desc::FLOAT64S:
+      return ListOf<Floats>(attr.float64s());
+    case Desc::STRINGS:
+      for (const std::string& text : attr.strings()) ABSL_RETURN_IF_ERROR(CheckText(text));
+      return ListOf<Strings>(attr.strings());
+    case Desc::SCALAR:
+      return FromScalar(attr.scalar());
+    default:
+      return Unimplemented("the type ", Desc::AttrType_Name(type), " is not supported");
+  }
+}
+
+absl::Status AddOpDesc(const Desc& op, size_t position, GraphBuilder& builder) {
+  ABSL_RETURN_IF_ERROR(WithContext(CheckText(op.type()), absl::StrCat("op ", position)));
+  const absl::StatusOr<OpSpec> spec = ToOpSpec(op);
+  if (!spec.ok()) {
+    return WithContext(spec.status(), absl::StrCat("op ", position, " (", Quote(op.type()), ")"));
+  }
+  return builder.AddOp(*spec, position);
+}
+
+}  // namespace opserve

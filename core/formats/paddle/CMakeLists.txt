@@ -1,0 +1,1 @@
+opserve_library(paddle opserve_opdesc opserve_paddle_proto)

@@ -1,0 +1,1 @@
+opserve_library(graph opserve_tensor)

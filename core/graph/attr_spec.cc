@@ -1,0 +1,114 @@
+#include "core/graph/attr_spec.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "core/base/numbers.h"
+#include "core/base/suggest.h"
+
+namespace opserve {
+namespace {
+
+Floats NumbersOf(const Attribute& value) {
+  if (const auto list = Coerce(value, AttrType::kFloats)) return std::get<Floats>(*list);
+  if (const auto number = Coerce(value, AttrType::kFloat)) return {std::get<double>(*number)};
+  return {};
+}
+
+// A message must fit gRPC's metadata, however long the list.
+std::string Abbreviate(const Attribute& value) {
+  constexpr size_t kMaxLength = 256;
+  const std::string text = ToString(value);
+  return text.size() <= kMaxLength ? text : text.substr(0, kMaxLength) + "...";
+}
+
+}  // namespace
+
+AttrSpec::AttrSpec(std::string name, AttrType type, std::string doc)
+    : name_(std::move(name)), type_(type), doc_(std::move(doc)) {}
+
+AttrSpec& AttrSpec::Default(const Attribute& value) {
+  // A default of the wrong type is kept, for OpRegistry::Add to refuse.
+  default_ = Coerce(value, type_).value_or(value);
+  return *this;
+}
+
+AttrSpec& AttrSpec::GreaterThan(double bound) {
+  return Range("greater than " + FormatNumber(bound), [bound](double x) { return x > bound; });
+}
+
+AttrSpec& AttrSpec::AtLeast(double bound) {
+  return Range("at least " + FormatNumber(bound), [bound](double x) { return x >= bound; });
+}
+
+AttrSpec& AttrSpec::AtMost(double bound) {
+  return Range("at most " + FormatNumber(bound), [bound](double x) { return x <= bound; });
+}
+
+AttrSpec& AttrSpec::Range(const std::string& rule, const std::function<bool(double)>& holds) {
+  return Check(rule, [rule, holds](const Attribute& value) {
+    return std::ranges::all_of(NumbersOf(value), holds) ? absl::OkStatus()
+                                                        : OutOfRange("must be ", rule);
+  });
+}
+
+AttrSpec& AttrSpec::OneOf(const Strings& choices) {
+  const std::string rule = "one of " + QuoteAll(choices);
+  return Check(rule, [rule, choices](const Attribute& value) {
+    return std::ranges::count(choices, std::get<std::string>(value)) > 0
+               ? absl::OkStatus()
+               : InvalidArgument("must be ", rule);
+  });
+}
+
+AttrSpec& AttrSpec::Length(const Ints& choices) {
+  const std::string rule = absl::StrJoin(choices, " or ") + " values";
+  return Check(rule, [rule, choices](const Attribute& value) {
+    return std::ranges::count(choices, std::ssize(NumbersOf(value))) > 0
+               ? absl::OkStatus()
+               : InvalidArgument("must have ", rule);
+  });
+}
+
+AttrSpec& AttrSpec::Check(std::string rule, Checker checker) {
+  rules_.push_back(std::move(rule));
+  checkers_.push_back(std::move(checker));
+  return *this;
+}
+
+absl::StatusOr<Attribute> AttrSpec::Accept(const Attribute& value) const {
+  std::optional<Attribute> typed = Coerce(value, type_);
+  if (!typed) {
+    return InvalidArgument("attribute ", Quote(name_), " must be of type ", Name(type_), ", not ",
+                           Name(TypeOf(value)), " ", Abbreviate(value));
+  }
+  for (const Checker& checker : checkers_) {
+    if (const absl::Status status = checker(*typed); !status.ok()) {
+      return WithContext(status,
+                         absl::StrCat("attribute ", Quote(name_), " is ", Abbreviate(*typed)));
+    }
+  }
+  return *std::move(typed);
+}
+
+AttrSpec BoolAttr(std::string name, std::string doc) {
+  return {std::move(name), AttrType::kBool, std::move(doc)};
+}
+AttrSpec IntAttr(std::string name, std::string doc) {
+  return {std::move(name), AttrType::kInt, std::move(doc)};
+}
+AttrSpec FloatAttr(std::string name, std::string doc) {
+  return {std::move(name), AttrType::kFloat, std::move(doc)};
+}
+AttrSpec StringAttr(std::string name, std::string doc) {
+  return {std::move(name), AttrType::kString, std::move(doc)};
+}
+AttrSpec IntsAttr(std::string name, std::string doc) {
+  return {std::move(name), AttrType::kInts, std::move(doc)};
+}
+AttrSpec FloatsAttr(std::string name, std::string doc) {
+  return {std::move(name), AttrType::kFloats, std::move(doc)};
+}
+
+}  // namespace opserve

@@ -1,0 +1,60 @@
+#ifndef OPSERVE_CORE_GRAPH_GRAPH_BUILDER_H_
+#define OPSERVE_CORE_GRAPH_GRAPH_BUILDER_H_
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/base/status.h"
+#include "core/graph/graph.h"
+#include "core/graph/op_registry.h"
+
+namespace opserve {
+
+// An op as an OpDesc describes it, with variables by name.
+struct OpSpec {
+  using Slots = std::vector<std::pair<std::string, Strings>>;
+
+  std::string type;
+  Slots inputs;
+  Slots outputs;
+  Attributes attrs;
+};
+
+// Turns ops that run in order, and may assign a variable more than once, into a Graph.
+// A variable that is read before anything defines it is an input.
+class GraphBuilder {
+ public:
+  explicit GraphBuilder(const OpRegistry& ops) : ops_(ops) {}
+
+  absl::Status AddInput(const std::string& name, std::optional<TensorType> declared);
+  absl::Status AddConstant(const std::string& name, Tensor value);
+
+  // `position` is the op's index in the user's list, for messages.
+  absl::Status AddOp(const OpSpec& op, size_t position);
+
+  // Drops the ops that `fetch` does not need. An empty `fetch` stands for every result that no op
+  // reads.
+  absl::StatusOr<Graph> Finish(const Strings& fetch) &&;
+
+ private:
+  absl::Status AddNode(const OpSpec& op, Node node);
+  absl::StatusOr<ValueId> Read(const std::string& name);
+  absl::StatusOr<ValueId> Fetch(const std::string& name);
+  absl::Status CheckNew(const std::string& name) const;
+  ValueId Define(Value value);
+  std::vector<ValueId> UnreadResults() const;
+  void Prune();
+
+  const OpRegistry& ops_;
+  Graph graph_;
+  absl::flat_hash_map<std::string, ValueId> variables_;
+  // For each name given to an intermediate output, which one it is.
+  absl::flat_hash_map<std::string, std::string> intermediates_;
+};
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_GRAPH_GRAPH_BUILDER_H_

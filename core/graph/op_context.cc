@@ -1,0 +1,187 @@
+#include "core/graph/op_context.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/graph/typed_graph_builder.h"
+
+namespace opserve {
+namespace {
+
+// Plan-time inputs are shapes, axes and the like, and their bytes are part of a plan's key.
+constexpr int64_t kMaxPlanTimeElements = 1 << 16;
+
+}  // namespace
+
+OpContext::OpContext(TypedGraphBuilder& builder, Node node)
+    : builder_(builder), node_(std::move(node)) {}
+
+absl::StatusOr<SlotValues> OpContext::Run() {
+  if (!node_.schema->shape_rule()) return SlotValues();
+  const absl::Status verdict = node_.schema->shape_rule()(*this);
+  // A failed Emit comes first, since the rule may have tripped over its missing result.
+  ABSL_RETURN_IF_ERROR(status_);
+  ABSL_RETURN_IF_ERROR(verdict);
+  if (results_.empty()) results_ = Commit();
+  ABSL_RETURN_IF_ERROR(status_);
+  size_t next = 0;
+  for (std::vector<ValueId>& slot : node_.outputs) {
+    for (ValueId& output : slot) {
+      if (next == results_.size()) return Internal("the shape rule gave too few outputs");
+      output = results_[next++];
+    }
+  }
+  return std::move(node_.outputs);
+}
+
+const std::vector<ValueId>& OpContext::Inputs(std::string_view slot) const {
+  return node_.inputs.at(FindSlot(node_.schema->inputs(), slot));
+}
+
+TensorType OpContext::Type(ValueId value) const {
+  return value == kNoValue ? TensorType() : builder_.value(value).type;
+}
+
+const TypedNode* OpContext::Producer(ValueId value) const {
+  return value == kNoValue ? nullptr : builder_.producer(value);
+}
+
+absl::StatusOr<std::vector<Tensor>> OpContext::PlanTimeTensors(std::string_view slot) const {
+  std::vector<Tensor> tensors;
+  for (const ValueId input : Inputs(slot)) {
+    const TypedValue& value = builder_.value(input);
+    if (!value.constant) return Internal("input ", slot, " is not known when planning");
+    if (value.type.elements() > kMaxPlanTimeElements) {
+      return InvalidArgument("input ", slot, " must be a short list, not ", ToString(value.type));
+    }
+    tensors.push_back(value.constant);
+  }
+  return tensors;
+}
+
+absl::StatusOr<Ints> OpContext::IntValues(std::string_view slot) const {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors, PlanTimeTensors(slot));
+  Ints values;
+  for (const Tensor& tensor : tensors) {
+    if (IsFloat(tensor.type().dtype)) {
+      return InvalidArgument("input ", slot, " must hold integers, not ", ToString(tensor.type()));
+    }
+    for (int64_t i = 0; i < tensor.type().elements(); ++i) values.push_back(tensor.IntAt(i));
+  }
+  return values;
+}
+
+absl::StatusOr<Floats> OpContext::FloatValues(std::string_view slot) const {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors, PlanTimeTensors(slot));
+  Floats values;
+  for (const Tensor& tensor : tensors) {
+    for (int64_t i = 0; i < tensor.type().elements(); ++i) values.push_back(tensor.FloatAt(i));
+  }
+  return values;
+}
+
+size_t OpContext::OutputCount(std::string_view slot) const {
+  return node_.outputs.at(FindSlot(node_.schema->outputs(), slot)).size();
+}
+
+void OpContext::SetInput(std::string_view slot, ValueId value) {
+  std::vector<ValueId>& values = node_.inputs.at(FindSlot(node_.schema->inputs(), slot));
+  values.assign(value == kNoValue ? 0 : 1, value);
+}
+
+void OpContext::SetView(TensorType type, View view) {
+  typed_.view = view;
+  AddOutput(std::move(type));
+}
+
+void OpContext::SetPointwise(TensorType type, Pointwise step) {
+  if (step.binary()) step.operand = 1;
+  typed_.problem.pointwise = true;
+  typed_.problem.epilogue = {step};
+  node_.attrs = {};
+  AddOutput(std::move(type));
+}
+
+ValueId OpContext::TakeResult() {
+  return (results_.empty() ? Commit() : std::exchange(results_, {})).front();
+}
+
+std::vector<ValueId> OpContext::Commit() {
+  std::vector<ValueId> none(std::max<size_t>(typed_.problem.outputs.size(), 1), kNoValue);
+  if (!status_.ok()) return none;
+  TypedNode node = std::exchange(typed_, {});
+  node.label = node_.label;
+  node.problem.schema = node_.schema;
+  node.problem.attrs = node_.attrs;
+  for (size_t i = 0; i < node_.inputs.size(); ++i) {
+    const SlotSpec& slot = node_.schema->inputs()[i];
+    if (slot.is(kPlanTime)) continue;
+    for (const ValueId input : node_.inputs[i]) {
+      const TypedValue& value = builder_.value(input);
+      node.inputs.push_back(input);
+      node.problem.inputs.push_back({slot.name, value.type, value.constant});
+    }
+  }
+  absl::StatusOr<std::vector<ValueId>> outputs = builder_.AddTypedNode(std::move(node));
+  status_ = outputs.status();
+  return std::move(outputs).value_or(none);
+}
+
+ValueId OpContext::Emit(std::string_view op, const std::vector<ValueId>& inputs,
+                        const Attributes& attrs) {
+  if (!status_.ok()) return kNoValue;
+  const absl::StatusOr<ValueId> output = TryEmit(op, inputs, attrs);
+  status_ = output.status();
+  return output.value_or(kNoValue);
+}
+
+absl::StatusOr<ValueId> OpContext::TryEmit(std::string_view op, const std::vector<ValueId>& inputs,
+                                           const Attributes& attrs) {
+  Node node{.label = node_.label};
+  ABSL_ASSIGN_OR_RETURN(node.schema, builder_.ops().Find(op));
+  ABSL_ASSIGN_OR_RETURN(node.attrs, node.schema->Resolve(attrs));
+  node.inputs.resize(node.schema->inputs().size());
+  size_t slot = 0;
+  for (const ValueId input : inputs) {
+    if (input != kNoValue) node.inputs.at(slot).push_back(input);
+    if (!node.schema->inputs()[slot].is(kDuplicable)) ++slot;
+  }
+  node.outputs.resize(node.schema->outputs().size());
+  node.outputs.front() = {kNoValue};
+  ABSL_ASSIGN_OR_RETURN(const SlotValues outputs, builder_.AddOp(std::move(node)));
+  return outputs[0][0];
+}
+
+ValueId OpContext::Reshape(ValueId value, const Shape& shape) {
+  const TensorType type = Type(value);
+  if (!status_.ok() || type.shape == shape) return value;
+  return Emit("reshape2", {value}, {{"shape", shape}, {"allow_zero", true}});
+}
+
+ValueId OpContext::NewConstant(const TensorType& type) {
+  if (status_.ok()) status_ = Validate(type);
+  if (!status_.ok()) return kNoValue;
+  absl::StatusOr<Tensor> tensor = Tensor::Allocate(type, builder_.allocator(), "a constant");
+  status_ = tensor.status();
+  return tensor.ok() ? builder_.AddConstant(*std::move(tensor)) : kNoValue;
+}
+
+ValueId OpContext::Constant(const TensorType& type, const Floats& elements) {
+  const ValueId id = NewConstant(type);
+  for (int64_t i = 0; id != kNoValue && i < type.elements(); ++i) {
+    StoreFloat(type.dtype, builder_.value(id).constant.data(), i,
+               elements.at(elements.size() == 1 ? 0 : i));
+  }
+  return id;
+}
+
+ValueId OpContext::IntConstant(const TensorType& type, const Ints& elements) {
+  const ValueId id = NewConstant(type);
+  for (int64_t i = 0; id != kNoValue && i < type.elements(); ++i) {
+    StoreInt(type.dtype, builder_.value(id).constant.data(), i,
+             elements.at(elements.size() == 1 ? 0 : i));
+  }
+  return id;
+}
+
+}  // namespace opserve

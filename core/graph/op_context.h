@@ -1,0 +1,86 @@
+#ifndef OPSERVE_CORE_GRAPH_OP_CONTEXT_H_
+#define OPSERVE_CORE_GRAPH_OP_CONTEXT_H_
+
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "core/base/status.h"
+#include "core/graph/typed_graph.h"
+
+namespace opserve {
+
+class TypedGraphBuilder;
+
+// What a shape rule sees of its op. The rule ends in one of two ways:
+//   - AddOutput, SetView or SetPointwise: the op runs as itself. The rule should first rewrite
+//     attrs() into one canonical form, which kernels read and the cache is keyed on.
+//   - Replace: the op is a decomposition into the ops that the rule has emitted.
+// Emit and Constant keep their first error for status(), and return kNoValue from then on, so a
+// decomposition reads as a formula.
+class OpContext {
+ public:
+  OpContext(TypedGraphBuilder& builder, Node node);
+
+  // Runs the op's shape rule and returns its outputs.
+  absl::StatusOr<SlotValues> Run();
+
+  Attributes& attrs() { return node_.attrs; }
+
+  const std::vector<ValueId>& Inputs(std::string_view slot) const;
+  bool Has(std::string_view slot) const { return !Inputs(slot).empty(); }
+  ValueId Input(std::string_view slot) const { return Has(slot) ? Inputs(slot)[0] : kNoValue; }
+  TensorType Type(std::string_view slot) const { return Type(Input(slot)); }
+  TensorType Type(ValueId value) const;
+  const TypedNode* Producer(ValueId value) const;
+
+  // The elements of all the tensors in a kPlanTime slot.
+  absl::StatusOr<Ints> IntValues(std::string_view slot) const;
+  absl::StatusOr<Floats> FloatValues(std::string_view slot) const;
+
+  // How many variables the user has named in an output slot.
+  size_t OutputCount(std::string_view slot) const;
+
+  // Makes the op read another value, or none, in place of a slot's.
+  void SetInput(std::string_view slot, ValueId value);
+
+  // Outputs are added in slot order.
+  void AddOutput(TensorType type) { typed_.problem.outputs.push_back(std::move(type)); }
+  void SetView(TensorType type, View view = {});
+  void SetPointwise(TensorType type, Pointwise step);
+
+  // The output of a one-output op as described so far, for a rule that goes on to Replace it.
+  ValueId TakeResult();
+
+  // `inputs` fill the op's slots in order, with kNoValue for an absent one; a duplicable slot takes
+  // all the rest. Returns the first output.
+  ValueId Emit(std::string_view op, const std::vector<ValueId>& inputs,
+               const Attributes& attrs = {});
+  ValueId Reshape(ValueId value, const Shape& shape);
+
+  // A single element fills the whole tensor.
+  ValueId Constant(const TensorType& type, const Floats& elements);
+  ValueId IntConstant(const TensorType& type, const Ints& elements);
+
+  // Gives the op's next output, in slot order.
+  void Replace(ValueId value) { results_.push_back(value); }
+
+  const absl::Status& status() const { return status_; }
+
+ private:
+  std::vector<ValueId> Commit();
+  absl::StatusOr<std::vector<Tensor>> PlanTimeTensors(std::string_view slot) const;
+  absl::StatusOr<ValueId> TryEmit(std::string_view op, const std::vector<ValueId>& inputs,
+                                  const Attributes& attrs);
+  ValueId NewConstant(const TensorType& type);
+
+  TypedGraphBuilder& builder_;
+  Node node_;
+  TypedNode typed_;
+  std::vector<ValueId> results_;
+  absl::Status status_;
+};
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_GRAPH_OP_CONTEXT_H_

@@ -1,0 +1,90 @@
+#include "core/graph/op_schema.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/suggest.h"
+#include "core/graph/bookkeeping.h"
+
+namespace opserve {
+
+OpSchema& OpSchema::Doc(std::string doc) {
+  doc_ = std::move(doc);
+  return *this;
+}
+
+OpSchema& OpSchema::Input(std::string name, std::string doc, int flags) {
+  inputs_.push_back({std::move(name), std::move(doc), flags});
+  return *this;
+}
+
+OpSchema& OpSchema::Output(std::string name, std::string doc, int flags) {
+  if ((flags & kIntermediate) != 0) flags |= kOptional;
+  outputs_.push_back({std::move(name), std::move(doc), flags});
+  return *this;
+}
+
+OpSchema& OpSchema::Attr(AttrSpec spec) {
+  attrs_.push_back(std::move(spec));
+  return *this;
+}
+
+OpSchema& OpSchema::Infer(ShapeRule rule) {
+  shape_rule_ = std::move(rule);
+  return *this;
+}
+
+OpSchema& OpSchema::Tunable(std::string family) {
+  family_ = std::move(family);
+  return *this;
+}
+
+OpSchema& OpSchema::Heavy() {
+  heavy_ = true;
+  return *this;
+}
+
+OpSchema& OpSchema::ReadsTypesOnly() {
+  reads_types_only_ = true;
+  return *this;
+}
+
+absl::StatusOr<Attributes> OpSchema::Resolve(const Attributes& given) const {
+  for (const auto& [name, value] : given) {
+    if (std::ranges::find(attrs_, name, &AttrSpec::name) == attrs_.end()) {
+      ABSL_RETURN_IF_ERROR(CheckUndeclared(name, value));
+    }
+  }
+  Attributes resolved;
+  for (const AttrSpec& spec : attrs_) {
+    const std::optional<Attribute>& fallback = spec.default_value();
+    if (const Attribute* value = given.Find(spec.name())) {
+      ABSL_ASSIGN_OR_RETURN(Attribute accepted, spec.Accept(*value));
+      resolved.Set(spec.name(), std::move(accepted));
+    } else if (fallback) {
+      resolved.Set(spec.name(), *fallback);
+    } else {
+      return InvalidArgument("the required attribute ", Quote(spec.name()), " (", Name(spec.type()),
+                             ") is missing");
+    }
+  }
+  return resolved;
+}
+
+absl::Status OpSchema::CheckUndeclared(const std::string& name, const Attribute& value) const {
+  if (SwitchesOnFusion(name, value)) {
+    return Unimplemented("attribute ", Quote(name), " is ", ToString(value),
+                         ": ops that Paddle has fused are not supported; export the model "
+                         "without its inference passes");
+  }
+  if (IsBookkeeping(name)) return absl::OkStatus();
+  Strings known;
+  for (const AttrSpec& spec : attrs_) known.push_back(spec.name());
+  return InvalidArgument("unknown attribute ", Quote(name), Suggest(name, known));
+}
+
+size_t FindSlot(const std::vector<SlotSpec>& slots, std::string_view name) {
+  return std::ranges::find(slots, name, &SlotSpec::name) - slots.begin();
+}
+
+}  // namespace opserve

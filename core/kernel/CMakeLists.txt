@@ -1,0 +1,1 @@
+opserve_library(kernel opserve_graph ${CMAKE_DL_LIBS})

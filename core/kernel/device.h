@@ -1,0 +1,65 @@
+#ifndef OPSERVE_CORE_KERNEL_DEVICE_H_
+#define OPSERVE_CORE_KERNEL_DEVICE_H_
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "core/base/status.h"
+#include "core/kernel/backend.h"
+#include "core/tensor/memory.h"
+
+namespace opserve {
+
+// An ordered queue of work on a device, used by the one thread that created it. Work may still be
+// running when a call returns, and its errors surface in Synchronize.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+
+  // The host's bytes must stay as they are, and alive, until Synchronize.
+  virtual absl::Status Upload(const void* host, void* device, size_t bytes) = 0;
+  virtual absl::Status Download(const void* device, void* host, size_t bytes) = 0;
+
+  // Waits for all queued work, even if some of it has failed.
+  virtual absl::Status Synchronize() = 0;
+
+  // Returns how many seconds the device took over what `enqueue` queued, once that is done.
+  virtual absl::StatusOr<double> Time(absl::FunctionRef<absl::Status()> enqueue) = 0;
+};
+
+struct DeviceInfo {
+  std::string kind;  // "cpu", "gpu", or a custom one, in lower case.
+  int index = 0;
+  std::string description;
+  // Everything about the device on which timings depend. It is part of every cache key.
+  std::string fingerprint;
+  // The backends that run here, in the order used for an op with no preference of its own.
+  std::vector<Backend> backends;
+  size_t memory_bytes = 0;
+  // For estimates of what has not been measured.
+  double bytes_per_second = 2e10;
+
+  bool is_host() const { return kind == "cpu"; }
+  std::string name() const { return is_host() ? kind : absl::StrCat(kind, ":", index); }
+};
+
+// The process's one context for a device. Thread-safe.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const DeviceInfo& info() const = 0;
+
+  // Memory aligned to kAlignment. Only the device's kernels and streams may look behind it.
+  virtual absl::StatusOr<Buffer> Allocate(size_t bytes, std::string_view purpose) = 0;
+
+  // Also prepares the calling thread for work on the device.
+  virtual absl::StatusOr<std::unique_ptr<Stream>> CreateStream() = 0;
+};
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_KERNEL_DEVICE_H_

@@ -1,0 +1,98 @@
+#ifndef OPSERVE_CORE_KERNEL_KERNEL_H_
+#define OPSERVE_CORE_KERNEL_KERNEL_H_
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/base/status.h"
+#include "core/graph/problem.h"
+#include "core/kernel/device.h"
+#include "core/kernel/weight_pool.h"
+
+namespace opserve {
+
+// One way to solve a problem.
+struct Tactic {
+  // "library/family(name=value,...)". Stored caches hold it, so it never names a position.
+  std::string id;
+  std::vector<Layout> inputs;  // As the problem's.
+  std::vector<Layout> outputs;
+  // How much slower than a good kernel it is likely to be. Used only where nothing is measured.
+  double handicap = 1;
+};
+
+// A tactic with every operand that can take `layout` in it, and the rest plain.
+Tactic TacticInLayout(std::string id, const Problem& problem, Layout layout);
+
+struct KernelArgs {
+  std::span<const void* const> inputs;  // As the problem's. Null for those the kernel has packed.
+  std::span<void* const> outputs;       // They overlap nothing else.
+  void* scratch;
+  Stream& stream;
+
+  template <typename T>
+  const T* input(size_t index = 0) const {
+    return static_cast<const T*>(inputs[index]);
+  }
+  template <typename T>
+  T* output(size_t index = 0) const {
+    return static_cast<T*>(outputs[index]);
+  }
+};
+
+// A prepared tactic. It is immutable: several workers may run it at once.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  // Queues the work on args.stream. Writes every element of the outputs.
+  virtual absl::Status Run(const KernelArgs& args) const = 0;
+
+  virtual size_t scratch_bytes() const { return 0; }
+
+  // Whether the kernel holds its own copy of a constant input.
+  virtual bool has_packed(size_t /*input*/) const { return false; }
+};
+
+// Wraps a function that has no state but its captures.
+std::unique_ptr<Kernel> MakeKernel(std::function<absl::Status(const KernelArgs&)> run,
+                                   size_t scratch_bytes = 0);
+
+struct PrepareContext {
+  Device& device;
+  Stream& stream;
+  WeightPool& weights;
+};
+
+// A source of kernels for an op. Thread-safe. It sees no problem whose outputs are all empty and,
+// unless it is a reference, none with an empty input.
+class KernelProvider {
+ public:
+  virtual ~KernelProvider() = default;
+
+  // The library's version at run time, or the kernel's revision. Timings that were stored under
+  // another are measured again.
+  virtual std::string version() const = 0;
+
+  // The tactics whose outputs are in `layout`, the default first. None if the problem is beyond it.
+  virtual std::vector<Tactic> ListTactics(const Problem& problem, Layout layout) const = 0;
+
+  // `tactic` is one that ListTactics gave for this problem.
+  virtual absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem,
+                                                          const Tactic& tactic,
+                                                          const PrepareContext& context) const = 0;
+
+  // Whether it handles the problem's epilogue, once other ops have been fused into it. Cheap.
+  virtual bool CanFuse(const Problem& /*problem*/) const { return false; }
+
+  // A reference is the oracle for other kernels, and runs only where there is no other.
+  virtual bool is_reference() const { return false; }
+};
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_KERNEL_KERNEL_H_

@@ -1,0 +1,89 @@
+#include "core/kernel/kernel_registry.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace opserve {
+namespace {
+
+// Only a fused pointwise op has more than its own step.
+bool IsFused(const Problem& problem) {
+  return problem.epilogue.size() > (problem.pointwise ? 1 : 0);
+}
+
+}  // namespace
+
+void KernelRegistry::Add(std::string_view op, const KernelKey& key,
+                         std::shared_ptr<const KernelProvider> provider) {
+  entries_[op].push_back({key, std::move(provider)});
+}
+
+void KernelRegistry::Prefer(std::string_view op, std::vector<Backend> backends) {
+  preferences_[op] = std::move(backends);
+}
+
+std::vector<const KernelRegistry::Entry*> KernelRegistry::Match(const Problem& problem) const {
+  std::vector<const Entry*> matches;
+  const auto collect = [&](std::string_view op) {
+    const auto found = entries_.find(op);
+    if (found == entries_.end()) return;
+    for (const Entry& entry : found->second) {
+      if (entry.key.dtype == problem.dtype()) matches.push_back(&entry);
+    }
+  };
+  collect(problem.schema->name());
+  if (problem.pointwise) collect(kAnyPointwiseOp);
+  return matches;
+}
+
+std::vector<const KernelRegistry::Entry*> KernelRegistry::MatchFast(
+    const Problem& problem, std::span<const Backend> backends) const {
+  if (problem.HasEmptyOperand()) return {};
+  std::vector<const Entry*> matches = Match(problem);
+  std::erase_if(matches, [&](const Entry* entry) {
+    return entry->provider->is_reference() ||
+           std::ranges::find(backends, entry->key.backend) == backends.end() ||
+           (IsFused(problem) && !entry->provider->CanFuse(problem));
+  });
+  std::vector<Backend> order;
+  if (const auto found = preferences_.find(problem.schema->name()); found != preferences_.end()) {
+    order = found->second;
+  }
+  order.insert(order.end(), backends.begin(), backends.end());
+  std::ranges::stable_sort(matches, {}, [&](const Entry* entry) {
+    return std::ranges::find(order, entry->key.backend);
+  });
+  return matches;
+}
+
+std::vector<Candidate> KernelRegistry::List(const Problem& problem,
+                                            std::span<const Backend> backends) const {
+  std::vector<Candidate> candidates;
+  for (const Entry* entry : MatchFast(problem, backends)) {
+    for (const Layout layout : kAllLayouts) {
+      const bool fits = std::ranges::all_of(
+          problem.outputs, [layout](const TensorType& type) { return Fits(layout, type.shape); });
+      if (!fits || entry->key.layout.value_or(layout) != layout) continue;
+      for (Tactic& tactic : entry->provider->ListTactics(problem, layout)) {
+        candidates.push_back({entry->provider.get(), entry->key.backend, std::move(tactic)});
+      }
+    }
+  }
+  return candidates;
+}
+
+absl::StatusOr<Candidate> KernelRegistry::Reference(const Problem& problem) const {
+  for (const Entry* entry : Match(problem)) {
+    if (!entry->provider->is_reference()) continue;
+    std::vector<Tactic> tactics = entry->provider->ListTactics(problem, Layout::kPlain);
+    if (tactics.empty()) continue;
+    return Candidate{entry->provider.get(), entry->key.backend, std::move(tactics.front())};
+  }
+  return Unimplemented(problem.schema->name(), " has no kernel for ", Name(problem.dtype()));
+}
+
+bool KernelRegistry::CanFuse(const Problem& problem, std::span<const Backend> backends) const {
+  return !MatchFast(problem, backends).empty();
+}
+
+}  // namespace opserve

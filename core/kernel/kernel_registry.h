@@ -1,0 +1,69 @@
+#ifndef OPSERVE_CORE_KERNEL_KERNEL_REGISTRY_H_
+#define OPSERVE_CORE_KERNEL_KERNEL_REGISTRY_H_
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/kernel/backend.h"
+#include "core/kernel/kernel.h"
+
+namespace opserve {
+
+// Kernels registered under this name serve every pointwise op.
+inline constexpr std::string_view kAnyPointwiseOp = "(pointwise)";
+inline constexpr std::optional<Layout> kAnyLayout = std::nullopt;
+
+struct KernelKey {
+  Backend backend;
+  std::optional<Layout> layout;  // Of the outputs.
+  DType dtype;
+};
+
+struct Candidate {
+  const KernelProvider* provider;
+  Backend backend;
+  Tactic tactic;
+};
+
+// All the kernels of all ops. It is filled at start-up and only read afterwards.
+class KernelRegistry {
+ public:
+  // A key may hold any number of providers.
+  void Add(std::string_view op, const KernelKey& key,
+           std::shared_ptr<const KernelProvider> provider);
+
+  // Puts these backends first for the op, in this order.
+  void Prefer(std::string_view op, std::vector<Backend> backends);
+
+  // The tactics of `backends`, references apart, with those of the preferred backend first.
+  std::vector<Candidate> List(const Problem& problem, std::span<const Backend> backends) const;
+
+  // UNIMPLEMENTED if the op has no reference kernel for the problem's dtype.
+  absl::StatusOr<Candidate> Reference(const Problem& problem) const;
+
+  // Whether a provider of one of `backends` takes the problem with its epilogue.
+  bool CanFuse(const Problem& problem, std::span<const Backend> backends) const;
+
+ private:
+  struct Entry {
+    KernelKey key;
+    std::shared_ptr<const KernelProvider> provider;
+  };
+
+  // The entries for the problem's op and dtype.
+  std::vector<const Entry*> Match(const Problem& problem) const;
+  std::vector<const Entry*> MatchFast(const Problem& problem,
+                                      std::span<const Backend> backends) const;
+
+  absl::flat_hash_map<std::string, std::vector<Entry>> entries_;
+  absl::flat_hash_map<std::string, std::vector<Backend>> preferences_;
+};
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_KERNEL_KERNEL_REGISTRY_H_

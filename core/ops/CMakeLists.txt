@@ -1,0 +1,1 @@
+opserve_library(ops opserve_graph)

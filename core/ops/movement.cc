@@ -1,0 +1,213 @@
+// Ops that copy elements to other places.
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "core/ops/channels_last.h"
+#include "core/ops/ops.h"
+#include "core/ops/rule_helpers.h"
+
+namespace opserve {
+namespace {
+
+absl::StatusOr<Ints> ResolvePermutation(const Ints& given, int64_t rank) {
+  Ints order;
+  for (const int64_t axis : given) {
+    ABSL_ASSIGN_OR_RETURN(order.emplace_back(), ResolveAxis("axis", axis, rank));
+  }
+  Ints identity(rank);
+  std::iota(identity.begin(), identity.end(), 0);
+  if (!std::ranges::is_permutation(order, identity)) {
+    return InvalidArgument("attribute 'axis' is ", ToString(given), ": it must name each of X's ",
+                           rank, " dimensions once");
+  }
+  return order;
+}
+
+absl::Status InferTranspose(OpContext& op) {
+  ABSL_ASSIGN_OR_RETURN(Ints order,
+                        ResolvePermutation(op.attrs().IntList("axis"), op.Type("X").rank()));
+  if (const TypedNode* before = op.Producer(op.Input("X"));
+      before != nullptr && before->problem.schema->name() == "transpose2") {
+    order = Permute(before->problem.attrs.IntList("axis"), order);
+    op.SetInput("X", before->inputs[0]);
+  }
+  op.attrs().Set("axis", order);
+  const TensorType x = op.Type("X");
+  const TensorType type = x.WithShape(Permute(x.shape, order));
+  if (std::ranges::is_sorted(order)) {
+    op.Replace(op.Input("X"));
+  } else if (x.elements() > 0 && std::ranges::equal(order, kNhwcToNchw)) {
+    op.SetView(type.WithLayout(Layout::kChannelsLast), {.output = Layout::kChannelsLast});
+  } else if (x.elements() > 0 && std::ranges::equal(order, kNchwToNhwc)) {
+    op.SetView(type, {.input = Layout::kChannelsLast});
+  } else {
+    op.AddOutput(type);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status InferConcat(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(OverrideAttr(op, "axis", {"AxisTensor"}));
+  ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X"}));
+  std::vector<ValueId> pieces = op.Inputs("X");
+  // Older models concatenate the scalars of a shape, which they knew as tensors of shape [1].
+  for (ValueId& piece : pieces) piece = op.Reshape(piece, PadToRank(op.Type(piece).shape, 1));
+  ABSL_RETURN_IF_ERROR(op.status());
+  if (pieces != op.Inputs("X")) {
+    op.Replace(op.Emit("concat", pieces, op.attrs()));
+    return absl::OkStatus();
+  }
+  const TensorType first = op.Type("X");
+  ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, first.rank()));
+  TensorType type = first;
+  type.shape[axis] = 0;
+  for (const ValueId piece : pieces) {
+    const Shape shape = op.Type(piece).shape;
+    Shape expected = first.shape;
+    if (shape.size() == expected.size()) expected[axis] = shape[axis];
+    if (shape != expected) {
+      return InvalidArgument("shapes ", ToString(first.shape), " and ", ToString(shape),
+                             " differ in more than axis ", axis);
+    }
+    type.shape[axis] = std::min(type.shape[axis] + shape[axis], kMaxElements + 1);
+  }
+  op.AddOutput(std::move(type));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Ints> ResolveSections(OpContext& op, int64_t size) {
+  ABSL_RETURN_IF_ERROR(OverrideAttr(op, "sections", {"SectionsTensorList"}));
+  const auto count = static_cast<int64_t>(op.OutputCount("Out"));
+  Ints sections = op.attrs().IntList("sections");
+  const int64_t asked = sections.empty() ? op.attrs().Int("num") : std::ssize(sections);
+  if (asked != count) {
+    return InvalidArgument("attribute '", sections.empty() ? "num" : "sections", "' asks for ",
+                           asked, " pieces, but slot Out has ", count, " variables");
+  }
+  if (sections.empty()) {
+    if (size % count == 0) return Ints(count, size / count);
+    return InvalidArgument("attribute 'num' is ", count, ", which does not divide ", size);
+  }
+  int64_t rest = size;
+  for (const int64_t section : sections) {
+    if (rest >= 0 && section != -1) rest = section < 0 ? -1 : rest - section;
+  }
+  const auto unknown = std::ranges::count(sections, -1);
+  if (rest < 0 || unknown > 1 || (unknown == 0 && rest != 0)) {
+    return InvalidArgument("attribute 'sections' is ", ToString(sections), ": it must add up to ",
+                           size, ", with at most one -1");
+  }
+  std::ranges::replace(sections, -1, rest);
+  return sections;
+}
+
+absl::Status InferSplit(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(OverrideAttr(op, "axis", {"AxisTensor"}));
+  TensorType type = op.Type("X");
+  ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, type.rank()));
+  ABSL_ASSIGN_OR_RETURN(const Ints sections, ResolveSections(op, type.shape[axis]));
+  for (const int64_t section : sections) {
+    type.shape[axis] = section;
+    op.AddOutput(type);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Shape> DecreaseAxes(const Shape& shape, const Ints& axes) {
+  Shape marked = shape;
+  for (const int64_t given : axes) {
+    ABSL_ASSIGN_OR_RETURN(const int64_t axis,
+                          ResolveAxis("decrease_axis", given, std::ssize(shape)));
+    if (shape[axis] != 1) {
+      return OutOfRange("attribute 'decrease_axis' removes axis ", axis,
+                        ", of which the bounds keep ", shape[axis], " elements instead of 1");
+    }
+    marked[axis] = -1;
+  }
+  std::erase(marked, -1);
+  return marked;
+}
+
+// Leaves one start for every dimension in "starts", for the kernels.
+absl::Status InferSlice(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(OverrideAttr(op, "starts", {"StartsTensor", "StartsTensorList"}));
+  ABSL_RETURN_IF_ERROR(OverrideAttr(op, "ends", {"EndsTensor", "EndsTensorList"}));
+  const TensorType input = op.Type("Input");
+  const Ints& axes = op.attrs().IntList("axes");
+  const Ints& starts = op.attrs().IntList("starts");
+  const Ints& ends = op.attrs().IntList("ends");
+  if (starts.size() != axes.size() || ends.size() != axes.size()) {
+    return InvalidArgument("attributes 'axes', 'starts' and 'ends' must be equally long, not ",
+                           axes.size(), ", ", starts.size(), " and ", ends.size());
+  }
+  Shape shape = input.shape;
+  Ints origin(input.rank(), 0);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxis("axes", axes[i], input.rank()));
+    const int64_t size = input.shape[axis];
+    const auto resolve = [size](int64_t bound) {
+      return std::clamp<int64_t>(bound < 0 ? bound + size : bound, 0, size);
+    };
+    origin[axis] = resolve(starts[i]);
+    shape[axis] = std::max<int64_t>(resolve(ends[i]) - origin[axis], 0);
+  }
+  ABSL_ASSIGN_OR_RETURN(const Shape result,
+                        DecreaseAxes(shape, op.attrs().IntList("decrease_axis")));
+  op.attrs() = {{"starts", origin}};
+  op.AddOutput(input.WithShape(shape));
+  op.Replace(op.Reshape(op.TakeResult(), result));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status RegisterMovementOps(OpRegistry& registry) {
+  constexpr int kTensor = kOptional | kPlanTime;
+  constexpr int kTensorList = kTensor | kDuplicable;
+  return registry.AddAll({
+      OpSchema("transpose2")
+          .Doc("Permutes a tensor's dimensions.")
+          .Input("X", "Any tensor.")
+          .Output("Out", "Dimension i is X's dimension axis[i].")
+          .Output("XShape", "Not computed.", kIntermediate)
+          .Attr(IntsAttr("axis", "The permutation."))
+          .Attr(StringAttr("data_format", "Unused.").Default("AnyLayout"))
+          .Infer(InferTranspose),
+      OpSchema("concat")
+          .Doc("Joins tensors along an axis.")
+          .Input("X", "Tensors that differ along that axis alone.", kDuplicable)
+          .Input("AxisTensor", "Replaces `axis`.", kTensor)
+          .Output("Out", "The joined tensor.")
+          .Attr(IntAttr("axis", "The axis to join along.").Default(0))
+          .Infer(InferConcat),
+      OpSchema("split")
+          .Doc("Cuts a tensor into pieces along an axis.")
+          .Input("X", "Any tensor.")
+          .Input("AxisTensor", "Replaces `axis`.", kTensor)
+          .Input("SectionsTensorList", "One tensor per piece; replaces `sections`.", kTensorList)
+          .Output("Out", "The pieces.", kDuplicable)
+          .Attr(IntAttr("axis", "The axis to cut along.").Default(0))
+          .Attr(IntAttr("num", "The number of equal pieces.").Default(0).AtLeast(0))
+          .Attr(IntsAttr("sections", "The size of each piece, in place of `num`; one may be -1.")
+                    .Default(Ints()))
+          .Infer(InferSplit),
+      OpSchema("slice")
+          .Doc("A range along each of some axes. Negative bounds count from the end.")
+          .Input("Input", "Any tensor.")
+          .Input("StartsTensor", "Replaces StartsTensorList and `starts`.", kTensor)
+          .Input("EndsTensor", "Replaces EndsTensorList and `ends`.", kTensor)
+          .Input("StartsTensorList", "One tensor per axis; replaces `starts`.", kTensorList)
+          .Input("EndsTensorList", "One tensor per axis; replaces `ends`.", kTensorList)
+          .Output("Out", "The slice.")
+          .Attr(IntsAttr("axes", "The axes to cut."))
+          .Attr(IntsAttr("starts", "The first index along each.").Default(Ints()))
+          .Attr(IntsAttr("ends", "The index past the last along each.").Default(Ints()))
+          .Attr(IntsAttr("decrease_axis", "Axes, cut to size 1, to remove.").Default(Ints()))
+          .Attr(IntsAttr("infer_flags", "Unused.").Default(Ints()))
+          .Infer(InferSlice),
+  });
+}
+
+}  // namespace opserve

@@ -1,0 +1,26 @@
+#ifndef OPSERVE_CORE_OPS_OPS_H_
+#define OPSERVE_CORE_OPS_OPS_H_
+
+#include "core/base/status.h"
+#include "core/graph/op_registry.h"
+
+namespace opserve {
+
+// Registers every built-in op.
+absl::Status RegisterOps(OpRegistry& registry);
+
+absl::Status RegisterActivationOps(OpRegistry& registry);
+absl::Status RegisterConvOps(OpRegistry& registry);
+absl::Status RegisterCreationOps(OpRegistry& registry);
+absl::Status RegisterElementwiseOps(OpRegistry& registry);
+absl::Status RegisterMatmulOps(OpRegistry& registry);
+absl::Status RegisterMovementOps(OpRegistry& registry);
+absl::Status RegisterNormalizationOps(OpRegistry& registry);
+absl::Status RegisterPoolOps(OpRegistry& registry);
+absl::Status RegisterReshapeOps(OpRegistry& registry);
+absl::Status RegisterResizeOps(OpRegistry& registry);
+absl::Status RegisterShuffleOps(OpRegistry& registry);
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_OPS_OPS_H_

@@ -1,0 +1,112 @@
+#include "core/ops/rule_helpers.h"
+
+#include <utility>
+
+namespace opserve {
+
+absl::Status ExpectRank(const OpContext& op, std::string_view slot, int64_t rank) {
+  const TensorType type = op.Type(slot);
+  if (type.rank() == rank) return absl::OkStatus();
+  return InvalidArgument("input ", slot, " must have ", rank, " dimensions, not ", type.rank());
+}
+
+absl::Status ExpectShape(const OpContext& op, std::string_view slot, const Shape& shape) {
+  if (!op.Has(slot) || op.Type(slot).shape == shape) return absl::OkStatus();
+  return InvalidArgument("input ", slot, " must have shape ", ToString(shape), ", not ",
+                         ToString(op.Type(slot).shape));
+}
+
+absl::Status ExpectFloat(const OpContext& op, std::string_view slot) {
+  const DType dtype = op.Type(slot).dtype;
+  if (IsFloat(dtype)) return absl::OkStatus();
+  return InvalidArgument("input ", slot, " must be of a floating-point type, not ", Name(dtype));
+}
+
+absl::Status ExpectNumber(const OpContext& op, std::string_view slot) {
+  if (op.Type(slot).dtype != DType::kBool) return absl::OkStatus();
+  return InvalidArgument("input ", slot, " must be of a number type, not bool");
+}
+
+absl::Status ExpectSameDType(const OpContext& op, std::initializer_list<std::string_view> slots) {
+  const std::string_view first = *slots.begin();
+  const DType expected = op.Type(first).dtype;
+  for (const std::string_view slot : slots) {
+    for (const ValueId input : op.Inputs(slot)) {
+      if (const DType dtype = op.Type(input).dtype; dtype != expected) {
+        return InvalidArgument("input ", first, " is ", Name(expected), " but input ", slot, " is ",
+                               Name(dtype));
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int64_t> ResolveAxis(std::string_view name, int64_t axis, int64_t rank) {
+  if (axis < -rank || axis >= rank) {
+    return OutOfRange("attribute '", name, "' names axis ", axis, ", outside [", -rank, ", ", rank,
+                      ")");
+  }
+  return axis < 0 ? axis + rank : axis;
+}
+
+absl::StatusOr<int64_t> ResolveAxisAttr(OpContext& op, int64_t rank) {
+  ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxis("axis", op.attrs().Int("axis"), rank));
+  op.attrs().Set("axis", axis);
+  return axis;
+}
+
+absl::Status OverrideAttr(OpContext& op, std::string_view name,
+                          std::initializer_list<std::string_view> slots) {
+  for (const std::string_view slot : slots) {
+    if (!op.Has(slot)) continue;
+    ABSL_ASSIGN_OR_RETURN(Ints values, op.IntValues(slot));
+    if (TypeOf(*op.attrs().Find(name)) == AttrType::kInts) {
+      op.attrs().Set(name, std::move(values));
+    } else if (values.size() == 1) {
+      op.attrs().Set(name, values[0]);
+    } else {
+      return InvalidArgument("input ", slot, " must hold one value, not ", values.size());
+    }
+    break;
+  }
+  return absl::OkStatus();
+}
+
+Shape PadToRank(Shape shape, size_t rank) {
+  if (shape.size() < rank) shape.insert(shape.begin(), rank - shape.size(), 1);
+  return shape;
+}
+
+absl::StatusOr<Shape> Broadcast(const Shape& a, const Shape& b) {
+  Shape result = a;
+  for (size_t i = 0; i < a.size(); ++i) {
+    if (a[i] == 1) {
+      result[i] = b[i];
+    } else if (b[i] != 1 && b[i] != a[i]) {
+      return InvalidArgument("shapes ", ToString(a), " and ", ToString(b), " do not broadcast");
+    }
+  }
+  return result;
+}
+
+ValueId Cast(OpContext& op, ValueId value, DType dtype) {
+  return op.Emit("cast", {value}, {{"out_dtype", PaddleNumber(dtype)}});
+}
+
+AttrSpec DTypeAttr(std::string name, std::string doc) {
+  std::string rule = "a dtype number of Paddle's:";
+  for (const DType dtype : kAllDTypes) {
+    absl::StrAppend(&rule, dtype == kAllDTypes[0] ? " " : ", ", PaddleNumber(dtype), " ",
+                    Name(dtype));
+  }
+  return IntAttr(std::move(name), std::move(doc)).Check(rule, [rule](const Attribute& value) {
+    return DTypeFromPaddle(std::get<int64_t>(value)) ? absl::OkStatus()
+                                                     : InvalidArgument("must be ", rule);
+  });
+}
+
+DType DTypeOfAttr(OpContext& op, std::string_view name) {
+  return DTypeFromPaddle(op.attrs().Int(name)).value_or(DType::kFloat32);
+}
+
+}  // namespace opserve

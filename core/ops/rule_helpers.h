@@ -1,0 +1,45 @@
+#ifndef OPSERVE_CORE_OPS_RULE_HELPERS_H_
+#define OPSERVE_CORE_OPS_RULE_HELPERS_H_
+
+#include <initializer_list>
+#include <string_view>
+
+#include "core/base/status.h"
+#include "core/graph/op_context.h"
+
+namespace opserve {
+
+absl::Status ExpectRank(const OpContext& op, std::string_view slot, int64_t rank);
+absl::Status ExpectShape(const OpContext& op, std::string_view slot, const Shape& shape);
+absl::Status ExpectFloat(const OpContext& op, std::string_view slot);
+absl::Status ExpectNumber(const OpContext& op, std::string_view slot);
+
+// Of the slots that are present.
+absl::Status ExpectSameDType(const OpContext& op, std::initializer_list<std::string_view> slots);
+
+// Maps an axis in [-rank, rank) to [0, rank). `name` is the attribute that holds it.
+absl::StatusOr<int64_t> ResolveAxis(std::string_view name, int64_t axis, int64_t rank);
+
+// Resolves the attribute "axis" in place and returns it.
+absl::StatusOr<int64_t> ResolveAxisAttr(OpContext& op, int64_t rank);
+
+// Paddle lets tensors stand in for an attribute. If one of `slots` is present, the values of the
+// first replace attribute `name`, an int or a list of ints.
+absl::Status OverrideAttr(OpContext& op, std::string_view name,
+                          std::initializer_list<std::string_view> slots);
+
+// Puts dimensions of size 1 in front.
+Shape PadToRank(Shape shape, size_t rank);
+
+// NumPy's rule, for shapes of one rank.
+absl::StatusOr<Shape> Broadcast(const Shape& a, const Shape& b);
+
+ValueId Cast(OpContext& op, ValueId value, DType dtype);
+
+// An attribute that holds one of Paddle's dtype numbers.
+AttrSpec DTypeAttr(std::string name, std::string doc);
+DType DTypeOfAttr(OpContext& op, std::string_view name);
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_OPS_RULE_HELPERS_H_

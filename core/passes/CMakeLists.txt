@@ -1,0 +1,1 @@
+opserve_library(passes opserve_ops)

@@ -1,0 +1,1 @@
+opserve_library(runtime opserve_passes opserve_tuning)

@@ -1,0 +1,126 @@
+#include "core/runtime/compiler.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "core/passes/fold_into_weights.h"
+#include "core/passes/fuse_epilogues.h"
+#include "core/passes/specialize.h"
+#include "core/runtime/layout_choice.h"
+#include "core/runtime/plan_builder.h"
+
+namespace opserve {
+namespace {
+
+bool HasNoOutput(const Problem& problem) {
+  return std::ranges::all_of(problem.outputs,
+                             [](const TensorType& type) { return type.elements() == 0; });
+}
+
+// Folds constants with the reference kernels.
+absl::StatusOr<std::vector<Tensor>> Evaluate(const Problem& problem, const PlanContext& context) {
+  HostAllocator& allocator = context.platform.allocator();
+  std::vector<Tensor> results;
+  std::vector<void*> outputs;
+  for (const TensorType& type : problem.outputs) {
+    ABSL_ASSIGN_OR_RETURN(results.emplace_back(), Tensor::Allocate(type.WithLayout(Layout::kPlain),
+                                                                   allocator, "a constant"));
+    outputs.push_back(results.back().data());
+  }
+  if (HasNoOutput(problem)) return results;
+  std::vector<const void*> inputs;
+  for (const Operand& input : problem.inputs) inputs.push_back(input.constant.data());
+  ABSL_ASSIGN_OR_RETURN(const Candidate reference, context.platform.kernels().Reference(problem));
+  WeightPool unused;
+  ABSL_ASSIGN_OR_RETURN(
+      const std::unique_ptr<Kernel> kernel,
+      reference.provider->Prepare(problem, reference.tactic,
+                                  {context.host.device, context.host.stream, unused}));
+  ABSL_ASSIGN_OR_RETURN(const Buffer scratch,
+                        allocator.Allocate(kernel->scratch_bytes(), "folding constants"));
+  ABSL_RETURN_IF_ERROR(kernel->Run({inputs, outputs, scratch.get(), context.host.stream}));
+  return results;
+}
+
+std::vector<LayoutOption> LayoutOptionsOf(const TypedNode& node, const Choices& choices) {
+  if (node.view) return {{{node.view->input}, {node.view->output}}};
+  if (choices.options.empty()) {
+    const Tactic plain = TacticInLayout("", node.problem, Layout::kPlain);
+    return {{plain.inputs, plain.outputs}};
+  }
+  std::vector<LayoutOption> options;
+  for (const auto& [candidate, seconds] : choices.options) {
+    options.push_back({candidate.tactic.inputs, candidate.tactic.outputs, seconds});
+  }
+  return options;
+}
+
+// What the plan holds besides the model's own constants and the pool's copies of them.
+size_t OwnBytes(const Plan& plan, const Model& model) {
+  constexpr size_t kBytesPerStep = 32768;  // Mostly generated code.
+  absl::flat_hash_set<const std::byte*> resident;
+  for (const Value& value : model.graph().values) resident.insert(value.constant.data());
+  size_t bytes = (plan.steps.size() + 1) * kBytesPerStep;
+  for (const Storage& storage : plan.storages) {
+    if (storage.constant != nullptr && !resident.contains(storage.constant.get())) {
+      bytes += storage.bytes;
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+absl::StatusOr<TypedGraph> Optimize(const Model& model, const Segment& segment,
+                                    std::span<const TypedValue> inputs,
+                                    const PlanContext& context) {
+  HostAllocator& allocator = context.platform.allocator();
+  TypedGraphBuilder builder(context.platform.ops(), allocator,
+                            [&](const Problem& problem) { return Evaluate(problem, context); });
+  ABSL_ASSIGN_OR_RETURN(TypedGraph graph, Specialize(model.graph(), segment, inputs,
+                                                     std::move(builder), context.cancellation));
+  if (context.reference) return graph;
+  ABSL_RETURN_IF_ERROR(FoldIntoWeights(graph, allocator));
+  ABSL_RETURN_IF_ERROR(
+      FuseEpilogues(graph, [&](const Problem& problem) { return CanFuse(problem, context); }));
+  return graph;
+}
+
+absl::StatusOr<Plan> Compile(const Model& model, const TypedGraph& graph,
+                             const PlanContext& context, Progress& progress) {
+  const auto tunable = [](const TypedNode& node) { return node.problem.schema->tunable(); };
+  progress.total += static_cast<int>(std::ranges::count_if(graph.nodes, tunable));
+  std::vector<Choices> choices;
+  std::vector<std::vector<LayoutOption>> options;
+  for (const TypedNode& node : graph.nodes) {
+    ABSL_RETURN_IF_ERROR(context.cancellation.Check());
+    absl::StatusOr<Choices> found = Choices();
+    if (!node.view && !HasNoOutput(node.problem)) found = ChooseKernels(node.problem, context);
+    if (!found.ok()) return WithContext(found.status(), node.label);
+    options.push_back(LayoutOptionsOf(node, *found));
+    choices.push_back(*std::move(found));
+    if (tunable(node)) ++progress.done;
+  }
+  const std::vector<size_t> chosen =
+      ChooseLayouts(graph, options, context.site.device.info().bytes_per_second);
+
+  const size_t pooled_before = model.weights().bytes_made();
+  PlanBuilder builder(graph, context, model.weights());
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    ABSL_RETURN_IF_ERROR(context.cancellation.Check());
+    const TypedNode& node = graph.nodes[i];
+    if (HasNoOutput(node.problem)) {
+      builder.AddEmpty(node);
+      continue;
+    }
+    ABSL_RETURN_IF_ERROR(WithContext(node.view ? builder.AddView(node, *node.view)
+                                               : builder.AddKernel(node, choices[i], chosen[i]),
+                                     node.label));
+  }
+  ABSL_ASSIGN_OR_RETURN(Plan plan, std::move(builder).Finish());
+  plan.bytes = OwnBytes(plan, model) + model.weights().bytes_made() - pooled_before;
+  return plan;
+}
+
+}  // namespace opserve

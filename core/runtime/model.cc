@@ -1,0 +1,36 @@
+#include "core/runtime/model.h"
+
+namespace opserve {
+
+Model::Model(std::string handle, Graph graph)
+    : handle_(std::move(handle)), graph_(std::move(graph)), segments_(Partition(graph_)) {
+  std::vector<bool> read(graph_.values.size());
+  for (const ValueId output : graph_.outputs) read[output] = true;
+  for (const Segment& segment : segments_) {
+    for (const Segment::Input& input : segment.inputs) read[input.id] = true;
+  }
+  for (const ValueId input : graph_.inputs) {
+    sources_[graph_.values[input].name] = input;
+    if (read[input]) required_inputs_.push_back(input);
+  }
+  for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
+    if (graph_.values[id].constant) sources_[graph_.values[id].name] = id;
+  }
+}
+
+ValueId Model::FindSource(std::string_view name) const {
+  const auto found = sources_.find(name);
+  return found == sources_.end() ? kNoValue : found->second;
+}
+
+size_t Model::bytes() const {
+  constexpr size_t kBytesPerNode = 2048;
+  size_t bytes = (graph_.nodes.size() + 1) * kBytesPerNode;
+  for (const Value& value : graph_.values) {
+    bytes +=
+        sizeof(Value) + value.name.size() + (value.constant ? value.constant.bytes().size() : 0);
+  }
+  return bytes;
+}
+
+}  // namespace opserve

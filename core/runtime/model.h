@@ -1,0 +1,46 @@
+#ifndef OPSERVE_CORE_RUNTIME_MODEL_H_
+#define OPSERVE_CORE_RUNTIME_MODEL_H_
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/graph/graph.h"
+#include "core/kernel/weight_pool.h"
+#include "core/passes/partition.h"
+
+namespace opserve {
+
+// A graph with its resident weights, ready to be planned for any shapes. Thread-safe.
+class Model {
+ public:
+  // Two models have the same `handle` only if they are the same, since they then share plans.
+  Model(std::string handle, Graph graph);
+
+  const std::string& handle() const { return handle_; }
+  const Graph& graph() const { return graph_; }
+  const std::vector<Segment>& segments() const { return segments_; }
+  // The inputs on which an output depends.
+  const std::vector<ValueId>& required_inputs() const { return required_inputs_; }
+  WeightPool& weights() const { return weights_; }
+
+  // The input or constant of this name, or kNoValue.
+  ValueId FindSource(std::string_view name) const;
+
+  // About how much memory the graph and its weights take.
+  size_t bytes() const;
+
+ private:
+  std::string handle_;
+  Graph graph_;
+  std::vector<Segment> segments_;
+  std::vector<ValueId> required_inputs_;
+  absl::flat_hash_map<std::string_view, ValueId> sources_;
+  mutable WeightPool weights_;
+};
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_RUNTIME_MODEL_H_

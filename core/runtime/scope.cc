@@ -1,0 +1,86 @@
+#include "core/runtime/scope.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "core/base/suggest.h"
+
+namespace opserve {
+namespace {
+
+const Node* FirstNodeWith(const Graph& graph, SlotValues Node::* slots, const std::string& name) {
+  const auto found = std::ranges::find_if(graph.nodes, [&](const Node& node) {
+    return std::ranges::any_of(std::views::join(node.*slots),
+                               [&](ValueId id) { return graph.values[id].name == name; });
+  });
+  return found == graph.nodes.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+absl::StatusOr<Scope> Scope::Create(const Model& model, const NamedTensors& feeds) {
+  Scope scope(model);
+  const Graph& graph = model.graph();
+  for (const auto& [name, tensor] : feeds) {
+    const bool implied = name.empty() && model.required_inputs().size() == 1;
+    const ValueId id = implied ? model.required_inputs()[0] : model.FindSource(name);
+    if (id == kNoValue) {
+      Strings known;
+      for (const ValueId input : graph.inputs) known.push_back(graph.values[input].name);
+      return InvalidArgument("feed ", Quote(name), " is not an input of the graph",
+                             Suggest(name, known));
+    }
+    ABSL_RETURN_IF_ERROR(scope.Feed(id, tensor));
+  }
+  for (const ValueId input : model.required_inputs()) ABSL_RETURN_IF_ERROR(scope.CheckFed(input));
+  return scope;
+}
+
+absl::Status Scope::Feed(ValueId id, const Tensor& tensor) {
+  const Value& value = graph_.values[id];
+  if (value.declared && value.declared->dtype != tensor.type().dtype) {
+    return InvalidArgument("feed ", Quote(value.name), " is ", ToString(tensor.type()),
+                           ", but the model takes ", ToString(*value.declared));
+  }
+  if (!own_.emplace(id, tensor).second) {
+    return InvalidArgument("feed ", Quote(value.name), " is given twice");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Scope::CheckFed(ValueId id) const {
+  if (Owns(id)) return absl::OkStatus();
+  const std::string& name = graph_.values[id].name;
+  const Node* reader = FirstNodeWith(graph_, &Node::inputs, name);
+  const Node* writer = FirstNodeWith(graph_, &Node::outputs, name);
+  return InvalidArgument(reader == nullptr ? "the graph" : reader->label, " reads ", Quote(name),
+                         ", which is not fed and which no earlier op writes",
+                         writer == nullptr
+                             ? ""
+                             : absl::StrCat("; ", writer->label,
+                                            " writes it too late, since ops run in the order given "
+                                            "and cannot form a cycle"));
+}
+
+const Tensor& Scope::Get(ValueId id) const {
+  const auto found = own_.find(id);
+  return found == own_.end() ? graph_.values[id].constant : found->second;
+}
+
+std::string Scope::DescribeUnexpectedShapes() const {
+  std::string text;
+  for (const ValueId id : graph_.inputs) {
+    const Value& input = graph_.values[id];
+    if (!input.declared || !Owns(id)) continue;
+    const Shape& shape = Get(id).type().shape;
+    if (std::ranges::equal(shape, input.declared->shape,
+                           [](int64_t fed, int64_t hint) { return hint < 0 || fed == hint; })) {
+      continue;
+    }
+    absl::StrAppend(&text, "; feed ", Quote(input.name), " has shape ", ToString(shape),
+                    ", and the model declares ", ToString(input.declared->shape));
+  }
+  return text;
+}
+
+}  // namespace opserve

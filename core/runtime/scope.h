@@ -1,0 +1,42 @@
+#ifndef OPSERVE_CORE_RUNTIME_SCOPE_H_
+#define OPSERVE_CORE_RUNTIME_SCOPE_H_
+
+#include <string>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/base/status.h"
+#include "core/runtime/model.h"
+
+namespace opserve {
+
+// One request's variables, over the model's constants. A feed that has a constant's name hides it
+// from this request alone.
+class Scope {
+ public:
+  // Checks the feeds against the model's inputs. A sole input need not be named.
+  static absl::StatusOr<Scope> Create(const Model& model, const NamedTensors& feeds);
+
+  void Set(ValueId id, Tensor value) { own_[id] = std::move(value); }
+  const Tensor& Get(ValueId id) const;
+
+  // Whether the value is this request's, and not the model's.
+  bool Owns(ValueId id) const { return own_.contains(id); }
+
+  // Names the feeds whose shapes are not what the model's file declares, as a likely cause of an
+  // error. Empty if there are none.
+  std::string DescribeUnexpectedShapes() const;
+
+ private:
+  explicit Scope(const Model& model) : graph_(model.graph()) {}
+
+  absl::Status Feed(ValueId id, const Tensor& tensor);
+  absl::Status CheckFed(ValueId id) const;
+
+  const Graph& graph_;
+  absl::flat_hash_map<ValueId, Tensor> own_;
+};
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_RUNTIME_SCOPE_H_

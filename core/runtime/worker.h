@@ -1,0 +1,62 @@
+#ifndef OPSERVE_CORE_RUNTIME_WORKER_H_
+#define OPSERVE_CORE_RUNTIME_WORKER_H_
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/base/cancellation.h"
+#include "core/kernel/platform.h"
+#include "core/runtime/plan.h"
+#include "core/tuning/test_bench.h"
+
+namespace opserve {
+
+// The streams and arenas with which one thread runs plans on a device.
+class Worker {
+ public:
+  // Call it on the thread that will use the worker.
+  static absl::StatusOr<std::unique_ptr<Worker>> Create(const Platform& platform, Device& device);
+
+  Site site() const { return {device_, *device_stream_}; }
+  Site host() const { return {platform_.host(), *host_stream_}; }
+
+  // The device is idle when it returns, whatever the outcome. If `step_seconds` is given, each
+  // step is waited for and timed.
+  absl::StatusOr<std::vector<Tensor>> Run(const Plan& plan, std::span<const Tensor> feeds,
+                                          const Cancellation& cancellation, Floats* step_seconds);
+
+ private:
+  // Grows to what plans ask for, and is kept unless it takes a large share of the device.
+  class Arena {
+   public:
+    absl::Status Reserve(Device& device, size_t bytes);
+    void Trim(const Device& device);
+    std::byte* data() const { return buffer_.get(); }
+
+   private:
+    Buffer buffer_;
+    size_t bytes_ = 0;
+  };
+
+  Worker(const Platform& platform, Device& device) : platform_(platform), device_(device) {}
+
+  absl::StatusOr<std::vector<Tensor>> Bind(const Plan& plan, std::span<const Tensor> feeds);
+  absl::Status RunSteps(const Plan& plan, const Cancellation& cancellation, Floats* step_seconds);
+  absl::Status Enqueue(const Plan& plan, const Step& step, Stream& stream);
+
+  const Platform& platform_;
+  Device& device_;
+  std::unique_ptr<Stream> device_stream_;
+  std::unique_ptr<Stream> host_stream_;
+  Arena host_arena_;
+  Arena device_arena_;
+  // Reused, so that a step allocates nothing.
+  std::vector<std::byte*> addresses_;
+  std::vector<const void*> inputs_;
+  std::vector<void*> outputs_;
+};
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_RUNTIME_WORKER_H_

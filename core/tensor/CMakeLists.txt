@@ -1,0 +1,1 @@
+opserve_library(tensor opserve_base)

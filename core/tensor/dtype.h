@@ -1,0 +1,53 @@
+#ifndef OPSERVE_CORE_TENSOR_DTYPE_H_
+#define OPSERVE_CORE_TENSOR_DTYPE_H_
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace opserve {
+
+enum class DType : uint8_t {
+  kFloat32,
+  kFloat64,
+  kFloat16,
+  kBFloat16,
+  kInt8,
+  kUInt8,
+  kInt16,
+  kInt32,
+  kInt64,
+  kBool,
+};
+
+inline constexpr std::array kAllDTypes = {
+    DType::kFloat32, DType::kFloat64, DType::kFloat16, DType::kBFloat16, DType::kInt8,
+    DType::kUInt8,   DType::kInt16,   DType::kInt32,   DType::kInt64,    DType::kBool};
+inline constexpr std::span<const DType> kFloatDTypes = std::span(kAllDTypes).first(4);
+inline constexpr std::span<const DType> kNumberDTypes = std::span(kAllDTypes).first(9);
+
+constexpr bool IsFloat(DType dtype) { return dtype <= DType::kBFloat16; }
+
+// NumPy's name, such as "float32".
+std::string_view Name(DType dtype);
+std::optional<DType> DTypeFromName(std::string_view name);
+
+// Paddle's VarType numbers, which files and `dtype` attributes use.
+std::optional<DType> DTypeFromPaddle(int64_t number);
+int64_t PaddleNumber(DType dtype);
+
+size_t SizeOf(DType dtype);
+
+// Access to one element of any type. A float becomes an integer by truncation and saturates, with
+// NaN as 0; an integer that does not fit a narrower one wraps.
+double LoadFloat(DType dtype, const void* data, int64_t index);
+int64_t LoadInt(DType dtype, const void* data, int64_t index);
+void StoreFloat(DType dtype, void* data, int64_t index, double value);
+void StoreInt(DType dtype, void* data, int64_t index, int64_t value);
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_TENSOR_DTYPE_H_

@@ -1,0 +1,42 @@
+#ifndef OPSERVE_CORE_TENSOR_LAYOUT_H_
+#define OPSERVE_CORE_TENSOR_LAYOUT_H_
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "core/tensor/shape.h"
+
+namespace opserve {
+
+// How a tensor's elements lie in memory. Its shape is always the logical one: [N,C,H,W] for an
+// image in any layout. No layout has padding.
+enum class Layout : uint8_t {
+  kPlain,         // Row-major.
+  kChannelsLast,  // [N,H,W,C]
+  kBlocked8,      // [N,C/8,H,W,8]
+  kBlocked16,     // [N,C/16,H,W,16]
+};
+
+inline constexpr std::array kAllLayouts = {Layout::kPlain, Layout::kChannelsLast, Layout::kBlocked8,
+                                           Layout::kBlocked16};
+
+std::string_view Name(Layout layout);
+
+// Whether a tensor of this shape can have the layout. Only images leave the plain one.
+bool Fits(Layout layout, const Shape& shape);
+
+// How many channels of one pixel lie side by side. Every layout of an image is
+// [N, C/lanes, H, W, lanes].
+int64_t Lanes(Layout layout, int64_t channels);
+
+// Whether two layouts that fit the shape put every element in the same place.
+bool SameOrder(Layout a, Layout b, const Shape& shape);
+
+// Copies elements of `element_size` bytes from one layout to another. Plain and slow.
+void ConvertLayout(const Shape& shape, size_t element_size, Layout from, const void* source,
+                   Layout to, void* target);
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_TENSOR_LAYOUT_H_

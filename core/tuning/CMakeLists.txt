@@ -1,0 +1,1 @@
+opserve_library(tuning opserve_kernel SQLite3::SQLite3 spdlog::spdlog)

@@ -1,0 +1,123 @@
+#include "core/tuning/profiler.h"
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "core/base/stopwatch.h"
+#include "core/tuning/selector.h"
+#include "core/tuning/test_data.h"
+
+namespace opserve {
+namespace {
+
+// With three samples or more, no single one decides the median.
+constexpr int kLeastRounds = 3;
+constexpr int kMostRounds = 15;
+constexpr double kBudgetSeconds = 0.1;
+// A candidate whose best sample is this far behind after two rounds is timed no further.
+constexpr double kHopelessRatio = 2;
+
+struct Contestant {
+  Measurement* measurement;
+  TestBench::Trial trial;
+  std::vector<double> samples;
+  bool running = true;
+};
+
+// Records a fault of the candidate's own, and returns any other.
+absl::Status Blame(const absl::Status& status, Measurement& measurement) {
+  if (absl::IsResourceExhausted(status) || absl::IsUnavailable(status)) return status;
+  if (!status.ok()) measurement.failure = status.ToString();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Tensor>> ComputeExpected(const Problem& problem,
+                                                    const std::vector<Tensor>& inputs,
+                                                    const ProfileContext& context) {
+  ABSL_ASSIGN_OR_RETURN(const Candidate reference, context.platform.kernels().Reference(problem));
+  TestBench bench(problem, inputs, context.host, context.platform.allocator());
+  ABSL_ASSIGN_OR_RETURN(const TestBench::Trial trial, bench.Prepare(reference));
+  return bench.Compute(trial);
+}
+
+absl::Status Verify(TestBench& bench, const TestBench::Trial& trial,
+                    const std::vector<Tensor>& expected) {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> actual, bench.Compute(trial));
+  for (size_t i = 0; i < actual.size(); ++i) {
+    const std::string mismatch = FindMismatch(actual[i], expected[i]);
+    if (!mismatch.empty()) return Internal("wrong result: ", mismatch);
+  }
+  return absl::OkStatus();
+}
+
+void DropHopeless(std::vector<Contestant>& contestants) {
+  double best = std::numeric_limits<double>::infinity();
+  for (const Contestant& contestant : contestants) {
+    if (contestant.running) best = std::min(best, std::ranges::min(contestant.samples));
+  }
+  for (Contestant& contestant : contestants) {
+    if (!contestant.running) continue;
+    contestant.running = std::ranges::min(contestant.samples) <= kHopelessRatio * best;
+  }
+}
+
+// Taking turns spreads the machine's noise evenly, and pushes each candidate's weights out of the
+// nearer caches, as the other layers of a model do.
+absl::Status Race(TestBench& bench, std::vector<Contestant>& contestants, int least_rounds,
+                  const Cancellation& cancellation) {
+  const Stopwatch watch;
+  for (int round = 0; round < kMostRounds; ++round) {
+    if (round >= least_rounds && watch.seconds() > kBudgetSeconds) break;
+    if (round >= 2) DropHopeless(contestants);
+    for (Contestant& contestant : contestants) {
+      if (!contestant.running) continue;
+      ABSL_RETURN_IF_ERROR(cancellation.Check());
+      const absl::StatusOr<double> seconds = bench.Time(contestant.trial);
+      ABSL_RETURN_IF_ERROR(Blame(seconds.status(), *contestant.measurement));
+      contestant.running = seconds.ok();
+      if (seconds.ok()) contestant.samples.push_back(*seconds);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Measurement>> Profile(const Problem& problem,
+                                                 std::span<const Candidate> candidates,
+                                                 const ProfileContext& context) {
+  HostAllocator& allocator = context.platform.allocator();
+  ABSL_ASSIGN_OR_RETURN(const auto test, TestBench::MakeInputs(problem, allocator));
+  const auto& [test_problem, inputs] = test;
+  // The reference is a candidate only on its own, with nothing to be checked or timed against.
+  const bool contested = !candidates.front().provider->is_reference();
+  std::vector<Tensor> expected;
+  if (contested) {
+    ABSL_ASSIGN_OR_RETURN(expected, ComputeExpected(test_problem, inputs, context));
+  }
+  TestBench bench(test_problem, inputs, context.site, allocator);
+  std::vector<Measurement> measurements(candidates.size());
+  std::vector<Contestant> contestants;
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    ABSL_RETURN_IF_ERROR(context.cancellation.Check());
+    Measurement& measurement = measurements[i];
+    measurement = {.tactic = candidates[i].tactic.id, .version = candidates[i].provider->version()};
+    absl::StatusOr<TestBench::Trial> trial = bench.Prepare(candidates[i]);
+    const absl::Status verdict =
+        trial.ok() && contested ? Verify(bench, *trial, expected) : trial.status();
+    ABSL_RETURN_IF_ERROR(Blame(verdict, measurement));
+    if (!verdict.ok()) continue;
+    measurement.scratch_bytes = static_cast<int64_t>(trial->kernel->scratch_bytes());
+    contestants.push_back({&measurement, *std::move(trial)});
+  }
+  ABSL_RETURN_IF_ERROR(
+      Race(bench, contestants, contested ? kLeastRounds : 1, context.cancellation));
+  for (Contestant& contestant : contestants) {
+    if (contestant.samples.empty()) continue;
+    Summarize(std::move(contestant.samples), *contestant.measurement);
+  }
+  return measurements;
+}
+
+}  // namespace opserve

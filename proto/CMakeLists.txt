@@ -1,0 +1,21 @@
+# opserve_proto_library(NAME PROTO PLUGIN DEPS...) compiles one .proto; PLUGIN is cpp or grpc.
+function(opserve_proto_library name proto plugin)
+  string(REGEX REPLACE "\\.proto$" "" stem ${CMAKE_CURRENT_BINARY_DIR}/${proto})
+  set(flags --${plugin}_out=${CMAKE_CURRENT_BINARY_DIR})
+  if(plugin STREQUAL grpc)
+    string(APPEND stem .grpc)
+    list(APPEND flags --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
+  endif()
+  add_custom_command(
+    OUTPUT ${stem}.pb.cc ${stem}.pb.h
+    COMMAND protobuf::protoc -I ${CMAKE_CURRENT_SOURCE_DIR} ${flags} ${proto}
+    DEPENDS ${proto})
+  add_library(opserve_${name} STATIC ${stem}.pb.cc)
+  target_include_directories(opserve_${name} SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(opserve_${name} PUBLIC ${ARGN})
+endfunction()
+
+opserve_proto_library(op_desc_proto opserve/v1/op_desc.proto cpp protobuf::libprotobuf)
+opserve_proto_library(paddle_proto opserve/paddle/program.proto cpp opserve_op_desc_proto)
+opserve_proto_library(proto opserve/v1/opserve.proto cpp opserve_op_desc_proto)
+opserve_proto_library(grpc opserve/v1/opserve.proto grpc opserve_proto gRPC::grpc++)

@@ -1,0 +1,6 @@
+opserve_library(server opserve_runtime opserve_cpu opserve_paddle opserve_grpc
+                gRPC::grpc++_reflection prometheus-cpp::pull CLI11::CLI11)
+
+add_executable(opserve-server main.cc)
+opserve_configure_target(opserve-server)
+target_link_libraries(opserve-server PRIVATE opserve_server)

@@ -1,0 +1,31 @@
+#ifndef OPSERVE_SERVER_CONFIG_H_
+#define OPSERVE_SERVER_CONFIG_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/runtime/engine.h"
+
+namespace opserve {
+
+struct ServerConfig {
+  std::string listen = "127.0.0.1:8001";
+  std::string metrics_listen = "127.0.0.1:8002";
+  std::string log_level = "info";
+  std::vector<std::string> modules;
+  int threads = 0;
+  uint64_t max_memory = 0;
+  uint64_t max_message_size = uint64_t{1} << 30;
+  double drain_seconds = 10;
+  EngineConfig engine;
+};
+
+// Reads flags, then OPSERVE_* variables, then the --config file, with the first that is set
+// winning. Returns an exit code if the program is to end, having said why.
+std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& config);
+
+}  // namespace opserve
+
+#endif  // OPSERVE_SERVER_CONFIG_H_

@@ -1,0 +1,120 @@
+#include "server/describe.h"
+
+namespace opserve {
+namespace {
+
+v1::CacheCounts Describe(const Counts& counts) {
+  v1::CacheCounts proto;
+  proto.set_hits(counts.hits());
+  proto.set_misses(counts.misses());
+  proto.set_hit_rate(counts.hit_rate());
+  for (const Outcome reason : kMissReasons) {
+    if (counts[reason] > 0) (*proto.mutable_misses_by_reason())[Name(reason)] = counts[reason];
+  }
+  return proto;
+}
+
+v1::SlotInfo Describe(const SlotSpec& slot) {
+  v1::SlotInfo proto;
+  proto.set_name(slot.name);
+  proto.set_doc(slot.doc);
+  proto.set_optional(slot.is(kOptional));
+  proto.set_duplicable(slot.is(kDuplicable));
+  proto.set_intermediate(slot.is(kIntermediate));
+  return proto;
+}
+
+v1::AttrInfo Describe(const AttrSpec& spec) {
+  v1::AttrInfo proto;
+  proto.set_name(spec.name());
+  proto.set_doc(spec.doc());
+  proto.set_type(Name(spec.type()));
+  const std::optional<Attribute>& fallback = spec.default_value();
+  proto.set_required(!fallback);
+  if (fallback) proto.set_default_value(ToString(*fallback));
+  proto.mutable_rules()->Assign(spec.rules().begin(), spec.rules().end());
+  return proto;
+}
+
+}  // namespace
+
+v1::RunReport Describe(const RunResult& result) {
+  v1::RunReport proto;
+  proto.set_device(result.device);
+  *proto.mutable_cache() = Describe(Total(result.lookups));
+  proto.mutable_tactics()->Assign(result.tactics.begin(), result.tactics.end());
+  proto.mutable_fallbacks()->Assign(result.fallbacks.begin(), result.fallbacks.end());
+  proto.set_compute_seconds(result.compute_seconds);
+  proto.set_plan_seconds(result.plan_seconds);
+  proto.set_queue_seconds(result.queue_seconds);
+  for (const StepTiming& timing : result.steps) {
+    v1::StepTiming& step = *proto.add_steps();
+    step.set_op(timing.label);
+    step.set_problem(timing.problem);
+    step.set_tactic(timing.tactic);
+    step.set_seconds(timing.seconds);
+  }
+  return proto;
+}
+
+v1::ModelInfo Describe(const Model& model, const std::string& name) {
+  const Graph& graph = model.graph();
+  v1::ModelInfo proto;
+  proto.set_handle(model.handle());
+  proto.set_name(name);
+  for (const ValueId id : model.required_inputs()) {
+    v1::InputInfo& input = *proto.add_inputs();
+    input.set_name(graph.values[id].name);
+    if (const std::optional<TensorType>& declared = graph.values[id].declared) {
+      input.set_dtype(Name(declared->dtype));
+      input.mutable_shape()->Assign(declared->shape.begin(), declared->shape.end());
+    }
+  }
+  for (const ValueId id : graph.outputs) proto.add_outputs(graph.values[id].name);
+  proto.set_ops(graph.nodes.size());
+  proto.set_bytes(model.bytes());
+  return proto;
+}
+
+v1::OpInfo Describe(const OpSchema& schema) {
+  v1::OpInfo proto;
+  proto.set_name(schema.name());
+  proto.set_doc(schema.doc());
+  proto.set_family(schema.family());
+  for (const SlotSpec& slot : schema.inputs()) *proto.add_inputs() = Describe(slot);
+  for (const SlotSpec& slot : schema.outputs()) *proto.add_outputs() = Describe(slot);
+  for (const AttrSpec& spec : schema.attrs()) *proto.add_attrs() = Describe(spec);
+  return proto;
+}
+
+v1::DeviceInfo Describe(const DeviceInfo& device, const BackendNames& backends, int workers) {
+  v1::DeviceInfo proto;
+  proto.set_name(device.name());
+  proto.set_description(device.description);
+  proto.set_fingerprint(device.fingerprint);
+  for (const Backend backend : device.backends) {
+    proto.add_backends(backends.Name(backend).value_or("Undefined"));
+  }
+  proto.set_memory_bytes(device.memory_bytes);
+  proto.set_workers(workers);
+  return proto;
+}
+
+v1::GetCacheStatsResponse Describe(const CacheStats& stats) {
+  v1::GetCacheStatsResponse proto;
+  v1::FamilyStats& total = *proto.mutable_total();
+  *total.mutable_counts() = Describe(Total(stats.lookups));
+  for (const auto& [name, counts] : stats.lookups) {
+    v1::FamilyStats& family = (*proto.mutable_families())[name];
+    family.set_size(stats.sizes.at(name));
+    *family.mutable_counts() = Describe(counts);
+    total.set_size(total.size() + family.size());
+  }
+  proto.set_measurements(stats.measurements);
+  proto.set_tuning_seconds(stats.tuning_seconds);
+  proto.set_store_errors(stats.store_errors);
+  proto.set_damaged_rows(stats.damaged_rows);
+  return proto;
+}
+
+}  // namespace opserve

@@ -1,0 +1,21 @@
+#ifndef OPSERVE_SERVER_DESCRIBE_H_
+#define OPSERVE_SERVER_DESCRIBE_H_
+
+#include <string>
+
+#include "core/runtime/engine.h"
+#include "opserve/v1/opserve.pb.h"
+
+// The server's state and results, as messages.
+
+namespace opserve {
+
+v1::RunReport Describe(const RunResult& result);
+v1::ModelInfo Describe(const Model& model, const std::string& name);
+v1::OpInfo Describe(const OpSchema& schema);
+v1::DeviceInfo Describe(const DeviceInfo& device, const BackendNames& backends, int workers);
+v1::GetCacheStatsResponse Describe(const CacheStats& stats);
+
+}  // namespace opserve
+
+#endif  // OPSERVE_SERVER_DESCRIBE_H_

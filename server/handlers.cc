@@ -1,0 +1,160 @@
+#include "server/handlers.h"
+
+#include <spdlog/spdlog.h>
+
+#include <utility>
+
+#include "core/base/numbers.h"
+#include "core/base/stopwatch.h"
+#include "server/describe.h"
+#include "server/tensor_codec.h"
+#include "server/upload.h"
+
+namespace opserve {
+namespace {
+
+RunOptions Overlay(RunOptions options, const v1::RunOptions& given) {
+  if (!given.device().empty()) options.device = given.device();
+  if (!given.backend().empty()) options.backend = given.backend();
+  options.reference |= given.reference();
+  options.profile |= given.profile();
+  return options;
+}
+
+}  // namespace
+
+absl::StatusOr<LoadedModel> Handlers::TargetOf(const v1::RunRequest& request) {
+  if (request.has_model()) return models_.Find(request.model());
+  if (!request.has_graph()) return InvalidArgument("the request has neither a graph nor a model");
+  ModelSource source{request.graph()};
+  ABSL_ASSIGN_OR_RETURN(source.constants, DecodeTensors(request.graph().constants(), "constant",
+                                                        platform_.allocator()));
+  const std::string handle = source.Handle();
+  LoadedModel target{models_.FindResident(handle)};
+  if (target.model == nullptr) {
+    ABSL_ASSIGN_OR_RETURN(target.model, source.Import(handle, platform_));
+    models_.KeepRecent(target.model);
+  }
+  return target;
+}
+
+absl::Status Handlers::Run(const v1::RunRequest& request, RunControl& control,
+                           v1::RunResponse& response) {
+  const Stopwatch watch;
+  ABSL_ASSIGN_OR_RETURN(const LoadedModel target, TargetOf(request));
+  ABSL_ASSIGN_OR_RETURN(const NamedTensors feeds,
+                        DecodeTensors(request.feeds(), "feed", platform_.allocator()));
+  const double decode_seconds = watch.seconds();
+  ABSL_ASSIGN_OR_RETURN(
+      RunResult result,
+      engine_.Run(*target.model, feeds, Overlay(target.defaults, request.options()), control));
+  result.compute_seconds += decode_seconds;
+  for (const auto& [name, tensor] : result.outputs)
+    EncodeTensor(name, tensor, *response.add_outputs());
+  *response.mutable_report() = Describe(result);
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Load(absl::FunctionRef<bool(v1::LoadRequest&)> read, RunControl& control,
+                            v1::LoadResponse& response) {
+  v1::LoadRequest first;
+  if (!read(first) || !first.has_header()) return InvalidArgument("a load starts with a header");
+  const v1::LoadHeader& header = first.header();
+  LoadedModel loaded{.name = header.name(), .defaults = Overlay({}, header.options())};
+  ABSL_RETURN_IF_ERROR(CheckModelName(loaded.name));
+  ABSL_RETURN_IF_ERROR(engine_.Resolve(loaded.defaults).status());
+  ABSL_ASSIGN_OR_RETURN(Upload upload, Upload::Begin(header, platform_.allocator()));
+  for (v1::LoadRequest next; read(next);) {
+    if (next.has_header()) return InvalidArgument("a load has only one header");
+    ABSL_RETURN_IF_ERROR(upload.Append(next.chunk()));
+  }
+  // Nobody would unload a model whose client has gone.
+  const auto check_client = [&] {
+    control.poll();
+    return control.cancellation.Check();
+  };
+  ABSL_RETURN_IF_ERROR(check_client());
+  ABSL_ASSIGN_OR_RETURN(const ModelSource* const source, upload.Finish());
+  const std::string handle = source->Handle();
+  loaded.model = models_.FindResident(handle);
+  if (loaded.model == nullptr) {
+    ABSL_ASSIGN_OR_RETURN(loaded.model, source->Import(handle, platform_));
+  }
+  ABSL_RETURN_IF_ERROR(check_client());
+  *response.mutable_model() = Describe(*loaded.model, loaded.name);
+  spdlog::info("loaded model {} {}: {} ops, {}", Quote(loaded.name), handle, response.model().ops(),
+               FormatBytes(response.model().bytes()));
+  models_.Load(std::move(loaded));
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Tune(const v1::TuneRequest& request, RunControl& control,
+                            absl::FunctionRef<void(const v1::TuneResponse&)> write) {
+  ABSL_ASSIGN_OR_RETURN(const LoadedModel target, models_.Find(request.model()));
+  ABSL_ASSIGN_OR_RETURN(const NamedTensors feeds,
+                        DecodeTensors(request.feeds(), "feed", platform_.allocator()));
+  v1::TuneResponse response;
+  const auto advance = [&] {
+    const uint32_t done = control.progress.done;
+    const uint32_t total = control.progress.total;
+    const bool moved = done != response.ops_done() || total != response.ops_total();
+    response.set_ops_done(done);
+    response.set_ops_total(total);
+    return moved;
+  };
+  control.poll = [&, watch_client = std::move(control.poll)] {
+    watch_client();
+    if (advance()) write(response);
+  };
+  const RunOptions options = Overlay(target.defaults, request.options());
+  ABSL_ASSIGN_OR_RETURN(const RunResult result,
+                        engine_.Run(*target.model, feeds, options, control));
+  const Counts counts = Total(result.lookups);
+  advance();
+  response.set_done(true);
+  response.set_tuned(!options.reference &&
+                     counts[Outcome::kOff] + counts[Outcome::kUnmeasured] == 0);
+  *response.mutable_report() = Describe(result);
+  write(response);
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Unload(const v1::UnloadRequest& request) {
+  ABSL_RETURN_IF_ERROR(models_.Unload(request.model()));
+  spdlog::info("unloaded model {}", Quote(request.model()));
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::ListModels(v1::ListModelsResponse& response) const {
+  for (const LoadedModel& loaded : models_.List()) {
+    *response.add_models() = Describe(*loaded.model, loaded.name);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::ListOps(const v1::ListOpsRequest& request,
+                               v1::ListOpsResponse& response) const {
+  if (request.name().empty()) {
+    for (const auto& [name, schema] : platform_.ops().schemas())
+      *response.add_ops() = Describe(schema);
+    return absl::OkStatus();
+  }
+  ABSL_ASSIGN_OR_RETURN(const OpSchema* const schema, platform_.ops().Find(request.name()));
+  *response.add_ops() = Describe(*schema);
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::ListDevices(v1::ListDevicesResponse& response) const {
+  for (const std::unique_ptr<Device>& device : platform_.devices()) {
+    *response.add_devices() =
+        Describe(device->info(), platform_.backends(), engine_.config().workers);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::GetCacheStats(v1::GetCacheStatsResponse& response) const {
+  response = Describe(engine_.cache_stats());
+  return absl::OkStatus();
+}
+
+}  // namespace opserve

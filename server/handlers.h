@@ -1,0 +1,45 @@
+#ifndef OPSERVE_SERVER_HANDLERS_H_
+#define OPSERVE_SERVER_HANDLERS_H_
+
+#include <memory>
+
+#include "absl/functional/function_ref.h"
+#include "core/runtime/engine.h"
+#include "opserve/v1/opserve.pb.h"
+#include "server/model_source.h"
+#include "server/model_table.h"
+
+namespace opserve {
+
+// What each RPC does, apart from gRPC. Thread-safe.
+class Handlers {
+ public:
+  Handlers(const Platform& platform, Engine& engine, ModelTable& models)
+      : platform_(platform), engine_(engine), models_(models) {}
+
+  absl::Status Run(const v1::RunRequest& request, RunControl& control, v1::RunResponse& response);
+
+  // `read` returns false at the end of the stream.
+  absl::Status Load(absl::FunctionRef<bool(v1::LoadRequest&)> read, RunControl& control,
+                    v1::LoadResponse& response);
+
+  absl::Status Tune(const v1::TuneRequest& request, RunControl& control,
+                    absl::FunctionRef<void(const v1::TuneResponse&)> write);
+
+  absl::Status Unload(const v1::UnloadRequest& request);
+  absl::Status ListModels(v1::ListModelsResponse& response) const;
+  absl::Status ListOps(const v1::ListOpsRequest& request, v1::ListOpsResponse& response) const;
+  absl::Status ListDevices(v1::ListDevicesResponse& response) const;
+  absl::Status GetCacheStats(v1::GetCacheStatsResponse& response) const;
+
+ private:
+  absl::StatusOr<LoadedModel> TargetOf(const v1::RunRequest& request);
+
+  const Platform& platform_;
+  Engine& engine_;
+  ModelTable& models_;
+};
+
+}  // namespace opserve
+
+#endif  // OPSERVE_SERVER_HANDLERS_H_

@@ -1,0 +1,105 @@
+#include "server/metrics.h"
+
+#include <prometheus/collectable.h>
+#include <prometheus/exposer.h>
+#include <prometheus/metric_family.h>
+
+#include <utility>
+#include <vector>
+
+namespace opserve {
+namespace {
+
+using Labels = std::vector<prometheus::ClientMetric::Label>;
+
+class Page {
+ public:
+  // Starts a metric, which is a counter if its name ends in "_total".
+  Page& Metric(std::string_view name, std::string help) {
+    families_.push_back({absl::StrCat("opserve_", name), std::move(help),
+                         name.ends_with("_total") ? prometheus::MetricType::Counter
+                                                  : prometheus::MetricType::Gauge});
+    return *this;
+  }
+
+  template <typename Number>
+  void Sample(Number value, Labels labels = {}) {
+    prometheus::ClientMetric& sample = families_.back().metric.emplace_back();
+    sample.label = std::move(labels);
+    sample.counter.value = sample.gauge.value = static_cast<double>(value);
+  }
+
+  std::vector<prometheus::MetricFamily> Finish() && { return std::move(families_); }
+
+ private:
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+void AddAutotune(const CacheStats& stats, Page& page) {
+  page.Metric("autotune_cache_hits_total", "Executions of tunable ops whose tactic was cached.");
+  for (const auto& [family, counts] : stats.lookups)
+    page.Sample(counts.hits(), {{"family", family}});
+  page.Metric("autotune_cache_misses_total", "Executions of tunable ops whose tactic was not.");
+  for (const auto& [family, counts] : stats.lookups) {
+    for (const Outcome reason : kMissReasons) {
+      page.Sample(counts[reason], {{"family", family}, {"reason", std::string(Name(reason))}});
+    }
+  }
+  page.Metric("autotune_cache_entries", "Problems with an entry for this server's devices.");
+  for (const auto& [family, size] : stats.sizes) page.Sample(size, {{"family", family}});
+  page.Metric("autotune_cache_hit_ratio", "Hits over lookups since the start.")
+      .Sample(Total(stats.lookups).hit_rate());
+  page.Metric("autotune_measurements_total", "Tactics measured.").Sample(stats.measurements);
+  page.Metric("autotune_seconds_total", "Time spent measuring.").Sample(stats.tuning_seconds);
+  page.Metric("autotune_store_errors_total", "Failed reads and writes of the cache's file.")
+      .Sample(stats.store_errors);
+}
+
+class Collector : public prometheus::Collectable {
+ public:
+  explicit Collector(MetricSources sources) : sources_(sources) {}
+
+  std::vector<prometheus::MetricFamily> Collect() const override {
+    Page page;
+    AddAutotune(sources_.engine.cache_stats(), page);
+    page.Metric("requests_total", "Finished calls.");
+    for (const auto& [key, count] : sources_.requests.Snapshot()) {
+      page.Sample(count, {{"method", std::string(key.first)},
+                          {"code", absl::StatusCodeToString(key.second)}});
+    }
+    const WorkerPool::Load load = sources_.engine.load();
+    page.Metric("requests_queued", "Requests that wait for a worker.").Sample(load.queued);
+    page.Metric("requests_running", "Requests on a worker.").Sample(load.running);
+    const LruCache<const Plan>::Stats plans = sources_.engine.plan_stats();
+    page.Metric("plan_cache_entries", "Ready plans.").Sample(plans.entries);
+    page.Metric("plan_cache_evictions_total", "Plans dropped for room.").Sample(plans.evictions);
+    page.Metric("models_loaded", "Loaded models.").Sample(sources_.models.List().size());
+    page.Metric("memory_used_bytes", "Host memory that counts toward --max-memory.")
+        .Sample(sources_.allocator.used_bytes());
+    page.Metric("memory_limit_bytes", "--max-memory.").Sample(sources_.allocator.limit_bytes());
+    return std::move(page).Finish();
+  }
+
+ private:
+  MetricSources sources_;
+};
+
+}  // namespace
+
+absl::StatusOr<MetricsServer> MetricsServer::Start(const std::string& listen,
+                                                   MetricSources sources) {
+  MetricsServer server;
+  server.collector_ = std::make_shared<Collector>(sources);
+  try {
+    server.exposer_ = std::make_shared<prometheus::Exposer>(listen);
+  } catch (const std::exception&) {
+    return absl::UnavailableError("cannot listen on " + Quote(listen) +
+                                  " (--metrics-listen): the address is in use or not valid");
+  }
+  server.exposer_->RegisterCollectable(server.collector_);
+  server.address_ = absl::StrCat(listen.substr(0, listen.rfind(':') + 1),
+                                 server.exposer_->GetListeningPorts().at(0));
+  return server;
+}
+
+}  // namespace opserve

@@ -1,0 +1,53 @@
+#include "server/model_source.h"
+
+#include <map>
+#include <utility>
+
+#include "core/base/hash.h"
+#include "core/formats/opdesc/op_desc.h"
+
+namespace opserve {
+namespace {
+
+absl::StatusOr<Graph> ImportGraph(const ModelSource& source, const Platform& platform) {
+  const Strings fetch(source.graph.fetch().begin(), source.graph.fetch().end());
+  if (!source.files.empty()) {
+    return ImportPaddle(source.files, fetch, platform.ops(), platform.allocator());
+  }
+  if (source.graph.ops().empty() && fetch.empty()) return InvalidArgument("the graph has no ops");
+  GraphBuilder builder(platform.ops());
+  for (const auto& [name, tensor] : source.constants) {
+    ABSL_RETURN_IF_ERROR(builder.AddConstant(name, tensor));
+  }
+  for (int position = 0; position < source.graph.ops_size(); ++position) {
+    ABSL_RETURN_IF_ERROR(AddOpDesc(source.graph.ops(position), position, builder));
+  }
+  return std::move(builder).Finish(fetch);
+}
+
+}  // namespace
+
+std::string ModelSource::Handle() const {
+  Sha256 hash;
+  hash.Add(absl::StrCat(graph.ops_size(), " ops ", graph.fetch_size(), " outputs ",
+                        constants.size(), " constants ", files.size(), " files"));
+  // An OpDesc has no map, so its bytes depend on its content alone.
+  for (const v1::OpDesc& op : graph.ops()) hash.Add(op.SerializeAsString());
+  for (const std::string& name : graph.fetch()) hash.Add(name);
+  for (const auto& [name, tensor] :
+       std::multimap<std::string, Tensor>(constants.begin(), constants.end())) {
+    hash.Add(name);
+    hash.Add(ToString(tensor.type()));
+    hash.Add(tensor.bytes());
+  }
+  for (const ModelFile& file : files) hash.Add(file.bytes);
+  return hash.FinishAsHex();
+}
+
+absl::StatusOr<std::shared_ptr<const Model>> ModelSource::Import(std::string handle,
+                                                                 const Platform& platform) const {
+  ABSL_ASSIGN_OR_RETURN(Graph imported, ImportGraph(*this, platform));
+  return std::make_shared<const Model>(std::move(handle), std::move(imported));
+}
+
+}  // namespace opserve

@@ -1,0 +1,30 @@
+#ifndef OPSERVE_SERVER_MODEL_SOURCE_H_
+#define OPSERVE_SERVER_MODEL_SOURCE_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/formats/paddle/importer.h"
+#include "core/kernel/platform.h"
+#include "core/runtime/model.h"
+#include "opserve/v1/opserve.pb.h"
+
+namespace opserve {
+
+// A model as a client sent it: OpDescs with constants, or files.
+struct ModelSource {
+  // A hash of all that decides the model's results, and of nothing else.
+  std::string Handle() const;
+
+  absl::StatusOr<std::shared_ptr<const Model>> Import(std::string handle,
+                                                      const Platform& platform) const;
+
+  const v1::Graph& graph;  // Its own constants are not read; they are among these.
+  NamedTensors constants;
+  std::vector<ModelFile> files;
+};
+
+}  // namespace opserve
+
+#endif  // OPSERVE_SERVER_MODEL_SOURCE_H_
