@@ -1,0 +1,23 @@
+#ifndef OPSERVE_CLIENT_CLI_JSON_OUTPUT_H_
+#define OPSERVE_CLIENT_CLI_JSON_OUTPUT_H_
+
+#include <google/protobuf/message.h>
+
+#include <string>
+
+#include "opserve/v1/opserve.pb.h"
+
+namespace opserve::cli {
+
+// Unlike protobuf's own JSON, every field is present and 64-bit integers are numbers.
+std::string ToJson(const google::protobuf::Message& message);
+
+// The report's fields, and each output's type and, if `with_values`, its elements, row-major.
+std::string ToJson(const v1::RunResponse& response, bool with_values);
+
+// In the shape of the Python client's: size, hits, misses and hit_rate, in all and by family.
+std::string ToJson(const v1::GetCacheStatsResponse& stats);
+
+}  // namespace opserve::cli
+
+#endif  // OPSERVE_CLIENT_CLI_JSON_OUTPUT_H_

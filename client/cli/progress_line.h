@@ -1,0 +1,37 @@
+#ifndef OPSERVE_CLIENT_CLI_PROGRESS_LINE_H_
+#define OPSERVE_CLIENT_CLI_PROGRESS_LINE_H_
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "client/cpp/client.h"
+
+namespace opserve::cli {
+
+// While it lives, and once the work has proved long, shows on stderr how far it is: in one line
+// that is redrawn on a terminal, and in a new line every few seconds elsewhere.
+class ProgressLine {
+ public:
+  explicit ProgressLine(std::string activity);
+  ~ProgressLine();
+
+  client::ProgressCallback Callback();
+
+ private:
+  void Show();
+
+  const std::string activity_;
+  std::atomic<int> percent_ = -1;
+  std::mutex mutex_;
+  std::condition_variable ended_;
+  bool done_ = false;
+  std::thread thread_;
+};
+
+}  // namespace opserve::cli
+
+#endif  // OPSERVE_CLIENT_CLI_PROGRESS_LINE_H_

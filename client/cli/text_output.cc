@@ -1,0 +1,167 @@
+#include "client/cli/text_output.h"
+
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "client/cli/npy.h"
+#include "core/base/numbers.h"
+
+namespace opserve::cli {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+std::string Table(const Rows& rows) {
+  std::map<size_t, size_t> widths;
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string text;
+  for (const auto& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i)
+      absl::StrAppendFormat(&line, "%-*s", widths[i] + 2, row[i]);
+    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(line), "\n");
+  }
+  return text;
+}
+
+template <typename Typed>
+std::string TypeText(const Typed& typed) {
+  if (typed.dtype().empty()) return "";
+  return absl::StrCat(typed.dtype(), "[", absl::StrJoin(typed.shape(), ","), "]");
+}
+
+std::string FirstValues(const v1::Tensor& tensor) {
+  constexpr size_t kShown = 8;
+  const absl::StatusOr<TensorType> type = TypeOf(tensor);
+  if (!type.ok()) return "";
+  const size_t size = SizeOf(type->dtype);
+  const std::string data(tensor.data().Subcord(0, kShown * size));
+  std::string text;
+  for (int64_t i = 0; std::cmp_less(i, data.size() / size); ++i) {
+    absl::StrAppend(&text,
+                    IsFloat(type->dtype) ? absl::StrCat(LoadFloat(type->dtype, data.data(), i))
+                                         : absl::StrCat(LoadInt(type->dtype, data.data(), i)),
+                    " ");
+  }
+  return data.size() < tensor.data().size() ? text + "..." : text;
+}
+
+std::string Milliseconds(double seconds) { return absl::StrFormat("%.3f ms", seconds * 1e3); }
+
+std::string ToText(const v1::RunReport& report) {
+  Rows steps;
+  for (const v1::StepTiming& step : report.steps()) {
+    steps.push_back({Milliseconds(step.seconds()), step.op(), step.tactic()});
+  }
+  std::string text = absl::StrCat(
+      Table(steps), Milliseconds(report.compute_seconds()), " on ", report.device(), ", of which ",
+      Milliseconds(report.plan_seconds()), " planning and tuning; cache hits ",
+      report.cache().hits(), ", misses ", report.cache().misses(), "\n");
+  if (!report.fallbacks().empty()) {
+    absl::StrAppend(&text, "ran elsewhere: ", absl::StrJoin(report.fallbacks(), ", "), "\n");
+  }
+  return text;
+}
+
+std::string ToText(const v1::OpInfo& op) {
+  Rows rows;
+  for (const auto* slots : {&op.inputs(), &op.outputs()}) {
+    for (const v1::SlotInfo& slot : *slots) {
+      rows.push_back({slots == &op.inputs() ? "  input" : "  output", slot.name(),
+                      absl::StrCat(slot.optional() ? "optional" : "required",
+                                   slot.duplicable() ? " list" : ""),
+                      slot.doc()});
+    }
+  }
+  for (const v1::AttrInfo& attr : op.attrs()) {
+    rows.push_back(
+        {"  attribute", attr.name(),
+         absl::StrCat(attr.type(), attr.required() ? ", required" : " = ", attr.default_value()),
+         attr.rules().empty()
+             ? attr.doc()
+             : absl::StrCat(attr.doc(), " (", absl::StrJoin(attr.rules(), "; "), ")")});
+  }
+  return absl::StrCat(op.name(), ": ", op.doc(), "\n", Table(rows));
+}
+
+std::vector<std::string> StatsRow(const std::string& name, const v1::FamilyStats& stats) {
+  const v1::CacheCounts& counts = stats.counts();
+  return {name, absl::StrCat(stats.size()), absl::StrCat(counts.hits()),
+          absl::StrCat(counts.misses()), absl::StrFormat("%.1f%%", counts.hit_rate() * 100)};
+}
+
+}  // namespace
+
+std::string ToText(const v1::RunResponse& response) {
+  Rows rows;
+  for (const v1::Tensor& output : response.outputs()) {
+    rows.push_back({output.name(), TypeText(output), FirstValues(output)});
+  }
+  return Table(rows) + ToText(response.report());
+}
+
+std::string ToText(const v1::TuneResponse& response) {
+  const auto& reasons = response.report().cache().misses_by_reason();
+  return ToText(response.report()) +
+         (response.tuned()          ? "tuned\n"
+          : reasons.contains("off") ? "not tuned: the server runs with --tuning off\n"
+                                    : "not wholly tuned: measuring needs more --max-memory\n");
+}
+
+std::string ToText(const v1::ModelInfo& model) {
+  Rows rows = {{"handle", model.handle()}};
+  if (!model.name().empty()) rows.insert(rows.begin(), {"name", model.name()});
+  for (const v1::InputInfo& input : model.inputs()) {
+    rows.push_back({"input", input.name() + " " + TypeText(input)});
+  }
+  for (const std::string& output : model.outputs()) rows.push_back({"output", output});
+  rows.push_back({"size", absl::StrCat(model.ops(), " ops, ", FormatBytes(model.bytes()))});
+  return Table(rows);
+}
+
+std::string ToText(const v1::ListModelsResponse& response) {
+  Rows rows = {{"NAME", "HANDLE", "OPS", "SIZE"}};
+  for (const v1::ModelInfo& model : response.models()) {
+    rows.push_back(
+        {model.name(), model.handle(), absl::StrCat(model.ops()), FormatBytes(model.bytes())});
+  }
+  return Table(rows);
+}
+
+std::string ToText(const v1::ListOpsResponse& response) {
+  if (response.ops_size() == 1) return ToText(response.ops(0));
+  Rows rows;
+  for (const v1::OpInfo& op : response.ops()) {
+    rows.push_back({op.name(), op.doc().substr(0, op.doc().find(". "))});
+  }
+  return Table(rows);
+}
+
+std::string ToText(const v1::ListDevicesResponse& response) {
+  Rows rows = {{"DEVICE", "BACKENDS", "WORKERS", "MEMORY", "FINGERPRINT"}};
+  for (const v1::DeviceInfo& device : response.devices()) {
+    rows.push_back({device.name(), absl::StrJoin(device.backends(), ","),
+                    absl::StrCat(device.workers()), FormatBytes(device.memory_bytes()),
+                    device.fingerprint()});
+  }
+  return Table(rows);
+}
+
+std::string ToText(const v1::GetCacheStatsResponse& stats) {
+  Rows rows;
+  for (const auto& [name, family] : stats.families()) rows.push_back(StatsRow(name, family));
+  std::ranges::sort(rows);
+  rows.insert(rows.begin(), {"FAMILY", "SIZE", "HITS", "MISSES", "HIT RATE"});
+  rows.push_back(StatsRow("total", stats.total()));
+  return Table(rows) + absl::StrFormat("%d tactics measured in %.1f s; %d store errors\n",
+                                       stats.measurements(), stats.tuning_seconds(),
+                                       stats.store_errors());
+}
+
+}  // namespace opserve::cli

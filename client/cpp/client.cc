@@ -1,0 +1,226 @@
+#include "client/cpp/client.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+
+#include <algorithm>
+#include <fstream>
+#include <numeric>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status_macros.h"
+#include "absl/strings/match.h"
+#include "client/cpp/model_files.h"
+#include "opserve/v1/opserve.grpc.pb.h"
+
+namespace opserve::client {
+namespace {
+
+using Stub = v1::OpserveService::Stub;
+
+constexpr uint64_t kChunkBytes = 1 << 19;
+
+// Returns the next `bytes` of part number `part`.
+using PartReader = absl::FunctionRef<absl::StatusOr<absl::Cord>(size_t part, size_t bytes)>;
+
+template <typename Request>
+Request RequestWith(const std::vector<v1::Tensor>& feeds, const v1::RunOptions& options) {
+  Request request;
+  request.mutable_feeds()->Add(feeds.begin(), feeds.end());
+  *request.mutable_options() = options;
+  return request;
+}
+
+}  // namespace
+
+struct Client::Connection {
+  std::string address;
+  std::unique_ptr<Stub> stub;
+};
+
+// One RPC.
+class Client::Call {
+ public:
+  explicit Call(const Client& client) : connection_(*client.connection_) {
+    if (!client.timeout_) return;
+    context_.set_deadline(std::chrono::system_clock::now() +
+                          std::chrono::duration_cast<std::chrono::microseconds>(*client.timeout_));
+  }
+
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Unary(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                              Response*),
+                                 const Request& request) {
+    Response response;
+    ABSL_RETURN_IF_ERROR(Translate((*connection_.stub.*method)(&context_, request, &response)));
+    return response;
+  }
+
+  absl::StatusOr<v1::ModelInfo> Load(v1::LoadHeader header, const LoadOptions& options,
+                                     const std::vector<uint64_t>& sizes, PartReader read) {
+    header.set_name(options.name);
+    *header.mutable_options() = options.defaults;
+    v1::LoadRequest request;
+    *request.mutable_header() = std::move(header);
+    v1::LoadResponse response;
+    const auto writer = connection_.stub->Load(&context_, &response);
+    // A write fails once the server has refused the load, and Finish says why.
+    bool open = writer->Write(request);
+    const uint64_t total = std::reduce(sizes.begin(), sizes.end());
+    uint64_t sent = 0;
+    for (size_t part = 0; part < sizes.size(); ++part) {
+      for (uint64_t done = 0; open && done < sizes[part]; done += kChunkBytes) {
+        ABSL_ASSIGN_OR_RETURN(const absl::Cord chunk,
+                              read(part, std::min(kChunkBytes, sizes[part] - done)));
+        request.set_chunk(chunk);
+        open = writer->Write(request);
+        if (options.progress) options.progress(sent += chunk.size(), total);
+      }
+    }
+    writer->WritesDone();
+    ABSL_RETURN_IF_ERROR(Translate(writer->Finish()));
+    return response.model();
+  }
+
+  absl::StatusOr<v1::TuneResponse> Tune(const v1::TuneRequest& request,
+                                        const ProgressCallback& progress) {
+    const auto reader = connection_.stub->Tune(&context_, request);
+    v1::TuneResponse last;
+    for (v1::TuneResponse response; reader->Read(&response); last = response) {
+      if (progress) progress(response.ops_done(), response.ops_total());
+    }
+    ABSL_RETURN_IF_ERROR(Translate(reader->Finish()));
+    return last;
+  }
+
+ private:
+  // Adds what gRPC's own messages leave out.
+  absl::Status Translate(const grpc::Status& status) const {
+    std::string message = status.error_message();
+    if (status.error_code() == grpc::StatusCode::UNAVAILABLE) {
+      message += " (is opserve-server running at " + connection_.address + "?)";
+    } else if (absl::StrContains(message, "message larger than max")) {
+      message += " (the server's --max-message-size)";
+    }
+    return {static_cast<absl::StatusCode>(status.error_code()), message};
+  }
+
+  const Connection& connection_;
+  grpc::ClientContext context_;
+};
+
+Client::Client(std::string address) {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  // Finds a restarted server quickly, whatever other channels to it have been through.
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2000);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  std::unique_ptr<Stub> stub = v1::OpserveService::NewStub(
+      grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
+  connection_ = std::make_shared<Connection>(std::move(address), std::move(stub));
+}
+
+Client Client::WithTimeout(std::chrono::duration<double> timeout) const {
+  Client client = *this;
+  client.timeout_ = timeout;
+  return client;
+}
+
+absl::StatusOr<v1::RunResponse> Client::Run(const v1::Graph& graph,
+                                            const std::vector<v1::Tensor>& feeds,
+                                            const v1::RunOptions& options) const {
+  auto request = RequestWith<v1::RunRequest>(feeds, options);
+  *request.mutable_graph() = graph;
+  return Call(*this).Unary(&Stub::Run, request);
+}
+
+absl::StatusOr<v1::RunResponse> Client::Run(const std::string& model,
+                                            const std::vector<v1::Tensor>& feeds,
+                                            const v1::RunOptions& options) const {
+  auto request = RequestWith<v1::RunRequest>(feeds, options);
+  request.set_model(model);
+  return Call(*this).Unary(&Stub::Run, request);
+}
+
+absl::StatusOr<v1::ModelInfo> Client::Load(v1::Graph graph, const LoadOptions& options) const {
+  v1::LoadHeader header;
+  header.mutable_streamed_constants()->Swap(graph.mutable_constants());
+  *header.mutable_graph() = std::move(graph);
+  std::vector<absl::Cord> parts;
+  std::vector<uint64_t> sizes;
+  for (v1::Tensor& constant : *header.mutable_streamed_constants()) {
+    sizes.push_back(parts.emplace_back(constant.data()).size());
+    constant.clear_data();
+  }
+  return Call(*this).Load(std::move(header), options, sizes,
+                          [&](size_t part, size_t bytes) -> absl::StatusOr<absl::Cord> {
+                            absl::Cord chunk = parts[part].Subcord(0, bytes);
+                            parts[part].RemovePrefix(bytes);
+                            return chunk;
+                          });
+}
+
+absl::StatusOr<v1::ModelInfo> Client::LoadFiles(const std::filesystem::path& path,
+                                                const std::vector<std::string>& fetch,
+                                                const LoadOptions& options) const {
+  ABSL_ASSIGN_OR_RETURN(const std::vector<std::filesystem::path> paths, FindModelFiles(path));
+  const auto unreadable = [&](size_t part) {
+    return absl::InvalidArgumentError("cannot read '" + paths[part].string() + "'");
+  };
+  v1::LoadHeader header;
+  header.mutable_graph()->mutable_fetch()->Add(fetch.begin(), fetch.end());
+  std::vector<std::ifstream> files;
+  std::vector<uint64_t> sizes;
+  for (size_t part = 0; part < paths.size(); ++part) {
+    std::error_code error;
+    sizes.push_back(std::filesystem::file_size(paths[part], error));
+    if (!files.emplace_back(paths[part], std::ios::binary) || error) return unreadable(part);
+    v1::FileInfo& info = *header.add_files();
+    info.set_name(paths[part].filename().string());
+    info.set_size(sizes.back());
+  }
+  return Call(*this).Load(std::move(header), options, sizes,
+                          [&](size_t part, size_t bytes) -> absl::StatusOr<absl::Cord> {
+                            std::string chunk(bytes, '\0');
+                            if (!files[part].read(chunk.data(), std::ssize(chunk)))
+                              return unreadable(part);
+                            return absl::Cord(std::move(chunk));
+                          });
+}
+
+absl::StatusOr<v1::TuneResponse> Client::Tune(const std::string& model,
+                                              const std::vector<v1::Tensor>& feeds,
+                                              const v1::RunOptions& options,
+                                              const ProgressCallback& progress) const {
+  auto request = RequestWith<v1::TuneRequest>(feeds, options);
+  request.set_model(model);
+  return Call(*this).Tune(request, progress);
+}
+
+absl::Status Client::Unload(const std::string& model) const {
+  v1::UnloadRequest request;
+  request.set_model(model);
+  return Call(*this).Unary(&Stub::Unload, request).status();
+}
+
+absl::StatusOr<v1::ListModelsResponse> Client::ListModels() const {
+  return Call(*this).Unary(&Stub::ListModels, v1::ListModelsRequest());
+}
+
+absl::StatusOr<v1::ListOpsResponse> Client::ListOps(const std::string& only) const {
+  v1::ListOpsRequest request;
+  request.set_name(only);
+  return Call(*this).Unary(&Stub::ListOps, request);
+}
+
+absl::StatusOr<v1::ListDevicesResponse> Client::ListDevices() const {
+  return Call(*this).Unary(&Stub::ListDevices, v1::ListDevicesRequest());
+}
+
+absl::StatusOr<v1::GetCacheStatsResponse> Client::GetCacheStats() const {
+  return Call(*this).Unary(&Stub::GetCacheStats, v1::GetCacheStatsRequest());
+}
+
+}  // namespace opserve::client

@@ -1,0 +1,74 @@
+#ifndef OPSERVE_CLIENT_CPP_CLIENT_H_
+#define OPSERVE_CLIENT_CPP_CLIENT_H_
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/cpp/messages.h"
+
+namespace opserve::client {
+
+// Called with how much is done, of how much: bytes for a load, ops for tuning.
+using ProgressCallback = std::function<void(uint64_t done, uint64_t total)>;
+
+struct LoadOptions {
+  std::string name;
+  v1::RunOptions defaults;
+  ProgressCallback progress;
+};
+
+// A connection to one server. Thread-safe, and cheap to copy.
+class Client {
+ public:
+  // `address` is HOST:PORT or unix:PATH. It connects at the first call.
+  explicit Client(std::string address = "127.0.0.1:8001");
+
+  // The same connection, with a deadline on each call.
+  Client WithTimeout(std::chrono::duration<double> timeout) const;
+
+  // Runs a graph once.
+  absl::StatusOr<v1::RunResponse> Run(const v1::Graph& graph, const std::vector<v1::Tensor>& feeds,
+                                      const v1::RunOptions& options = {}) const;
+
+  // Here and below, `model` is a name or a handle.
+  absl::StatusOr<v1::RunResponse> Run(const std::string& model,
+                                      const std::vector<v1::Tensor>& feeds,
+                                      const v1::RunOptions& options = {}) const;
+
+  absl::StatusOr<v1::ModelInfo> Load(v1::Graph graph, const LoadOptions& options = {}) const;
+
+  // Loads a model's file or folder on this machine. A `fetch` replaces its outputs.
+  absl::StatusOr<v1::ModelInfo> LoadFiles(const std::filesystem::path& path,
+                                          const std::vector<std::string>& fetch = {},
+                                          const LoadOptions& options = {}) const;
+
+  // Returns when these shapes are tuned.
+  absl::StatusOr<v1::TuneResponse> Tune(const std::string& model,
+                                        const std::vector<v1::Tensor>& feeds,
+                                        const v1::RunOptions& options = {},
+                                        const ProgressCallback& progress = nullptr) const;
+
+  absl::Status Unload(const std::string& model) const;
+  absl::StatusOr<v1::ListModelsResponse> ListModels() const;
+  absl::StatusOr<v1::ListOpsResponse> ListOps(const std::string& only = "") const;
+  absl::StatusOr<v1::ListDevicesResponse> ListDevices() const;
+  absl::StatusOr<v1::GetCacheStatsResponse> GetCacheStats() const;
+
+ private:
+  struct Connection;
+  class Call;
+
+  std::shared_ptr<const Connection> connection_;
+  std::optional<std::chrono::duration<double>> timeout_;
+};
+
+}  // namespace opserve::client
+
+#endif  // OPSERVE_CLIENT_CPP_CLIENT_H_

@@ -1,0 +1,158 @@
+"""What calls return."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+from opserve._tensors import Array, decode
+
+_Record = TypeVar("_Record")
+
+
+def record(kind: type[_Record], proto: Any, **given: object) -> _Record:
+    """Fills a dataclass from the message's fields of the same names, except those given."""
+    names = (field.name for field in fields(kind) if field.name not in given)  # type: ignore[arg-type]
+    return kind(**{name: getattr(proto, name) for name in names}, **given)
+
+
+@dataclass(frozen=True)
+class CacheCounts:
+    """Each execution of a tunable op is one lookup: a hit or a miss."""
+
+    hits: int
+    misses: int
+    hit_rate: float
+    misses_by_reason: dict[str, int]
+
+
+@dataclass(frozen=True)
+class FamilyStats(CacheCounts):
+    size: int
+
+
+@dataclass(frozen=True)
+class CacheStats(FamilyStats):
+    """The sum of the families, since the server started."""
+
+    families: dict[str, FamilyStats]
+    measurements: int
+    tuning_seconds: float
+    store_errors: int
+    damaged_rows: int
+
+
+@dataclass(frozen=True)
+class StepTiming:
+    op: str
+    problem: str
+    tactic: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class InputInfo:
+    """`dtype` and `shape` are empty unless the model's file declares them. -1 is unknown."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class SlotInfo:
+    name: str
+    doc: str
+    optional: bool
+    duplicable: bool
+    intermediate: bool
+
+
+@dataclass(frozen=True)
+class AttrInfo:
+    name: str
+    doc: str
+    type: str
+    required: bool
+    default_value: str
+    rules: list[str]
+
+
+@dataclass(frozen=True)
+class OpInfo:
+    name: str
+    doc: str
+    family: str
+    inputs: list[SlotInfo]
+    outputs: list[SlotInfo]
+    attrs: list[AttrInfo]
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    name: str
+    description: str
+    fingerprint: str
+    backends: list[str]
+    memory_bytes: int
+    workers: int
+
+
+class Result(Mapping[str, Array]):
+    """The outputs by name, in order, and how they were computed."""
+
+    def __init__(self, outputs: Any, report: Any) -> None:
+        self._outputs = {tensor.name: decode(tensor) for tensor in outputs}
+        self.device: str = report.device
+        self.cache = CacheCounts(**_counts(report.cache))
+        self.tactics: list[str] = list(report.tactics)
+        """The tactic ids of the tunable steps, in order."""
+        self.fallbacks: list[str] = list(report.fallbacks)
+        """The ops that did not run on the device or backend that was asked for."""
+        self.compute_seconds: float = report.compute_seconds
+        """From inputs received to outputs ready, without `queue_seconds`."""
+        self.plan_seconds: float = report.plan_seconds
+        """The part of `compute_seconds` that went into planning and tuning."""
+        self.queue_seconds: float = report.queue_seconds
+        self.steps = [record(StepTiming, step) for step in report.steps]
+        """Each step's time, if the run was profiled."""
+
+    def __getitem__(self, name: str) -> Array:
+        return self._outputs[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._outputs)
+
+    def __len__(self) -> int:
+        return len(self._outputs)
+
+    def __repr__(self) -> str:
+        types = ", ".join(f"{name}: {x.dtype}{list(x.shape)}" for name, x in self.items())
+        return f"<opserve.Result {types}>"
+
+
+def _counts(proto: Any) -> dict[str, Any]:
+    return {
+        "hits": proto.hits,
+        "misses": proto.misses,
+        "hit_rate": proto.hit_rate,
+        "misses_by_reason": dict(proto.misses_by_reason),
+    }
+
+
+def to_cache_stats(proto: Any) -> CacheStats:
+    families = {
+        name: FamilyStats(size=family.size, **_counts(family.counts))
+        for name, family in sorted(proto.families.items())
+    }
+    total = _counts(proto.total.counts)
+    return record(CacheStats, proto, size=proto.total.size, families=families, **total)
+
+
+def to_op_info(proto: Any) -> OpInfo:
+    return record(
+        OpInfo,
+        proto,
+        inputs=[record(SlotInfo, slot) for slot in proto.inputs],
+        outputs=[record(SlotInfo, slot) for slot in proto.outputs],
+        attrs=[record(AttrInfo, attr, rules=list(attr.rules)) for attr in proto.attrs],
+    )

@@ -1,0 +1,45 @@
+"""The messages of a Load call."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opserve._errors import invalid_argument
+from opserve._model_files import find_model_files
+from opserve._proto import message
+from opserve._tensors import Array, Tensors, header_of, to_wire_order
+
+_CHUNK_BYTES = 1 << 19
+
+
+def announce_files(header: Any, path: Path) -> list[Array]:
+    """Adds a model's files to the header, and returns their bytes, mapped."""
+    parts: list[Array] = []
+    try:
+        for file in find_model_files(path):
+            size = file.stat().st_size
+            header.files.add(name=file.name, size=size)
+            if size > 0:
+                parts.append(np.memmap(file, np.uint8, "r", shape=size))
+    except OSError as error:
+        raise invalid_argument(f"cannot read the model: {error}") from None
+    return parts
+
+
+def announce_constants(header: Any, constants: Tensors) -> list[Array]:
+    """Adds constants to the header, and returns their bytes."""
+    parts = []
+    for name, value in constants.items():
+        array = to_wire_order(name, value)
+        header.streamed_constants.add(**header_of(name, array))
+        parts.append(array.reshape(-1).view(np.uint8))
+    return parts
+
+
+def load_requests(header: Any, parts: list[Array]) -> Iterator[Any]:
+    yield message("LoadRequest", header=header)
+    for part in parts:
+        for start in range(0, part.size, _CHUNK_BYTES):
+            yield message("LoadRequest", chunk=part[start : start + _CHUNK_BYTES].tobytes())
