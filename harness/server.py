@@ -1,0 +1,70 @@
+"""Runs the built opserve-server as a child process, on free loopback ports."""
+
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import time
+import urllib.request
+from collections.abc import Mapping
+from pathlib import Path
+
+import opserve
+
+BUILD = Path(os.environ.get("OPSERVE_BUILD_DIR", Path(__file__).parents[1] / "build" / "release"))
+_READY = re.compile(r"is serving on (\S+) with metrics on (\S+) ")
+_PATIENCE_SECONDS = 60
+
+
+class Server:
+    """Started by the constructor, and stopped on leaving a `with` block."""
+
+    def __init__(self, cache_dir: Path, *flags: str, env: Mapping[str, str] | None = None) -> None:
+        ports = {"OPSERVE_LISTEN": "127.0.0.1:0", "OPSERVE_METRICS_LISTEN": "127.0.0.1:0"}
+        inherited = {
+            key: value for key, value in os.environ.items() if not key.startswith("OPSERVE_")
+        }
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as this object
+        self.process = subprocess.Popen(
+            [BUILD / "bin" / "opserve-server", "--cache-dir", cache_dir, *flags],
+            env=inherited | ports | dict(env or {}),
+            stderr=self._log,
+        )
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not (ready := _READY.search(self.log())):
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.stop(signal.SIGKILL)
+                raise RuntimeError(f"opserve-server did not start:\n{self.log()}")
+            time.sleep(0.01)
+        self.address, self.metrics_address = ready.groups()
+        self.client = opserve.Client(self.address)
+
+    def __enter__(self) -> "Server":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.client.close()
+        self.stop()
+
+    def __del__(self) -> None:
+        self._log.close()
+
+    def log(self) -> str:
+        return os.pread(self._log.fileno(), 1 << 24, 0).decode(errors="replace")
+
+    def metrics(self) -> dict[str, float]:
+        """The samples of /metrics, by name with labels."""
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(f"http://{self.metrics_address}/metrics") as page:
+            lines = page.read().decode().splitlines()
+        samples = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
+        return {name: float(value) for name, value in samples}
+
+    def stop(self, how: signal.Signals = signal.SIGTERM) -> int:
+        """Returns the exit code."""
+        self.process.send_signal(how)
+        try:
+            return self.process.wait(_PATIENCE_SECONDS)
+        finally:
+            self.process.kill()
