@@ -44,6 +44,14 @@ class ConfigFile : public CLI::ConfigTOML {
   }
 };
 
+// CLI11 passes over a variable that fails its check. Given as a value, it is reported.
+void RefuseInvalidVariables(CLI::App& app) {
+  for (CLI::Option* const option : app.get_options()) {
+    const std::string value = Variable(option->get_envname());
+    if (option->count() == 0 && !value.empty()) option->add_result(value)->run_callback();
+  }
+}
+
 }  // namespace
 
 std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& config) {
@@ -90,6 +98,7 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
       ->check(CLI::IsMember({"debug", "info", "warn", "error"}));
   try {
     app.parse(argc, argv);
+    RefuseInvalidVariables(app);
     if (config.engine.workers > config.threads) {
       throw CLI::ValidationError(
           "--workers", absl::StrCat(config.engine.workers, " is more than the ", config.threads,

@@ -73,12 +73,13 @@ enter_environment() {
 }
 
 # Installs the pinned Python packages of file $1 into the entered environment, once per content.
+# Further arguments go to pip.
 ensure_python_packages() {
   local stamp
   stamp=$CONDA_PREFIX/.pip-$(digest "$1")
   [[ -e $stamp ]] && return
   echo "Installing ${1#"$ROOT"/}" >&2
-  flock "$CONDA_PREFIX.lock" python -m pip install --quiet --root-user-action ignore -r "$1"
+  flock "$CONDA_PREFIX.lock" python -m pip install --quiet --root-user-action ignore -r "$@"
   touch "$stamp"
 }
 
