@@ -98,7 +98,8 @@ def compare(case: Case, servers: dict[str, Server], threads: int, turns: int) ->
     round_trip = statistics.median(seen for _, seen in samples[1])
     print(
         f"| {case.name} | {peer * 1e3:.1f} ms | {ours * 1e3:.1f} ms | {ours / peer:.2f} "
-        f"| {round_trip * 1e3:.1f} ms | {default * 1e3:.1f} ms | {tuning_seconds:.1f} s | {error:.0e} |",
+        f"| {round_trip * 1e3:.1f} ms | {default * 1e3:.1f} ms "
+        f"| {tuning_seconds:.1f} s | {error:.0e} |",
         flush=True,
     )
     return ours <= TARGET * peer and error <= TOLERANCE

@@ -1,0 +1,65 @@
+#include "core/base/host.h"
+#include "core/base/lru_cache.h"
+#include "core/tensor/memory.h"
+#include "tests/cpp/support.h"
+
+namespace opserve {
+namespace {
+
+TEST(CgroupTest, Version2TakesTheTightestAncestor) {
+  const TemporaryFolder root;
+  root.Write("proc/self/cgroup", "0::/pod/server\n");
+  root.Write("sys/fs/cgroup/pod/cpu.max", "150000 100000\n");
+  root.Write("sys/fs/cgroup/pod/memory.max", "max\n");
+  root.Write("sys/fs/cgroup/pod/server/cpu.max", "max 100000\n");
+  root.Write("sys/fs/cgroup/pod/server/memory.max", "1048576\n");
+  const CgroupLimits limits = ReadCgroupLimits(root.path());
+  EXPECT_EQ(limits.cpus, 1.5);
+  EXPECT_EQ(UsableCpus(limits), 1);
+  EXPECT_EQ(UsableMemory(limits), 1048576);
+}
+
+TEST(CgroupTest, Version1InAContainer) {
+  const TemporaryFolder root;
+  root.Write("proc/self/cgroup", "4:cpu,cpuacct:/docker/abc\n3:memory:/docker/abc\n");
+  root.Write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
+  root.Write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+  root.Write("sys/fs/cgroup/memory/memory.limit_in_bytes", "4096\n");
+  const CgroupLimits limits = ReadCgroupLimits(root.path());
+  EXPECT_EQ(limits.cpus, 0.5);
+  EXPECT_EQ(UsableCpus(limits), 1);
+  EXPECT_EQ(limits.memory_bytes, 4096);
+}
+
+TEST(CgroupTest, NoQuota) {
+  const TemporaryFolder root;
+  root.Write("proc/self/cgroup", "4:cpu:/\n");
+  root.Write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+  root.Write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+  EXPECT_EQ(ReadCgroupLimits(root.path()).cpus, std::nullopt);
+}
+
+TEST(LruCacheTest, EvictsWhatWasUsedLongestAgo) {
+  LruCache<int> cache(250);
+  cache.Insert("a", std::make_shared<int>(1), 100);
+  cache.Insert("b", std::make_shared<int>(2), 100);
+  EXPECT_NE(cache.Find("a"), nullptr);
+  cache.Insert("c", std::make_shared<int>(3), 100);
+  EXPECT_NE(cache.Find("a"), nullptr);
+  EXPECT_EQ(cache.Find("b"), nullptr);
+  EXPECT_EQ(cache.stats().evictions, 1);
+}
+
+TEST(HostAllocatorTest, ReclaimsOnlyForWhatCouldFit) {
+  HostAllocator allocator(1000);
+  Buffer cached = allocator.Allocate(800, "a cache").value();
+  allocator.set_reclaimer([&] { return std::exchange(cached, nullptr) != nullptr; });
+  EXPECT_THAT(allocator.Allocate(1001, "too much"),
+              StatusIs(StatusCode::kResourceExhausted, HasSubstr("--max-memory")));
+  EXPECT_EQ(allocator.used_bytes(), 800);
+  EXPECT_THAT(allocator.Allocate(500, "a tensor"), IsOk());
+  EXPECT_EQ(allocator.used_bytes(), 0);
+}
+
+}  // namespace
+}  // namespace opserve

@@ -1,0 +1,3 @@
+add_library(opserve_test_device MODULE module.cc scripted_provider.cc test_device.cc)
+opserve_configure_target(opserve_test_device)
+target_link_libraries(opserve_test_device PRIVATE opserve_kernel nlohmann_json::nlohmann_json)

@@ -1,0 +1,28 @@
+#ifndef OPSERVE_TESTS_DEVICE_SCRIPTED_PROVIDER_H_
+#define OPSERVE_TESTS_DEVICE_SCRIPTED_PROVIDER_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/kernel/kernel_registry.h"
+
+namespace opserve::testing {
+
+// One tactic of the test device, "test/NAME". It computes as the reference kernel does.
+struct Script {
+  std::string name;
+  std::string version = "1";
+  std::vector<double> seconds = {1e-3};  // What its runs report, in turn and then again.
+  // "prepare" and "run" fail at those points. "wrong" spoils one element, and "idle" writes none.
+  std::string fault;
+  int runs_before_fault = 0;
+  std::string gate;  // While a file of this name exists, runs wait.
+  std::string log;   // Each run appends the name to this file.
+};
+
+std::shared_ptr<KernelProvider> MakeScriptedProvider(Script script, const KernelRegistry& kernels);
+
+}  // namespace opserve::testing
+
+#endif  // OPSERVE_TESTS_DEVICE_SCRIPTED_PROVIDER_H_

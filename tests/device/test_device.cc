@@ -1,0 +1,110 @@
+#include "tests/device/test_device.h"
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+#include <cstring>
+#include <utility>
+
+namespace opserve::testing {
+namespace {
+
+// Long enough that a host which does not wait for the device sees stale bytes.
+constexpr std::chrono::microseconds kLatency(200);
+
+class TestDevice : public Device {
+ public:
+  TestDevice(DeviceInfo info, Device& host)
+      : info_(std::move(info)), host_(host), memory_(info_.memory_bytes) {}
+
+  const DeviceInfo& info() const override { return info_; }
+
+  absl::StatusOr<Buffer> Allocate(size_t bytes, std::string_view purpose) override {
+    const absl::StatusOr<Buffer> backing = memory_.Allocate(bytes, purpose);
+    if (!backing.ok()) return ResourceExhausted(info_.name(), " is out of memory for ", purpose);
+    std::fill_n(backing->get(), bytes, std::byte{0xFF});
+    return Buffer(*backing, static_cast<std::byte*>(Translate(backing->get())));
+  }
+
+  absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override {
+    return std::make_unique<TestStream>(host_);
+  }
+
+ private:
+  DeviceInfo info_;
+  Device& host_;
+  HostAllocator memory_;
+};
+
+}  // namespace
+
+void* Translate(const void* address) {
+  // No process can map an address with this bit.
+  constexpr uintptr_t kDeviceBit = uintptr_t{1} << 62;
+  return std::bit_cast<void*>(std::bit_cast<uintptr_t>(address) ^ kDeviceBit);
+}
+
+TestStream::TestStream(Device& host) : thread_([this, &host] { Serve(host); }) {}
+
+TestStream::~TestStream() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_all();
+  thread_.join();
+}
+
+void TestStream::Enqueue(std::function<absl::Status(Stream&)> work, double seconds) {
+  clock_ += seconds;
+  const std::scoped_lock lock(mutex_);
+  queue_.push_back(std::move(work));
+  changed_.notify_all();
+}
+
+absl::Status TestStream::Upload(const void* host, void* device, size_t bytes) {
+  Enqueue([=](Stream& cpu) { return cpu.Upload(host, Translate(device), bytes); }, 0);
+  return absl::OkStatus();
+}
+
+absl::Status TestStream::Download(const void* device, void* host, size_t bytes) {
+  Enqueue([=](Stream& cpu) { return cpu.Download(Translate(device), host, bytes); }, 0);
+  return absl::OkStatus();
+}
+
+absl::Status TestStream::Synchronize() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return queue_.empty(); });
+  return std::exchange(first_error_, absl::OkStatus());
+}
+
+absl::StatusOr<double> TestStream::Time(absl::FunctionRef<absl::Status()> enqueue) {
+  clock_ = 0;
+  absl::Status status = enqueue();
+  status.Update(Synchronize());
+  if (!status.ok()) return status;
+  return clock_;
+}
+
+void TestStream::Serve(Device& host) {
+  const absl::StatusOr<std::unique_ptr<Stream>> cpu = host.CreateStream();
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [this] { return stopping_ || !queue_.empty(); });
+    if (queue_.empty()) return;
+    const std::function<absl::Status(Stream&)> work = queue_.front();
+    lock.unlock();
+    std::this_thread::sleep_for(kLatency);
+    const absl::Status status = cpu.ok() ? work(**cpu) : cpu.status();
+    lock.lock();
+    first_error_.Update(status);
+    queue_.pop_front();
+    changed_.notify_all();
+  }
+}
+
+std::unique_ptr<Device> MakeTestDevice(DeviceInfo info, Device& host) {
+  return std::make_unique<TestDevice>(std::move(info), host);
+}
+
+}  // namespace opserve::testing

@@ -1,0 +1,69 @@
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from harness.server import Server
+
+pytest.register_assert_rewrite("support")
+
+
+def shared_server(tmp_path_factory, tuning):
+    with Server(
+        tmp_path_factory.mktemp("cache"), "--tuning", tuning, "--max-memory=8GiB"
+    ) as server:
+        yield server
+        assert server.stop() == 0
+        assert "is excluded from" not in server.log(), "a tactic gave a wrong result"
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    yield from shared_server(tmp_path_factory, "blocking")
+
+
+@pytest.fixture(scope="session")
+def untuned_server(tmp_path_factory):
+    yield from shared_server(tmp_path_factory, "off")
+
+
+@pytest.fixture(params=["server", "untuned_server"])
+def either_server(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def client(server):
+    return server.client
+
+
+@pytest.fixture
+def cache_dir(tmp_path):
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def start(cache_dir):
+    """Starts servers of the test's own, all on one cache folder."""
+    with ExitStack() as stack:
+        yield lambda *flags, **options: stack.enter_context(Server(cache_dir, *flags, **options))
+
+
+@pytest.fixture(scope="session")
+def real_models():
+    if not os.environ.get("OPSERVE_TEST_MODELS"):
+        pytest.skip("OPSERVE_TEST_MODELS does not name a folder of real models")
+    return Path(os.environ["OPSERVE_TEST_MODELS"])
+
+
+@pytest.fixture(scope="session")
+def exported(tmp_path_factory):
+    """Models that Paddle has exported, each with an input and Paddle's output."""
+    folder = tmp_path_factory.mktemp("exported")
+    script = Path(__file__).with_name("export_paddle_models.py")
+    paddle2 = {"PYTHONPATH": f"{sys.prefix}/paddle2"}
+    subprocess.run([sys.executable, script, folder], env=os.environ | paddle2, check=True)
+    return folder

@@ -1,0 +1,71 @@
+import json
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import grpc
+import numpy as np
+import pytest
+
+import opserve
+from harness.server import BUILD
+
+ROOT = Path(__file__).parents[2]
+Code = grpc.StatusCode
+
+
+def noise(*shape, seed=0, dtype=np.float32):
+    return np.random.default_rng(seed).uniform(-1, 1, shape).astype(dtype)
+
+
+def unary(op_type, x="x", out="y", **attrs):
+    return opserve.op(op_type, {"X": x}, {"Out": out}, attrs)
+
+
+def binary(op_type, x="x", y="w", out="y", **attrs):
+    return opserve.op(op_type, {"X": x, "Y": y}, {"Out": out}, attrs)
+
+
+def conv(x="x", w="w", out="y", op_type="conv2d", **attrs):
+    return opserve.op(op_type, {"Input": x, "Filter": w}, {"Output": out}, attrs)
+
+
+def conv_feeds(side=8):
+    return {"x": noise(1, 8, side, side), "w": noise(8, 8, 3, 3, seed=1)}
+
+
+@contextmanager
+def refused(code, *parts):
+    with pytest.raises(opserve.Error) as caught:
+        yield
+    assert caught.value.code == code, caught.value
+    for part in parts:
+        assert part in caught.value.message
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return value
+
+
+def device_flags(folder, kernels, **settings):
+    """The server's flags for a test device; see tests/device/module.cc."""
+    script = folder / "device.json"
+    script.write_text(json.dumps({"kernels": kernels, **settings}))
+    return "--backend-module", f"{BUILD}/lib/libopserve_test_device.so?{script}"
+
+
+def command(server, *arguments, status=0):
+    """Runs the opserve command."""
+    words = [BUILD / "bin/opserve", "--server", server.address, *map(str, arguments)]
+    run = subprocess.run(words, capture_output=True, text=True, timeout=120, check=False)
+    assert run.returncode == status, run.stderr
+    return run
+
+
+def command_json(server, *arguments):
+    return json.loads(command(server, *arguments, "--json").stdout)
