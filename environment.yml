@@ -15,6 +15,7 @@ dependencies:
   - libabseil=20260526.0
   - libgrpc=1.83.1
   - libhwy=1.4.0
+  - libonnx=1.22.0
   - libprotobuf=7.35.1
   - libsqlite=3.54.1=*_100 # the build without ICU
   - libzip=1.12.1

@@ -1,6 +1,6 @@
 """Runs clang-tidy on each source file, except those that have passed as they now are.
 
-Usage: tidy.py CLANG_TIDY BUILD_FOLDER STAMP_FOLDER, after a build.
+Usage: tidy.py CLANG_TIDY BUILD_FOLDER STAMP_FOLDER [FILE...], after a build.
 """
 
 import hashlib
@@ -26,7 +26,7 @@ def own_dependencies(build: Path) -> dict[Path, list[Path]]:
 
 
 def main() -> int:
-    clang_tidy, build, stamps = (Path(argument).absolute() for argument in sys.argv[1:])
+    clang_tidy, build, stamps, *only = (Path(argument).absolute() for argument in sys.argv[1:])
     stamps.mkdir(parents=True, exist_ok=True)
     dependencies = own_dependencies(build)
     # clang has no omp.h of its own here, and GCC's uses an attribute that it rejects.
@@ -54,6 +54,7 @@ def main() -> int:
 
     entries = json.loads((build / "compile_commands.json").read_text())
     written = [entry for entry in entries if not Path(entry["file"]).is_relative_to(build)]
+    written = [entry for entry in written if not only or Path(entry["file"]) in only]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         verdicts = list(pool.map(check, written))
     print(f"clang-tidy: {sum(verdicts)} of {len(verdicts)} files are clean")

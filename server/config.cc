@@ -91,6 +91,8 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
       ->transform(size)
       // Protobuf stops at 2 GiB, and a response has more in it than its tensors.
       ->check(CLI::Range(uint64_t{1} << 20, uint64_t{2000} << 20));
+  flag("max-loop-iterations", config.engine.max_loop_iterations, "The most that one loop may run")
+      ->check(CLI::PositiveNumber);
   flag("drain-seconds", config.drain_seconds, "How long running calls get after SIGTERM")
       ->check(CLI::Range(0.0, 86400.0));
   flag("backend-module", config.modules, "A backend to load: PATH or PATH?OPTIONS");

@@ -2,6 +2,7 @@
 #define OPSERVE_CORE_GRAPH_GRAPH_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,7 +25,11 @@ struct Value {
   // What a model's file says of an input. The dtype binds; the dimensions, -1 if unknown, are
   // hints.
   std::optional<TensorType> declared;
+  bool captured = false;  // A body has its own copy of this constant, so no feed may hide it.
 };
+
+struct Graph;
+using Bodies = std::vector<std::shared_ptr<const Graph>>;
 
 // An op whose slots and attributes agree with its schema.
 struct Node {
@@ -33,6 +38,9 @@ struct Node {
   SlotValues inputs;
   SlotValues outputs;
   std::string label;  // Names the op in errors, such as "op 3 (conv2d)".
+  // Attributes that are given as tensors. Their values follow the slots' in `inputs`.
+  std::vector<const AttrSpec*> tensor_attrs;
+  Bodies bodies;
 };
 
 // A model in single-assignment form, without shapes. Nodes come after what they read.

@@ -58,15 +58,48 @@ absl::Status GraphBuilder::AddConstant(const std::string& name, Tensor value) {
 absl::Status GraphBuilder::AddOp(const OpSpec& op, size_t position) {
   const absl::StatusOr<const OpSchema*> schema = ops_.Find(op.type);
   if (!schema.ok()) return WithContext(schema.status(), absl::StrCat("op ", position));
-  const std::string label = absl::StrCat("op ", position, " (", op.type, ")");
-  return WithContext(AddNode(op, {.schema = *schema, .label = label}), label);
+  return AddOp(op, absl::StrCat("op ", position, " (", op.type, ")"));
+}
+
+absl::Status GraphBuilder::AddOp(const OpSpec& op, const std::string& label) {
+  const absl::StatusOr<const OpSchema*> schema = ops_.Find(op.type);
+  if (!schema.ok()) return WithContext(schema.status(), label);
+  return WithContext(AddNode(op, {.schema = *schema, .label = label, .bodies = op.bodies}), label);
+}
+
+GraphBuilder GraphBuilder::NewBody() {
+  GraphBuilder body(ops_);
+  body.outer_ = this;
+  return body;
+}
+
+bool GraphBuilder::Defines(const std::string& name) const {
+  return variables_.contains(name) || (outer_ != nullptr && outer_->Defines(name));
+}
+
+const Tensor* GraphBuilder::FindConstant(const std::string& name) const {
+  const auto found = variables_.find(name);
+  if (found == variables_.end()) return outer_ == nullptr ? nullptr : outer_->FindConstant(name);
+  const Tensor& constant = graph_.values[found->second].constant;
+  return constant ? &constant : nullptr;
+}
+
+const Tensor* GraphBuilder::Capture(const std::string& name) {
+  const auto found = variables_.find(name);
+  if (found == variables_.end()) return outer_ == nullptr ? nullptr : outer_->Capture(name);
+  graph_.values[found->second].captured = true;
+  return FindConstant(name);
 }
 
 absl::Status GraphBuilder::AddNode(const OpSpec& op, Node node) {
   const OpSchema& schema = *node.schema;
-  ABSL_ASSIGN_OR_RETURN(const auto inputs, MatchSlots(op.inputs, schema.inputs(), "input"));
+  ABSL_ASSIGN_OR_RETURN(auto inputs, MatchSlots(op.inputs, schema.inputs(), "input"));
   ABSL_ASSIGN_OR_RETURN(const auto outputs, MatchSlots(op.outputs, schema.outputs(), "output"));
-  ABSL_ASSIGN_OR_RETURN(node.attrs, schema.Resolve(op.attrs));
+  for (const auto& [attr, names] : op.tensor_attrs) {
+    ABSL_ASSIGN_OR_RETURN(node.tensor_attrs.emplace_back(), schema.FindAttr(attr));
+    inputs.push_back(names);
+  }
+  ABSL_ASSIGN_OR_RETURN(node.attrs, schema.Resolve(op.attrs, node.tensor_attrs));
   for (const Strings& names : inputs) {
     std::vector<ValueId>& slot = node.inputs.emplace_back();
     for (const std::string& name : names) {
@@ -99,6 +132,7 @@ absl::StatusOr<ValueId> GraphBuilder::Read(const std::string& name) {
     return Unimplemented(Quote(name), " is the output ", found->second,
                          ", which only training computes");
   }
+  if (const Tensor* constant = Capture(name)) return Define({.name = name, .constant = *constant});
   return graph_.inputs.emplace_back(Define({.name = name}));
 }
 
@@ -158,6 +192,14 @@ absl::StatusOr<Graph> GraphBuilder::Finish(const Strings& fetch) && {
   if (fetch.empty()) graph_.outputs = UnreadResults();
   for (const std::string& name : fetch) {
     ABSL_ASSIGN_OR_RETURN(graph_.outputs.emplace_back(), Fetch(name));
+  }
+  Prune();
+  return std::move(graph_);
+}
+
+absl::StatusOr<Graph> GraphBuilder::FinishBody(const Strings& outputs) && {
+  for (const std::string& name : outputs) {
+    ABSL_ASSIGN_OR_RETURN(graph_.outputs.emplace_back(), Read(name));
   }
   Prune();
   return std::move(graph_);

@@ -1,8 +1,10 @@
 #include "core/graph/op_context.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
+#include "core/graph/node_binding.h"
 #include "core/graph/typed_graph_builder.h"
 
 namespace opserve {
@@ -17,21 +19,35 @@ OpContext::OpContext(TypedGraphBuilder& builder, Node node)
     : builder_(builder), node_(std::move(node)) {}
 
 absl::StatusOr<SlotValues> OpContext::Run() {
-  if (!node_.schema->shape_rule()) return SlotValues();
+  if (!node_.schema->shape_rule()) return Internal(node_.schema->name(), " cannot be planned");
+  ABSL_RETURN_IF_ERROR(ResolveTensorAttrs());
   const absl::Status verdict = node_.schema->shape_rule()(*this);
   // A failed Emit comes first, since the rule may have tripped over its missing result.
   ABSL_RETURN_IF_ERROR(status_);
   ABSL_RETURN_IF_ERROR(verdict);
   if (results_.empty()) results_ = Commit();
   ABSL_RETURN_IF_ERROR(status_);
+  ABSL_ASSIGN_OR_RETURN(const std::vector<size_t> positions,
+                        ResultPositions(node_, results_.size()));
   size_t next = 0;
-  for (std::vector<ValueId>& slot : node_.outputs) {
-    for (ValueId& output : slot) {
-      if (next == results_.size()) return Internal("the shape rule gave too few outputs");
-      output = results_[next++];
-    }
-  }
+  for (ValueId& output : std::views::join(node_.outputs)) output = results_[positions[next++]];
   return std::move(node_.outputs);
+}
+
+absl::Status OpContext::ResolveTensorAttrs() {
+  const size_t slots = node_.schema->inputs().size();
+  for (size_t i = 0; i < node_.tensor_attrs.size(); ++i) {
+    const AttrSpec& spec = *node_.tensor_attrs[i];
+    ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors,
+                          PlanTimeTensors(node_.inputs[slots + i], spec.name()));
+    ABSL_RETURN_IF_ERROR(SetFromTensors(spec, tensors, node_.attrs));
+  }
+  node_.inputs.resize(slots);
+  return absl::OkStatus();
+}
+
+Tensor OpContext::ConstantOf(ValueId value) const {
+  return value == kNoValue ? Tensor() : builder_.value(value).constant;
 }
 
 const std::vector<ValueId>& OpContext::Inputs(std::string_view slot) const {
@@ -46,13 +62,14 @@ const TypedNode* OpContext::Producer(ValueId value) const {
   return value == kNoValue ? nullptr : builder_.producer(value);
 }
 
-absl::StatusOr<std::vector<Tensor>> OpContext::PlanTimeTensors(std::string_view slot) const {
+absl::StatusOr<std::vector<Tensor>> OpContext::PlanTimeTensors(const std::vector<ValueId>& inputs,
+                                                               std::string_view name) const {
   std::vector<Tensor> tensors;
-  for (const ValueId input : Inputs(slot)) {
+  for (const ValueId input : inputs) {
     const TypedValue& value = builder_.value(input);
-    if (!value.constant) return Internal("input ", slot, " is not known when planning");
+    if (!value.constant) return Internal("input ", name, " is not known when planning");
     if (value.type.elements() > kMaxPlanTimeElements) {
-      return InvalidArgument("input ", slot, " must be a short list, not ", ToString(value.type));
+      return InvalidArgument("input ", name, " must be a short list, not ", ToString(value.type));
     }
     tensors.push_back(value.constant);
   }
@@ -60,7 +77,7 @@ absl::StatusOr<std::vector<Tensor>> OpContext::PlanTimeTensors(std::string_view 
 }
 
 absl::StatusOr<Ints> OpContext::IntValues(std::string_view slot) const {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors, PlanTimeTensors(slot));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors, PlanTimeTensors(Inputs(slot), slot));
   Ints values;
   for (const Tensor& tensor : tensors) {
     if (IsFloat(tensor.type().dtype)) {
@@ -72,7 +89,7 @@ absl::StatusOr<Ints> OpContext::IntValues(std::string_view slot) const {
 }
 
 absl::StatusOr<Floats> OpContext::FloatValues(std::string_view slot) const {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors, PlanTimeTensors(slot));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors, PlanTimeTensors(Inputs(slot), slot));
   Floats values;
   for (const Tensor& tensor : tensors) {
     for (int64_t i = 0; i < tensor.type().elements(); ++i) values.push_back(tensor.FloatAt(i));
@@ -129,27 +146,33 @@ std::vector<ValueId> OpContext::Commit() {
 
 ValueId OpContext::Emit(std::string_view op, const std::vector<ValueId>& inputs,
                         const Attributes& attrs) {
-  if (!status_.ok()) return kNoValue;
-  const absl::StatusOr<ValueId> output = TryEmit(op, inputs, attrs);
-  status_ = output.status();
-  return output.value_or(kNoValue);
+  return EmitAll(op, inputs, attrs).front();
 }
 
-absl::StatusOr<ValueId> OpContext::TryEmit(std::string_view op, const std::vector<ValueId>& inputs,
-                                           const Attributes& attrs) {
-  Node node{.label = node_.label};
-  ABSL_ASSIGN_OR_RETURN(node.schema, builder_.ops().Find(op));
-  ABSL_ASSIGN_OR_RETURN(node.attrs, node.schema->Resolve(attrs));
-  node.inputs.resize(node.schema->inputs().size());
+std::vector<ValueId> OpContext::EmitAll(std::string_view op, const std::vector<ValueId>& inputs,
+                                        const Attributes& attrs, size_t pieces) {
+  const absl::StatusOr<const OpSchema*> schema = builder_.ops().Find(op);
+  status_.Update(schema.status());
+  if (!schema.ok()) return std::vector(std::max<size_t>(pieces, 1), kNoValue);
+  Node node{
+      .schema = *schema, .inputs = SlotValues((*schema)->inputs().size()), .label = node_.label};
   size_t slot = 0;
   for (const ValueId input : inputs) {
     if (input != kNoValue) node.inputs.at(slot).push_back(input);
     if (!node.schema->inputs()[slot].is(kDuplicable)) ++slot;
   }
-  node.outputs.resize(node.schema->outputs().size());
-  node.outputs.front() = {kNoValue};
-  ABSL_ASSIGN_OR_RETURN(const SlotValues outputs, builder_.AddOp(std::move(node)));
-  return outputs[0][0];
+  for (const SlotSpec& spec : node.schema->outputs()) {
+    const size_t single = spec.is(kIntermediate) ? 0 : 1;
+    node.outputs.emplace_back(spec.is(kDuplicable) ? pieces : single, kNoValue);
+  }
+  const auto add = [&]() -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(node.attrs, node.schema->Resolve(attrs));
+    ABSL_ASSIGN_OR_RETURN(node.outputs, builder_.AddOp(node));
+    return absl::OkStatus();
+  };
+  if (status_.ok()) status_ = add();
+  const auto outputs = std::views::join(node.outputs);
+  return {outputs.begin(), outputs.end()};
 }
 
 ValueId OpContext::Reshape(ValueId value, const Shape& shape) {

@@ -33,6 +33,7 @@ class OpContext {
   TensorType Type(std::string_view slot) const { return Type(Input(slot)); }
   TensorType Type(ValueId value) const;
   const TypedNode* Producer(ValueId value) const;
+  Tensor ConstantOf(ValueId value) const;  // Unset unless the value happens to be known.
 
   // The elements of all the tensors in a kPlanTime slot.
   absl::StatusOr<Ints> IntValues(std::string_view slot) const;
@@ -44,7 +45,8 @@ class OpContext {
   // Makes the op read another value, or none, in place of a slot's.
   void SetInput(std::string_view slot, ValueId value);
 
-  // Outputs are added in slot order.
+  // Outputs are added in slot order: one per slot, named or not, but none for an intermediate slot
+  // and one per variable for a duplicable one.
   void AddOutput(TensorType type) { typed_.problem.outputs.push_back(std::move(type)); }
   void SetView(TensorType type, View view = {});
   void SetPointwise(TensorType type, Pointwise step);
@@ -56,6 +58,9 @@ class OpContext {
   // all the rest. Returns the first output.
   ValueId Emit(std::string_view op, const std::vector<ValueId>& inputs,
                const Attributes& attrs = {});
+  // Returns all the outputs, with `pieces` of them for a duplicable slot.
+  std::vector<ValueId> EmitAll(std::string_view op, const std::vector<ValueId>& inputs,
+                               const Attributes& attrs = {}, size_t pieces = 1);
   ValueId Reshape(ValueId value, const Shape& shape);
 
   // A single element fills the whole tensor.
@@ -69,9 +74,9 @@ class OpContext {
 
  private:
   std::vector<ValueId> Commit();
-  absl::StatusOr<std::vector<Tensor>> PlanTimeTensors(std::string_view slot) const;
-  absl::StatusOr<ValueId> TryEmit(std::string_view op, const std::vector<ValueId>& inputs,
-                                  const Attributes& attrs);
+  absl::Status ResolveTensorAttrs();
+  absl::StatusOr<std::vector<Tensor>> PlanTimeTensors(const std::vector<ValueId>& inputs,
+                                                      std::string_view name) const;
   ValueId NewConstant(const TensorType& type);
 
   TypedGraphBuilder& builder_;

@@ -26,7 +26,7 @@ absl::Status CheckSchema(const OpSchema& schema) {
     if (!fallback) continue;
     ABSL_RETURN_IF_ERROR(spec.Accept(*fallback).status());
   }
-  if (!schema.outputs().empty() && !schema.shape_rule()) {
+  if (!schema.outputs().empty() && !schema.shape_rule() && !schema.eager()) {
     return InvalidArgument("an op with outputs needs a shape rule");
   }
   return absl::OkStatus();

@@ -34,6 +34,11 @@ OpSchema& OpSchema::Infer(ShapeRule rule) {
   return *this;
 }
 
+OpSchema& OpSchema::Eager(EagerRule rule) {
+  eager_rule_ = std::move(rule);
+  return *this;
+}
+
 OpSchema& OpSchema::Tunable(std::string family) {
   family_ = std::move(family);
   return *this;
@@ -49,7 +54,8 @@ OpSchema& OpSchema::ReadsTypesOnly() {
   return *this;
 }
 
-absl::StatusOr<Attributes> OpSchema::Resolve(const Attributes& given) const {
+absl::StatusOr<Attributes> OpSchema::Resolve(const Attributes& given,
+                                             const std::vector<const AttrSpec*>& deferred) const {
   for (const auto& [name, value] : given) {
     if (std::ranges::find(attrs_, name, &AttrSpec::name) == attrs_.end()) {
       ABSL_RETURN_IF_ERROR(CheckUndeclared(name, value));
@@ -57,6 +63,7 @@ absl::StatusOr<Attributes> OpSchema::Resolve(const Attributes& given) const {
   }
   Attributes resolved;
   for (const AttrSpec& spec : attrs_) {
+    if (std::ranges::count(deferred, &spec) > 0) continue;
     const std::optional<Attribute>& fallback = spec.default_value();
     if (const Attribute* value = given.Find(spec.name())) {
       ABSL_ASSIGN_OR_RETURN(Attribute accepted, spec.Accept(*value));
@@ -77,7 +84,12 @@ absl::Status OpSchema::CheckUndeclared(const std::string& name, const Attribute&
                          ": ops that Paddle has fused are not supported; export the model "
                          "without its inference passes");
   }
-  if (IsBookkeeping(name)) return absl::OkStatus();
+  return IsBookkeeping(name) ? absl::OkStatus() : FindAttr(name).status();
+}
+
+absl::StatusOr<const AttrSpec*> OpSchema::FindAttr(std::string_view name) const {
+  const auto found = std::ranges::find(attrs_, name, &AttrSpec::name);
+  if (found != attrs_.end()) return &*found;
   Strings known;
   for (const AttrSpec& spec : attrs_) known.push_back(spec.name());
   return InvalidArgument("unknown attribute ", Quote(name), Suggest(name, known));

@@ -12,6 +12,7 @@
 
 namespace opserve {
 
+class EagerContext;
 class OpContext;
 
 // Flags of a slot, to be combined with |.
@@ -33,6 +34,9 @@ struct SlotSpec {
 // Checks an op's inputs and gives its outputs' types. OpContext says what else it may do.
 using ShapeRule = std::function<absl::Status(OpContext&)>;
 
+// Checks the inputs of an op whose outputs' sizes depend on data, and computes it, on the host.
+using EagerRule = std::function<absl::Status(EagerContext&)>;
+
 // All that is known about an op apart from its kernels.
 class OpSchema {
  public:
@@ -44,6 +48,9 @@ class OpSchema {
   OpSchema& Attr(AttrSpec spec);
   OpSchema& Infer(ShapeRule rule);
 
+  // In place of a shape rule and kernels. The op runs between plans, so no rule can emit it.
+  OpSchema& Eager(EagerRule rule);
+
   // Has the op's tactics measured, and counted under `family` in the cache's statistics.
   OpSchema& Tunable(std::string family);
 
@@ -54,7 +61,11 @@ class OpSchema {
   OpSchema& ReadsTypesOnly();
 
   // Returns `given` with defaults filled in and Paddle's bookkeeping dropped, all checked.
-  absl::StatusOr<Attributes> Resolve(const Attributes& given) const;
+  // The `deferred` attributes come later, from tensors.
+  absl::StatusOr<Attributes> Resolve(const Attributes& given,
+                                     const std::vector<const AttrSpec*>& deferred = {}) const;
+
+  absl::StatusOr<const AttrSpec*> FindAttr(std::string_view name) const;
 
   const std::string& name() const { return name_; }
   const std::string& doc() const { return doc_; }
@@ -62,10 +73,12 @@ class OpSchema {
   const std::vector<SlotSpec>& outputs() const { return outputs_; }
   const std::vector<AttrSpec>& attrs() const { return attrs_; }
   const ShapeRule& shape_rule() const { return shape_rule_; }
+  const EagerRule& eager_rule() const { return eager_rule_; }
+  bool eager() const { return eager_rule_ != nullptr; }
   const std::string& family() const { return family_; }
   bool tunable() const { return !family_.empty(); }
   // Heavy and tunable ops are left to their fast kernels, however constant their inputs.
-  bool folds() const { return !heavy_ && !tunable(); }
+  bool folds() const { return !heavy_ && !tunable() && !eager(); }
   bool reads_types_only() const { return reads_types_only_; }
 
  private:
@@ -77,6 +90,7 @@ class OpSchema {
   std::vector<SlotSpec> outputs_;
   std::vector<AttrSpec> attrs_;
   ShapeRule shape_rule_;
+  EagerRule eager_rule_;
   std::string family_;
   bool heavy_ = false;
   bool reads_types_only_ = false;

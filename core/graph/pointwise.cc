@@ -11,9 +11,14 @@ namespace opserve {
 std::string ToString(const Pointwise& step) {
   // In the order of Pointwise::Kind. Cache keys hold these names.
   constexpr auto kNames = std::to_array<std::string_view>({
-      "abs",        "clip",   "exp",  "gelu",    "gelu_tanh", "hard_sigmoid", "hard_swish",
-      "leaky_relu", "linear", "relu", "sigmoid", "sqrt",      "swish",        "tanh",
-      "add",        "div",    "max",  "min",     "mul",       "pow",          "sub",
+      "abs",        "acos",    "acosh",     "asin",         "asinh",      "atan",       "atanh",
+      "ceil",       "clip",    "cos",       "cosh",         "elu",        "erf",        "exp",
+      "floor",      "gelu",    "gelu_tanh", "hard_sigmoid", "hard_swish", "leaky_relu", "linear",
+      "log",        "log1p",   "mish",      "power",        "reciprocal", "relu",       "round",
+      "round_away", "sigmoid", "sign",      "sin",          "sinh",       "softplus",   "softsign",
+      "sqrt",       "swish",   "tan",       "tanh",         "add",        "div",        "floor_div",
+      "fmod",       "max",     "min",       "mod",          "mul",        "pow",        "prelu",
+      "sub",
   });
   static_assert(kNames.size() == static_cast<size_t>(Pointwise::Kind::kSub) + 1);
   const std::string_view name = kNames[static_cast<size_t>(step.kind)];

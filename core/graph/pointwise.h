@@ -11,26 +11,55 @@ namespace opserve {
 struct Pointwise {
   enum class Kind : uint8_t {
     kAbs,
+    kAcos,
+    kAcosh,
+    kAsin,
+    kAsinh,
+    kAtan,
+    kAtanh,
+    kCeil,
     kClip,  // Between alpha and beta.
+    kCos,
+    kCosh,
+    kElu,  // alpha * (exp(x) - 1) below 0.
+    kErf,
     kExp,
+    kFloor,
     kGelu,
     kGeluTanh,
     kHardSigmoid,  // clip(alpha * x + beta, 0, 1)
     kHardSwish,    // x * clip(alpha * x + beta, 0, 1)
     kLeakyRelu,    // Slope alpha below 0.
     kLinear,       // alpha * x + beta
+    kLog,
+    kLog1p,
+    kMish,
+    kPower,  // To the power of alpha.
+    kReciprocal,
     kRelu,
+    kRound,      // Halves go to the even number.
+    kRoundAway,  // Halves go away from zero.
     kSigmoid,
+    kSign,
+    kSin,
+    kSinh,
+    kSoftplus,
+    kSoftsign,
     kSqrt,
     kSwish,
+    kTan,
     kTanh,
     // The rest take a second operand.
     kAdd,
     kDiv,
+    kFloorDiv,
+    kFmod,  // The remainder, with the sign of x.
     kMax,
     kMin,
+    kMod,  // The remainder, with the sign of the divisor.
     kMul,
     kPow,
+    kPrelu,  // The operand is the slope below 0.
     kSub,
   };
 
@@ -41,7 +70,9 @@ struct Pointwise {
   bool reversed = false;  // The operand is on the left: operand - x.
 
   bool binary() const { return kind >= Kind::kAdd; }
-  bool commutes() const { return kind != Kind::kDiv && kind != Kind::kPow && kind != Kind::kSub; }
+  bool commutes() const {
+    return kind == Kind::kAdd || kind == Kind::kMul || kind == Kind::kMax || kind == Kind::kMin;
+  }
 };
 
 // Steps applied in order to each element of an op's result. Their operands have the result's

@@ -3,20 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/graph/node_binding.h"
 #include "core/graph/op_context.h"
 
 namespace opserve {
 namespace {
-
-absl::Status CheckResult(const TensorType& type, const HostAllocator& allocator) {
-  if (!WithinElementLimit(type.shape)) {
-    return ResourceExhausted("a result of shape ", ToString(type.shape),
-                             " would pass any memory limit (--max-memory)");
-  }
-  ABSL_RETURN_IF_ERROR(Validate(type));
-  if (type.bytes() <= allocator.limit_bytes()) return absl::OkStatus();
-  return allocator.CheckFits(type.bytes(), "a result of type " + ToString(type));
-}
 
 bool Foldable(const Problem& problem) {
   return problem.schema->folds() && std::ranges::all_of(problem.inputs, [](const Operand& input) {
@@ -45,7 +36,7 @@ absl::StatusOr<SlotValues> TypedGraphBuilder::AddOp(Node node) {
 
 absl::StatusOr<std::vector<ValueId>> TypedGraphBuilder::AddTypedNode(TypedNode node) {
   for (const TensorType& type : node.problem.outputs) {
-    ABSL_RETURN_IF_ERROR(CheckResult(type, allocator_));
+    ABSL_RETURN_IF_ERROR(CheckResultType(type, allocator_));
   }
   if (Foldable(node.problem)) {
     ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> results, Fold(node));

@@ -1,1 +1,2 @@
 opserve_library(ops opserve_graph)
+opserve_compile_quickly(opserve_ops)

@@ -10,16 +10,33 @@ namespace opserve {
 absl::Status RegisterOps(OpRegistry& registry);
 
 absl::Status RegisterActivationOps(OpRegistry& registry);
+absl::Status RegisterAdapterOps(OpRegistry& registry);
+absl::Status RegisterBoxOps(OpRegistry& registry);
+absl::Status RegisterComparisonOps(OpRegistry& registry);
+absl::Status RegisterControlFlowOps(OpRegistry& registry);
 absl::Status RegisterConvOps(OpRegistry& registry);
 absl::Status RegisterCreationOps(OpRegistry& registry);
 absl::Status RegisterElementwiseOps(OpRegistry& registry);
+absl::Status RegisterIndexingOps(OpRegistry& registry);
+absl::Status RegisterLayerOps(OpRegistry& registry);
+absl::Status RegisterMathOps(OpRegistry& registry);
 absl::Status RegisterMatmulOps(OpRegistry& registry);
 absl::Status RegisterMovementOps(OpRegistry& registry);
 absl::Status RegisterNormalizationOps(OpRegistry& registry);
 absl::Status RegisterPoolOps(OpRegistry& registry);
+absl::Status RegisterQuantizationOps(OpRegistry& registry);
+absl::Status RegisterRecurrentOps(OpRegistry& registry);
+absl::Status RegisterReductionOps(OpRegistry& registry);
 absl::Status RegisterReshapeOps(OpRegistry& registry);
 absl::Status RegisterResizeOps(OpRegistry& registry);
+absl::Status RegisterSamplingOps(OpRegistry& registry);
+absl::Status RegisterScatterOps(OpRegistry& registry);
+absl::Status RegisterSelectionOps(OpRegistry& registry);
 absl::Status RegisterShuffleOps(OpRegistry& registry);
+absl::Status RegisterSortingOps(OpRegistry& registry);
+absl::Status RegisterSuppressionOps(OpRegistry& registry);
+absl::Status RegisterTilingOps(OpRegistry& registry);
+absl::Status RegisterVolumeOps(OpRegistry& registry);
 
 }  // namespace opserve
 

@@ -13,7 +13,8 @@ constexpr int kOutside = -1;
 std::vector<ValueId> PlanTimeInputs(const Node& node) {
   std::vector<ValueId> inputs;
   for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
-    if (!node.schema->inputs()[slot].is(kPlanTime)) continue;
+    const std::vector<SlotSpec>& slots = node.schema->inputs();
+    if (slot < slots.size() && !slots[slot].is(kPlanTime)) continue;
     inputs.insert(inputs.end(), node.inputs[slot].begin(), node.inputs[slot].end());
   }
   return inputs;
@@ -29,7 +30,9 @@ std::vector<Segment> Cut(const Graph& graph, std::vector<int>& home) {
     const auto pending = [&](ValueId id) {
       return from_data[id] && home[id] == std::ssize(segments) - 1;
     };
-    if (segments.empty() || std::ranges::any_of(PlanTimeInputs(node), pending)) {
+    const bool beside_eager =
+        node.schema->eager() || (index > 0 && graph.nodes[index - 1].schema->eager());
+    if (segments.empty() || beside_eager || std::ranges::any_of(PlanTimeInputs(node), pending)) {
       segments.push_back({.begin = index});
     }
     segments.back().end = index + 1;

@@ -13,7 +13,7 @@ std::string Describe(const Node& node, const TypedGraphBuilder& builder) {
   constexpr size_t kMaxLength = 400;
   std::string text = node.label;
   const char* separator = " on ";
-  for (size_t slot = 0; slot < node.inputs.size(); ++slot) {
+  for (size_t slot = 0; slot < node.schema->inputs().size(); ++slot) {
     for (const ValueId input : node.inputs[slot]) {
       if (text.size() > kMaxLength) return text + ", ...";
       absl::StrAppend(&text, std::exchange(separator, ", "), node.schema->inputs()[slot].name, "=",

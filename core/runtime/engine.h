@@ -12,7 +12,6 @@
 
 #include "core/runtime/compiler.h"
 #include "core/runtime/plan_cache.h"
-#include "core/runtime/scope.h"
 #include "core/runtime/worker_pool.h"
 
 namespace opserve {
@@ -24,6 +23,7 @@ struct EngineConfig {
   std::filesystem::path cache_dir;  // Empty keeps the autotune cache in memory.
   int workers = 1;                  // Per device.
   size_t max_queue = 128;           // Per device.
+  int64_t max_loop_iterations = 1000000;
   size_t max_output_bytes = std::numeric_limits<size_t>::max();
 };
 
@@ -89,13 +89,7 @@ class Engine {
   WorkerPool::Load load() const;
 
  private:
-  struct Call;
-
   Engine(const Platform& platform, EngineConfig config);
-
-  absl::Status RunSegment(const Segment& segment, Worker& worker, Call& call);
-  absl::StatusOr<Plan> BuildPlan(const Segment& segment, const Worker& worker, Call& call);
-  absl::Status CheckOutputSize(size_t bytes) const;
 
   const Platform& platform_;
   const EngineConfig config_;

@@ -14,7 +14,15 @@ Model::Model(std::string handle, Graph graph)
     if (read[input]) required_inputs_.push_back(input);
   }
   for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
-    if (graph_.values[id].constant) sources_[graph_.values[id].name] = id;
+    const Value& value = graph_.values[id];
+    if (value.constant && !value.captured) sources_[value.name] = id;
+  }
+  for (size_t node = 0; node < graph_.nodes.size(); ++node) {
+    for (const std::shared_ptr<const Graph>& body : graph_.nodes[node].bodies) {
+      std::vector<std::unique_ptr<Model>>& bodies = bodies_[node];
+      bodies.push_back(
+          std::make_unique<Model>(absl::StrCat(handle_, "/", node, ".", bodies.size()), *body));
+    }
   }
 }
 

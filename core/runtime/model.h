@@ -1,6 +1,7 @@
 #ifndef OPSERVE_CORE_RUNTIME_MODEL_H_
 #define OPSERVE_CORE_RUNTIME_MODEL_H_
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -26,6 +27,8 @@ class Model {
   const std::vector<ValueId>& required_inputs() const { return required_inputs_; }
   WeightPool& weights() const { return weights_; }
 
+  const Model& body(size_t node, size_t index) const { return *bodies_.at(node).at(index); }
+
   // The input or constant of this name, or kNoValue.
   ValueId FindSource(std::string_view name) const;
 
@@ -38,6 +41,7 @@ class Model {
   std::vector<Segment> segments_;
   std::vector<ValueId> required_inputs_;
   absl::flat_hash_map<std::string_view, ValueId> sources_;
+  absl::flat_hash_map<size_t, std::vector<std::unique_ptr<Model>>> bodies_;
   mutable WeightPool weights_;
 };
 

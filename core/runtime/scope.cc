@@ -36,6 +36,16 @@ absl::StatusOr<Scope> Scope::Create(const Model& model, const NamedTensors& feed
   return scope;
 }
 
+absl::StatusOr<Scope> Scope::ForBody(const Model& body, std::span<const Tensor> inputs) {
+  const std::vector<ValueId>& ids = body.graph().inputs;
+  if (ids.size() != inputs.size()) {
+    return InvalidArgument("its body takes ", ids.size(), " inputs, not ", inputs.size());
+  }
+  Scope scope(body);
+  for (size_t i = 0; i < ids.size(); ++i) scope.Set(ids[i], inputs[i]);
+  return scope;
+}
+
 absl::Status Scope::Feed(ValueId id, const Tensor& tensor) {
   const Value& value = graph_.values[id];
   if (value.declared && value.declared->dtype != tensor.type().dtype) {

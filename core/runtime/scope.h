@@ -1,6 +1,7 @@
 #ifndef OPSERVE_CORE_RUNTIME_SCOPE_H_
 #define OPSERVE_CORE_RUNTIME_SCOPE_H_
 
+#include <span>
 #include <string>
 #include <utility>
 
@@ -16,6 +17,9 @@ class Scope {
  public:
   // Checks the feeds against the model's inputs. A sole input need not be named.
   static absl::StatusOr<Scope> Create(const Model& model, const NamedTensors& feeds);
+
+  // For a body, whose inputs go by position.
+  static absl::StatusOr<Scope> ForBody(const Model& body, std::span<const Tensor> inputs);
 
   void Set(ValueId id, Tensor value) { own_[id] = std::move(value); }
   const Tensor& Get(ValueId id) const;

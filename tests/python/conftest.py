@@ -8,7 +8,7 @@ import pytest
 
 from harness.server import Server
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("paddle_cases", "support")
 
 
 def shared_server(tmp_path_factory, tuning):

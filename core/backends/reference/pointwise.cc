@@ -13,6 +13,14 @@ using Kind = Pointwise::Kind;
 
 double Clip(double x, double low, double high) { return x < low ? low : std::min(x, high); }
 
+double Softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
+
+// From a remainder with the dividend's sign to one with the divisor's.
+template <typename T>
+T FlooredRemainder(T remainder, T divisor) {
+  return remainder != 0 && (remainder < 0) != (divisor < 0) ? remainder + divisor : remainder;
+}
+
 double Apply(const Pointwise& step, double x, double y) {
   switch (step.kind) {
     case Kind::kAbs:
@@ -55,6 +63,64 @@ double Apply(const Pointwise& step, double x, double y) {
       return x * y;
     case Kind::kPow:
       return std::pow(x, y);
+    case Kind::kAcos:
+      return std::acos(x);
+    case Kind::kAcosh:
+      return std::acosh(x);
+    case Kind::kAsin:
+      return std::asin(x);
+    case Kind::kAsinh:
+      return std::asinh(x);
+    case Kind::kAtan:
+      return std::atan(x);
+    case Kind::kAtanh:
+      return std::atanh(x);
+    case Kind::kCeil:
+      return std::ceil(x);
+    case Kind::kCos:
+      return std::cos(x);
+    case Kind::kCosh:
+      return std::cosh(x);
+    case Kind::kElu:
+      return x < 0 ? step.alpha * std::expm1(x) : x;
+    case Kind::kErf:
+      return std::erf(x);
+    case Kind::kFloor:
+      return std::floor(x);
+    case Kind::kFloorDiv:
+      return std::floor(x / y);
+    case Kind::kFmod:
+      return std::fmod(x, y);
+    case Kind::kLog:
+      return std::log(x);
+    case Kind::kLog1p:
+      return std::log1p(x);
+    case Kind::kMish:
+      return x * std::tanh(Softplus(x));
+    case Kind::kMod:
+      return FlooredRemainder(std::fmod(x, y), y);
+    case Kind::kPower:
+      return std::pow(x, step.alpha);
+    case Kind::kPrelu:
+      return x < 0 ? x * y : x;
+    case Kind::kReciprocal:
+      return 1 / x;
+    case Kind::kRound:
+      return std::nearbyint(x);
+    case Kind::kRoundAway:
+      return std::round(x);
+    case Kind::kSign:
+      return x == 0 || std::isnan(x) ? x : std::copysign(1, x);
+    case Kind::kSin:
+      return std::sin(x);
+    case Kind::kSinh:
+      return std::sinh(x);
+    case Kind::kSoftplus:
+      return Softplus(x);
+    case Kind::kSoftsign:
+      return x / (1 + std::abs(x));
+    case Kind::kTan:
+      return std::tan(x);
     case Kind::kSub:
       break;
   }

@@ -26,11 +26,11 @@ class Reader {
   const void* data_;
 };
 
-// Writes the first output, of any dtype.
+// Writes an output, of any dtype.
 class Writer {
  public:
-  Writer(const Problem& problem, const KernelArgs& args)
-      : dtype_(problem.output().dtype), data_(args.outputs[0]) {}
+  Writer(const Problem& problem, const KernelArgs& args, size_t output = 0)
+      : dtype_(problem.outputs[output].dtype), data_(args.outputs[output]) {}
 
   void SetFloat(int64_t index, double value) const { StoreFloat(dtype_, data_, index, value); }
   void SetInt(int64_t index, int64_t value) const { StoreInt(dtype_, data_, index, value); }
@@ -50,11 +50,23 @@ void Register(KernelRegistry& registry, std::string_view op, std::span<const DTy
 // Applies the epilogue to the output in place or, for a pointwise op, to its first input.
 absl::Status ApplyEpilogue(const Problem& problem, const KernelArgs& args);
 
+void RegisterBoxKernels(KernelRegistry& registry);
+void RegisterComparisonKernels(KernelRegistry& registry);
 void RegisterImageKernels(KernelRegistry& registry);
+void RegisterIndexingKernels(KernelRegistry& registry);
+void RegisterLayerKernels(KernelRegistry& registry);
 void RegisterLinearKernels(KernelRegistry& registry);
 void RegisterMovementKernels(KernelRegistry& registry);
 void RegisterNormalizationKernels(KernelRegistry& registry);
 void RegisterPointwiseKernels(KernelRegistry& registry);
+void RegisterQuantizationKernels(KernelRegistry& registry);
+void RegisterRecurrentKernels(KernelRegistry& registry);
+void RegisterReductionKernels(KernelRegistry& registry);
+void RegisterSamplingKernels(KernelRegistry& registry);
+void RegisterScatterKernels(KernelRegistry& registry);
+void RegisterSortingKernels(KernelRegistry& registry);
+void RegisterTilingKernels(KernelRegistry& registry);
+void RegisterVolumeKernels(KernelRegistry& registry);
 
 }  // namespace opserve::reference
 

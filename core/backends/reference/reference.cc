@@ -5,11 +5,23 @@
 namespace opserve::reference {
 
 void RegisterKernels(KernelRegistry& registry) {
+  RegisterBoxKernels(registry);
+  RegisterComparisonKernels(registry);
   RegisterImageKernels(registry);
+  RegisterIndexingKernels(registry);
+  RegisterLayerKernels(registry);
   RegisterLinearKernels(registry);
   RegisterMovementKernels(registry);
   RegisterNormalizationKernels(registry);
   RegisterPointwiseKernels(registry);
+  RegisterQuantizationKernels(registry);
+  RegisterRecurrentKernels(registry);
+  RegisterReductionKernels(registry);
+  RegisterSamplingKernels(registry);
+  RegisterScatterKernels(registry);
+  RegisterSortingKernels(registry);
+  RegisterTilingKernels(registry);
+  RegisterVolumeKernels(registry);
 }
 
 }  // namespace opserve::reference

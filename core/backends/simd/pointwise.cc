@@ -117,7 +117,7 @@ class ChainKernel : public Kernel {
 
 bool Supports(const Problem& problem, Layout /*layout*/) {
   return problem.inputs.size() <= kMaxInputs && problem.epilogue.size() <= kMaxSteps &&
-         std::ranges::count(problem.epilogue, Pointwise::Kind::kPow, &Pointwise::kind) == 0;
+         std::ranges::all_of(problem.epilogue, IsVectorized, &Pointwise::kind);
 }
 
 std::unique_ptr<Kernel> Prepare(const Problem& problem, Layout layout) {

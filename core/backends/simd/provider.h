@@ -29,9 +29,13 @@ struct KernelSpec {
 void Register(KernelRegistry& registry, std::string_view op, std::span<const DType> dtypes,
               const KernelSpec& spec);
 
+void RegisterCastKernels(KernelRegistry& registry);
 void RegisterCopyKernels(KernelRegistry& registry);
+void RegisterIndexingKernels(KernelRegistry& registry);
 void RegisterPointwiseKernels(KernelRegistry& registry);
 void RegisterPoolKernels(KernelRegistry& registry);
+void RegisterQuantizationKernels(KernelRegistry& registry);
+void RegisterReductionKernels(KernelRegistry& registry);
 void RegisterResizeKernels(KernelRegistry& registry);
 
 }  // namespace opserve::simd

@@ -5,9 +5,13 @@
 namespace opserve::simd {
 
 void RegisterKernels(KernelRegistry& registry) {
+  RegisterCastKernels(registry);
   RegisterCopyKernels(registry);
+  RegisterIndexingKernels(registry);
   RegisterPointwiseKernels(registry);
   RegisterPoolKernels(registry);
+  RegisterQuantizationKernels(registry);
+  RegisterReductionKernels(registry);
   RegisterResizeKernels(registry);
 }
 

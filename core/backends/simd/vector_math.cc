@@ -1,6 +1,7 @@
 #include "core/backends/simd/vector_math.h"
 
-#include <limits>
+#include <algorithm>
+#include <array>
 
 // One target per register width keeps the build short.
 #define HWY_DISABLED_TARGETS \
@@ -140,6 +141,15 @@ namespace opserve::simd {
 
 HWY_EXPORT(UnaryLoop);
 HWY_EXPORT(BinaryLoop);
+
+bool IsVectorized(Pointwise::Kind kind) {
+  using enum Pointwise::Kind;
+  constexpr std::array kKinds = {kAbs,         kClip,      kExp,       kGelu,   kGeluTanh,
+                                 kHardSigmoid, kHardSwish, kLeakyRelu, kLinear, kRelu,
+                                 kSigmoid,     kSqrt,      kSwish,     kTanh,   kAdd,
+                                 kDiv,         kMax,       kMin,       kMul,    kSub};
+  return std::ranges::find(kKinds, kind) != kKinds.end();
+}
 
 void ApplyUnary(const Pointwise& step, const float* in, float* out, size_t count) {
   HWY_DYNAMIC_DISPATCH(UnaryLoop)(step, in, out, count);

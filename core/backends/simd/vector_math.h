@@ -9,9 +9,11 @@
 
 namespace opserve::simd {
 
+// The other two are for these kinds alone.
+bool IsVectorized(Pointwise::Kind kind);
+
 void ApplyUnary(const Pointwise& step, const float* in, float* out, size_t count);
 
-// For every kind but kPow.
 void ApplyBinary(Pointwise::Kind kind, const float* left, const float* right, float* out,
                  size_t count);
 

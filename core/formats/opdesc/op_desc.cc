@@ -82,6 +82,13 @@ absl::StatusOr<OpSpec> ToOpSpec(const Desc& op) {
     // Most of a model's bytes, and of no use.
     if (attr.name() == "op_callstack") continue;
     ABSL_RETURN_IF_ERROR(CheckText(attr.name()));
+    if (attr.has_var_name() || attr.vars_name_size() > 0) {
+      Strings names(attr.vars_name().begin(), attr.vars_name().end());
+      if (attr.has_var_name()) names.push_back(attr.var_name());
+      for (const std::string& name : names) ABSL_RETURN_IF_ERROR(CheckText(name));
+      spec.tensor_attrs.emplace_back(attr.name(), std::move(names));
+      continue;
+    }
     absl::StatusOr<Attribute> value = ToAttribute(attr);
     if (spec.attrs.Find(attr.name()) != nullptr) value = InvalidArgument("it is given twice");
     if (value.ok()) {

@@ -1,1 +1,2 @@
 opserve_library(paddle opserve_opdesc opserve_paddle_proto)
+opserve_compile_quickly(opserve_paddle)

@@ -6,15 +6,11 @@
 #include <string_view>
 
 #include "core/base/status.h"
+#include "core/formats/model_file.h"
 #include "core/graph/graph.h"
 #include "core/graph/op_registry.h"
 
 namespace opserve {
-
-struct ModelFile {
-  std::string name;
-  std::string_view bytes;
-};
 
 // Reads a .pdmodel and, after it, its .pdiparams. A `fetch` that is not empty replaces the model's
 // outputs. UNIMPLEMENTED lists everything that is not supported.

@@ -1,0 +1,7 @@
+#include "core/backends/reference/provider.h"
+
+namespace opserve::reference {
+
+void RegisterSamplingKernels(KernelRegistry& /*registry*/) {}
+
+}  // namespace opserve::reference

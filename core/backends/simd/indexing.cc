@@ -1,0 +1,7 @@
+#include "core/backends/simd/provider.h"
+
+namespace opserve::simd {
+
+void RegisterIndexingKernels(KernelRegistry& /*registry*/) {}
+
+}  // namespace opserve::simd

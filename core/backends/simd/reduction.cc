@@ -1,0 +1,7 @@
+#include "core/backends/simd/provider.h"
+
+namespace opserve::simd {
+
+void RegisterReductionKernels(KernelRegistry& /*registry*/) {}
+
+}  // namespace opserve::simd

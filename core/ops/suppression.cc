@@ -1,0 +1,7 @@
+#include "core/ops/ops.h"
+
+namespace opserve {
+
+absl::Status RegisterSuppressionOps(OpRegistry& registry) { return registry.AddAll({}); }
+
+}  // namespace opserve
