@@ -1,0 +1,1 @@
+"""Whole models in every format, checked against the runtimes that they come from."""
