@@ -29,12 +29,14 @@ def main() -> int:
     clang_tidy, build, stamps, *only = (Path(argument).absolute() for argument in sys.argv[1:])
     stamps.mkdir(parents=True, exist_ok=True)
     dependencies = own_dependencies(build)
-    # clang has no omp.h of its own here, and GCC's uses an attribute that it rejects.
-    compiler_headers = subprocess.check_output(
-        [os.environ["CXX"], "-print-file-name=include"], text=True
-    ).strip()
-    command = [str(clang_tidy), "--quiet", "-p", str(build), "--extra-arg=-D__malloc__(...)="]
-    command.append(f"--extra-arg=-idirafter{compiler_headers}")
+    openmp_headers = clang_tidy.parents[1] / "include"
+    command = [
+        str(clang_tidy),
+        "--quiet",
+        "-p",
+        str(build),
+        f"--extra-arg=-idirafter{openmp_headers}",
+    ]
 
     def check(entry: dict[str, str]) -> bool:
         source = Path(entry["file"])
