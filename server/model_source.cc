@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/base/hash.h"
+#include "core/formats/onnx/importer.h"
 #include "core/formats/opdesc/op_desc.h"
 
 namespace opserve {
@@ -11,6 +12,9 @@ namespace {
 
 absl::StatusOr<Graph> ImportGraph(const ModelSource& source, const Platform& platform) {
   const Strings fetch(source.graph.fetch().begin(), source.graph.fetch().end());
+  if (IsOnnx(source.files)) {
+    return ImportOnnx(source.files, fetch, platform.ops(), platform.allocator());
+  }
   if (!source.files.empty()) {
     return ImportPaddle(source.files, fetch, platform.ops(), platform.allocator());
   }
@@ -41,6 +45,11 @@ std::string ModelSource::Handle() const {
     hash.Add(tensor.bytes());
   }
   for (const ModelFile& file : files) hash.Add(file.bytes);
+  if (IsOnnx(files)) {
+    // The model finds its external data by name. Its own name only tells the format.
+    hash.Add("onnx");
+    for (size_t i = 1; i < files.size(); ++i) hash.Add(files[i].name);
+  }
   return hash.FinishAsHex();
 }
 

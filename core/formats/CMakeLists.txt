@@ -1,2 +1,3 @@
+add_subdirectory(onnx)
 add_subdirectory(opdesc)
 add_subdirectory(paddle)

@@ -1,0 +1,54 @@
+// Ops that make a constant, or pass a tensor on.
+
+#include "core/formats/onnx/converter.h"
+
+namespace opserve::onnx_import {
+namespace {
+
+absl::Status ConvertConstant(OnnxNode& node) {
+  for (const char* name : {"value", "sparse_value"}) {
+    if (node.HasAttr(name)) return node.Return(node.Constant(node.TensorAttr(name)));
+  }
+  for (const char* name : {"value_int", "value_ints", "value_float", "value_floats"}) {
+    if (node.HasAttr(name)) return node.Return(node.AttrOrInput(name, 0));
+  }
+  if (node.HasAttr("value_string") || node.HasAttr("value_strings")) {
+    return Unimplemented("dtype string");
+  }
+  return InvalidArgument("attribute 'value' is missing");
+}
+
+// `saturate` and `round_mode` concern 8-bit floats alone.
+absl::Status ConvertCast(OnnxNode& node) {
+  node.Ignore({"saturate", "round_mode"});
+  return node.Return(node.Cast(node.Input(0), node.DTypeAttr("to")));
+}
+
+absl::Status ConvertCastLike(OnnxNode& node) {
+  node.Ignore({"saturate", "round_mode"});
+  return node.Return(node.CastLike(node.Input(0), node.Input(1)));
+}
+
+absl::Status ConvertDropout(OnnxNode& node) {
+  node.Ignore({"ratio", "seed"});
+  const Var ratio = node.OptionalInput(1);
+  const Vars results = node.EmitAll("inference_dropout", {node.Input(0)}, {},
+                                    {{"ratio", ratio}, {"training", node.OptionalInput(2)}});
+  node.SetOutput(0, node.HasInput(2) ? results[0] : node.Input(0));
+  if (node.HasOutput(1)) {
+    node.SetOutput(1, node.opset() < 10 ? node.CastLike(results[1], node.Input(0)) : results[1]);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void RegisterBasicConverters(ConverterTable& table) {
+  table["Constant"] = ConvertConstant;
+  table["Identity"] = [](OnnxNode& node) { return node.Return(node.Input(0)); };
+  table["Cast"] = ConvertCast;
+  table["CastLike"] = ConvertCastLike;
+  table["Dropout"] = ConvertDropout;
+}
+
+}  // namespace opserve::onnx_import

@@ -1,0 +1,7 @@
+#include "core/formats/onnx/converter.h"
+
+namespace opserve::onnx_import {
+
+void RegisterLayerConverters(ConverterTable& /*table*/) {}
+
+}  // namespace opserve::onnx_import

@@ -1,0 +1,54 @@
+#ifndef OPSERVE_CORE_FORMATS_ONNX_NODE_STATE_H_
+#define OPSERVE_CORE_FORMATS_ONNX_NODE_STATE_H_
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/formats/onnx/converter.h"
+#include "core/graph/graph_builder.h"
+
+namespace opserve::onnx_import {
+
+// What a node's converter may ask of the graph around it.
+class Surroundings {
+ public:
+  virtual ~Surroundings() = default;
+
+  virtual Var NewName() = 0;
+  virtual Tensor ConstantOf(const Var& var) = 0;
+  virtual std::optional<DType> KnownDType(const Var& var) = 0;
+  virtual std::optional<Shape> KnownShape(const Var& var) = 0;
+};
+
+// A node in our own types, and what its converter has made of it so far.
+struct NodeState {
+  // Runs the converter and checks that it left nothing out. Unless `expand` is then set,
+  // `constants` and `emitted` define the node's outputs.
+  absl::Status Convert(const Converter& converter);
+
+  Surroundings& surroundings;
+  const OpRegistry& ops;
+  HostAllocator& allocator;
+
+  std::string type;
+  int opset = 0;
+  Vars inputs;
+  Vars outputs;
+  Attributes attrs;
+  Attributes defaults;
+  std::map<std::string, Tensor, std::less<>> tensors;
+
+  std::set<std::string, std::less<>> unread_attrs;
+  std::set<size_t> read_inputs;
+  std::map<size_t, Var> results;
+  NamedTensors constants;
+  std::vector<OpSpec> emitted;
+  bool expand = false;
+  absl::Status status;
+};
+
+}  // namespace opserve::onnx_import
+
+#endif  // OPSERVE_CORE_FORMATS_ONNX_NODE_STATE_H_

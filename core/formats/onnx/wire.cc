@@ -1,0 +1,136 @@
+#include "core/formats/onnx/wire.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+namespace opserve::onnx_import {
+namespace {
+
+constexpr size_t kLargeTensorBytes = 512;
+constexpr int kMaxDepth = 90;  // Short of protobuf's own limit, which gives no reason.
+constexpr uint64_t kSegmentField = 3;
+
+enum class Message : uint8_t { kModel, kFunction, kGraph, kNode, kAttribute, kSparse, kTensor };
+
+struct Child {
+  Message parent;
+  uint64_t field;
+  Message type;
+};
+
+// The fields of onnx.proto that lead to tensors that we read.
+constexpr auto kChildren = std::to_array<Child>({
+    {Message::kModel, 7, Message::kGraph},
+    {Message::kModel, 25, Message::kFunction},
+    {Message::kFunction, 7, Message::kNode},
+    {Message::kFunction, 11, Message::kAttribute},
+    {Message::kGraph, 1, Message::kNode},
+    {Message::kGraph, 5, Message::kTensor},
+    {Message::kGraph, 15, Message::kSparse},
+    {Message::kNode, 5, Message::kAttribute},
+    {Message::kAttribute, 5, Message::kTensor},
+    {Message::kAttribute, 6, Message::kGraph},
+    {Message::kAttribute, 22, Message::kSparse},
+    {Message::kSparse, 1, Message::kTensor},
+    {Message::kSparse, 2, Message::kTensor},
+});
+
+void AppendVarint(uint64_t value, std::string& out) {
+  for (; value >= 0x80; value >>= 7) out.push_back(static_cast<char>(value | 0x80));
+  out.push_back(static_cast<char>(value));
+}
+
+void AppendMessage(uint64_t field, std::string_view message, std::string& out) {
+  AppendVarint((field << 3) | WireField::kBytes, out);
+  AppendVarint(message.size(), out);
+  out.append(message);
+}
+
+absl::StatusOr<std::string> StripTensor(std::string_view bytes, const char* origin) {
+  std::string out;
+  const bool large = bytes.size() > kLargeTensorBytes;
+  if (large) {
+    std::string segment;
+    AppendVarint(1 << 3, segment);
+    AppendVarint(bytes.data() - origin, segment);
+    AppendVarint(2 << 3, segment);
+    AppendVarint(bytes.data() - origin + bytes.size(), segment);
+    AppendMessage(kSegmentField, segment, out);
+  }
+  while (!bytes.empty()) {
+    ABSL_ASSIGN_OR_RETURN(const WireField field, TakeField(bytes));
+    if (field.number == kSegmentField) return Unimplemented("a tensor is stored in segments");
+    if (!large || !HoldsElements(field.number)) out.append(field.whole);
+  }
+  return out;
+}
+
+absl::StatusOr<std::string> Strip(Message type, std::string_view bytes, const char* origin,
+                                  int depth) {
+  if (type == Message::kTensor) return StripTensor(bytes, origin);
+  if (depth > kMaxDepth) return Unimplemented("its graphs are nested too deeply");
+  std::string out;
+  while (!bytes.empty()) {
+    ABSL_ASSIGN_OR_RETURN(const WireField field, TakeField(bytes));
+    const auto* child = std::ranges::find_if(kChildren, [&](const Child& candidate) {
+      return candidate.parent == type && candidate.field == field.number;
+    });
+    if (child == kChildren.end() || field.kind != WireField::kBytes) {
+      out.append(field.whole);
+      continue;
+    }
+    ABSL_ASSIGN_OR_RETURN(const std::string inner,
+                          Strip(child->type, field.payload, origin, depth + 1));
+    AppendMessage(field.number, inner, out);
+  }
+  return out;
+}
+
+}  // namespace
+
+absl::StatusOr<uint64_t> TakeVarint(std::string_view& bytes) {
+  uint64_t value = 0;
+  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
+    const auto byte = static_cast<uint8_t>(bytes.front());
+    bytes.remove_prefix(1);
+    value |= uint64_t{byte & 0x7fU} << shift;
+    if (byte < 0x80) return value;
+  }
+  return InvalidArgument("a number is cut short");
+}
+
+absl::StatusOr<WireField> TakeField(std::string_view& bytes) {
+  const std::string_view start = bytes;
+  ABSL_ASSIGN_OR_RETURN(const uint64_t tag, TakeVarint(bytes));
+  WireField field{.number = tag >> 3, .kind = static_cast<WireField::Kind>(tag & 7)};
+  uint64_t size = 0;
+  if (field.kind == WireField::kVarint) {
+    std::string_view rest = bytes;
+    ABSL_RETURN_IF_ERROR(TakeVarint(rest).status());
+    size = bytes.size() - rest.size();
+  } else if (field.kind == WireField::kBytes) {
+    ABSL_ASSIGN_OR_RETURN(size, TakeVarint(bytes));
+  } else if (field.kind == WireField::kFixed32 || field.kind == WireField::kFixed64) {
+    size = field.kind == WireField::kFixed32 ? 4 : 8;
+  } else {
+    return InvalidArgument("a field is of no known kind");
+  }
+  if (size > bytes.size()) {
+    return InvalidArgument(size, " more bytes are needed, and ", bytes.size(), " are left");
+  }
+  field.payload = bytes.substr(0, size);
+  bytes.remove_prefix(size);
+  field.whole = start.substr(0, start.size() - bytes.size());
+  return field;
+}
+
+absl::StatusOr<std::string> WithoutLargeTensors(std::string_view model) {
+  return Strip(Message::kModel, model, model.data(), 0);
+}
+
+bool HoldsElements(uint64_t field_number) {
+  return field_number >= 4 && field_number <= 11 && field_number != 8;
+}
+
+}  // namespace opserve::onnx_import

@@ -1,0 +1,35 @@
+#ifndef OPSERVE_CORE_FORMATS_ONNX_WIRE_H_
+#define OPSERVE_CORE_FORMATS_ONNX_WIRE_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "core/base/status.h"
+
+namespace opserve::onnx_import {
+
+// One field of a serialised protobuf message.
+struct WireField {
+  enum Kind : uint8_t { kVarint = 0, kFixed64 = 1, kBytes = 2, kFixed32 = 5 };
+
+  uint64_t number = 0;
+  Kind kind = kVarint;
+  std::string_view payload;  // Without the tag and the length.
+  std::string_view whole;
+};
+
+// These take from the front of `bytes`.
+absl::StatusOr<uint64_t> TakeVarint(std::string_view& bytes);
+absl::StatusOr<WireField> TakeField(std::string_view& bytes);
+
+// Returns a serialised ModelProto without the elements of its large tensors, so that protobuf holds
+// no copy of them. The `segment` of such a tensor says where in `model` the whole of it lies.
+absl::StatusOr<std::string> WithoutLargeTensors(std::string_view model);
+
+// Whether a field of TensorProto holds elements.
+bool HoldsElements(uint64_t field_number);
+
+}  // namespace opserve::onnx_import
+
+#endif  // OPSERVE_CORE_FORMATS_ONNX_WIRE_H_
