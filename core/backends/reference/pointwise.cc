@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "core/backends/reference/broadcaster.h"
 #include "core/backends/reference/provider.h"
 
 namespace opserve::reference {
@@ -167,31 +168,25 @@ std::optional<int64_t> Apply(const Pointwise& step, int64_t x, int64_t y) {
       return Power(x, y);
     case Kind::kSub:
       return a - b;
-    default:  // The shape rules allow the others for floats alone.
+    case Kind::kPower:
+      return Power(x, Truncate(step.alpha));
+    case Kind::kPrelu:
+      return x < 0 ? a * b : a;
+    case Kind::kSign:
+      return std::clamp<int64_t>(x, -1, 1);
+    case Kind::kFloorDiv:
+      if (y == 0) return std::nullopt;
+      if (y == -1) return 0 - a;
+      return x / y - (x % y != 0 && (x < 0) != (y < 0) ? 1 : 0);
+    case Kind::kFmod:
+    case Kind::kMod:
+      if (y == 0) return std::nullopt;
+      if (y == -1) return 0;
+      return step.kind == Kind::kMod ? FlooredRemainder(x % y, y) : x % y;
+    default:  // Rounding changes nothing, and the shape rules allow the others for floats alone.
       return x;
   }
 }
-
-// An input, read at the output's positions.
-class Broadcaster {
- public:
-  Broadcaster(const TensorType& type, const void* data, const Shape& output)
-      : reader_(type.dtype, data), output_(output) {
-    if (type.shape != output) strides_ = BroadcastStrides(type.shape);
-  }
-
-  double Float(int64_t index) const { return reader_.Float(Offset(index)); }
-  int64_t Int(int64_t index) const { return reader_.Int(Offset(index)); }
-
- private:
-  int64_t Offset(int64_t index) const {
-    return strides_.empty() ? index : StridedOffset(index, output_, strides_);
-  }
-
-  Reader reader_;
-  const Shape& output_;
-  Shape strides_;
-};
 
 absl::Status Cast(const Problem& problem, const KernelArgs& args) {
   const Reader in(problem, args);
@@ -207,9 +202,7 @@ absl::Status Cast(const Problem& problem, const KernelArgs& args) {
 
 absl::Status ApplyEpilogue(const Problem& problem, const KernelArgs& args) {
   const TensorType& type = problem.output();
-  const auto input = [&](size_t index) {
-    return Broadcaster(problem.input(index), args.inputs[index], type.shape);
-  };
+  const auto input = [&](size_t index) { return Broadcaster(problem, args, index); };
   const Broadcaster result(type, args.outputs[0], type.shape);
   const Writer out(problem, args);
   const int64_t count = type.elements();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/backends/simd/comparison.h"
 #include "core/backends/simd/loop_nest.h"
 #include "core/backends/simd/provider.h"
 #include "core/backends/simd/vector_math.h"
@@ -129,6 +130,7 @@ std::unique_ptr<Kernel> Prepare(const Problem& problem, Layout layout) {
 void RegisterPointwiseKernels(KernelRegistry& registry) {
   Register(registry, kAnyPointwiseOp, kFloat32Only,
            {.name = "pointwise", .supports = Supports, .prepare = Prepare, .fuses = true});
+  RegisterComparisonKernels(registry);
 }
 
 }  // namespace opserve::simd

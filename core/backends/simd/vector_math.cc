@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 // One target per register width keeps the build short.
 #define HWY_DISABLED_TARGETS \
@@ -37,16 +38,69 @@ HWY_INLINE Vec Exp(Vec x) {
 
 HWY_INLINE Vec Sigmoid(Vec x) { return hn::Div(Splat(1), hn::Add(Splat(1), Exp(hn::Neg(x)))); }
 
-// Abramowitz and Stegun's formula 7.1.26 for erfc, which is within 1.5e-7.
-HWY_INLINE Vec Gelu(Vec x) {
-  const Vec z = hn::Mul(hn::Abs(x), Splat(0.7071067811865476));
+// For z >= 0: Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7.
+HWY_INLINE Vec Erfc(Vec z) {
   const Vec t = hn::Div(Splat(1), hn::MulAdd(z, Splat(0.3275911), Splat(1)));
   Vec series = Splat(1.061405429);
   for (const double term : {-1.453152027, 1.421413741, -0.284496736, 0.254829592, 0.0}) {
     series = hn::MulAdd(series, t, Splat(term));
   }
-  const Vec tail = hn::Mul(hn::Mul(series, Exp(hn::Neg(hn::Mul(z, z)))), Splat(0.5));
+  return hn::Mul(series, Exp(hn::Neg(hn::Mul(z, z))));
+}
+
+// Near 0, where 1 - erfc would lose its digits, by the Taylor series.
+HWY_INLINE Vec Erf(Vec x) {
+  const Vec square = hn::Mul(x, x);
+  Vec series = Splat(-1.0 / 1320);
+  for (const double term : {1.0 / 216, -1.0 / 42, 1.0 / 10, -1.0 / 3, 1.0}) {
+    series = hn::MulAdd(series, square, Splat(term));
+  }
+  return hn::IfThenElse(hn::Lt(square, Splat(0.25)),
+                        hn::Mul(hn::Mul(x, series), Splat(1.1283791670955126)),
+                        hn::CopySign(hn::Sub(Splat(1), Erfc(hn::Abs(x))), x));
+}
+
+HWY_INLINE Vec Gelu(Vec x) {
+  const Vec tail = hn::Mul(Erfc(hn::Mul(hn::Abs(x), Splat(0.7071067811865476))), Splat(0.5));
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, Splat(0)), tail, hn::Sub(Splat(1), tail)));
+}
+
+// Highway's own is for positive, finite numbers.
+HWY_INLINE Vec Log(Vec x) {
+  const Vec positive = hn::IfThenElse(hn::IsInf(x), x, hn::Log(Tag(), x));
+  const Vec other = hn::IfThenElse(hn::Eq(x, Splat(0)), Splat(-HUGE_VAL), hn::NaN(Tag()));
+  return hn::IfThenElse(hn::Gt(x, Splat(0)), positive, other);
+}
+
+// The quotient makes up for the rounding of 1 + x.
+HWY_INLINE Vec Log1p(Vec x) {
+  const Vec sum = hn::Add(x, Splat(1));
+  const Vec kept = hn::Sub(sum, Splat(1));
+  const Vec correction = hn::IfThenElse(hn::Eq(kept, x), Splat(1), hn::Div(x, kept));
+  return hn::IfThenElse(hn::Eq(sum, Splat(1)), x, hn::Mul(Log(sum), correction));
+}
+
+HWY_INLINE Vec Softplus(Vec x) {
+  return hn::Add(hn::IfThenZeroElse(hn::Lt(x, Splat(0)), x), Log1p(Exp(hn::Neg(hn::Abs(x)))));
+}
+
+// tanh(log(1 + e)) is n / (n + 2), where n is e * (e + 2).
+HWY_INLINE Vec Mish(Vec x) {
+  const Vec e = Exp(hn::Min(x, Splat(20)));
+  const Vec n = hn::Mul(e, hn::Add(e, Splat(2)));
+  return hn::Mul(x, hn::Div(n, hn::Add(n, Splat(2))));
+}
+
+HWY_INLINE Vec Elu(Vec x, Vec alpha) {
+  const Vec curve = hn::Expm1(Tag(), Clip(x, Splat(-30), Splat(0)));
+  return hn::IfThenElse(hn::Lt(x, Splat(0)), hn::Mul(curve, alpha), x);
+}
+
+HWY_INLINE Vec Larger(Vec x, Vec y) {
+  return hn::IfThenElse(hn::Or(hn::Lt(x, y), hn::IsNaN(y)), y, x);
+}
+HWY_INLINE Vec Smaller(Vec x, Vec y) {
+  return hn::IfThenElse(hn::Or(hn::Gt(x, y), hn::IsNaN(y)), y, x);
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u).
@@ -64,6 +118,22 @@ HWY_INLINE void Map(const Function& function, float* out, size_t count, const In
     hn::StoreU(function(hn::LoadU(tag, in + i)...), tag, out + i);
   if (i < count)
     hn::StoreN(function(hn::LoadN(tag, in + i, count - i)...), tag, out + i, count - i);
+}
+
+void PowerLoop(double exponent, const float* in, float* out, size_t count) {
+  const auto map = [&](const auto& function) HWY_ATTR { Map(function, out, count, in); };
+  if (exponent == 1) return map([](Vec x) HWY_ATTR { return x; });
+  if (exponent == 2) return map([](Vec x) HWY_ATTR { return hn::Mul(x, x); });
+  if (exponent == 3) return map([](Vec x) HWY_ATTR { return hn::Mul(hn::Mul(x, x), x); });
+  if (exponent == -1) return map([](Vec x) HWY_ATTR { return hn::Div(Splat(1), x); });
+  if (std::abs(exponent) == 0.5) {
+    // Unlike sqrt, pow ignores the sign of 0 and of infinity.
+    return map([=](Vec x) HWY_ATTR {
+      const Vec root = hn::Abs(hn::IfThenElse(hn::IsInf(x), x, hn::Sqrt(x)));
+      return exponent > 0 ? root : hn::Div(Splat(1), root);
+    });
+  }
+  for (size_t i = 0; i < count; ++i) out[i] = static_cast<float>(std::pow(in[i], exponent));
 }
 
 }  // namespace
@@ -106,6 +176,37 @@ void UnaryLoop(const Pointwise& step, const float* in, float* out, size_t count)
     case Kind::kTanh:
       return map([](Vec x)
                      HWY_ATTR { return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(Tag(), x)); });
+    case Kind::kCeil:
+      return map([](Vec x) HWY_ATTR { return hn::Ceil(x); });
+    case Kind::kElu:
+      return map([=](Vec x) HWY_ATTR { return Elu(x, alpha); });
+    case Kind::kErf:
+      return map([](Vec x) HWY_ATTR { return Erf(x); });
+    case Kind::kFloor:
+      return map([](Vec x) HWY_ATTR { return hn::Floor(x); });
+    case Kind::kLog:
+      return map([](Vec x) HWY_ATTR { return Log(x); });
+    case Kind::kLog1p:
+      return map([](Vec x) HWY_ATTR { return Log1p(x); });
+    case Kind::kMish:
+      return map([](Vec x) HWY_ATTR { return Mish(x); });
+    case Kind::kPower:
+      return PowerLoop(step.alpha, in, out, count);
+    case Kind::kReciprocal:
+      return PowerLoop(-1, in, out, count);
+    case Kind::kRound:
+      return map([](Vec x) HWY_ATTR { return hn::Round(x); });
+    case Kind::kSoftplus:
+      return map([](Vec x) HWY_ATTR { return Softplus(x); });
+    case Kind::kSoftsign:
+      return map([](Vec x) HWY_ATTR { return hn::Div(x, hn::Add(hn::Abs(x), Splat(1))); });
+    // Highway's sine and cosine fail for large angles, which position encodings have.
+    case Kind::kCos:
+      std::transform(in, in + count, out, [](float x) { return std::cos(x); });
+      return;
+    case Kind::kSin:
+      std::transform(in, in + count, out, [](float x) { return std::sin(x); });
+      return;
     default:
       return;
   }
@@ -119,11 +220,12 @@ void BinaryLoop(Kind kind, const float* left, const float* right, float* out, si
     case Kind::kDiv:
       return map([](Vec x, Vec y) HWY_ATTR { return hn::Div(x, y); });
     case Kind::kMax:
-      return map([](Vec x, Vec y)
-                     HWY_ATTR { return hn::IfThenElse(hn::Or(hn::Lt(x, y), hn::IsNaN(y)), y, x); });
+      return map([](Vec x, Vec y) HWY_ATTR { return Larger(x, y); });
     case Kind::kMin:
+      return map([](Vec x, Vec y) HWY_ATTR { return Smaller(x, y); });
+    case Kind::kPrelu:
       return map([](Vec x, Vec y)
-                     HWY_ATTR { return hn::IfThenElse(hn::Or(hn::Gt(x, y), hn::IsNaN(y)), y, x); });
+                     HWY_ATTR { return hn::IfThenElse(hn::Lt(x, Splat(0)), hn::Mul(x, y), x); });
     case Kind::kMul:
       return map([](Vec x, Vec y) HWY_ATTR { return hn::Mul(x, y); });
     case Kind::kSub:
@@ -131,6 +233,40 @@ void BinaryLoop(Kind kind, const float* left, const float* right, float* out, si
     default:
       return;
   }
+}
+
+// Blocks are added up in float64, so the error does not grow with the length.
+double SumLoop(const float* in, size_t count) {
+  constexpr size_t kBlock = 1024;
+  const Tag tag;
+  const size_t lanes = hn::Lanes(tag);
+  double total = 0;
+  for (size_t i = 0; i < count;) {
+    const size_t end = std::min(i + kBlock, count);
+    Vec even = Splat(0);
+    Vec odd = Splat(0);
+    for (; i + 2 * lanes <= end; i += 2 * lanes) {
+      even = hn::Add(even, hn::LoadU(tag, in + i));
+      odd = hn::Add(odd, hn::LoadU(tag, in + i + lanes));
+    }
+    for (; i < end; i += lanes) even = hn::Add(even, hn::LoadN(tag, in + i, end - i));
+    total += hn::ReduceSum(tag, hn::Add(even, odd));
+  }
+  return total;
+}
+
+// The maximum of the elements times `sign`.
+float MaxLoop(const float* in, size_t count, float sign) {
+  const Tag tag;
+  const size_t lanes = hn::Lanes(tag);
+  const Vec first = Splat(in[0]);
+  Vec best = Splat(in[0] * sign);
+  size_t i = 0;
+  for (; i + lanes <= count; i += lanes) {
+    best = Larger(best, hn::Mul(hn::LoadU(tag, in + i), Splat(sign)));
+  }
+  best = Larger(best, hn::Mul(hn::LoadNOr(first, tag, in + i, count - i), Splat(sign)));
+  return hn::AllFalse(tag, hn::IsNaN(best)) ? hn::ReduceMax(tag, best) : NAN;
 }
 
 }  // namespace opserve::simd::HWY_NAMESPACE
@@ -141,13 +277,17 @@ namespace opserve::simd {
 
 HWY_EXPORT(UnaryLoop);
 HWY_EXPORT(BinaryLoop);
+HWY_EXPORT(SumLoop);
+HWY_EXPORT(MaxLoop);
 
 bool IsVectorized(Pointwise::Kind kind) {
   using enum Pointwise::Kind;
-  constexpr std::array kKinds = {kAbs,         kClip,      kExp,       kGelu,   kGeluTanh,
-                                 kHardSigmoid, kHardSwish, kLeakyRelu, kLinear, kRelu,
-                                 kSigmoid,     kSqrt,      kSwish,     kTanh,   kAdd,
-                                 kDiv,         kMax,       kMin,       kMul,    kSub};
+  constexpr std::array kKinds = {
+      kAbs,       kClip,   kExp,        kGelu,    kGeluTanh, kHardSigmoid, kHardSwish,
+      kLeakyRelu, kLinear, kRelu,       kSigmoid, kSqrt,     kSwish,       kTanh,
+      kAdd,       kDiv,    kMax,        kMin,     kMul,      kSub,         kCeil,
+      kCos,       kElu,    kErf,        kFloor,   kLog,      kLog1p,       kMish,
+      kPower,     kPrelu,  kReciprocal, kRound,   kSin,      kSoftplus,    kSoftsign};
   return std::ranges::find(kKinds, kind) != kKinds.end();
 }
 
@@ -159,6 +299,11 @@ void ApplyBinary(Pointwise::Kind kind, const float* left, const float* right, fl
                  size_t count) {
   HWY_DYNAMIC_DISPATCH(BinaryLoop)(kind, left, right, out, count);
 }
+
+double SumOf(const float* in, size_t count) { return HWY_DYNAMIC_DISPATCH(SumLoop)(in, count); }
+
+float MaxOf(const float* in, size_t count) { return HWY_DYNAMIC_DISPATCH(MaxLoop)(in, count, 1); }
+float MinOf(const float* in, size_t count) { return -HWY_DYNAMIC_DISPATCH(MaxLoop)(in, count, -1); }
 
 }  // namespace opserve::simd
 #endif  // HWY_ONCE

@@ -9,13 +9,19 @@
 
 namespace opserve::simd {
 
-// The other two are for these kinds alone.
+// ApplyUnary and ApplyBinary are for these kinds alone.
 bool IsVectorized(Pointwise::Kind kind);
 
 void ApplyUnary(const Pointwise& step, const float* in, float* out, size_t count);
 
 void ApplyBinary(Pointwise::Kind kind, const float* left, const float* right, float* out,
                  size_t count);
+
+double SumOf(const float* in, size_t count);
+
+// Of at least one float. NaN if there is any.
+float MaxOf(const float* in, size_t count);
+float MinOf(const float* in, size_t count);
 
 }  // namespace opserve::simd
 
