@@ -1,6 +1,7 @@
 #include "core/ops/matmul.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/ops/ops.h"
@@ -56,6 +57,77 @@ absl::Status InferLegacyMatmul(OpContext& op) {
   return absl::OkStatus();
 }
 
+// A tensor as a matrix whose rows are its first `attr` dimensions.
+absl::StatusOr<ValueId> Flattened(OpContext& op, std::string_view slot, std::string_view attr) {
+  const Shape shape = op.Type(slot).shape;
+  const int64_t split = op.attrs().Int(attr);
+  if (split >= std::ssize(shape)) {
+    return OutOfRange("attribute ", Quote(attr), " is ", split, ", but input ", slot, " has only ",
+                      shape.size(), " dimensions");
+  }
+  return op.Reshape(op.Input(slot), {ProductBefore(shape, split), ProductAfter(shape, split - 1)});
+}
+
+absl::Status InferMul(OpContext& op) {
+  ABSL_ASSIGN_OR_RETURN(const ValueId left, Flattened(op, "X", "x_num_col_dims"));
+  ABSL_ASSIGN_OR_RETURN(const ValueId right, Flattened(op, "Y", "y_num_col_dims"));
+  Shape shape = op.Type("X").shape;
+  shape.resize(op.attrs().Int("x_num_col_dims"));
+  const Shape y = op.Type("Y").shape;
+  shape.insert(shape.end(), y.begin() + op.attrs().Int("y_num_col_dims"), y.end());
+  op.Replace(op.Reshape(op.Emit("matmul_v2", {left, right}), shape));
+  return absl::OkStatus();
+}
+
+ShapeRule ProductOfRanks(int64_t left_rank, std::string right, int64_t right_rank) {
+  return [=, right = std::move(right)](OpContext& op) -> absl::Status {
+    ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", left_rank));
+    ABSL_RETURN_IF_ERROR(ExpectRank(op, right, right_rank));
+    op.Replace(op.Emit("matmul_v2", {op.Input("X"), op.Input(right)}));
+    return absl::OkStatus();
+  };
+}
+
+absl::Status InferDot(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(ExpectShape(op, "Y", op.Type("X").shape));
+  op.Replace(op.Emit("einsum", {op.Input("X"), op.Input("Y")}, {{"equation", "...i,...i->..."}}));
+  return absl::OkStatus();
+}
+
+absl::Status InferAddmm(OpContext& op) {
+  for (const char* slot : {"X", "Y"}) ABSL_RETURN_IF_ERROR(ExpectRank(op, slot, 2));
+  const Attributes& attrs = op.attrs();
+  for (const char* name : {"Alpha", "Beta"}) {
+    const double factor = attrs.Float(name);
+    if (IsFloat(op.Type("X").dtype) || factor == std::trunc(factor)) continue;
+    return Unimplemented("attribute ", Quote(name), " is ", factor, ", a fraction, on integers");
+  }
+  ValueId y = op.Emit("matmul_v2", {op.Input("X"), op.Input("Y")},
+                      {{"trans_x", attrs.Bool("trans_x")}, {"trans_y", attrs.Bool("trans_y")}});
+  y = op.Emit("scale", {y}, {{"scale", attrs.Float("Alpha")}});
+  const Shape shape = op.Type(y).shape;
+  if (op.Has("Input") && attrs.Float("Beta") != 0) {
+    const ValueId addend = op.Emit("scale", {op.Input("Input")}, {{"scale", attrs.Float("Beta")}});
+    y = op.Emit("elementwise_add", {y, addend});
+  }
+  if (op.Type(y).shape != shape) {
+    return InvalidArgument("input Input does not broadcast to the product's ", ToString(shape));
+  }
+  op.Replace(y);
+  return absl::OkStatus();
+}
+
+// An op that ends on matmul_v2.
+OpSchema ProductOp(std::string name, std::string doc, std::string left_doc, std::string right,
+                   std::string right_doc) {
+  return OpSchema(std::move(name))
+      .Doc(std::move(doc))
+      .Input("X", std::move(left_doc))
+      .Input(std::move(right), std::move(right_doc))
+      .Output("Out", "The result, of X's dtype.")
+      .Heavy();
+}
+
 OpSchema Matmul(std::string name) {
   return OpSchema(std::move(name))
       .Input("X", "A vector, a matrix or a batch of matrices.")
@@ -84,6 +156,33 @@ absl::Status RegisterMatmulOps(OpRegistry& registry) {
           .Attr(FloatAttr("alpha", "Multiplies the product.").Default(1.0))
           .Heavy()
           .Infer(InferLegacyMatmul),
+      ProductOp("mul", "The matrix product of flattened tensors, in older models.",
+                "The left factor.", "Y", "The right factor.")
+          .Attr(IntAttr("x_num_col_dims", "How many of X's dimensions make its rows.")
+                    .Default(1)
+                    .GreaterThan(0))
+          .Attr(IntAttr("y_num_col_dims", "How many of Y's dimensions make its rows.")
+                    .Default(1)
+                    .GreaterThan(0))
+          .Attr(FloatAttr("scale_x", "Unused.").Default(1.0))
+          .Attr(FloatsAttr("scale_y", "Unused.").Default(Floats()))
+          .Attr(FloatAttr("scale_out", "Unused.").Default(1.0))
+          .Infer(InferMul),
+      ProductOp("bmm", "The products of two batches of matrices.", "[batch, M, K].", "Y",
+                "[batch, K, N].")
+          .Infer(ProductOfRanks(3, "Y", 3)),
+      ProductOp("mv", "A matrix times a vector.", "[M, K].", "Vec", "[K].")
+          .Infer(ProductOfRanks(2, "Vec", 1)),
+      ProductOp("dot", "The inner product along the last axis.", "One or more vectors.", "Y",
+                "Of X's shape.")
+          .Infer(InferDot),
+      ProductOp("addmm", "Alpha * X Y + Beta * Input.", "A matrix.", "Y", "A matrix.")
+          .Input("Input", "Broadcasts to the product's shape.", kOptional)
+          .Attr(FloatAttr("Alpha", "Multiplies the product.").Default(1.0))
+          .Attr(FloatAttr("Beta", "Multiplies Input.").Default(1.0))
+          .Attr(BoolAttr("trans_x", "Transpose X first, as ONNX's Gemm can.").Default(false))
+          .Attr(BoolAttr("trans_y", "Transpose Y first, likewise.").Default(false))
+          .Infer(InferAddmm),
   });
 }
 

@@ -3,79 +3,170 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "core/ops/channels_last.h"
+#include "core/ops/layers.h"
 #include "core/ops/ops.h"
 #include "core/ops/rule_helpers.h"
+#include "core/ops/window_nd.h"
 
 namespace opserve {
 namespace {
 
 constexpr double kMaxScale = 1 << 16;
 
-absl::StatusOr<Floats> ReadScale(OpContext& op) {
+// The output's size, and the scales that set the step if there are any.
+struct Target {
+  Ints size;
+  Floats scale;
+};
+
+absl::StatusOr<Floats> ReadScale(OpContext& op, int64_t rank) {
   if (op.Has("SizeTensor")) return Floats();
-  Floats scale = op.attrs().FloatList("scale");
+  Floats scale;
   if (op.Has("Scale")) {
     ABSL_ASSIGN_OR_RETURN(scale, op.FloatValues("Scale"));
+  } else if (const auto* single = std::get_if<double>(op.attrs().Find("scale"))) {
+    if (*single > 0) scale = {*single};
+  } else {
+    scale = op.attrs().FloatList("scale");
   }
-  const AttrSpec spec = FloatsAttr("scale", "").Length({0, 1, 2}).GreaterThan(0).AtMost(kMaxScale);
+  const AttrSpec spec =
+      FloatsAttr("scale", "").Length({0, 1, rank}).GreaterThan(0).AtMost(kMaxScale);
   ABSL_RETURN_IF_ERROR(spec.Accept(scale).status());
-  if (scale.size() == 1) scale.push_back(scale[0]);
-  return scale;
+  return scale.size() == 1 ? Floats(rank, scale[0]) : scale;
 }
 
-absl::StatusOr<Ints> ReadSize(OpContext& op, const Floats& scale) {
+absl::StatusOr<Ints> ReadSize(OpContext& op, const Shape& image, const Floats& scale) {
   if (op.Has("SizeTensor")) return op.IntValues("SizeTensor");
   if (op.Has("OutSize")) return op.IntValues("OutSize");
-  Ints size = {op.attrs().Int("out_h"), op.attrs().Int("out_w")};
+  Ints size = {op.attrs().Int("out_d"), op.attrs().Int("out_h"), op.attrs().Int("out_w")};
+  size.erase(size.begin(), size.end() - std::ssize(image));
   for (size_t i = 0; i < scale.size(); ++i) {
-    size[i] = static_cast<int64_t>(static_cast<float>(op.Type("X").shape[2 + i]) *
-                                   static_cast<float>(scale[i]));
+    size[i] = static_cast<int64_t>(static_cast<float>(image[i]) * static_cast<float>(scale[i]));
   }
   return size;
 }
 
-absl::Status InferResize(OpContext& op) {
+// For `rank` spatial dimensions.
+absl::StatusOr<Target> ReadTarget(OpContext& op, int64_t rank) {
   ABSL_RETURN_IF_ERROR(ExpectNumber(op, "X"));
-  TensorType type = op.Type("X");
-  if (type.shape[2] == 0 || type.shape[3] == 0) {
-    return InvalidArgument("input X has an empty image of ", type.shape[2], "x", type.shape[3]);
+  ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", rank + 2));
+  const Shape image = SpatialDims(op.Type("X").shape);
+  if (Product(image) == 0) {
+    return InvalidArgument("input X has an empty image of ", absl::StrJoin(image, "x"));
   }
-  ABSL_ASSIGN_OR_RETURN(const Floats scale, ReadScale(op));
-  ABSL_ASSIGN_OR_RETURN(const Ints size, ReadSize(op, scale));
-  if (size.size() != 2 || size[0] <= 0 || size[1] <= 0) {
-    return InvalidArgument("the output's size must be two positive numbers, not ", ToString(size),
+  ABSL_ASSIGN_OR_RETURN(const Floats scale, ReadScale(op, rank));
+  ABSL_ASSIGN_OR_RETURN(const Ints size, ReadSize(op, image, scale));
+  if (std::ssize(size) != rank || std::ranges::min(size) <= 0) {
+    return InvalidArgument("the output's size must be ", rank, " positive numbers, not ",
+                           ToString(size),
                            "; give SizeTensor, OutSize, 'scale', or 'out_h' and 'out_w'");
   }
-  op.attrs().Set("scale", scale);
-  op.attrs().Set("out_h", type.shape[2] = size[0]);
-  op.attrs().Set("out_w", type.shape[3] = size[1]);
+  return Target{size, scale};
+}
+
+absl::Status InferResize(OpContext& op) {
+  ABSL_ASSIGN_OR_RETURN(const Target target, ReadTarget(op, 2));
+  TensorType type = op.Type("X");
+  op.attrs().Set("scale", target.scale);
+  op.attrs().Set("out_h", type.shape[2] = target.size[0]);
+  op.attrs().Set("out_w", type.shape[3] = target.size[1]);
   op.AddOutput(std::move(type));
   return absl::OkStatus();
 }
 
-OpSchema Resize(const std::string& method) {
-  return OpSchema(method + "_interp_v2")
-      .Doc("Resizes images by " + method +
+// Resizes an image with the op's own alignment.
+ValueId EmitResize(OpContext& op, const std::string& method, ValueId image, const Target& target) {
+  return op.Emit(method + "_interp_v2", {image, op.IntConstant({DType::kInt64, {2}}, target.size)},
+                 {{"scale", target.scale},
+                  {"align_corners", op.attrs().Bool("align_corners")},
+                  {"align_mode", op.attrs().Int("align_mode")}});
+}
+
+// The first version takes the step from the sizes, even if a scale gave them.
+absl::Status InferOlderResize(OpContext& op, const std::string& method) {
+  ABSL_ASSIGN_OR_RETURN(const Target target, ReadTarget(op, 2));
+  op.Replace(EmitResize(op, method, op.Input("X"), {target.size, {}}));
+  return absl::OkStatus();
+}
+
+// One axis after the other, each as the height of an image.
+absl::Status InferSeparableResize(OpContext& op, int64_t rank) {
+  ABSL_ASSIGN_OR_RETURN(const Target target, ReadTarget(op, rank));
+  ABSL_RETURN_IF_ERROR(rank > 1 ? ExpectFloat(op, "X") : absl::OkStatus());
+  Shape shape = op.Type("X").shape;
+  ValueId y = op.Input("X");
+  for (int64_t i = 0; i < rank && op.status().ok(); ++i) {
+    const int64_t inner = ProductAfter(shape, 2 + i);
+    const Floats scale = target.scale.empty() ? Floats() : Floats{target.scale[i], 1};
+    y = op.Reshape(y, {1, ProductBefore(shape, 2 + i), shape[2 + i], inner});
+    y = EmitResize(op, "bilinear", y, {{target.size[i], inner}, scale});
+    shape[2 + i] = target.size[i];
+  }
+  op.Replace(op.Reshape(y, shape));
+  return absl::OkStatus();
+}
+
+absl::Status InferBicubic(OpContext& op) {
+  ABSL_ASSIGN_OR_RETURN(const Target target, ReadTarget(op, 2));
+  const bool aligned = op.attrs().Bool("align_corners");
+  op.Replace(
+      op.Emit("resize", {op.Input("X")},
+              {{"mode", "cubic"},
+               {"axes", Ints{2, 3}},
+               {"sizes", target.size},
+               {"scales", aligned ? Floats() : target.scale},
+               {"coordinate_transformation_mode", aligned ? "align_corners" : "half_pixel"}}));
+  return absl::OkStatus();
+}
+
+OpSchema Interpolation(std::string name, const std::string& method) {
+  return OpSchema(std::move(name))
+      .Doc("Resizes by " + method +
            " interpolation. The size comes from the first that is given of SizeTensor, OutSize, "
-           "Scale, `scale`, and `out_h` with `out_w`.")
+           "Scale, `scale`, and `out_d`, `out_h` and `out_w`.")
       .Input("X", "A batch of images.")
-      .Input("OutSize", "The output's [height, width].", kOptional | kPlanTime)
-      .Input("SizeTensor", "The output's height and width.", kOptional | kDuplicable | kPlanTime)
+      .Input("OutSize", "The output's spatial size.", kOptional | kPlanTime)
+      .Input("SizeTensor", "The same, one tensor per axis.", kOptional | kDuplicable | kPlanTime)
       .Input("Scale", "Replaces `scale`.", kOptional | kPlanTime)
       .Output("Out", "Images in X's format.")
       .Attr(IntAttr("out_h", "The output's height.").Default(-1))
       .Attr(IntAttr("out_w", "The output's width.").Default(-1))
-      .Attr(IntAttr("out_d", "Unused.").Default(-1))
-      .Attr(FloatsAttr("scale", "One factor, or one each for height and width.").Default(Floats()))
+      .Attr(IntAttr("out_d", "The depth of an output volume.").Default(-1))
       .Attr(StringAttr("interp_method", "Repeats the op's name.").Default(method).OneOf({method}))
       .Attr(BoolAttr("align_corners", "The corner pixels keep their values.").Default(true))
-      .Attr(IntAttr("align_mode", "For bilinear without align_corners: 0 samples pixel centres.")
+      .Attr(IntAttr("align_mode",
+                    "For linear methods without align_corners: 0 samples pixel centres.")
                 .Default(1)
                 .AtLeast(0)
-                .AtMost(1))
+                .AtMost(1));
+}
+
+OpSchema SecondVersion(const std::string& method) {
+  return Interpolation(method + "_interp_v2", method)
+      .Attr(FloatsAttr("scale", "One factor, or one for each axis.").Default(Floats()));
+}
+
+OpSchema Planar(const std::string& method, ShapeRule rule) {
+  return SecondVersion(method)
       .Attr(ImageFormatAttr("data_layout"))
-      .Infer(InEitherFormat("X", "data_layout", InferResize));
+      .Infer(InEitherFormat("X", "data_layout", std::move(rule)));
+}
+
+OpSchema Separable(const std::string& method, int64_t rank) {
+  return SecondVersion(method)
+      .Attr(ChannelOrderAttr("data_layout"))
+      .Infer(InEitherOrder("X", "data_layout",
+                           [rank](OpContext& op) { return InferSeparableResize(op, rank); }));
+}
+
+OpSchema FirstVersion(const std::string& method) {
+  return Interpolation(method + "_interp", method)
+      .Attr(FloatAttr("scale", "The factor for both axes, if positive.").Default(0.0))
+      .Attr(ImageFormatAttr("data_layout"))
+      .Infer(InEitherFormat("X", "data_layout",
+                            [method](OpContext& op) { return InferOlderResize(op, method); }));
 }
 
 }  // namespace
@@ -115,7 +206,15 @@ ResizeParams::Tap ResizeParams::TapOf(size_t dimension, int64_t position) const 
 }
 
 absl::Status RegisterResizeOps(OpRegistry& registry) {
-  return registry.AddAll({Resize("nearest"), Resize("bilinear")});
+  return registry.AddAll({
+      Planar("nearest", InferResize),
+      Planar("bilinear", InferResize),
+      Planar("bicubic", InferBicubic),
+      Separable("linear", 1),
+      Separable("trilinear", 3),
+      FirstVersion("nearest"),
+      FirstVersion("bilinear"),
+  });
 }
 
 }  // namespace opserve

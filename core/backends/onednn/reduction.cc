@@ -50,10 +50,10 @@ std::vector<Description> DescribePool(const Problem& problem, Layout layout) {
            output}};
 }
 
+template <dnnl::algorithm kAlgorithm>
 std::vector<Description> DescribeSoftmax(const Problem& problem, Layout layout) {
   const dnnl::memory::desc memory = Memory(problem.input().shape, layout);
-  return {{dnnl::softmax_forward::primitive_desc(Engine(), kInference,
-                                                 dnnl::algorithm::softmax_accurate, memory, memory,
+  return {{dnnl::softmax_forward::primitive_desc(Engine(), kInference, kAlgorithm, memory, memory,
                                                  static_cast<int>(problem.attrs.Int("axis")),
                                                  StrictAttributes(), /*allow_empty=*/true),
            TacticInLayout("", problem, layout),
@@ -89,7 +89,8 @@ std::vector<Description> DescribeLayerNorm(const Problem& problem, Layout layout
 
 void RegisterReductionKernels(KernelRegistry& registry) {
   Register(registry, "pool2d", {"pool", DescribePool});
-  Register(registry, "softmax", {"softmax", DescribeSoftmax});
+  Register(registry, "softmax", {"softmax", DescribeSoftmax<dnnl::algorithm::softmax_accurate>});
+  Register(registry, "log_softmax", {"log_softmax", DescribeSoftmax<dnnl::algorithm::softmax_log>});
   Register(registry, "layer_norm", {"layer_norm", DescribeLayerNorm});
 }
 

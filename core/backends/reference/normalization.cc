@@ -6,6 +6,7 @@
 namespace opserve::reference {
 namespace {
 
+template <bool kLog>
 absl::Status Softmax(const Problem& problem, const KernelArgs& args) {
   const Shape& shape = problem.output().shape;
   const int64_t axis = problem.attrs.Int("axis");
@@ -22,7 +23,8 @@ absl::Status Softmax(const Problem& problem, const KernelArgs& args) {
     double sum = 0;
     for (int64_t i = begin; i < end; i += inner) sum += std::exp(in.Float(i) - largest);
     for (int64_t i = begin; i < end; i += inner) {
-      out.SetFloat(i, std::exp(in.Float(i) - largest) / sum);
+      const double shifted = in.Float(i) - largest;
+      out.SetFloat(i, kLog ? shifted - std::log(sum) : std::exp(shifted) / sum);
     }
   }
   return absl::OkStatus();
@@ -59,7 +61,8 @@ absl::Status LayerNorm(const Problem& problem, const KernelArgs& args) {
 }  // namespace
 
 void RegisterNormalizationKernels(KernelRegistry& registry) {
-  Register(registry, "softmax", kFloatDTypes, Softmax);
+  Register(registry, "softmax", kFloatDTypes, Softmax<false>);
+  Register(registry, "log_softmax", kFloatDTypes, Softmax<true>);
   Register(registry, "layer_norm", kFloatDTypes, LayerNorm);
 }
 

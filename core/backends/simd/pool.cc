@@ -1,6 +1,8 @@
-// Global average pooling.
+// The averages that oneDNN does badly or not at all: global ones, and those of uneven windows.
 
 #include "core/ops/pool.h"
+
+#include <omp.h>
 
 #include <algorithm>
 
@@ -67,10 +69,60 @@ std::unique_ptr<Kernel> Prepare(const Problem& problem, Layout layout) {
       planes * chunks * chunk_sums * sizeof(float));
 }
 
+bool SupportsUneven(const Problem& problem, Layout /*layout*/) {
+  const PoolParams pool(problem);
+  if (pool.max) return false;
+  for (size_t i = 0; i < 2; ++i) {
+    const WindowAxis& axis = pool.window[i];
+    const bool clipped = !pool.exclusive && pool.RangeOf(i, axis.output - 1).divisor != axis.kernel;
+    if (pool.adaptive ? axis.input % axis.output != 0 : clipped) return true;
+  }
+  return false;
+}
+
+// Sums the rows of a window whole, which vectorises in any layout, and then runs of that sum.
+std::unique_ptr<Kernel> PrepareUneven(const Problem& problem, Layout layout) {
+  const PoolParams pool(problem);
+  const Shape& shape = problem.input().shape;
+  const int64_t lanes = Lanes(layout, shape[1]);
+  const int64_t row = shape[3] * lanes;
+  const int64_t plane = shape[2] * row;
+  const int64_t height = pool.window[0].output;
+  const int64_t width = pool.window[1].output;
+  const int64_t lines = shape[0] * shape[1] / lanes * height;
+  const bool parallel = Product(shape) >= kParallelElements;
+  return MakeKernel(
+      [=](const KernelArgs& args) {
+#pragma omp parallel for schedule(static) if (parallel)
+        for (int64_t line = 0; line < lines; ++line) {
+          float* const sums = static_cast<float*>(args.scratch) + omp_get_thread_num() * row;
+          const float* const in = args.input<float>() + line / height * plane;
+          const PoolParams::Range rows = pool.RangeOf(0, line % height);
+          std::fill_n(sums, row, 0.0F);
+          for (int64_t y = rows.begin; y < rows.end; ++y) {
+            ApplyBinary(Pointwise::Kind::kAdd, sums, in + y * row, sums, row);
+          }
+          for (int64_t x = 0; x < width; ++x) {
+            const PoolParams::Range columns = pool.RangeOf(1, x);
+            float* const out = args.output<float>() + (line * width + x) * lanes;
+            std::fill_n(out, lanes, 0.0F);
+            for (int64_t column = columns.begin; column < columns.end; ++column) {
+              for (int64_t i = 0; i < lanes; ++i) out[i] += sums[column * lanes + i];
+            }
+            const auto divisor = static_cast<float>(rows.divisor * columns.divisor);
+            for (int64_t i = 0; i < lanes; ++i) out[i] /= divisor;
+          }
+        }
+        return absl::OkStatus();
+      },
+      omp_get_max_threads() * row * sizeof(float));
+}
+
 }  // namespace
 
 void RegisterPoolKernels(KernelRegistry& registry) {
   Register(registry, "pool2d", kFloat32Only, {"global_average", Supports, Prepare});
+  Register(registry, "pool2d", kFloat32Only, {"uneven_average", SupportsUneven, PrepareUneven});
 }
 
 }  // namespace opserve::simd

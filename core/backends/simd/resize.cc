@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/backends/simd/provider.h"
+#include "core/ops/sampling.h"
 
 namespace opserve::simd {
 namespace {
@@ -13,18 +14,28 @@ using Tap = ResizeParams::Tap;
 // The tables of taps are outside the memory limit, so they must stay small.
 constexpr int64_t kMaxSide = 1 << 14;
 
+bool IsOnnxResize(const Problem& problem) { return problem.schema->name() == "resize"; }
+
 // kLanes is the number of floats per pixel, or 0 where only the run knows it.
 template <int64_t kLanes>
 class ResizeKernel : public Kernel {
  public:
   ResizeKernel(const Problem& problem, int64_t lanes) : lanes_(lanes) {
-    const ResizeParams resize(problem);
     const Shape& in = problem.input().shape;
     const Shape& out = problem.output().shape;
-    nearest_ = resize.nearest();
     planes_ = in[0] * in[1] / lanes;
     in_row_ = in[3] * lanes;
     in_plane_ = in[2] * in_row_;
+    if (IsOnnxResize(problem)) {
+      const AxisSampler down(problem, 0);
+      const AxisSampler across(problem, 1);
+      nearest_ = down.nearest() && across.nearest();
+      for (int64_t y = 0; y < out[2]; ++y) rows_.push_back(down.TapOf(y));
+      for (int64_t x = 0; x < out[3]; ++x) columns_.push_back(across.TapOf(x));
+      return;
+    }
+    const ResizeParams resize(problem);
+    nearest_ = resize.nearest();
     for (int64_t y = 0; y < out[2]; ++y) rows_.push_back(resize.TapOf(0, y));
     for (int64_t x = 0; x < out[3]; ++x) columns_.push_back(resize.TapOf(1, x));
   }
@@ -80,6 +91,10 @@ class ResizeKernel : public Kernel {
 };
 
 bool Supports(const Problem& problem, Layout /*layout*/) {
+  if (IsOnnxResize(problem) &&
+      !(AxisSampler(problem, 0).has_two_taps() && AxisSampler(problem, 1).has_two_taps())) {
+    return false;
+  }
   return std::max(problem.output().shape[2], problem.output().shape[3]) <= kMaxSide;
 }
 
@@ -94,7 +109,7 @@ std::unique_ptr<Kernel> Prepare(const Problem& problem, Layout layout) {
 }  // namespace
 
 void RegisterResizeKernels(KernelRegistry& registry) {
-  for (const char* op : {"nearest_interp_v2", "bilinear_interp_v2"}) {
+  for (const char* op : {"nearest_interp_v2", "bilinear_interp_v2", "resize"}) {
     Register(registry, op, kFloat32Only, {"resize", Supports, Prepare});
   }
 }
