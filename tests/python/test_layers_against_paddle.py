@@ -113,7 +113,9 @@ def einsum(d):
     equation = ", ".join(batch + term for term in terms) + d.choice(["", f"->{batch}{result}"])
     # NumPy's takes every form; Paddle's function rewrites some before its op sees them.
     expected = np.einsum(equation, *(x.numpy() for x in operands))
-    return Case("einsum", {"Operands": operands}, paddle.to_tensor(expected), {"equation": equation})
+    return Case(
+        "einsum", {"Operands": operands}, paddle.to_tensor(expected), {"equation": equation}
+    )
 
 
 def conv3d(d):
