@@ -4,12 +4,17 @@
 #include <numeric>
 #include <utility>
 
+#include "core/base/numbers.h"
 #include "core/ops/channels_last.h"
 #include "core/ops/ops.h"
 #include "core/ops/rule_helpers.h"
+#include "core/ops/slicing.h"
 
 namespace opserve {
 namespace {
+
+constexpr int kTensor = kOptional | kPlanTime;
+constexpr int kTensorList = kTensor | kDuplicable;
 
 absl::StatusOr<Ints> ResolvePermutation(const Ints& given, int64_t rank) {
   Ints order;
@@ -18,6 +23,7 @@ absl::StatusOr<Ints> ResolvePermutation(const Ints& given, int64_t rank) {
   }
   Ints identity(rank);
   std::iota(identity.begin(), identity.end(), 0);
+  if (given.empty()) return Ints(identity.rbegin(), identity.rend());
   if (!std::ranges::is_permutation(order, identity)) {
     return InvalidArgument("attribute 'axis' is ", ToString(given), ": it must name each of X's ",
                            rank, " dimensions once");
@@ -88,6 +94,12 @@ absl::StatusOr<Ints> ResolveSections(OpContext& op, int64_t size) {
   }
   if (sections.empty()) {
     if (size % count == 0) return Ints(count, size / count);
+    if (const int64_t most = CeilDiv(size, count);
+        op.attrs().Bool("uneven") && most * (count - 1) <= size) {
+      sections.assign(count, most);
+      sections.back() = size - most * (count - 1);
+      return sections;
+    }
     return InvalidArgument("attribute 'num' is ", count, ", which does not divide ", size);
   }
   int64_t rest = size;
@@ -115,64 +127,59 @@ absl::Status InferSplit(OpContext& op) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Shape> DecreaseAxes(const Shape& shape, const Ints& axes) {
-  Shape marked = shape;
-  for (const int64_t given : axes) {
-    ABSL_ASSIGN_OR_RETURN(const int64_t axis,
-                          ResolveAxis("decrease_axis", given, std::ssize(shape)));
-    if (shape[axis] != 1) {
-      return OutOfRange("attribute 'decrease_axis' removes axis ", axis,
-                        ", of which the bounds keep ", shape[axis], " elements instead of 1");
-    }
-    marked[axis] = -1;
-  }
-  std::erase(marked, -1);
-  return marked;
-}
-
-// Leaves one start for every dimension in "starts", for the kernels.
-absl::Status InferSlice(OpContext& op) {
+absl::Status Slice(OpContext& op, const Ints& steps, const std::string& dialect) {
   ABSL_RETURN_IF_ERROR(OverrideAttr(op, "starts", {"StartsTensor", "StartsTensorList"}));
   ABSL_RETURN_IF_ERROR(OverrideAttr(op, "ends", {"EndsTensor", "EndsTensorList"}));
   const TensorType input = op.Type("Input");
-  const Ints& axes = op.attrs().IntList("axes");
-  const Ints& starts = op.attrs().IntList("starts");
-  const Ints& ends = op.attrs().IntList("ends");
-  if (starts.size() != axes.size() || ends.size() != axes.size()) {
-    return InvalidArgument("attributes 'axes', 'starts' and 'ends' must be equally long, not ",
-                           axes.size(), ", ", starts.size(), " and ", ends.size());
+  const Attributes& attrs = op.attrs();
+  const SliceBounds bounds{attrs.IntList("axes"),          attrs.IntList("starts"),
+                           attrs.IntList("ends"),          steps,
+                           attrs.IntList("decrease_axis"), dialect};
+  ABSL_ASSIGN_OR_RETURN(const StridedGather slice, ResolveSlice(input.shape, bounds));
+  const Shape result = WithoutAxes(slice.shape, bounds.decreased);
+  if (slice.shape == input.shape && slice.origin == 0) {
+    op.Replace(op.Reshape(op.Input("Input"), result));
+  } else {
+    SetGather(op, input.WithShape(result), slice);
   }
-  Shape shape = input.shape;
-  Ints origin(input.rank(), 0);
-  for (size_t i = 0; i < axes.size(); ++i) {
-    ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxis("axes", axes[i], input.rank()));
-    const int64_t size = input.shape[axis];
-    const auto resolve = [size](int64_t bound) {
-      return std::clamp<int64_t>(bound < 0 ? bound + size : bound, 0, size);
-    };
-    origin[axis] = resolve(starts[i]);
-    shape[axis] = std::max<int64_t>(resolve(ends[i]) - origin[axis], 0);
-  }
-  ABSL_ASSIGN_OR_RETURN(const Shape result,
-                        DecreaseAxes(shape, op.attrs().IntList("decrease_axis")));
-  op.attrs() = {{"starts", origin}};
-  op.AddOutput(input.WithShape(shape));
-  op.Replace(op.Reshape(op.TakeResult(), result));
   return absl::OkStatus();
+}
+
+absl::Status InferSlice(OpContext& op) { return Slice(op, {}, "numpy"); }
+
+absl::Status InferStridedSlice(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(OverrideAttr(op, "strides", {"StridesTensor", "StridesTensorList"}));
+  const Ints steps = op.attrs().IntList("strides");
+  return Slice(op, steps, op.attrs().String("dialect"));
+}
+
+OpSchema Slicing(std::string name, std::string doc) {
+  return OpSchema(std::move(name))
+      .Doc(std::move(doc))
+      .Input("Input", "Any tensor.")
+      .Input("StartsTensor", "Replaces StartsTensorList and `starts`.", kTensor)
+      .Input("EndsTensor", "Replaces EndsTensorList and `ends`.", kTensor)
+      .Input("StartsTensorList", "One tensor per axis; replaces `starts`.", kTensorList)
+      .Input("EndsTensorList", "One tensor per axis; replaces `ends`.", kTensorList)
+      .Output("Out", "The slice.")
+      .Attr(IntsAttr("axes", "The axes to cut; if empty, the first ones.").Default(Ints()))
+      .Attr(IntsAttr("starts", "The first index along each.").Default(Ints()))
+      .Attr(IntsAttr("ends", "The index past the last along each.").Default(Ints()))
+      .Attr(IntsAttr("decrease_axis", "Axes, cut to size 1, to remove.").Default(Ints()))
+      .Attr(IntsAttr("infer_flags", "Unused.").Default(Ints()));
 }
 
 }  // namespace
 
 absl::Status RegisterMovementOps(OpRegistry& registry) {
-  constexpr int kTensor = kOptional | kPlanTime;
-  constexpr int kTensorList = kTensor | kDuplicable;
   return registry.AddAll({
       OpSchema("transpose2")
           .Doc("Permutes a tensor's dimensions.")
           .Input("X", "Any tensor.")
           .Output("Out", "Dimension i is X's dimension axis[i].")
           .Output("XShape", "Not computed.", kIntermediate)
-          .Attr(IntsAttr("axis", "The permutation."))
+          .Attr(IntsAttr("axis", "The permutation; if empty, the dimensions are reversed.")
+                    .Default(Ints()))
           .Attr(StringAttr("data_format", "Unused.").Default("AnyLayout"))
           .Infer(InferTranspose),
       OpSchema("concat")
@@ -192,20 +199,17 @@ absl::Status RegisterMovementOps(OpRegistry& registry) {
           .Attr(IntAttr("num", "The number of equal pieces.").Default(0).AtLeast(0))
           .Attr(IntsAttr("sections", "The size of each piece, in place of `num`; one may be -1.")
                     .Default(Ints()))
+          .Attr(BoolAttr("uneven",
+                         "The last of `num` pieces may be smaller. Paddle has no such attribute.")
+                    .Default(false))
           .Infer(InferSplit),
-      OpSchema("slice")
-          .Doc("A range along each of some axes. Negative bounds count from the end.")
-          .Input("Input", "Any tensor.")
-          .Input("StartsTensor", "Replaces StartsTensorList and `starts`.", kTensor)
-          .Input("EndsTensor", "Replaces EndsTensorList and `ends`.", kTensor)
-          .Input("StartsTensorList", "One tensor per axis; replaces `starts`.", kTensorList)
-          .Input("EndsTensorList", "One tensor per axis; replaces `ends`.", kTensorList)
-          .Output("Out", "The slice.")
-          .Attr(IntsAttr("axes", "The axes to cut."))
-          .Attr(IntsAttr("starts", "The first index along each.").Default(Ints()))
-          .Attr(IntsAttr("ends", "The index past the last along each.").Default(Ints()))
-          .Attr(IntsAttr("decrease_axis", "Axes, cut to size 1, to remove.").Default(Ints()))
-          .Attr(IntsAttr("infer_flags", "Unused.").Default(Ints()))
+      Slicing("strided_slice", "As slice, with steps. A negative step goes backward.")
+          .Input("StridesTensor", "Replaces StridesTensorList and `strides`.", kTensor)
+          .Input("StridesTensorList", "One tensor per axis; replaces `strides`.", kTensorList)
+          .Attr(IntsAttr("strides", "The step along each axis; all 1, if empty.").Default(Ints()))
+          .Attr(SliceDialectAttr())
+          .Infer(InferStridedSlice),
+      Slicing("slice", "A range along each of some axes. Negative bounds count from the end.")
           .Infer(InferSlice),
   });
 }

@@ -55,6 +55,18 @@ absl::Status InferFlatten(OpContext& op) {
   return absl::OkStatus();
 }
 
+absl::Status InferMatrix(OpContext& op) {
+  const TensorType x = op.Type("X");
+  int64_t axis = op.attrs().Int("axis");
+  if (axis < -x.rank() || axis > x.rank()) {
+    return OutOfRange("attribute 'axis' is ", axis, ", outside [", -x.rank(), ", ", x.rank(), "]");
+  }
+  if (axis < 0) axis += x.rank();
+  const std::span dims(x.shape);
+  op.Replace(op.Reshape(op.Input("X"), {Product(dims.first(axis)), Product(dims.subspan(axis))}));
+  return absl::OkStatus();
+}
+
 absl::Status InferSqueeze(OpContext& op) {
   const Shape input = PadToRank(op.Type("X").shape, 1);
   const Ints& axes = op.attrs().IntList("axes");
@@ -74,7 +86,17 @@ absl::Status InferSqueeze(OpContext& op) {
 absl::Status InferUnsqueeze(OpContext& op) {
   ABSL_RETURN_IF_ERROR(OverrideAttr(op, "axes", {"AxesTensorList", "AxesTensor"}));
   TensorType type = op.Type("X");
-  for (const int64_t given : op.attrs().IntList("axes")) {
+  Ints axes = op.attrs().IntList("axes");
+  if (op.attrs().Bool("axes_of_output")) {
+    for (int64_t& axis : axes) {
+      ABSL_ASSIGN_OR_RETURN(axis, ResolveAxis("axes", axis, type.rank() + std::ssize(axes)));
+    }
+    std::ranges::sort(axes);
+    if (const auto twice = std::ranges::adjacent_find(axes); twice != axes.end()) {
+      return InvalidArgument("attribute 'axes' names axis ", *twice, " twice");
+    }
+  }
+  for (const int64_t given : axes) {
     ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxis("axes", given, type.rank() + 1));
     type.shape.insert(type.shape.begin() + axis, 1);
     ABSL_RETURN_IF_ERROR(Validate(type));
@@ -106,6 +128,9 @@ absl::Status RegisterReshapeOps(OpRegistry& registry) {
           .Attr(IntAttr("start_axis", "The first dimension of the range.").Default(1))
           .Attr(IntAttr("stop_axis", "The last dimension of the range.").Default(1))
           .Infer(InferFlatten),
+      Reshaping("flatten2", "Makes a matrix of a tensor.")
+          .Attr(IntAttr("axis", "The dimensions before it make the rows.").Default(1))
+          .Infer(InferMatrix),
       Reshaping("squeeze2", "Removes dimensions of size 1.")
           .Attr(IntsAttr("axes", "Those to remove if they are 1; all, if empty.").Default(Ints()))
           .Infer(InferSqueeze),
@@ -114,6 +139,10 @@ absl::Status RegisterReshapeOps(OpRegistry& registry) {
           .Input("AxesTensorList", "One tensor per axis; replaces AxesTensor and `axes`.",
                  kOptional | kDuplicable | kPlanTime)
           .Attr(IntsAttr("axes", "Where to insert, one after another.").Default(Ints()))
+          .Attr(BoolAttr("axes_of_output",
+                         "`axes` are positions in Out, in any order, as in ONNX. Paddle has no "
+                         "such attribute.")
+                    .Default(false))
           .Infer(InferUnsqueeze),
   });
 }

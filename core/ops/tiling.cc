@@ -1,7 +1,311 @@
+// Ops that repeat, stack and rearrange whole tensors.
+
+#include <algorithm>
+#include <limits>
+#include <utility>
+
+#include "core/ops/gather.h"
 #include "core/ops/ops.h"
+#include "core/ops/padding.h"
+#include "core/ops/rule_helpers.h"
+#include "core/ops/slicing.h"
 
 namespace opserve {
+namespace {
 
-absl::Status RegisterTilingOps(OpRegistry& registry) { return registry.AddAll({}); }
+absl::Status InferExpand(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(OverrideAttr(op, "shape", {"Shape", "expand_shapes_tensor"}));
+  const TensorType x = op.Type("X");
+  const Ints& asked = op.attrs().IntList("shape");
+  const bool two_way = op.attrs().Bool("two_way");
+  Shape shape = two_way ? PadToRank(asked, x.rank()) : asked;
+  if (shape.size() > kMaxRank)
+    return WithContext(Validate(x.WithShape(shape)), "attribute 'shape'");
+  const Shape from = PadToRank(x.shape, shape.size());
+  bool fits = from.size() == shape.size();
+  for (size_t i = 0; fits && i < shape.size(); ++i) {
+    if (shape[i] == (two_way ? 1 : -1)) shape[i] = from[i];
+    fits = shape[i] >= 0 && (from[i] == 1 || from[i] == shape[i]);
+  }
+  if (!fits) {
+    return InvalidArgument("attribute 'shape' is ", ToString(asked), ", to which X's shape, ",
+                           ToString(x.shape), ", does not broadcast");
+  }
+  if (shape == from) {
+    op.Replace(op.Reshape(op.Input("X"), shape));
+  } else {
+    SetGather(op, x.WithShape(shape), {0, shape, BroadcastStrides(from)});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status InferExpandAs(OpContext& op) {
+  const Shape shape = op.Has("Y") ? op.Type("Y").shape : op.attrs().IntList("target_shape");
+  op.Replace(op.Emit("expand_v2", {op.Input("X")}, {{"shape", shape}}));
+  return absl::OkStatus();
+}
+
+absl::Status InferTile(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(OverrideAttr(op, "repeat_times", {"RepeatTimes", "repeat_times_tensor"}));
+  const TensorType x = op.Type("X");
+  const Ints repeats = PadToRank(op.attrs().IntList("repeat_times"), x.rank());
+  ABSL_RETURN_IF_ERROR(WithContext(Validate(x.WithShape(repeats)), "attribute 'repeat_times'"));
+  const Shape from = PadToRank(x.shape, repeats.size());
+  const Shape strides = RowMajorStrides(from);
+  StridedGather gather;
+  for (size_t i = 0; i < from.size(); ++i) {
+    gather.shape.insert(gather.shape.end(), {repeats[i], from[i]});
+    gather.strides.insert(gather.strides.end(), {0, strides[i]});
+  }
+  if (!WithinElementLimit(gather.shape)) {
+    return ResourceExhausted("attribute 'repeat_times' is ", ToString(repeats),
+                             ": the result would pass any memory limit (--max-memory)");
+  }
+  Shape shape = from;
+  for (size_t i = 0; i < shape.size(); ++i) shape[i] *= repeats[i];
+  if (shape == from) {
+    op.Replace(op.Reshape(op.Input("X"), shape));
+  } else {
+    SetGather(op, x.WithShape(std::move(shape)), gather);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status InferMeshgrid(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X"}));
+  const std::vector<ValueId>& lists = op.Inputs("X");
+  if (op.OutputCount("Out") != lists.size() || lists.size() > kMaxRank) {
+    return InvalidArgument("slots X and Out must have equally many variables, at most ", kMaxRank,
+                           ", not ", lists.size(), " and ", op.OutputCount("Out"));
+  }
+  Shape grid;
+  for (const ValueId list : lists) {
+    const TensorType type = op.Type(list);
+    if (type.rank() > 1) return InvalidArgument("input X must be lists, not ", ToString(type));
+    grid.push_back(type.elements());
+  }
+  for (size_t i = 0; i < lists.size(); ++i) {
+    Shape line(grid.size(), 1);
+    line[i] = grid[i];
+    op.Replace(op.Emit("expand_v2", {op.Reshape(lists[i], line)}, {{"shape", grid}}));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status InferStack(OpContext& op) {
+  const Shape first = op.Type("X").shape;
+  ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, std::ssize(first) + 1));
+  std::vector<ValueId> pieces;
+  for (const ValueId piece : op.Inputs("X")) {
+    Shape shape = op.Type(piece).shape;
+    if (shape != first) {
+      return InvalidArgument("input X has shapes ", ToString(first), " and ", ToString(shape),
+                             ", which differ");
+    }
+    shape.insert(shape.begin() + axis, 1);
+    pieces.push_back(op.Reshape(piece, shape));
+  }
+  op.Replace(op.Emit("concat", pieces, {{"axis", axis}}));
+  return absl::OkStatus();
+}
+
+absl::Status Unstack(OpContext& op, std::string_view slot) {
+  const Shape shape = op.Type("X").shape;
+  ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, std::ssize(shape)));
+  const size_t count = op.OutputCount(slot);
+  if (count == 0 || std::cmp_not_equal(count, shape[axis])) {
+    return InvalidArgument("axis ", axis, " has ", shape[axis], " entries, but slot ", slot,
+                           " has ", count, " variables");
+  }
+  for (const ValueId piece :
+       op.EmitAll("split", {op.Input("X")}, {{"axis", axis}, {"num", shape[axis]}}, count)) {
+    op.Replace(op.Reshape(piece, WithoutAxes(shape, {axis})));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status InferFlip(OpContext& op) {
+  const Ints& axes = op.attrs().IntList("axis");
+  for (const int64_t axis : axes) {
+    ABSL_RETURN_IF_ERROR(ResolveAxis("axis", axis, op.Type("X").rank()).status());
+  }
+  op.Replace(op.Emit("strided_slice", {op.Input("X")},
+                     {{"axes", axes},
+                      {"starts", Ints(axes.size(), -1)},
+                      {"ends", Ints(axes.size(), std::numeric_limits<int64_t>::min())},
+                      {"strides", Ints(axes.size(), -1)}}));
+  return absl::OkStatus();
+}
+
+absl::Status InferRoll(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(OverrideAttr(op, "shifts", {"ShiftsTensor"}));
+  const TensorType x = op.Type("X");
+  const Ints& shifts = op.attrs().IntList("shifts");
+  Ints axes = op.attrs().IntList("axis");
+  const Shape shape = axes.empty() ? Shape{x.elements()} : x.shape;
+  if (axes.empty()) axes = {0};
+  if (shifts.size() != axes.size()) {
+    return InvalidArgument("attribute 'shifts' must have ", axes.size(), " values, not ",
+                           shifts.size());
+  }
+  Ints totals(shape.size(), 0);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxis("axis", axes[i], std::ssize(shape)));
+    const int64_t size = std::max<int64_t>(shape[axis], 1);
+    totals[axis] = (totals[axis] + shifts[i] % size + size) % size;
+  }
+  ValueId value = op.Reshape(op.Input("X"), shape);
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    if (totals[axis] == 0) continue;
+    const std::vector<ValueId> parts =
+        op.EmitAll("split", {value}, {{"axis", axis}, {"sections", Ints{-1, totals[axis]}}}, 2);
+    value = op.Emit("concat", {parts[1], parts[0]}, {{"axis", axis}});
+  }
+  op.Replace(op.Reshape(value, x.shape));
+  return absl::OkStatus();
+}
+
+absl::Status InferTriangle(OpContext& op) {
+  const TensorType x = op.Type("X");
+  if (x.rank() < 2) return InvalidArgument("input X must have at least 2 dimensions");
+  op.AddOutput(x.WithLayout(Layout::kPlain));
+  return absl::OkStatus();
+}
+
+ValueId Rearrange(OpContext& op, const Shape& view, const Ints& order, const Shape& result) {
+  return op.Reshape(op.Emit("transpose2", {op.Reshape(op.Input("X"), view)}, {{"axis", order}}),
+                    result);
+}
+
+absl::Status InferChannelsToSpace(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", 4));
+  const Shape x = op.Type("X").shape;
+  const int64_t block = op.attrs().Int("block_size");
+  if (x[1] % (block * block) != 0) {
+    return InvalidArgument("attribute 'block_size' is ", block, ", whose square does not divide ",
+                           x[1], " channels");
+  }
+  const int64_t channels = x[1] / (block * block);
+  const Shape result = {x[0], channels, x[2] * block, x[3] * block};
+  op.Replace(
+      op.attrs().String("mode") == "DCR"
+          ? Rearrange(op, {x[0], block, block, channels, x[2], x[3]}, {0, 3, 4, 1, 5, 2}, result)
+          : Rearrange(op, {x[0], channels, block, block, x[2], x[3]}, {0, 1, 4, 2, 5, 3}, result));
+  return absl::OkStatus();
+}
+
+absl::Status InferSpaceToChannels(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", 4));
+  const Shape x = op.Type("X").shape;
+  const int64_t block = op.attrs().Int("block_size");
+  if (x[2] % block != 0 || x[3] % block != 0 || !WithinElementLimit(Shape{x[1], block, block})) {
+    return InvalidArgument("attribute 'block_size' is ", block, ", which does not tile images of ",
+                           x[2], " by ", x[3]);
+  }
+  op.Replace(Rearrange(
+      op, {x[0], x[1], x[2] / block, block, x[3] / block, block},
+      op.attrs().String("mode") == "DCR" ? Ints{0, 3, 5, 1, 2, 4} : Ints{0, 1, 3, 5, 2, 4},
+      {x[0], x[1] * block * block, x[2] / block, x[3] / block}));
+  return absl::OkStatus();
+}
+
+OpSchema BlockMove(std::string name, std::string doc) {
+  return OpSchema(std::move(name))
+      .Doc(std::move(doc))
+      .Input("X", "[batch, channels, height, width].")
+      .Output("Out", "The same elements, rearranged.")
+      .Attr(IntAttr("block_size", "The side of a block.").AtLeast(1).AtMost(1 << 16))
+      .Attr(StringAttr("mode", "Among the channels, the block's axes come first (DCR) or last.")
+                .Default("DCR")
+                .OneOf({"DCR", "CRD"}));
+}
+
+}  // namespace
+
+absl::Status RegisterTilingOps(OpRegistry& registry) {
+  constexpr int kTensor = kOptional | kPlanTime;
+  constexpr int kTensorList = kTensor | kDuplicable;
+  ABSL_RETURN_IF_ERROR(RegisterPaddingOps(registry));
+  return registry.AddAll({
+      OpSchema("expand_v2")
+          .Doc("Broadcasts a tensor to a shape.")
+          .Input("X", "Any tensor.")
+          .Input("Shape", "Replaces expand_shapes_tensor and `shape`.", kTensor)
+          .Input("expand_shapes_tensor", "One tensor per dimension; replaces `shape`.", kTensorList)
+          .Output("Out", "The broadcast tensor.")
+          .Attr(IntsAttr("shape", "The shape of Out; -1 keeps X's dimension.").Default(Ints()))
+          .Attr(BoolAttr("two_way",
+                         "`shape` broadcasts to X's too, as in ONNX. Paddle has no such attribute.")
+                    .Default(false))
+          .Infer(InferExpand),
+      OpSchema("expand_as_v2")
+          .Doc("Broadcasts a tensor to another's shape.")
+          .Input("X", "Any tensor.")
+          .Input("Y", "Its shape replaces `target_shape`.", kOptional)
+          .Output("Out", "The broadcast tensor.")
+          .Attr(IntsAttr("target_shape", "The shape of Out.").Default(Ints()))
+          .Infer(InferExpandAs),
+      OpSchema("tile")
+          .Doc("Repeats a tensor along its axes.")
+          .Input("X", "Any tensor.")
+          .Input("RepeatTimes", "Replaces repeat_times_tensor and `repeat_times`.", kTensor)
+          .Input("repeat_times_tensor", "One tensor per axis; replaces `repeat_times`.",
+                 kTensorList)
+          .Output("Out", "The repeated tensor.")
+          .Attr(IntsAttr("repeat_times", "The copies along each axis, aligned at the end.")
+                    .Default(Ints()))
+          .Infer(InferTile),
+      OpSchema("meshgrid")
+          .Doc("Broadcasts each of several lists along its own axis of a grid.")
+          .Input("X", "The lists.", kDuplicable)
+          .Output("Out", "One grid per list.", kDuplicable)
+          .Infer(InferMeshgrid),
+      OpSchema("stack")
+          .Doc("Joins tensors along a new axis.")
+          .Input("X", "Tensors of one shape.", kDuplicable)
+          .Output("Y", "The stack.")
+          .Attr(IntAttr("axis", "The place of the new axis.").Default(0))
+          .Infer(InferStack),
+      OpSchema("unstack")
+          .Doc("Takes a tensor apart along an axis.")
+          .Input("X", "Any tensor.")
+          .Output("Y", "One tensor, without that axis, per entry.", kDuplicable)
+          .Attr(IntAttr("axis", "The axis to remove.").Default(0))
+          .Attr(IntAttr("num", "Unused.").Default(0))
+          .Infer([](OpContext& op) { return Unstack(op, "Y"); }),
+      OpSchema("unbind")
+          .Doc("Takes a tensor apart along an axis.")
+          .Input("X", "Any tensor.")
+          .Output("Out", "One tensor, without that axis, per entry.", kDuplicable)
+          .Attr(IntAttr("axis", "The axis to remove.").Default(0))
+          .Infer([](OpContext& op) { return Unstack(op, "Out"); }),
+      OpSchema("flip")
+          .Doc("Reverses the order along some axes.")
+          .Input("X", "Any tensor.")
+          .Output("Out", "Of X's shape.")
+          .Attr(IntsAttr("axis", "The axes to reverse."))
+          .Infer(InferFlip),
+      OpSchema("roll")
+          .Doc("Shifts along some axes; what leaves at one end comes back at the other.")
+          .Input("X", "Any tensor.")
+          .Input("ShiftsTensor", "Replaces `shifts`.", kTensor)
+          .Output("Out", "Of X's shape.")
+          .Attr(IntsAttr("shifts", "How far, along each axis.").Default(Ints()))
+          .Attr(IntsAttr("axis", "The axes; if empty, X is shifted as one list.").Default(Ints()))
+          .Infer(InferRoll),
+      OpSchema("tril_triu")
+          .Doc("Keeps a triangle of each matrix, and makes the rest 0.")
+          .Input("X", "Matrices, in the last two dimensions.")
+          .Output("Out", "Of X's shape.")
+          .Attr(
+              IntAttr("diagonal", "The last one kept; above the main one if positive.").Default(0))
+          .Attr(BoolAttr("lower", "Keeps the lower triangle, not the upper.").Default(false))
+          .Infer(InferTriangle),
+      BlockMove("channels_to_space", "ONNX's DepthToSpace: spreads channels over blocks of pixels.")
+          .Infer(InferChannelsToSpace),
+      BlockMove("space_to_channels", "ONNX's SpaceToDepth: turns blocks of pixels into channels.")
+          .Infer(InferSpaceToChannels),
+  });
+}
 
 }  // namespace opserve

@@ -50,9 +50,9 @@ absl::Status Reorder(const Problem& problem, const KernelArgs& args) {
 }  // namespace
 
 void RegisterMovementKernels(KernelRegistry& registry) {
-  Register(registry, "transpose2", kAllDTypes, Gather);
-  Register(registry, "slice", kAllDTypes, Gather);
-  Register(registry, "shuffle", kAllDTypes, Gather);
+  for (const char* op : {"expand_v2", "shuffle", "slice", "strided_slice", "tile", "transpose2"}) {
+    Register(registry, op, kAllDTypes, Gather);
+  }
   Register(registry, "concat", kAllDTypes, Concat);
   Register(registry, "split", kAllDTypes, Split);
   Register(registry, "reorder", kAllDTypes, Reorder);

@@ -92,6 +92,8 @@ std::unique_ptr<Kernel> GatherKernel(int64_t origin, LoopNest nest) {
       T* const out = args.output<T>() + start;
       if (stride == 1) {
         std::copy_n(in, columns, out);
+      } else if (stride == 0) {
+        std::fill_n(out, columns, *in);
       } else {
         for (int64_t i = 0; i < columns; ++i) out[i] = in[i * stride];
       }
@@ -117,7 +119,7 @@ bool IsPlain(const Problem& /*problem*/, Layout layout) { return layout == Layou
 void RegisterCopyKernels(KernelRegistry& registry) {
   Register(registry, "concat", kAllDTypes, {"concat", SupportsPieces, PrepareConcat});
   Register(registry, "split", kAllDTypes, {"split", SupportsPieces, PrepareSplit});
-  for (const char* op : {"shuffle", "slice", "transpose2"}) {
+  for (const char* op : {"expand_v2", "shuffle", "slice", "strided_slice", "tile", "transpose2"}) {
     Register(registry, op, kAllDTypes, {op, IsPlain, PrepareGather});
   }
 }

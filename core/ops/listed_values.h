@@ -1,0 +1,18 @@
+#ifndef OPSERVE_CORE_OPS_LISTED_VALUES_H_
+#define OPSERVE_CORE_OPS_LISTED_VALUES_H_
+
+#include "core/base/status.h"
+#include "core/graph/op_context.h"
+
+namespace opserve {
+
+// Declares the attributes in which Paddle spells a small tensor out: its shape, and its elements
+// in one of several lists.
+OpSchema WithListedValues(OpSchema schema);
+
+// That tensor, as a constant.
+absl::StatusOr<ValueId> ListedValues(OpContext& op, DType dtype);
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_OPS_LISTED_VALUES_H_
