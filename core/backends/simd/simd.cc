@@ -1,6 +1,7 @@
 #include "core/backends/simd/simd.h"
 
 #include "core/backends/simd/provider.h"
+#include "core/backends/simd/recurrent.h"
 
 namespace opserve::simd {
 
@@ -11,6 +12,7 @@ void RegisterKernels(KernelRegistry& registry) {
   RegisterPointwiseKernels(registry);
   RegisterPoolKernels(registry);
   RegisterQuantizationKernels(registry);
+  RegisterRecurrentKernels(registry);
   RegisterReductionKernels(registry);
   RegisterResizeKernels(registry);
 }
