@@ -1,7 +1,214 @@
+#include "core/ops/quantization.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+#include <utility>
+
+#include "core/base/numbers.h"
 #include "core/ops/ops.h"
+#include "core/ops/rule_helpers.h"
 
 namespace opserve {
+namespace {
 
-absl::Status RegisterQuantizationOps(OpRegistry& registry) { return registry.AddAll({}); }
+constexpr int64_t kDerived = -1;
+
+// Leaves Scale in float32, 0-D if there is only one, and a ZeroPoint of its shape.
+absl::Status ResolveScales(OpContext& op, DType quantized) {
+  ABSL_RETURN_IF_ERROR(ExpectFloat(op, "Scale"));
+  const TensorType x = op.Type("X");
+  const TensorType scale = op.Type("Scale");
+  const int64_t block = op.attrs().Int("block_size");
+  Shape shape;
+  if (scale.elements() == 1 && scale.rank() <= 1) {
+    op.attrs() = {{"axis", int64_t{0}}, {"block_size", int64_t{0}}};
+    if (op.Type("ZeroPoint").elements() != 1) return ExpectShape(op, "ZeroPoint", scale.shape);
+  } else {
+    ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, x.rank()));
+    shape = block == 0 ? Shape{x.shape[axis]} : x.shape;
+    if (block > 0) shape[axis] = CeilDiv(shape[axis], block);
+    for (const char* slot : {"Scale", "ZeroPoint"}) {
+      ABSL_RETURN_IF_ERROR(ExpectShape(op, slot, shape));
+    }
+  }
+  if (op.Has("ZeroPoint") && op.Type("ZeroPoint").dtype != quantized) {
+    return InvalidArgument("input ZeroPoint must be ", Name(quantized), ", not ",
+                           Name(op.Type("ZeroPoint").dtype));
+  }
+  op.SetInput("Scale", Cast(op, op.Reshape(op.Input("Scale"), shape), DType::kFloat32));
+  op.SetInput("ZeroPoint", op.Has("ZeroPoint") ? op.Reshape(op.Input("ZeroPoint"), shape)
+                                               : op.IntConstant({quantized, shape}, {0}));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<DType> OutputDType(OpContext& op, DType derived) {
+  const int64_t number = op.attrs().Int("out_dtype");
+  if (number == kDerived) return derived;
+  if (const std::optional<DType> dtype = DTypeFromPaddle(number)) return *dtype;
+  return InvalidArgument("attribute 'out_dtype' is ", number, ": it must be -1 or a dtype number");
+}
+
+bool IsByte(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
+
+absl::Status InferQuantize(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(ExpectNumber(op, "X"));
+  ABSL_ASSIGN_OR_RETURN(
+      const DType dtype,
+      OutputDType(op, op.Has("ZeroPoint") ? op.Type("ZeroPoint").dtype : DType::kUInt8));
+  if (!IsByte(dtype) && dtype != DType::kInt16) {
+    return InvalidArgument("input ZeroPoint or attribute 'out_dtype' asks for ", Name(dtype),
+                           ", not int8, uint8 or int16");
+  }
+  ABSL_RETURN_IF_ERROR(ResolveScales(op, dtype));
+  op.SetInput("X", Cast(op, op.Input("X"), DType::kFloat32));
+  op.AddOutput({dtype, op.Type("X").shape});
+  return absl::OkStatus();
+}
+
+absl::Status InferDequantize(OpContext& op) {
+  const TensorType x = op.Type("X");
+  if (!IsByte(x.dtype) && x.dtype != DType::kInt16 && x.dtype != DType::kInt32) {
+    return InvalidArgument("input X must be int8, uint8, int16 or int32, not ", Name(x.dtype));
+  }
+  ABSL_ASSIGN_OR_RETURN(const DType dtype, OutputDType(op, op.Type("Scale").dtype));
+  ABSL_RETURN_IF_ERROR(ResolveScales(op, x.dtype));
+  if (!IsFloat(dtype)) {
+    return InvalidArgument("attribute 'out_dtype' asks for ", Name(dtype), ", not for floats");
+  }
+  op.AddOutput({DType::kFloat32, x.shape});
+  op.Replace(Cast(op, op.TakeResult(), dtype));
+  return absl::OkStatus();
+}
+
+absl::Status InferQuantizationRange(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(ExpectFloat(op, "X"));
+  op.SetInput("X", Cast(op, op.Input("X"), DType::kFloat32));
+  op.AddOutput({DType::kFloat32, {}});
+  op.AddOutput({DType::kUInt8, {}});
+  return absl::OkStatus();
+}
+
+// Gives a factor the shape `stored`, and a zero point that is constant along the axis `summed`.
+absl::Status ResolveFactor(OpContext& op, const std::string& slot, const Shape& stored,
+                           size_t summed) {
+  const DType dtype = op.Type(slot).dtype;
+  if (!IsByte(dtype)) {
+    return InvalidArgument("input ", slot, " must be int8 or uint8, not ", Name(dtype));
+  }
+  const std::string zero_slot = slot + "ZeroPoint";
+  ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {slot, zero_slot}));
+  const ValueId zero = op.Has(zero_slot) ? op.Input(zero_slot) : op.IntConstant({dtype, {}}, {0});
+  Shape shape = op.Type(zero).shape;
+  if (shape.size() == 1 && summed + 1 == stored.size()) shape.push_back(1);
+  shape = PadToRank(shape, stored.size());
+  const auto fits = [](int64_t size, int64_t full) { return size == 1 || size == full; };
+  if (!std::ranges::equal(shape, stored, fits) || shape[summed] != 1) {
+    return InvalidArgument("input ", zero_slot, " of shape ", ToString(op.Type(zero).shape),
+                           " does not fit ", slot, " of shape ", ToString(op.Type(slot).shape));
+  }
+  op.SetInput(slot, op.Reshape(op.Input(slot), stored));
+  op.SetInput(zero_slot, op.Reshape(zero, shape));
+  return absl::OkStatus();
+}
+
+absl::Status InferIntegerMatmul(OpContext& op) {
+  const TensorType x = op.Type("X");
+  const TensorType y = op.Type("Y");
+  if (x.rank() == 0 || y.rank() == 0) return InvalidArgument("X and Y must not be scalars");
+  const int64_t rank = std::max({x.rank(), y.rank(), int64_t{2}});
+  const Shape a = PadToRank(x.shape, rank);
+  const Shape b = PadToRank(y.rank() == 1 ? Shape{y.shape[0], 1} : y.shape, rank);
+  if (a[rank - 1] != b[rank - 2]) {
+    return InvalidArgument("X has ", a[rank - 1], " columns but Y has ", b[rank - 2], " rows");
+  }
+  ABSL_RETURN_IF_ERROR(ResolveFactor(op, "X", a, rank - 1));
+  ABSL_RETURN_IF_ERROR(ResolveFactor(op, "Y", b, rank - 2));
+  ABSL_ASSIGN_OR_RETURN(Shape shape,
+                        Broadcast(Shape(a.begin(), a.end() - 2), Shape(b.begin(), b.end() - 2)));
+  Shape result = shape;
+  if (x.rank() > 1) result.push_back(a[rank - 2]);
+  if (y.rank() > 1) result.push_back(b[rank - 1]);
+  shape.insert(shape.end(), {a[rank - 2], b[rank - 1]});
+  op.AddOutput({DType::kInt32, shape});
+  op.Replace(op.Reshape(op.TakeResult(), result));
+  return absl::OkStatus();
+}
+
+OpSchema Affine(std::string name, std::string x_doc, std::string dtype_doc) {
+  return OpSchema(std::move(name))
+      .Input("X", std::move(x_doc))
+      .Input("Scale", "One value, one per position along `axis`, or one per block.")
+      .Input("ZeroPoint", "Of Scale's shape and the quantised dtype; 0 if absent.", kOptional)
+      .Output("Y", "Of X's shape.")
+      .Attr(IntAttr("axis", "The axis along which the scale varies.").Default(1))
+      .Attr(IntAttr("block_size",
+                    "If not 0, Scale has X's shape, but with this many positions along `axis` "
+                    "sharing one.")
+                .Default(0)
+                .AtLeast(0))
+      .Attr(IntAttr("out_dtype", std::move(dtype_doc)).Default(kDerived));
+}
+
+}  // namespace
+
+AffineParams::AffineParams(const Problem& problem)
+    : inner(problem.input().elements()), block(problem.attrs.Int("block_size")) {
+  if (const TensorType& scale = problem.input(1); scale.rank() > 0) {
+    const int64_t axis = problem.attrs.Int("axis");
+    extent = problem.input().shape[axis];
+    inner = ProductAfter(problem.input().shape, axis);
+    if (block > 0) blocks = scale.shape[axis];
+  }
+  const DType dtype = problem.input(2).dtype;
+  const float values = std::ldexp(1.0F, static_cast<int>(8 * SizeOf(dtype)));
+  low = dtype == DType::kUInt8 ? 0 : -values / 2;
+  high = low + values - 1;
+}
+
+UInt8Range::UInt8Range(float low, float high)
+    : scale(low == high ? 1 : (high - low) / 255),
+      zero_point(static_cast<uint8_t>(std::nearbyint(std::fmin(std::fmax(-low / scale, 0), 255)))) {
+}
+
+IntegerMatmulParams::IntegerMatmulParams(const Problem& problem)
+    : batch(problem.output().shape.begin(), problem.output().shape.end() - 2),
+      rows(problem.output().shape[batch.size()]),
+      depth(problem.input().shape.back()),
+      columns(problem.output().shape.back()) {
+  for (const size_t input : {0, 1}) {
+    const Shape& shape = problem.input(input).shape;
+    strides[input] = BroadcastStrides(Shape(shape.begin(), shape.end() - 2));
+  }
+}
+
+absl::Status RegisterQuantizationOps(OpRegistry& registry) {
+  return registry.AddAll({
+      Affine("quantize_affine", "Numbers.",
+             "Paddle's number for int8, uint8 or int16; -1 for ZeroPoint's dtype, or else uint8.")
+          .Doc("round(X / Scale) + ZeroPoint, in float32. Halves go to the even number, and the "
+               "result saturates.")
+          .Infer(InferQuantize),
+      Affine("dequantize_affine", "int8, uint8, int16 or int32.",
+             "Paddle's number for a floating-point dtype; -1 for Scale's.")
+          .Doc("(X - ZeroPoint) * Scale, in float32.")
+          .Infer(InferDequantize),
+      OpSchema("quantization_range")
+          .Doc("The scale and the zero point with which uint8 covers 0 and all of a tensor.")
+          .Input("X", "Floats.")
+          .Output("Scale", "A float32 scalar; 1 if X is all zeros.")
+          .Output("ZeroPoint", "A uint8 scalar.", kOptional)
+          .Infer(InferQuantizationRange),
+      OpSchema("matmul_integer")
+          .Doc("The exact product of X - XZeroPoint and Y - YZeroPoint, as numpy.matmul.")
+          .Input("X", "An int8 or uint8 vector, matrix or batch of matrices.")
+          .Input("Y", "Likewise.")
+          .Input("XZeroPoint", "Of X's dtype: one value, or one per row.", kOptional)
+          .Input("YZeroPoint", "Of Y's dtype: one value, or one per column.", kOptional)
+          .Output("Out", "int32, which wraps.")
+          .Heavy()
+          .Infer(InferIntegerMatmul),
+  });
+}
 
 }  // namespace opserve

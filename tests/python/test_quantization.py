@@ -1,0 +1,105 @@
+"""The quantisation ops against their definitions in NumPy, on seeded random shapes."""
+
+import numpy as np
+import pytest
+
+import opserve
+from support import Code, noise, refused
+
+SEEDS = 25
+
+
+def integers(rng, dtype, shape):
+    limits = np.iinfo(dtype)
+    return np.asarray(rng.integers(limits.min, limits.max, shape, dtype, endpoint=True))
+
+
+def run(client, op_type, feeds, slot="Y", constant=(), reference=False, **attrs):
+    op = opserve.op(op_type, {name: name for name in feeds}, {slot: "out"}, attrs)
+    constants = {name: feeds[name] for name in constant}
+    feeds = {name: value for name, value in feeds.items() if name not in constant}
+    return client.run([op], feeds, constants=constants, reference=reference)["out"]
+
+
+def check(client, op_type, feeds, expected, **options):
+    for reference in (False, True):
+        result = run(client, op_type, feeds, reference=reference, **options)
+        np.testing.assert_array_equal(result, expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16])
+@pytest.mark.parametrize("granularity", ["tensor", "axis", "block"])
+def test_affine_ops_follow_their_formulas(client, dtype, granularity):
+    for seed in range(SEEDS):
+        rng = np.random.default_rng(seed)
+        shape = rng.integers(2, 40, rng.integers(1, 4))
+        axis = int(rng.integers(len(shape)))
+        block = int(rng.integers(1, 5)) if granularity == "block" else 0
+        along = np.arange(len(shape)) == axis
+        sizes = np.where(along, shape, 1) if granularity == "axis" else np.ones_like(shape)
+        if block:
+            sizes = np.where(along, -(-shape // block), shape)
+        # Powers of two and multiples of a quarter give many exact halves.
+        scale = rng.choice(np.float32([0.5, 0.25, 0.013]), sizes)
+        x = np.float32(rng.integers(-400, 400, shape) / 4)
+        zero = integers(rng, dtype, sizes)
+        given = {"Scale": scale, "ZeroPoint": zero}
+        if block:
+            scale, zero = (v.take(np.arange(shape[axis]) // block, axis) for v in (scale, zero))
+        else:
+            given = {name: value.ravel() for name, value in given.items()}
+        limits, attrs = np.iinfo(dtype), {"axis": axis, "block_size": block}
+        y = np.clip(np.rint(x / scale) + zero, limits.min, limits.max).astype(dtype)
+        check(client, "quantize_affine", {"X": x} | given, y, **attrs)
+        check(
+            client, "dequantize_affine", {"X": y} | given, (np.float32(y) - zero) * scale, **attrs
+        )
+
+
+def test_quantize_saturates_what_is_not_finite(client):
+    x = np.float32([np.inf, -np.inf, np.nan, 3e38, -3e38])
+    feeds = {"X": x, "Scale": np.float32(0.5), "ZeroPoint": np.int8(3)}
+    check(client, "quantize_affine", feeds, np.int8([127, -128, -128, 127, -128]))
+
+
+@pytest.mark.parametrize("size", [1, 13, 50001])
+@pytest.mark.parametrize("shift", [-2, 0.3, 2])
+def test_the_range_covers_zero_and_the_tensor(client, size, shift):
+    x = noise(size) + np.float32(shift)
+    low, high = x.min(initial=0), x.max(initial=0)
+    scale = (high - low) / np.float32(255)
+    op = opserve.op("quantization_range", {"X": "x"}, {"Scale": "scale", "ZeroPoint": "zero"})
+    for reference in (False, True):
+        result = client.run([op], {"x": x}, reference=reference)
+        assert (result["scale"], result["zero"]) == (scale, np.rint(-low / scale))
+
+
+def test_integer_matmul_is_exact(client):
+    for seed in range(4 * SEEDS):
+        rng = np.random.default_rng(seed)
+        rows, depth, columns = rng.choice([0, 1, 2, 7, 16, 33, 70], 3)
+        x_batch, y_batch = ([(), (1,), (3,), (2, 1)][i] for i in rng.integers(4, size=2))
+        x_type, y_type = ([np.int8, np.uint8][i] for i in rng.integers(2, size=2))
+        x = integers(rng, x_type, (*x_batch, rows, depth))
+        y = integers(rng, y_type, (*y_batch, depth, columns))
+        x_zero = integers(rng, x_type, [(), (rows, 1), (*x_batch, rows, 1)][rng.integers(3)])
+        y_zero = integers(rng, y_type, [(), (columns,), (*y_batch, 1, columns)][rng.integers(3)])
+        feeds = {"X": x, "Y": y, "XZeroPoint": x_zero, "YZeroPoint": y_zero}
+        expected = (np.int32(x) - x_zero) @ (np.int32(y) - y_zero)
+        check(client, "matmul_integer", feeds, expected, slot="Out", constant=["Y"][: seed % 2])
+
+
+def test_integer_matmul_does_not_saturate(client):
+    feeds = {"X": np.full((5, 4096), 255, np.uint8), "Y": np.full((4096, 17), -128, np.int8)}
+    check(client, "matmul_integer", feeds, np.full((5, 17), -4096 * 255 * 128, "int32"), slot="Out")
+
+
+def test_scales_and_zero_points_must_fit(client):
+    with refused(Code.INVALID_ARGUMENT, "Scale", "[3]"):
+        run(client, "quantize_affine", {"X": noise(2, 3), "Scale": noise(2)})
+    with refused(Code.INVALID_ARGUMENT, "ZeroPoint", "int8"):
+        feeds = {"X": np.int8([1]), "Scale": noise(1), "ZeroPoint": np.uint8([1])}
+        run(client, "dequantize_affine", feeds)
+    with refused(Code.INVALID_ARGUMENT, "YZeroPoint"):
+        x = np.ones((2, 2), np.int8)
+        run(client, "matmul_integer", {"X": x, "Y": x, "YZeroPoint": x}, slot="Out")
