@@ -90,7 +90,9 @@ ShapeRule ProductOfRanks(int64_t left_rank, std::string right, int64_t right_ran
 
 absl::Status InferDot(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "Y", op.Type("X").shape));
-  op.Replace(op.Emit("einsum", {op.Input("X"), op.Input("Y")}, {{"equation", "...i,...i->..."}}));
+  op.Replace(op.EmitAll("einsum", {op.Input("X"), op.Input("Y")}, {{"equation", "...i,...i->..."}},
+                        /*pieces=*/0)
+                 .front());
   return absl::OkStatus();
 }
 

@@ -92,16 +92,16 @@ absl::Status InferOlderResize(OpContext& op, const std::string& method) {
 }
 
 // One axis after the other, each as the height of an image.
-absl::Status InferSeparableResize(OpContext& op, int64_t rank) {
+absl::Status InferSeparableResize(OpContext& op, const std::string& method, int64_t rank) {
   ABSL_ASSIGN_OR_RETURN(const Target target, ReadTarget(op, rank));
-  ABSL_RETURN_IF_ERROR(rank > 1 ? ExpectFloat(op, "X") : absl::OkStatus());
+  ABSL_RETURN_IF_ERROR(rank > 1 && method != "nearest" ? ExpectFloat(op, "X") : absl::OkStatus());
   Shape shape = op.Type("X").shape;
   ValueId y = op.Input("X");
   for (int64_t i = 0; i < rank && op.status().ok(); ++i) {
     const int64_t inner = ProductAfter(shape, 2 + i);
     const Floats scale = target.scale.empty() ? Floats() : Floats{target.scale[i], 1};
     y = op.Reshape(y, {1, ProductBefore(shape, 2 + i), shape[2 + i], inner});
-    y = EmitResize(op, "bilinear", y, {{target.size[i], inner}, scale});
+    y = EmitResize(op, method, y, {{target.size[i], inner}, scale});
     shape[2 + i] = target.size[i];
   }
   op.Replace(op.Reshape(y, shape));
@@ -111,13 +111,13 @@ absl::Status InferSeparableResize(OpContext& op, int64_t rank) {
 absl::Status InferBicubic(OpContext& op) {
   ABSL_ASSIGN_OR_RETURN(const Target target, ReadTarget(op, 2));
   const bool aligned = op.attrs().Bool("align_corners");
-  op.Replace(
-      op.Emit("resize", {op.Input("X")},
-              {{"mode", "cubic"},
-               {"axes", Ints{2, 3}},
-               {"sizes", target.size},
-               {"scales", aligned ? Floats() : target.scale},
-               {"coordinate_transformation_mode", aligned ? "align_corners" : "half_pixel"}}));
+  op.Replace(op.Emit(
+      "resize", {op.Input("X")},
+      {{"mode", "cubic"},
+       {"axes", Ints{2, 3}},
+       {"sizes", target.size},
+       {"scales", aligned ? Floats() : target.scale},
+       {"coordinate_transformation_mode", aligned ? "align_corners" : "paddle_half_pixel"}}));
   return absl::OkStatus();
 }
 
@@ -157,8 +157,20 @@ OpSchema Planar(const std::string& method, ShapeRule rule) {
 OpSchema Separable(const std::string& method, int64_t rank) {
   return SecondVersion(method)
       .Attr(ChannelOrderAttr("data_layout"))
-      .Infer(InEitherOrder("X", "data_layout",
-                           [rank](OpContext& op) { return InferSeparableResize(op, rank); }));
+      .Infer(InEitherOrder("X", "data_layout", [rank](OpContext& op) {
+        return InferSeparableResize(op, "bilinear", rank);
+      }));
+}
+
+OpSchema Nearest() {
+  const ShapeRule image = InEitherFormat("X", "data_layout", InferResize);
+  const ShapeRule volume = InEitherOrder(
+      "X", "data_layout", [](OpContext& op) { return InferSeparableResize(op, "nearest", 3); });
+  return SecondVersion("nearest")
+      .Attr(ImageFormatAttr("data_layout"))
+      .Infer([image, volume](OpContext& op) {
+        return op.Type("X").rank() == 5 ? volume(op) : image(op);
+      });
 }
 
 OpSchema FirstVersion(const std::string& method) {
@@ -207,7 +219,7 @@ ResizeParams::Tap ResizeParams::TapOf(size_t dimension, int64_t position) const 
 
 absl::Status RegisterResizeOps(OpRegistry& registry) {
   return registry.AddAll({
-      Planar("nearest", InferResize),
+      Nearest(),
       Planar("bilinear", InferResize),
       Planar("bicubic", InferBicubic),
       Separable("linear", 1),

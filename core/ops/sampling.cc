@@ -205,6 +205,8 @@ AxisSampler::AxisSampler(const Problem& problem, size_t dimension)
     }
   } else if (mapping == "tf_half_pixel_for_nn") {
     shift_ = 0.5F;
+  } else if (mapping == "paddle_half_pixel" && output == 1) {
+    origin_ = -0.5F;
   } else if (mapping != "asymmetric" && (mapping != "pytorch_half_pixel" || output > 1)) {
     shift_ = 0.5F;
     origin_ = mapping == "half_pixel_symmetric" ? input / 2 * (1 - output / length) - 0.5F : -0.5F;
@@ -273,8 +275,8 @@ absl::Status RegisterSamplingOps(OpRegistry& registry) {
                            "How a position in the output maps to one in X.")
                     .Default("half_pixel")
                     .OneOf({"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
-                            "align_corners", "asymmetric", "tf_half_pixel_for_nn",
-                            std::string(kCrop)}))
+                            "paddle_half_pixel", "align_corners", "asymmetric",
+                            "tf_half_pixel_for_nn", std::string(kCrop)}))
           .Attr(StringAttr("nearest_mode", "How a position rounds to a cell.")
                     .Default("round_prefer_floor")
                     .OneOf({"round_prefer_floor", "round_prefer_ceil", "floor", "ceil",

@@ -124,6 +124,7 @@ def conv3d(d):
     w = d.tensor(([2 * groups, 3] if transposed else [3 * groups, 2]) + d.ints(3, 1, 3), -1, 1)
     attrs = {"strides": d.ints(3, 1, 3), "paddings": d.ints(d.choice([3, 6]), 0, 2)}
     if transposed:
+        data_format = data_format.replace("D", "")  # As Paddle writes it for this op.
         attrs |= {"output_padding": [d.randrange(s) for s in attrs["strides"]], "output_size": []}
     attrs |= {
         "padding_algorithm": d.choice(["EXPLICIT", "EXPLICIT", "SAME", "VALID"]),
@@ -174,12 +175,11 @@ def pool_with_index(d):
         window = (attrs["ksize"], attrs["strides"], attrs["paddings"])
         pool = getattr(F, f"max_pool{rank}d")
         results = pool(x, *window, return_mask=True, ceil_mode=attrs["ceil_mode"])
-    slot, expected = d.choice(list(zip(["Out", "Mask"], results, strict=True)))
-    return Case(f"max_pool{rank}d_with_index", {"X": x}, expected, attrs, slot)
+    return Case(f"max_pool{rank}d_with_index", {"X": x}, results, attrs)
 
 
 def interpolate(d):
-    method, rank = d.choice([("linear", 1), ("bicubic", 2), ("trilinear", 3)])
+    method, rank = d.choice([("linear", 1), ("bicubic", 2), ("trilinear", 3), ("nearest", 3)])
     last = d.coin()
     image = d.ints(rank, 4, 8)
     x = d.tensor([2, *image, 3] if last else [2, 3, *image])
@@ -253,13 +253,24 @@ def deformable_conv(d):
 
 DRAWS = [affine_channel, conv3d, deformable_conv, einsum, grid_sampler, group_norm, instance_norm]
 DRAWS += [interpolate, log_softmax, lrn, older_interpolate, patches, pixel_shuffle, pool3d]
-DRAWS += [pool_with_index, prelu, products, sync_batch_norm, uneven_average]
+DRAWS += [prelu, products, sync_batch_norm, uneven_average]
 
 
 @pytest.mark.parametrize("draw", DRAWS, ids=lambda draw: draw.__name__)
 def test_layer_matches_paddle(client, draw):
     for seed in range(SEEDS):
         check(client, draw(Draw(seed)), constant_weights=seed % 2 == 1)
+
+
+def test_maxima_and_their_positions_match_paddle(client):
+    for seed in range(SEEDS):
+        case = pool_with_index(Draw(seed))
+        op = opserve.op(case.type, {"X": "x"}, {"Out": "y", "Mask": "mask"}, case.attrs)
+        result = client.run([op], {"x": case.inputs["X"].numpy()})
+        for name, values in zip(["y", "mask"], case.expected, strict=True):
+            np.testing.assert_array_equal(
+                result[name], values.numpy(), str(case.attrs), strict=True
+            )
 
 
 @pytest.mark.parametrize(
