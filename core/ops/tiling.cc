@@ -7,6 +7,7 @@
 #include "core/ops/gather.h"
 #include "core/ops/ops.h"
 #include "core/ops/padding.h"
+#include "core/ops/pixel_blocks.h"
 #include "core/ops/rule_helpers.h"
 #include "core/ops/slicing.h"
 
@@ -68,6 +69,14 @@ absl::Status InferTile(OpContext& op) {
   } else {
     SetGather(op, x.WithShape(std::move(shape)), gather);
   }
+  return absl::OkStatus();
+}
+
+absl::Status InferOlderTile(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(OverrideAttr(op, "expand_times", {"ExpandTimes", "expand_times_tensor"}));
+  const Ints& times = op.attrs().IntList("expand_times");
+  ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", std::ssize(times)));
+  op.Replace(op.Emit("tile", {op.Input("X")}, {{"repeat_times", times}}));
   return absl::OkStatus();
 }
 
@@ -172,60 +181,13 @@ absl::Status InferTriangle(OpContext& op) {
   return absl::OkStatus();
 }
 
-ValueId Rearrange(OpContext& op, const Shape& view, const Ints& order, const Shape& result) {
-  return op.Reshape(op.Emit("transpose2", {op.Reshape(op.Input("X"), view)}, {{"axis", order}}),
-                    result);
-}
-
-absl::Status InferChannelsToSpace(OpContext& op) {
-  ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", 4));
-  const Shape x = op.Type("X").shape;
-  const int64_t block = op.attrs().Int("block_size");
-  if (x[1] % (block * block) != 0) {
-    return InvalidArgument("attribute 'block_size' is ", block, ", whose square does not divide ",
-                           x[1], " channels");
-  }
-  const int64_t channels = x[1] / (block * block);
-  const Shape result = {x[0], channels, x[2] * block, x[3] * block};
-  op.Replace(
-      op.attrs().String("mode") == "DCR"
-          ? Rearrange(op, {x[0], block, block, channels, x[2], x[3]}, {0, 3, 4, 1, 5, 2}, result)
-          : Rearrange(op, {x[0], channels, block, block, x[2], x[3]}, {0, 1, 4, 2, 5, 3}, result));
-  return absl::OkStatus();
-}
-
-absl::Status InferSpaceToChannels(OpContext& op) {
-  ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", 4));
-  const Shape x = op.Type("X").shape;
-  const int64_t block = op.attrs().Int("block_size");
-  if (x[2] % block != 0 || x[3] % block != 0 || !WithinElementLimit(Shape{x[1], block, block})) {
-    return InvalidArgument("attribute 'block_size' is ", block, ", which does not tile images of ",
-                           x[2], " by ", x[3]);
-  }
-  op.Replace(Rearrange(
-      op, {x[0], x[1], x[2] / block, block, x[3] / block, block},
-      op.attrs().String("mode") == "DCR" ? Ints{0, 3, 5, 1, 2, 4} : Ints{0, 1, 3, 5, 2, 4},
-      {x[0], x[1] * block * block, x[2] / block, x[3] / block}));
-  return absl::OkStatus();
-}
-
-OpSchema BlockMove(std::string name, std::string doc) {
-  return OpSchema(std::move(name))
-      .Doc(std::move(doc))
-      .Input("X", "[batch, channels, height, width].")
-      .Output("Out", "The same elements, rearranged.")
-      .Attr(IntAttr("block_size", "The side of a block.").AtLeast(1).AtMost(1 << 16))
-      .Attr(StringAttr("mode", "Among the channels, the block's axes come first (DCR) or last.")
-                .Default("DCR")
-                .OneOf({"DCR", "CRD"}));
-}
-
 }  // namespace
 
 absl::Status RegisterTilingOps(OpRegistry& registry) {
   constexpr int kTensor = kOptional | kPlanTime;
   constexpr int kTensorList = kTensor | kDuplicable;
   ABSL_RETURN_IF_ERROR(RegisterPaddingOps(registry));
+  ABSL_RETURN_IF_ERROR(RegisterPixelBlockOps(registry));
   return registry.AddAll({
       OpSchema("expand_v2")
           .Doc("Broadcasts a tensor to a shape.")
@@ -255,6 +217,15 @@ absl::Status RegisterTilingOps(OpRegistry& registry) {
           .Attr(IntsAttr("repeat_times", "The copies along each axis, aligned at the end.")
                     .Default(Ints()))
           .Infer(InferTile),
+      OpSchema("expand")
+          .Doc("The older form of tile.")
+          .Input("X", "Any tensor.")
+          .Input("ExpandTimes", "Replaces expand_times_tensor and `expand_times`.", kTensor)
+          .Input("expand_times_tensor", "One tensor per axis; replaces `expand_times`.",
+                 kTensorList)
+          .Output("Out", "The repeated tensor.")
+          .Attr(IntsAttr("expand_times", "The copies along each axis.").Default(Ints()))
+          .Infer(InferOlderTile),
       OpSchema("meshgrid")
           .Doc("Broadcasts each of several lists along its own axis of a grid.")
           .Input("X", "The lists.", kDuplicable)
@@ -301,10 +272,6 @@ absl::Status RegisterTilingOps(OpRegistry& registry) {
               IntAttr("diagonal", "The last one kept; above the main one if positive.").Default(0))
           .Attr(BoolAttr("lower", "Keeps the lower triangle, not the upper.").Default(false))
           .Infer(InferTriangle),
-      BlockMove("channels_to_space", "ONNX's DepthToSpace: spreads channels over blocks of pixels.")
-          .Infer(InferChannelsToSpace),
-      BlockMove("space_to_channels", "ONNX's SpaceToDepth: turns blocks of pixels into channels.")
-          .Infer(InferSpaceToChannels),
   });
 }
 

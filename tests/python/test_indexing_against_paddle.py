@@ -195,6 +195,8 @@ def expand(d):
 
 def tile(d):
     x, repeats = data(d, d.shape(0)), d.ints(d.randint(1, 4), 1, 3)
+    if len(repeats) == x.ndim:
+        return Case("expand", {"X": x}, paddle.tile(x, repeats), {"expand_times": repeats})
     if d.coin():
         inputs = {"X": x, "RepeatTimes": paddle.to_tensor(repeats)}
         return Case("tile", inputs, paddle.tile(x, repeats))
@@ -316,6 +318,14 @@ DRAWS += [selection, set_value, stack, strided_slice, take_along_axis, tile, tri
 def test_op_matches_paddle(client, draw):
     for seed in range(SEEDS):
         check(client, draw(Draw(seed)), constant_weights=seed % 2 == 1)
+
+
+def test_gathers_large_enough_for_threads_match_paddle(client):
+    x = Draw(0).tensor([3, 701, 23])
+    flipped = Case("flip", {"X": x}, paddle.flip(x, [1]), {"axis": [1]})
+    tiled = Case("tile", {"X": x}, paddle.tile(x, [2, 1, 2]), {"repeat_times": [2, 1, 2]})
+    for case in (flipped, tiled):
+        check(client, case, constant_weights=False)
 
 
 def test_unique_matches_paddle(client):

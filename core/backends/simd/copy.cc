@@ -6,6 +6,7 @@
 
 #include "core/backends/simd/loop_nest.h"
 #include "core/backends/simd/provider.h"
+#include "core/base/numbers.h"
 #include "core/ops/gather.h"
 
 namespace opserve::simd {
@@ -80,22 +81,35 @@ std::unique_ptr<Kernel> PrepareSplit(const Problem& problem, Layout layout) {
 }
 
 template <typename T>
+void GatherRow(const T* in, int64_t stride, int64_t columns, T* out) {
+  if (stride == 1) {
+    std::copy_n(in, columns, out);
+  } else if (stride == 0) {
+    std::fill_n(out, columns, *in);
+  } else {
+    for (int64_t i = 0; i < columns; ++i) out[i] = in[i * stride];
+  }
+}
+
+// Works in bands of adjacent rows, since finding a short row costs more than copying it.
+template <typename T>
 std::unique_ptr<Kernel> GatherKernel(int64_t origin, LoopNest nest) {
   return MakeKernel([origin, nest = std::move(nest)](const KernelArgs& args) {
+    constexpr int64_t kBandElements = 2048;
+    const Shape& strides = nest.strides[0];
+    const size_t row_axis = nest.shape.size() - 2;
     const int64_t elements = Product(nest.shape);
+    const int64_t rows = nest.shape[row_axis];
     const int64_t columns = nest.shape.back();
-    const int64_t stride = nest.strides[0].back();
-#pragma omp parallel for schedule(static) if (elements >= kParallelElements)
-    for (int64_t start = 0; start < elements; start += columns) {
-      const T* const in =
-          args.input<T>() + origin + StridedOffset(start, nest.shape, nest.strides[0]);
-      T* const out = args.output<T>() + start;
-      if (stride == 1) {
-        std::copy_n(in, columns, out);
-      } else if (stride == 0) {
-        std::fill_n(out, columns, *in);
-      } else {
-        for (int64_t i = 0; i < columns; ++i) out[i] = in[i * stride];
+    const int64_t band = CeilDiv(kBandElements, columns);
+#pragma omp parallel for collapse(2) schedule(static) if (elements >= kParallelElements)
+    for (int64_t plane = 0; plane < elements; plane += rows * columns) {
+      for (int64_t first = 0; first < rows; first += band) {
+        const T* const in = args.input<T>() + origin + StridedOffset(plane, nest.shape, strides);
+        for (int64_t row = first; row < std::min(first + band, rows); ++row) {
+          GatherRow(in + row * strides[row_axis], strides.back(), columns,
+                    args.output<T>() + plane + row * columns);
+        }
       }
     }
     return absl::OkStatus();
@@ -104,7 +118,7 @@ std::unique_ptr<Kernel> GatherKernel(int64_t origin, LoopNest nest) {
 
 std::unique_ptr<Kernel> PrepareGather(const Problem& problem, Layout /*layout*/) {
   const auto [origin, shape, strides] = GatherOf(problem);
-  const LoopNest nest = Collapse({shape, {strides}}, 1);
+  const LoopNest nest = Collapse({shape, {strides}}, 2);
   const size_t size = SizeOf(problem.dtype());
   if (size == 1) return GatherKernel<uint8_t>(origin, nest);
   if (size == 2) return GatherKernel<uint16_t>(origin, nest);
@@ -120,7 +134,7 @@ void RegisterCopyKernels(KernelRegistry& registry) {
   Register(registry, "concat", kAllDTypes, {"concat", SupportsPieces, PrepareConcat});
   Register(registry, "split", kAllDTypes, {"split", SupportsPieces, PrepareSplit});
   for (const char* op : {"expand_v2", "shuffle", "slice", "strided_slice", "tile", "transpose2"}) {
-    Register(registry, op, kAllDTypes, {op, IsPlain, PrepareGather});
+    Register(registry, op, kAllDTypes, {op, IsPlain, PrepareGather, /*revision=*/2});
   }
 }
 
