@@ -147,6 +147,11 @@ ValueId LogSigmoid(OpContext& op, ValueId x) {
   return Affine(op, op.Emit("softplus", {Affine(op, x, -1)}), -1);
 }
 
+ValueId SoftRelu(OpContext& op, ValueId x) {
+  const double limit = op.attrs().Float("threshold");
+  return op.Emit("softplus", {op.Emit("clip", {x}, {{"min", -limit}, {"max", limit}})});
+}
+
 ValueId ScaledTanh(OpContext& op, ValueId x) {
   return Affine(op, op.Emit("tanh", {Affine(op, x, op.attrs().Float("scale_a"))}),
                 op.attrs().Float("scale_b"));
@@ -232,6 +237,8 @@ absl::Status RegisterActivationOps(OpRegistry& registry) {
       UnaryOp("mish", "x * tanh(softplus(x)).")
           .Attr(FloatAttr("threshold", "As for softplus.").Default(20.0))
           .Infer(InferMish),
+      FormulaOp("soft_relu", "softplus(clip(x, -threshold, threshold)).", SoftRelu)
+          .Attr(FloatAttr("threshold", "The limit of abs(x).").Default(40.0).AtLeast(0)),
       FormulaOp("logsigmoid", "log(sigmoid(x)).", LogSigmoid),
       FormulaOp("stanh", "scale_b * tanh(scale_a * x).", ScaledTanh)
           .Attr(FloatAttr("scale_a", "The input's factor.").Default(0.67))

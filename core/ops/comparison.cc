@@ -61,6 +61,17 @@ absl::Status InferBitwiseNot(OpContext& op) {
   return absl::OkStatus();
 }
 
+absl::Status InferReinterpret(OpContext& op) {
+  const TensorType x = op.Type("X");
+  const DType dtype = DTypeOfAttr(op, "dtype");
+  if (SizeOf(dtype) != SizeOf(x.dtype)) {
+    return InvalidArgument("attribute 'dtype' is ", Name(dtype), ", of another width than X's ",
+                           Name(x.dtype));
+  }
+  op.AddOutput({dtype, x.shape});
+  return absl::OkStatus();
+}
+
 OpSchema Logical(const std::string& connective) {
   return BinaryOp("logical_" + connective, "X " + connective + " Y, as bool. All but 0 is true.")
       .Infer([connective](OpContext& op) {
@@ -136,6 +147,9 @@ absl::Status RegisterComparisonOps(OpRegistry& registry) {
       BinaryOp("bitwise_right_shift", "X >> Y. A Y outside X's width shifts every bit out.")
           .Attr(BoolAttr("is_arithmetic", "Shift in the sign, and not zeros.").Default(true))
           .Infer(InferShift),
+      UnaryOp("reinterpret_bits", "The same bits, read as another dtype.")
+          .Attr(DTypeAttr("dtype", "The dtype of Out, as wide as X's."))
+          .Infer(InferReinterpret),
       UnaryOp("isnan_v2", "Whether x is NaN, as bool.").Infer(InferIsNan),
       UnaryOp("isfinite_v2", "Whether x is neither NaN nor infinite, as bool.")
           .Infer(InferIsFinite),

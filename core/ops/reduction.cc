@@ -217,16 +217,15 @@ AttrSpec KeepAttr(std::string name) {
   return BoolAttr(std::move(name), "Keep the reduced axes, with size 1.").Default(false);
 }
 
-OpSchema OverAxes(OpSchema schema, std::string axes, const Ints& fallback, std::string keep) {
-  return schema.Attr(IntsAttr(std::move(axes), "The axes; none means all.").Default(fallback))
+OpSchema OverAxes(OpSchema schema, std::string axes, std::string keep) {
+  return schema.Attr(IntsAttr(std::move(axes), "The axes; none means all.").Default(Ints{0}))
       .Attr(KeepAttr(std::move(keep)))
       .Attr(BoolAttr("reduce_all", "Reduce every axis.").Default(false))
       .Attr(BoolAttr("noop_with_empty_dim", "For ONNX: no axes means none.").Default(false));
 }
 
 OpSchema Reduction(std::string name, std::string doc, ShapeRule rule) {
-  return OverAxes(Reducing(std::move(name), std::move(doc), std::move(rule)), "dim", {0},
-                  "keep_dim")
+  return OverAxes(Reducing(std::move(name), std::move(doc), std::move(rule)), "dim", "keep_dim")
       .Attr(IntAttr("in_dtype", "Unused.").Default(-1))
       .Attr(IntAttr("out_dtype", "A dtype number to which X is cast first, or -1.").Default(-1));
 }
@@ -257,7 +256,7 @@ absl::Status RegisterReductionOps(OpRegistry& registry) {
                 InferFrobeniusNorm),
       Reduction("reduce_log_sum", "The logarithm of the sum over some axes.", InferLogSum),
       OverAxes(Reducing("logsumexp", "log(sum(exp(x))) over some axes.", InferLogSumExp), "axis",
-               {}, "keepdim"),
+               "keepdim"),
       Reducing("mean", "The mean of all elements, as a 0-D tensor.", InferMeanOfAll),
       Reducing("p_norm", "The p-norm along an axis.", InferPNorm)
           .Attr(FloatAttr("porder", "p. It may be infinite; 0 counts non-zeros.").Default(2.0))

@@ -35,6 +35,7 @@ absl::Status InferArgExtreme(OpContext& op) {
     return InvalidArgument("attribute 'dtype' is ", number, ": must be 2, 3 or -1");
   }
   const int64_t rank = op.Type("X").rank();
+  const bool flatten = op.attrs().Bool("flatten");
   ABSL_RETURN_IF_ERROR(ApplyFlatten(op));
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveLineAxis(op));
   Shape shape = op.Type("X").shape;
@@ -42,8 +43,12 @@ absl::Status InferArgExtreme(OpContext& op) {
     return InvalidArgument("input X has no elements along axis ", axis);
   }
   if (op.attrs().Bool("keepdims")) {
-    shape.resize(rank, 1);
-    if (rank > 0) shape[axis] = 1;
+    // As in Paddle, a 0-D tensor gains the axis unless it was flattened.
+    if (flatten || rank == 0) {
+      shape.assign(flatten ? rank : 1, 1);
+    } else {
+      shape[axis] = 1;
+    }
   } else if (!shape.empty()) {
     shape.erase(shape.begin() + axis);
   }

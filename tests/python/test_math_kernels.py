@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opserve
-from support import Code, binary, noise, refused, unary
+from support import Code, binary, conv, conv_feeds, noise, refused, unary
 
 SPECIAL = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 0.5, 2.5, 3e38, -3e38])
 DTYPE_NUMBERS = {"bool": 0, "int32": 2, "int64": 3, "float32": 5, "float64": 6}
@@ -88,6 +88,22 @@ def test_integer_remainders(client, dtype):
 
 def test_round_takes_halves_away_from_zero_as_paddle_2_does(client):
     assert client.run([unary("round")], {"x": np.float32([0.5, -2.5])})["y"].tolist() == [1, -3]
+
+
+def test_soft_relu(client):
+    result = client.run([unary("soft_relu", threshold=2.0)], {"x": np.float32([-9, 1, 9])})
+    np.testing.assert_allclose(result["y"], np.log1p(np.exp([-2, 1, 2])), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "op",
+    [unary("elu", "c", alpha=0.7), unary("mish", "c"), unary("reduce_mean", "c", dim=[2, 3])],
+    ids=lambda op: op.type,
+)
+def test_op_after_a_convolution(either_server, op):
+    ops, feeds = [conv(out="c"), op], conv_feeds()
+    expected = either_server.client.run(ops, feeds, reference=True)["y"]
+    np.testing.assert_allclose(either_server.client.run(ops, feeds)["y"], expected, 2e-5, 2e-5)
 
 
 def test_reductions_of_nothing(client):

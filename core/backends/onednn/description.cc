@@ -21,6 +21,8 @@ Algorithm AlgorithmOf(const Pointwise& step) {
       return Algorithm::eltwise_abs;
     case Kind::kClip:
       return Algorithm::eltwise_clip;
+    case Kind::kElu:
+      return Algorithm::eltwise_elu;
     case Kind::kGelu:
       return Algorithm::eltwise_gelu_erf;
     case Kind::kGeluTanh:
@@ -34,6 +36,8 @@ Algorithm AlgorithmOf(const Pointwise& step) {
       return Algorithm::eltwise_relu;
     case Kind::kLinear:
       return Algorithm::eltwise_linear;
+    case Kind::kMish:
+      return Algorithm::eltwise_mish;
     case Kind::kSigmoid:
       return Algorithm::eltwise_logistic;
     case Kind::kSwish:

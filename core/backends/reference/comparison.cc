@@ -53,6 +53,11 @@ absl::Status ShiftRight(const Problem& problem, const KernelArgs& args) {
   });
 }
 
+absl::Status Reinterpret(const Problem& problem, const KernelArgs& args) {
+  std::memcpy(args.outputs[0], args.inputs[0], problem.output().bytes());
+  return absl::OkStatus();
+}
+
 absl::Status Where(const Problem& problem, const KernelArgs& args) {
   const Broadcaster condition(problem, args, 0);
   const Broadcaster x(problem, args, 1);
@@ -82,6 +87,7 @@ void RegisterComparisonKernels(KernelRegistry& registry) {
   Register(registry, "bitwise_xor", integers_and_bool, Bitwise<std::bit_xor<>>);
   Register(registry, "bitwise_left_shift", integers, ShiftLeft);
   Register(registry, "bitwise_right_shift", integers, ShiftRight);
+  Register(registry, "reinterpret_bits", kAllDTypes, Reinterpret);
   Register(registry, "where", std::array{DType::kBool}, Where);
 }
 

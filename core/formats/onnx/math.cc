@@ -101,6 +101,11 @@ absl::Status ConvertBitShift(OnnxNode& node) {
                                {node.Input(0), node.Input(1)}));
 }
 
+absl::Status ConvertBitCast(OnnxNode& node) {
+  return node.Return(node.Emit("reinterpret_bits", {node.Input(0)},
+                               {{"dtype", PaddleNumber(node.DTypeAttr("to"))}}));
+}
+
 absl::Status ConvertIsInf(OnnxNode& node) {
   return node.Return(node.Emit("isinf_v2", {node.Input(0)},
                                {{"detect_positive", node.Bool("detect_positive")},
@@ -182,6 +187,7 @@ void RegisterMathConverters(ConverterTable& table) {
   table["Mean"] = ConvertMean;
   table["Max"] = Chain("elementwise_max");
   table["Min"] = Chain("elementwise_min");
+  table["BitCast"] = ConvertBitCast;
   table["BitShift"] = ConvertBitShift;
   table["IsInf"] = ConvertIsInf;
 
