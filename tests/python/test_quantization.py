@@ -1,12 +1,12 @@
-"""The quantisation ops against their definitions in NumPy, on seeded random shapes."""
+"""The quantisation ops against NumPy or Paddle, on seeded random shapes."""
 
 import numpy as np
+import paddle
 import pytest
 
 import opserve
+from paddle_cases import SEEDS, Draw
 from support import Code, noise, refused
-
-SEEDS = 25
 
 
 def integers(rng, dtype, shape):
@@ -92,6 +92,22 @@ def test_integer_matmul_is_exact(client):
 def test_integer_matmul_does_not_saturate(client):
     feeds = {"X": np.full((5, 4096), 255, np.uint8), "Y": np.full((4096, 17), -128, np.int8)}
     check(client, "matmul_integer", feeds, np.full((5, 17), -4096 * 255 * 128, "int32"), slot="Out")
+
+
+@pytest.mark.parametrize("op_type", ["quantize_linear", "dequantize_linear"])
+def test_simulated_quantization_matches_paddle(client, op_type):
+    for seed in range(SEEDS):
+        d = Draw(seed)
+        x, axis = d.tensor(d.shape(2)), d.randint(-1, 1)
+        if op_type == "dequantize_linear":
+            x = (x * 40).round()
+        scale = d.tensor([1 if axis < 0 else x.shape[axis]], -0.5, 3).clip(min=0)
+        zero = paddle.zeros_like(scale)
+        function = getattr(paddle._legacy_C_ops, op_type)
+        expected = function(x, scale, zero, "quant_axis", axis).numpy()
+        feeds = {"X": x.numpy(), "Scale": scale.numpy(), "ZeroPoint": zero.numpy()}
+        result = run(client, op_type, feeds, quant_axis=axis)
+        np.testing.assert_allclose(result, expected, 1e-6, strict=True)
 
 
 def test_scales_and_zero_points_must_fit(client):
