@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "core/ops/determinant.h"
+#include "core/ops/fourier.h"
 #include "core/ops/ops.h"
 #include "core/ops/rule_helpers.h"
 
@@ -251,6 +253,8 @@ absl::Status RecurrenceParams::CheckLengths(const int64_t* values) const {
 }
 
 absl::Status RegisterRecurrentOps(OpRegistry& registry) {
+  ABSL_RETURN_IF_ERROR(RegisterDeterminantOp(registry));
+  ABSL_RETURN_IF_ERROR(RegisterFourierOps(registry));
   return registry.AddAll({
       OpSchema("rnn")
           .Doc("A stack of recurrent layers.")

@@ -1,0 +1,111 @@
+// Discrete Fourier transforms. The last dimension holds a real number, or a real and an imaginary.
+
+#include "core/ops/fourier.h"
+
+#include "core/ops/rule_helpers.h"
+
+namespace opserve {
+namespace {
+
+constexpr int64_t kMaxLength = 1 << 20;
+// A transform takes its length times the sum of that length's prime factors.
+constexpr int64_t kMaxPrimeFactor = 8192;
+
+absl::Status CheckSignal(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(ExpectFloat(op, "X"));
+  const Shape shape = op.Type("X").shape;
+  if (shape.size() >= 2 && (shape.back() == 1 || shape.back() == 2)) return absl::OkStatus();
+  return InvalidArgument("input X must end in a signal's axis and one of 1 or 2 parts, not be ",
+                         ToString(shape));
+}
+
+// Leaves one value in the attribute "length", and returns it.
+absl::StatusOr<int64_t> ResolveLength(OpContext& op, int64_t fallback) {
+  const Ints& given = op.attrs().IntList("length");
+  const int64_t length = given.empty() ? fallback : given[0];
+  if (length < 1 || length > kMaxLength) {
+    return OutOfRange("the transform's length is ", length, ", outside [1, ", kMaxLength, "]");
+  }
+  int64_t rest = length;
+  for (int64_t factor = 2; factor <= kMaxPrimeFactor; ++factor) {
+    while (rest % factor == 0) rest /= factor;
+  }
+  if (rest > 1) {
+    return Unimplemented("the transform's length ", length, " has a prime factor over ",
+                         kMaxPrimeFactor);
+  }
+  op.attrs().Set("length", Ints{length});
+  return length;
+}
+
+absl::Status InferDft(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(CheckSignal(op));
+  TensorType type = op.Type("X").WithLayout(Layout::kPlain);
+  ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, type.rank()));
+  if (axis == type.rank() - 1) {
+    return OutOfRange("attribute 'axis' names the last axis, which holds a number's parts");
+  }
+  const bool onesided = op.attrs().Bool("onesided");
+  const bool to_real = onesided && op.attrs().Bool("inverse");
+  if (onesided && type.shape.back() != (to_real ? 2 : 1)) {
+    return InvalidArgument("attribute 'onesided' needs a real signal or a complex spectrum");
+  }
+  const int64_t size = type.shape[axis];
+  ABSL_ASSIGN_OR_RETURN(const int64_t length, ResolveLength(op, to_real ? 2 * (size - 1) : size));
+  type.shape[axis] = onesided && !to_real ? length / 2 + 1 : length;
+  type.shape.back() = to_real ? 1 : 2;
+  op.AddOutput(type);
+  return absl::OkStatus();
+}
+
+absl::Status InferShortTimeDft(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(CheckSignal(op));
+  ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", 3));
+  ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X", "Window"}));
+  const TensorType x = op.Type("X");
+  ABSL_ASSIGN_OR_RETURN(
+      const int64_t length,
+      ResolveLength(op, op.Has("Window") ? op.Type("Window").elements() : x.shape[1]));
+  ABSL_RETURN_IF_ERROR(ExpectShape(op, "Window", {length}));
+  if (length > x.shape[1]) {
+    return InvalidArgument("a frame of ", length, " does not fit a signal of ", x.shape[1]);
+  }
+  const int64_t frames = (x.shape[1] - length) / op.attrs().Int("step") + 1;
+  const int64_t bins = op.attrs().Bool("onesided") ? length / 2 + 1 : length;
+  op.AddOutput(x.WithShape({x.shape[0], frames, bins, 2}));
+  return absl::OkStatus();
+}
+
+AttrSpec LengthAttr(const char* doc) {
+  return IntsAttr("length", doc).Default(Ints()).Length({0, 1});
+}
+
+}  // namespace
+
+absl::Status RegisterFourierOps(OpRegistry& registry) {
+  return registry.AddAll({
+      OpSchema("dft")
+          .Doc("The discrete Fourier transform along an axis.")
+          .Input("X", "[..., 1] real or [..., 2] complex numbers.")
+          .Output("Out", "Complex numbers, or real ones from a one-sided inverse.")
+          .Attr(IntAttr("axis", "Any but the last.").Default(-2))
+          .Attr(LengthAttr("If given, the signal is cut or padded with zeros to this length."))
+          .Attr(BoolAttr("inverse", "Transform back, dividing by the length.").Default(false))
+          .Attr(BoolAttr("onesided",
+                         "The spectrum is the first length / 2 + 1 bins of a real "
+                         "signal's.")
+                    .Default(false))
+          .Infer(InferDft),
+      OpSchema("short_time_dft")
+          .Doc("The discrete Fourier transform of each frame of a signal.")
+          .Input("X", "[batch, samples, 1] real or [batch, samples, 2] complex numbers.")
+          .Input("Window", "Multiplies each frame.", kOptional)
+          .Output("Out", "[batch, frames, bins, 2].")
+          .Attr(IntAttr("step", "The samples from one frame's start to the next's.").AtLeast(1))
+          .Attr(LengthAttr("A frame's samples; by default the window's, or else the signal's."))
+          .Attr(BoolAttr("onesided", "Keep the first length / 2 + 1 bins.").Default(true))
+          .Infer(InferShortTimeDft),
+  });
+}
+
+}  // namespace opserve
