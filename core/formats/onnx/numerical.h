@@ -1,0 +1,12 @@
+#ifndef OPSERVE_CORE_FORMATS_ONNX_NUMERICAL_H_
+#define OPSERVE_CORE_FORMATS_ONNX_NUMERICAL_H_
+
+#include "core/formats/onnx/converter.h"
+
+namespace opserve::onnx_import {
+
+void RegisterNumericalConverters(ConverterTable& table);
+
+}  // namespace opserve::onnx_import
+
+#endif  // OPSERVE_CORE_FORMATS_ONNX_NUMERICAL_H_

@@ -1,0 +1,12 @@
+#ifndef OPSERVE_CORE_FORMATS_ONNX_RECURRENT_H_
+#define OPSERVE_CORE_FORMATS_ONNX_RECURRENT_H_
+
+#include "core/formats/onnx/converter.h"
+
+namespace opserve::onnx_import {
+
+void RegisterRecurrentConverters(ConverterTable& table);
+
+}  // namespace opserve::onnx_import
+
+#endif  // OPSERVE_CORE_FORMATS_ONNX_RECURRENT_H_
