@@ -59,11 +59,18 @@ def real_models():
     return Path(os.environ["OPSERVE_TEST_MODELS"])
 
 
+def export_models(folder, **env):
+    script = Path(__file__).with_name("export_paddle_models.py")
+    subprocess.run([sys.executable, script, folder], env=os.environ | env, check=True)
+    return folder
+
+
 @pytest.fixture(scope="session")
 def exported(tmp_path_factory):
-    """Models that Paddle has exported, each with an input and Paddle's output."""
-    folder = tmp_path_factory.mktemp("exported")
-    script = Path(__file__).with_name("export_paddle_models.py")
-    paddle2 = {"PYTHONPATH": f"{sys.prefix}/paddle2"}
-    subprocess.run([sys.executable, script, folder], env=os.environ | paddle2, check=True)
-    return folder
+    """Models that Paddle 2 has exported, each with an input and Paddle's output."""
+    return export_models(tmp_path_factory.mktemp("paddle2"), PYTHONPATH=f"{sys.prefix}/paddle2")
+
+
+@pytest.fixture(scope="session")
+def exported_by_paddle3(tmp_path_factory):
+    return export_models(tmp_path_factory.mktemp("paddle3"))

@@ -58,6 +58,22 @@ absl::StatusOr<Attribute> FromScalar(const Desc::Scalar& scalar) {
   return Unimplemented("complex numbers are not supported");
 }
 
+// Integers, unless one of them is a float.
+absl::StatusOr<Attribute> FromScalars(
+    const google::protobuf::RepeatedPtrField<Desc::Scalar>& scalars) {
+  Ints ints;
+  Floats floats;
+  for (const Desc::Scalar& scalar : scalars) {
+    ABSL_RETURN_IF_ERROR(FromScalar(scalar).status());
+    if (scalar.type() != Desc::Scalar::FLOAT64) {
+      ints.push_back(scalar.type() == Desc::Scalar::LONG ? scalar.i() : int64_t{scalar.b()});
+    }
+    floats.push_back(scalar.type() == Desc::Scalar::FLOAT64 ? scalar.r()
+                                                            : static_cast<double>(ints.back()));
+  }
+  return ints.size() == floats.size() ? Attribute(ints) : Attribute(floats);
+}
+
 template <typename List, typename Field>
 Attribute ListOf(const Field& field) {
   return List(field.begin(), field.end());
@@ -138,6 +154,8 @@ absl::StatusOr<Attribute> ToAttribute(const Desc::Attr& attr) {
       return ListOf<Strings>(attr.strings());
     case Desc::SCALAR:
       return FromScalar(attr.scalar());
+    case Desc::SCALARS:
+      return FromScalars(attr.scalars());
     default:
       return Unimplemented("the type ", Desc::AttrType_Name(type), " is not supported");
   }

@@ -1,2 +1,2 @@
-opserve_library(paddle opserve_opdesc opserve_paddle_proto)
+opserve_library(paddle opserve_opdesc opserve_paddle_proto nlohmann_json::nlohmann_json)
 opserve_compile_quickly(opserve_paddle)

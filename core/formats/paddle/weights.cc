@@ -1,6 +1,9 @@
 #include "core/formats/paddle/weights.h"
 
 #include <cstring>
+#include <utility>
+
+#include "absl/strings/match.h"
 
 namespace opserve::paddle {
 namespace {
@@ -45,14 +48,7 @@ absl::StatusOr<TensorType> TakeHeader(std::string_view& bytes) {
   return ToTensorType(desc);
 }
 
-}  // namespace
-
-absl::StatusOr<TensorType> ToTensorType(const TensorDesc& desc) {
-  const std::optional<DType> dtype = DTypeFromPaddle(desc.data_type());
-  if (!dtype) return Unimplemented("Paddle's dtype number ", desc.data_type(), " is not supported");
-  return TensorType{*dtype, Shape(desc.dims().begin(), desc.dims().end())};
-}
-
+// Takes one tensor's record off the front of `bytes`, if it has this type.
 absl::StatusOr<Tensor> ReadWeight(std::string_view& bytes, const TensorType& declared,
                                   HostAllocator& allocator) {
   ABSL_ASSIGN_OR_RETURN(const TensorType type, TakeHeader(bytes));
@@ -68,6 +64,48 @@ absl::StatusOr<Tensor> ReadWeight(std::string_view& bytes, const TensorType& dec
   ABSL_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type, allocator, "a weight"));
   std::memcpy(tensor.data(), data.data(), data.size());
   return tensor;
+}
+
+bool IsCombined(const ModelFile& file) {
+  return absl::EndsWithIgnoreCase(file.name, ".pdiparams") || file.name == "__params__" ||
+         file.name == "params";
+}
+
+absl::Status CheckUsedUp(const ModelFile& file) {
+  if (file.bytes.empty()) return absl::OkStatus();
+  return InvalidArgument(Quote(file.name), " has ", file.bytes.size(),
+                         " bytes after the last weight; are these another model's weights?");
+}
+
+}  // namespace
+
+absl::StatusOr<TensorType> ToTensorType(const TensorDesc& desc) {
+  const std::optional<DType> dtype = DTypeFromPaddle(desc.data_type());
+  if (!dtype) return Unimplemented("Paddle's dtype number ", desc.data_type(), " is not supported");
+  return TensorType{*dtype, Shape(desc.dims().begin(), desc.dims().end())};
+}
+
+absl::Status AddWeights(const WeightTypes& types, std::span<const ModelFile> files,
+                        HostAllocator& allocator, GraphBuilder& builder) {
+  std::map<std::string, ModelFile> unread;
+  for (const ModelFile& file : files.subspan(1)) unread[file.name] = file;
+  const bool combined = files.size() == 2 && IsCombined(files[1]);
+  for (const auto& [name, type] : types) {
+    const auto found = combined ? unread.begin() : unread.find(name);
+    if (found == unread.end()) {
+      return InvalidArgument("the weights of ", Quote(files[0].name),
+                             " are missing: beside it is no .pdiparams file, nor one called ",
+                             Quote(name));
+    }
+    ModelFile& file = found->second;
+    absl::StatusOr<Tensor> weight = ReadWeight(file.bytes, type, allocator);
+    if (!weight.ok())
+      return WithContext(weight.status(), "weight " + Quote(name) + " in " + Quote(file.name));
+    ABSL_RETURN_IF_ERROR(builder.AddConstant(name, *std::move(weight)));
+    if (combined) continue;
+    ABSL_RETURN_IF_ERROR(CheckUsedUp(file));
+  }
+  return combined ? CheckUsedUp(unread.begin()->second) : absl::OkStatus();
 }
 
 }  // namespace opserve::paddle

@@ -1,10 +1,13 @@
 #ifndef OPSERVE_CORE_FORMATS_PADDLE_WEIGHTS_H_
 #define OPSERVE_CORE_FORMATS_PADDLE_WEIGHTS_H_
 
-#include <string_view>
+#include <map>
+#include <span>
+#include <string>
 
 #include "core/base/status.h"
-#include "core/tensor/tensor.h"
+#include "core/formats/model_file.h"
+#include "core/graph/graph_builder.h"
 #include "opserve/paddle/program.pb.h"
 
 namespace opserve::paddle {
@@ -12,9 +15,12 @@ namespace opserve::paddle {
 // Dimensions are as declared, and may be -1.
 absl::StatusOr<TensorType> ToTensorType(const TensorDesc& desc);
 
-// Takes one tensor record of a .pdiparams file off the front of `bytes`, if it has this type.
-absl::StatusOr<Tensor> ReadWeight(std::string_view& bytes, const TensorType& declared,
-                                  HostAllocator& allocator);
+// Sorted by name, which is the order of the weights in a combined file.
+using WeightTypes = std::map<std::string, TensorType>;
+
+// Reads them from the files after the program: one for all, or one named after each.
+absl::Status AddWeights(const WeightTypes& types, std::span<const ModelFile> files,
+                        HostAllocator& allocator, GraphBuilder& builder);
 
 }  // namespace opserve::paddle
 

@@ -1,0 +1,26 @@
+#ifndef OPSERVE_CORE_FORMATS_MODEL_SUMMARY_H_
+#define OPSERVE_CORE_FORMATS_MODEL_SUMMARY_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/tensor/tensor.h"
+
+namespace opserve {
+
+// What a model's file says of itself, whether or not it can be imported.
+struct ModelSummary {
+  std::string format;
+  // With the type that each declares, if it is one of ours.
+  std::vector<std::pair<std::string, std::optional<TensorType>>> inputs;
+  std::vector<std::string> outputs;
+  std::map<std::string, uint64_t> op_counts;  // By the format's own names, bodies included.
+};
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_FORMATS_MODEL_SUMMARY_H_

@@ -1,0 +1,26 @@
+#ifndef OPSERVE_CORE_FORMATS_PADDLE_PIR_OPS_H_
+#define OPSERVE_CORE_FORMATS_PADDLE_PIR_OPS_H_
+
+#include <string_view>
+
+namespace opserve::paddle {
+
+// How one of Paddle 3's ops becomes one of ours. Each list is of words with spaces between them.
+struct PirOp {
+  std::string_view name;
+  std::string_view op;
+  // For each operand: a slot; "@attribute"; "@attribute|Slot", which is the slot unless the operand
+  // is a literal; or "-" if it is unused.
+  std::string_view operands;
+  // "old=new" renames an attribute, "old=" drops it, and "name:value" sets a bool or an int.
+  std::string_view attributes = "";
+  // For each result, a slot. Those past the end are for training.
+  std::string_view results = "Out";
+};
+
+// `name` is without dialect, and without the "_" that marks an op as in-place. Null if unknown.
+const PirOp* FindPirOp(std::string_view name);
+
+}  // namespace opserve::paddle
+
+#endif  // OPSERVE_CORE_FORMATS_PADDLE_PIR_OPS_H_
