@@ -14,6 +14,16 @@ v1::CacheCounts Describe(const Counts& counts) {
   return proto;
 }
 
+v1::InputInfo DescribeInput(const std::string& name, const std::optional<TensorType>& declared) {
+  v1::InputInfo proto;
+  proto.set_name(name);
+  if (declared) {
+    proto.set_dtype(Name(declared->dtype));
+    proto.mutable_shape()->Assign(declared->shape.begin(), declared->shape.end());
+  }
+  return proto;
+}
+
 v1::SlotInfo Describe(const SlotSpec& slot) {
   v1::SlotInfo proto;
   proto.set_name(slot.name);
@@ -63,16 +73,21 @@ v1::ModelInfo Describe(const Model& model, const std::string& name) {
   proto.set_handle(model.handle());
   proto.set_name(name);
   for (const ValueId id : model.required_inputs()) {
-    v1::InputInfo& input = *proto.add_inputs();
-    input.set_name(graph.values[id].name);
-    if (const std::optional<TensorType>& declared = graph.values[id].declared) {
-      input.set_dtype(Name(declared->dtype));
-      input.mutable_shape()->Assign(declared->shape.begin(), declared->shape.end());
-    }
+    *proto.add_inputs() = DescribeInput(graph.values[id].name, graph.values[id].declared);
   }
   for (const ValueId id : graph.outputs) proto.add_outputs(graph.values[id].name);
   proto.set_ops(graph.nodes.size());
   proto.set_bytes(model.bytes());
+  return proto;
+}
+
+v1::InspectResponse Describe(const ModelSummary& summary) {
+  v1::InspectResponse proto;
+  proto.set_format(summary.format);
+  for (const auto& [name, declared] : summary.inputs)
+    *proto.add_inputs() = DescribeInput(name, declared);
+  proto.mutable_outputs()->Assign(summary.outputs.begin(), summary.outputs.end());
+  proto.mutable_op_counts()->insert(summary.op_counts.begin(), summary.op_counts.end());
   return proto;
 }
 

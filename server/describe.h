@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "core/formats/model_summary.h"
 #include "core/runtime/engine.h"
 #include "opserve/v1/opserve.pb.h"
 
@@ -12,6 +13,7 @@ namespace opserve {
 
 v1::RunReport Describe(const RunResult& result);
 v1::ModelInfo Describe(const Model& model, const std::string& name);
+v1::InspectResponse Describe(const ModelSummary& summary);
 v1::OpInfo Describe(const OpSchema& schema);
 v1::DeviceInfo Describe(const DeviceInfo& device, const BackendNames& backends, int workers);
 v1::GetCacheStatsResponse Describe(const CacheStats& stats);

@@ -51,6 +51,13 @@ class Service final : public v1::OpserveService::Service {
                  [&](RunControl& control) { return handlers_.Load(read, control, *response); });
   }
 
+  grpc::Status Inspect(Context* context, grpc::ServerReader<v1::LoadRequest>* reader,
+                       v1::InspectResponse* response) override {
+    const auto read = [reader](v1::LoadRequest& request) { return reader->Read(&request); };
+    return Serve("Inspect", *context,
+                 [&](RunControl&) { return handlers_.Inspect(read, *response); });
+  }
+
   grpc::Status Tune(Context* context, const v1::TuneRequest* request,
                     grpc::ServerWriter<v1::TuneResponse>* writer) override {
     const auto write = [writer](const v1::TuneResponse& response) { writer->Write(response); };

@@ -6,6 +6,8 @@
 
 #include "core/base/numbers.h"
 #include "core/base/stopwatch.h"
+#include "core/formats/onnx/importer.h"
+#include "core/formats/onnx/summary.h"
 #include "server/describe.h"
 #include "server/tensor_codec.h"
 #include "server/upload.h"
@@ -55,36 +57,40 @@ absl::Status Handlers::Run(const v1::RunRequest& request, RunControl& control,
   return absl::OkStatus();
 }
 
-absl::Status Handlers::Load(absl::FunctionRef<bool(v1::LoadRequest&)> read, RunControl& control,
-                            v1::LoadResponse& response) {
-  v1::LoadRequest first;
-  if (!read(first) || !first.has_header()) return InvalidArgument("a load starts with a header");
-  const v1::LoadHeader& header = first.header();
+absl::Status Handlers::Load(LoadReader read, RunControl& control, v1::LoadResponse& response) {
+  ABSL_ASSIGN_OR_RETURN(const v1::LoadHeader header, ReadHeader(read));
   LoadedModel loaded{.name = header.name(), .defaults = Overlay({}, header.options())};
   ABSL_RETURN_IF_ERROR(CheckModelName(loaded.name));
   ABSL_RETURN_IF_ERROR(engine_.Resolve(loaded.defaults).status());
   ABSL_ASSIGN_OR_RETURN(Upload upload, Upload::Begin(header, platform_.allocator()));
-  for (v1::LoadRequest next; read(next);) {
-    if (next.has_header()) return InvalidArgument("a load has only one header");
-    ABSL_RETURN_IF_ERROR(upload.Append(next.chunk()));
-  }
-  // Nobody would unload a model whose client has gone.
-  const auto check_client = [&] {
-    control.poll();
-    return control.cancellation.Check();
-  };
-  ABSL_RETURN_IF_ERROR(check_client());
-  ABSL_ASSIGN_OR_RETURN(const ModelSource* const source, upload.Finish());
+  ABSL_ASSIGN_OR_RETURN(const ModelSource* const source, upload.Receive(read));
   const std::string handle = source->Handle();
   loaded.model = models_.FindResident(handle);
   if (loaded.model == nullptr) {
     ABSL_ASSIGN_OR_RETURN(loaded.model, source->Import(handle, platform_));
   }
-  ABSL_RETURN_IF_ERROR(check_client());
+  // Nobody would unload a model whose client has gone.
+  control.poll();
+  ABSL_RETURN_IF_ERROR(control.cancellation.Check());
   *response.mutable_model() = Describe(*loaded.model, loaded.name);
   spdlog::info("loaded model {} {}: {} ops, {}", Quote(loaded.name), handle, response.model().ops(),
                FormatBytes(response.model().bytes()));
   models_.Load(std::move(loaded));
+  return absl::OkStatus();
+}
+
+absl::Status Handlers::Inspect(LoadReader read, v1::InspectResponse& response) const {
+  ABSL_ASSIGN_OR_RETURN(const v1::LoadHeader header, ReadHeader(read));
+  if (header.files().empty()) return InvalidArgument("the header announces no files");
+  ABSL_ASSIGN_OR_RETURN(Upload upload, Upload::Begin(header, platform_.allocator()));
+  ABSL_ASSIGN_OR_RETURN(const ModelSource* const source, upload.Receive(read));
+  const absl::Status verdict = source->Import("", platform_).status();
+  const absl::StatusOr<ModelSummary> summary =
+      (IsOnnx(source->files) ? SummarizeOnnx : SummarizePaddle)(source->files[0]);
+  // Of a file that cannot be read at all, the importer knows more.
+  if (!summary.ok()) return verdict.ok() ? summary.status() : verdict;
+  response = Describe(*summary);
+  response.set_problem(verdict.message());
   return absl::OkStatus();
 }
 

@@ -6,8 +6,8 @@
 #include "absl/functional/function_ref.h"
 #include "core/runtime/engine.h"
 #include "opserve/v1/opserve.pb.h"
-#include "server/model_source.h"
 #include "server/model_table.h"
+#include "server/upload.h"
 
 namespace opserve {
 
@@ -19,9 +19,8 @@ class Handlers {
 
   absl::Status Run(const v1::RunRequest& request, RunControl& control, v1::RunResponse& response);
 
-  // `read` returns false at the end of the stream.
-  absl::Status Load(absl::FunctionRef<bool(v1::LoadRequest&)> read, RunControl& control,
-                    v1::LoadResponse& response);
+  absl::Status Load(LoadReader read, RunControl& control, v1::LoadResponse& response);
+  absl::Status Inspect(LoadReader read, v1::InspectResponse& response) const;
 
   absl::Status Tune(const v1::TuneRequest& request, RunControl& control,
                     absl::FunctionRef<void(const v1::TuneResponse&)> write);

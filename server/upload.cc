@@ -7,6 +7,12 @@
 
 namespace opserve {
 
+absl::StatusOr<v1::LoadHeader> ReadHeader(LoadReader read) {
+  v1::LoadRequest first;
+  if (!read(first) || !first.has_header()) return InvalidArgument("a load starts with a header");
+  return std::move(*first.mutable_header());
+}
+
 absl::StatusOr<Upload> Upload::Begin(const v1::LoadHeader& header, HostAllocator& allocator) {
   const v1::Graph& graph = header.graph();
   if (!header.files().empty() &&
@@ -40,9 +46,7 @@ absl::StatusOr<Buffer> Upload::Expect(uint64_t bytes, const std::string& what,
   return buffers_.emplace_back(std::move(buffer));
 }
 
-absl::Status Upload::Append(const absl::Cord& chunk) {
-  received_bytes_ += chunk.size();
-  if (received_bytes_ > expected_bytes_) return Finish().status();
+void Upload::Append(const absl::Cord& chunk) {
   for (std::string_view piece : chunk.Chunks()) {
     while (!piece.empty()) {
       std::span<char>& target = unfilled_.front();
@@ -52,13 +56,18 @@ absl::Status Upload::Append(const absl::Cord& chunk) {
       if (target.empty()) unfilled_.pop_front();
     }
   }
-  return absl::OkStatus();
 }
 
-absl::StatusOr<const ModelSource*> Upload::Finish() const {
-  if (received_bytes_ == expected_bytes_) return &source_;
+absl::StatusOr<const ModelSource*> Upload::Receive(LoadReader read) {
+  uint64_t received = 0;
+  for (v1::LoadRequest next; read(next); Append(next.chunk())) {
+    if (next.has_header()) return InvalidArgument("a load has only one header");
+    received += next.chunk().size();
+    if (received > expected_bytes_) break;
+  }
+  if (received == expected_bytes_) return &source_;
   return InvalidArgument("the header announces ", expected_bytes_, " bytes, but the chunks have ",
-                         received_bytes_);
+                         received);
 }
 
 }  // namespace opserve

@@ -5,9 +5,15 @@
 #include <span>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "server/model_source.h"
 
 namespace opserve {
+
+// Reads a stream's next message, and returns false at its end.
+using LoadReader = absl::FunctionRef<bool(v1::LoadRequest&)>;
+
+absl::StatusOr<v1::LoadHeader> ReadHeader(LoadReader read);
 
 // Gathers the bytes that a LoadHeader announces, straight into their final buffers.
 class Upload {
@@ -15,21 +21,20 @@ class Upload {
   // Checks the header, which must outlive the upload, and allocates all that it announces.
   static absl::StatusOr<Upload> Begin(const v1::LoadHeader& header, HostAllocator& allocator);
 
-  absl::Status Append(const absl::Cord& chunk);
-
-  // Valid while the upload lives.
-  absl::StatusOr<const ModelSource*> Finish() const;
+  // Reads the rest of the stream. The result is valid while the upload lives.
+  absl::StatusOr<const ModelSource*> Receive(LoadReader read);
 
  private:
   explicit Upload(const v1::Graph& graph) : source_{graph} {}
 
   absl::StatusOr<Buffer> Expect(uint64_t bytes, const std::string& what, HostAllocator& allocator);
 
+  void Append(const absl::Cord& chunk);
+
   ModelSource source_;
   std::vector<Buffer> buffers_;
   std::deque<std::span<char>> unfilled_;
   uint64_t expected_bytes_ = 0;
-  uint64_t received_bytes_ = 0;
 };
 
 }  // namespace opserve

@@ -119,6 +119,11 @@ absl::StatusOr<std::string> Load(const Arguments& arguments) {
                arguments);
 }
 
+absl::StatusOr<std::string> Inspect(const Arguments& arguments) {
+  ProgressLine progress("reading");
+  return Print(Connect(arguments).Inspect(arguments.target, progress.Callback()), arguments);
+}
+
 absl::StatusOr<std::string> Unload(const Arguments& arguments) {
   ABSL_RETURN_IF_ERROR(Connect(arguments).Unload(arguments.target));
   return arguments.json ? ToJson(v1::UnloadResponse()) : "";

@@ -28,6 +28,7 @@ struct Arguments {
 // Each returns what to print.
 absl::StatusOr<std::string> Run(const Arguments& arguments);
 absl::StatusOr<std::string> Load(const Arguments& arguments);
+absl::StatusOr<std::string> Inspect(const Arguments& arguments);
 absl::StatusOr<std::string> Tune(const Arguments& arguments);
 absl::StatusOr<std::string> Unload(const Arguments& arguments);
 absl::StatusOr<std::string> Models(const Arguments& arguments);

@@ -12,6 +12,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "client/cli/files.h"
+#include "client/cpp/model_files.h"
 
 namespace opserve::cli {
 namespace {
@@ -63,7 +64,6 @@ absl::StatusOr<std::optional<v1::Graph>> ParseJson(std::string_view text) {
   } catch (const Json::exception& error) {
     return InvalidArgument(error.what());
   }
-  if (json.contains("base_code")) return std::nullopt;  // A model of Paddle 3.
   if (json.is_array() || json.contains("type")) json = Json::object({{"ops", AsList(json)}});
   if (json.contains("fetch")) json["fetch"] = AsList(json["fetch"]);
   for (size_t i = 0; json.contains("ops") && json["ops"].is_array() && i < json["ops"].size();
@@ -104,6 +104,7 @@ absl::StatusOr<std::optional<v1::Graph>> ReadGraphFile(const std::string& path) 
   const std::string suffix =
       absl::AsciiStrToLower(std::filesystem::path(path).extension().string());
   if (std::ranges::find(kSuffixes, suffix) == kSuffixes.end()) return std::nullopt;
+  if (client::IsPirProgram(path)) return std::nullopt;
   ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
   if (bytes.find('\0') != bytes.npos) {
     return InvalidArgument(Quote(path), " is not UTF-8 text; save it as UTF-8");

@@ -56,6 +56,9 @@ void Define(CLI::App& app, Arguments& arguments, Command& chosen) {
   load.add_option("-n,--name", arguments.name, "The name to run it by");
 
   AddFeedOptions(add(app, "tune", "Tune a model for the shapes of these inputs", Tune), arguments);
+  add(app, "inspect", "Show a model's inputs, outputs and ops, and whether it loads", Inspect)
+      .add_option("model", arguments.target, "Its file or folder")
+      ->required();
   add(app, "unload", "Drop a loaded model", Unload)
       .add_option("model", arguments.target, "Its name or handle")
       ->required();

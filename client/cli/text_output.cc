@@ -52,6 +52,14 @@ std::string FirstValues(const v1::Tensor& tensor) {
   return data.size() < tensor.data().size() ? text + "..." : text;
 }
 
+template <typename Model>
+void AddPorts(const Model& model, Rows& rows) {
+  for (const v1::InputInfo& input : model.inputs()) {
+    rows.push_back({"input", input.name() + " " + TypeText(input)});
+  }
+  for (const std::string& output : model.outputs()) rows.push_back({"output", output});
+}
+
 std::string Milliseconds(double seconds) { return absl::StrFormat("%.3f ms", seconds * 1e3); }
 
 std::string ToText(const v1::RunReport& report) {
@@ -117,11 +125,19 @@ std::string ToText(const v1::TuneResponse& response) {
 std::string ToText(const v1::ModelInfo& model) {
   Rows rows = {{"handle", model.handle()}};
   if (!model.name().empty()) rows.insert(rows.begin(), {"name", model.name()});
-  for (const v1::InputInfo& input : model.inputs()) {
-    rows.push_back({"input", input.name() + " " + TypeText(input)});
-  }
-  for (const std::string& output : model.outputs()) rows.push_back({"output", output});
+  AddPorts(model, rows);
   rows.push_back({"size", absl::StrCat(model.ops(), " ops, ", FormatBytes(model.bytes()))});
+  return Table(rows);
+}
+
+std::string ToText(const v1::InspectResponse& model) {
+  Rows rows = {{"format", model.format()}};
+  AddPorts(model, rows);
+  for (const auto& [op, count] :
+       std::map<std::string, uint64_t>(model.op_counts().begin(), model.op_counts().end())) {
+    rows.push_back({"op", absl::StrFormat("%4d %s", count, op)});
+  }
+  rows.push_back({"loads", model.problem().empty() ? "yes" : "no: " + model.problem()});
   return Table(rows);
 }
 

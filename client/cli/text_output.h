@@ -12,6 +12,7 @@ namespace opserve::cli {
 std::string ToText(const v1::RunResponse& response);
 std::string ToText(const v1::TuneResponse& response);
 std::string ToText(const v1::ModelInfo& model);
+std::string ToText(const v1::InspectResponse& model);
 std::string ToText(const v1::ListModelsResponse& response);
 std::string ToText(const v1::ListOpsResponse& response);
 std::string ToText(const v1::ListDevicesResponse& response);

@@ -24,6 +24,10 @@ constexpr uint64_t kChunkBytes = 1 << 19;
 // Returns the next `bytes` of part number `part`.
 using PartReader = absl::FunctionRef<absl::StatusOr<absl::Cord>(size_t part, size_t bytes)>;
 
+template <typename Response>
+using UploadMethod =
+    std::unique_ptr<grpc::ClientWriter<v1::LoadRequest>> (Stub::*)(grpc::ClientContext*, Response*);
+
 template <typename Request>
 Request RequestWith(const std::vector<v1::Tensor>& feeds, const v1::RunOptions& options) {
   Request request;
@@ -57,14 +61,16 @@ class Client::Call {
     return response;
   }
 
-  absl::StatusOr<v1::ModelInfo> Load(v1::LoadHeader header, const LoadOptions& options,
-                                     const std::vector<uint64_t>& sizes, PartReader read) {
+  template <typename Response>
+  absl::StatusOr<Response> Upload(UploadMethod<Response> method, v1::LoadHeader header,
+                                  const LoadOptions& options, const std::vector<uint64_t>& sizes,
+                                  PartReader read) {
     header.set_name(options.name);
     *header.mutable_options() = options.defaults;
     v1::LoadRequest request;
     *request.mutable_header() = std::move(header);
-    v1::LoadResponse response;
-    const auto writer = connection_.stub->Load(&context_, &response);
+    Response response;
+    const auto writer = (*connection_.stub.*method)(&context_, &response);
     // A write fails once the server has refused the load, and Finish says why.
     bool open = writer->Write(request);
     const uint64_t total = std::reduce(sizes.begin(), sizes.end());
@@ -80,7 +86,36 @@ class Client::Call {
     }
     writer->WritesDone();
     ABSL_RETURN_IF_ERROR(Translate(writer->Finish()));
-    return response.model();
+    return response;
+  }
+
+  template <typename Response>
+  absl::StatusOr<Response> UploadFiles(UploadMethod<Response> method,
+                                       const std::filesystem::path& path, v1::LoadHeader header,
+                                       const LoadOptions& options) {
+    ABSL_ASSIGN_OR_RETURN(const std::vector<std::filesystem::path> paths, FindModelFiles(path));
+    const auto unreadable = [&](size_t part) {
+      return absl::InvalidArgumentError("cannot read '" + paths[part].string() + "'");
+    };
+    std::vector<uint64_t> sizes;
+    for (size_t part = 0; part < paths.size(); ++part) {
+      std::error_code error;
+      sizes.push_back(std::filesystem::file_size(paths[part], error));
+      if (error) return unreadable(part);
+      v1::FileInfo& info = *header.add_files();
+      info.set_name(paths[part].lexically_proximate(paths[0].parent_path()).string());
+      info.set_size(sizes.back());
+    }
+    std::ifstream file;
+    size_t open_part = paths.size();
+    return Upload(method, std::move(header), options, sizes,
+                  [&](size_t part, size_t bytes) -> absl::StatusOr<absl::Cord> {
+                    if (std::exchange(open_part, part) != part)
+                      file = std::ifstream(paths[part], std::ios::binary);
+                    std::string chunk(bytes, '\0');
+                    if (!file.read(chunk.data(), std::ssize(chunk))) return unreadable(part);
+                    return absl::Cord(std::move(chunk));
+                  });
   }
 
   absl::StatusOr<v1::TuneResponse> Tune(const v1::TuneRequest& request,
@@ -154,40 +189,29 @@ absl::StatusOr<v1::ModelInfo> Client::Load(v1::Graph graph, const LoadOptions& o
     sizes.push_back(parts.emplace_back(constant.data()).size());
     constant.clear_data();
   }
-  return Call(*this).Load(std::move(header), options, sizes,
-                          [&](size_t part, size_t bytes) -> absl::StatusOr<absl::Cord> {
-                            absl::Cord chunk = parts[part].Subcord(0, bytes);
-                            parts[part].RemovePrefix(bytes);
-                            return chunk;
-                          });
+  const auto read = [&](size_t part, size_t bytes) -> absl::StatusOr<absl::Cord> {
+    absl::Cord chunk = parts[part].Subcord(0, bytes);
+    parts[part].RemovePrefix(bytes);
+    return chunk;
+  };
+  ABSL_ASSIGN_OR_RETURN(const v1::LoadResponse response,
+                        Call(*this).Upload(&Stub::Load, std::move(header), options, sizes, read));
+  return response.model();
 }
 
 absl::StatusOr<v1::ModelInfo> Client::LoadFiles(const std::filesystem::path& path,
                                                 const std::vector<std::string>& fetch,
                                                 const LoadOptions& options) const {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<std::filesystem::path> paths, FindModelFiles(path));
-  const auto unreadable = [&](size_t part) {
-    return absl::InvalidArgumentError("cannot read '" + paths[part].string() + "'");
-  };
   v1::LoadHeader header;
   header.mutable_graph()->mutable_fetch()->Add(fetch.begin(), fetch.end());
-  std::vector<std::ifstream> files;
-  std::vector<uint64_t> sizes;
-  for (size_t part = 0; part < paths.size(); ++part) {
-    std::error_code error;
-    sizes.push_back(std::filesystem::file_size(paths[part], error));
-    if (!files.emplace_back(paths[part], std::ios::binary) || error) return unreadable(part);
-    v1::FileInfo& info = *header.add_files();
-    info.set_name(paths[part].filename().string());
-    info.set_size(sizes.back());
-  }
-  return Call(*this).Load(std::move(header), options, sizes,
-                          [&](size_t part, size_t bytes) -> absl::StatusOr<absl::Cord> {
-                            std::string chunk(bytes, '\0');
-                            if (!files[part].read(chunk.data(), std::ssize(chunk)))
-                              return unreadable(part);
-                            return absl::Cord(std::move(chunk));
-                          });
+  ABSL_ASSIGN_OR_RETURN(const v1::LoadResponse response,
+                        Call(*this).UploadFiles(&Stub::Load, path, std::move(header), options));
+  return response.model();
+}
+
+absl::StatusOr<v1::InspectResponse> Client::Inspect(const std::filesystem::path& path,
+                                                    const ProgressCallback& progress) const {
+  return Call(*this).UploadFiles(&Stub::Inspect, path, {}, {.progress = progress});
 }
 
 absl::StatusOr<v1::TuneResponse> Client::Tune(const std::string& model,

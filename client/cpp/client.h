@@ -49,6 +49,10 @@ class Client {
                                           const std::vector<std::string>& fetch = {},
                                           const LoadOptions& options = {}) const;
 
+  // Says what is in a model's file or folder, and whether it would load.
+  absl::StatusOr<v1::InspectResponse> Inspect(const std::filesystem::path& path,
+                                              const ProgressCallback& progress = nullptr) const;
+
   // Returns when these shapes are tuned.
   absl::StatusOr<v1::TuneResponse> Tune(const std::string& model,
                                         const std::vector<v1::Tensor>& feeds,

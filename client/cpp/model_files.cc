@@ -1,6 +1,8 @@
 #include "client/cpp/model_files.h"
 
 #include <algorithm>
+#include <fstream>
+#include <set>
 #include <string>
 
 #include "absl/status/status_macros.h"
@@ -34,8 +36,13 @@ std::vector<fs::path> Matching(const fs::path& folder, const std::string& stem,
 
 // The server judges the format. The suffixes only tell a program from its weights.
 absl::StatusOr<fs::path> FindProgram(const fs::path& folder, const std::string& stem) {
-  for (const char* suffix : {".pdmodel", ".json", ".onnx"}) {
-    const std::vector<fs::path> found = Matching(folder, stem, suffix);
+  std::error_code error;
+  if (stem.empty() && fs::exists(folder / "__model__", error)) return folder / "__model__";
+  for (const std::string_view suffix : {".pdmodel", ".json", ".onnx"}) {
+    std::vector<fs::path> found = Matching(folder, stem, suffix);
+    // Other JSON files often lie beside a model.
+    std::erase_if(found,
+                  [&](const fs::path& file) { return suffix == ".json" && !IsPirProgram(file); });
     if (found.size() == 1) return found[0];
     if (found.empty()) continue;
     std::string names;
@@ -49,7 +56,64 @@ absl::StatusOr<fs::path> FindProgram(const fs::path& folder, const std::string& 
                                                  stem.empty() ? "inference" : stem, ".pdmodel"));
 }
 
+// The strings of a protobuf file that follow `tag`. Searching the bytes needs no schema, and what
+// it finds by chance names no file.
+std::set<std::string> StringsAfter(const fs::path& path, const std::string& tag) {
+  constexpr size_t kBlock = 1 << 20;
+  constexpr size_t kLongest = 1024;
+  std::set<std::string> found;
+  std::ifstream file(path, std::ios::binary);
+  for (std::string text(2 * kLongest, '\0'); file; text.erase(0, text.size() - 2 * kLongest)) {
+    text.resize(2 * kLongest + kBlock);
+    file.read(&text[2 * kLongest], kBlock);
+    for (size_t at = text.find(tag); at < text.size() - kLongest; at = text.find(tag, at + 1)) {
+      size_t start = at + tag.size();
+      size_t length = static_cast<uint8_t>(text[start++]);
+      if (length >= 0x80) length += (static_cast<uint8_t>(text[start++]) - 1) * 0x80;
+      if (length < kLongest && start + length <= text.size())
+        found.insert(text.substr(start, length));
+    }
+  }
+  return found;
+}
+
+// The files that the program names: ONNX's external data, or Paddle's variables.
+std::vector<fs::path> NamedFiles(const fs::path& program, bool onnx) {
+  std::vector<fs::path> files;
+  for (const std::string& name : StringsAfter(program, onnx ? "\x0a\x08location\x12" : "\x0a")) {
+    const fs::path relative = fs::path(name).lexically_normal();
+    if (name.find('\0') != name.npos || relative.empty() || relative.is_absolute() ||
+        *relative.begin() == "..")
+      continue;
+    std::error_code error;
+    const fs::path file = program.parent_path() / relative;
+    if (fs::is_regular_file(file, error) && std::ranges::count(files, file) == 0)
+      files.push_back(file);
+  }
+  return files;
+}
+
+std::vector<fs::path> WeightsOf(const fs::path& program) {
+  if (absl::EqualsIgnoreCase(program.extension().string(), ".onnx"))
+    return NamedFiles(program, true);
+  const std::vector<fs::path> combined =
+      Matching(program.parent_path(), program.stem(), kWeightsSuffix);
+  if (!combined.empty()) return {combined[0]};
+  for (const char* name : {"__params__", "params"}) {
+    std::error_code error;
+    if (fs::is_regular_file(program.parent_path() / name, error))
+      return {program.parent_path() / name};
+  }
+  return NamedFiles(program, false);
+}
+
 }  // namespace
+
+bool IsPirProgram(const fs::path& path) {
+  std::string start(4096, '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return absl::StrContains(start, "\"base_code\"");
+}
 
 absl::StatusOr<std::vector<fs::path>> FindModelFiles(const fs::path& path) {
   std::error_code error;
@@ -62,8 +126,7 @@ absl::StatusOr<std::vector<fs::path>> FindModelFiles(const fs::path& path) {
   } else if (absl::EqualsIgnoreCase(path.extension().string(), kWeightsSuffix)) {
     ABSL_ASSIGN_OR_RETURN(program, FindProgram(path.parent_path(), path.stem()));
   }
-  std::vector<fs::path> files = Matching(program.parent_path(), program.stem(), kWeightsSuffix);
-  files.resize(std::min<size_t>(files.size(), 1));
+  std::vector<fs::path> files = WeightsOf(program);
   files.insert(files.begin(), program);
   return files;
 }

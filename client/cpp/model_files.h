@@ -8,6 +8,9 @@
 
 namespace opserve::client {
 
+// Whether a JSON file is one of Paddle 3's models.
+bool IsPirProgram(const std::filesystem::path& path);
+
 // Given a model's folder or any of its files, returns the program, then its weights if there are
 // any.
 absl::StatusOr<std::vector<std::filesystem::path>> FindModelFiles(

@@ -13,11 +13,13 @@ from opserve._proto import message
 from opserve._results import (
     CacheStats,
     DeviceInfo,
-    InputInfo,
+    Inspection,
     OpInfo,
     Result,
     record,
     to_cache_stats,
+    to_inputs,
+    to_inspection,
     to_op_info,
 )
 from opserve._tensors import Tensors, encode
@@ -42,7 +44,7 @@ class Model:
         self._options = options
         self.handle: str = info.handle
         self.name: str = info.name
-        self.inputs = [record(InputInfo, x, shape=tuple(x.shape)) for x in info.inputs]
+        self.inputs = to_inputs(info)
         self.outputs: list[str] = list(info.outputs)
 
     def run(
@@ -165,6 +167,12 @@ class Client:
             parts = announce_constants(header, constants or {})
         response = self._connection.call("Load", load_requests(header, parts), timeout)
         return Model(self._connection, response.model, options)
+
+    def inspect(self, path: str | os.PathLike[str]) -> Inspection:
+        """Says what is in a model's file or folder, and whether it would load."""
+        header = message("LoadHeader")
+        parts = announce_files(header, Path(path))
+        return to_inspection(self._connection.call("Inspect", load_requests(header, parts)))
 
     def models(self) -> list[Model]:
         response = self._connection.call("ListModels", message("ListModelsRequest"))

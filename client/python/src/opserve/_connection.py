@@ -13,7 +13,7 @@ _CHANNEL_OPTIONS = (
     ("grpc.max_reconnect_backoff_ms", 2000),
     ("grpc.use_local_subchannel_pool", 1),
 )
-_STREAMING = {"Load": "stream_unary", "Tune": "unary_stream"}
+_STREAMING = {"Inspect": "stream_unary", "Load": "stream_unary", "Tune": "unary_stream"}
 
 
 class Connection:
@@ -26,10 +26,10 @@ class Connection:
         self._methods = {
             name: getattr(self._channel, _STREAMING.get(name, "unary_unary"))(
                 f"/{SERVICE.full_name}/{name}",
-                request_serializer=message_class(f"{name}Request").SerializeToString,
-                response_deserializer=message_class(f"{name}Response").FromString,
+                request_serializer=message_class(method.input_type.name).SerializeToString,
+                response_deserializer=message_class(method.output_type.name).FromString,
             )
-            for name in SERVICE.methods_by_name
+            for name, method in SERVICE.methods_by_name.items()
         }
 
     def call(self, method: str, request: Any, timeout: float | None = None) -> Any:

@@ -1,5 +1,8 @@
 """Finds the files of the model that a path names."""
 
+import mmap
+import os
+import re
 from pathlib import Path
 
 import grpc
@@ -21,7 +24,41 @@ def find_model_files(path: Path) -> list[Path]:
         program = _find_program(path.parent, path.stem)
     else:
         program = path
-    return [program, *_matching(program.parent, program.stem, _WEIGHTS_SUFFIX)[:1]]
+    return [program, *_weights_of(program)]
+
+
+def _weights_of(program: Path) -> list[Path]:
+    if program.suffix.lower() == ".onnx":
+        return _named_files(program, b"\\x0a\\x08location\\x12")
+    combined = _matching(program.parent, program.stem, _WEIGHTS_SUFFIX)
+    combined += filter(Path.is_file, (program.with_name(x) for x in ("__params__", "params")))
+    return combined[:1] or _named_files(program, b"\\x0a")
+
+
+def _named_files(program: Path, tag: bytes) -> list[Path]:
+    """The files in the program's folder that a protobuf string after `tag` names.
+
+    Searching the bytes needs no schema, and what it finds by chance names no file.
+    """
+    names = set()
+    if program.stat().st_size > 0:
+        with (
+            program.open("rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+        ):
+            for match in re.finditer(tag + rb"(?=([\x01-\x7f]|[\x80-\xff][\x01-\x07]))", data):
+                length = (match[1][0] & 0x7F) + sum(match[1][1:]) * 0x80
+                name = data[match.end(1) : match.end(1) + length]
+                names.add(os.path.normpath(name.decode(errors="replace")))
+    inside = (
+        name for name in sorted(names) if Path(name).parts[:1] not in (("..",), ("/",), ("//",))
+    )
+    return [program.parent / name for name in inside if os.path.isfile(program.parent / name)]
+
+
+def _is_pir_program(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b'"base_code"' in file.read(4096)
 
 
 def _matching(folder: Path, stem: str, suffix: str) -> list[Path]:
@@ -34,8 +71,13 @@ def _matching(folder: Path, stem: str, suffix: str) -> list[Path]:
 
 
 def _find_program(folder: Path, stem: str) -> Path:
+    if not stem and (folder / "__model__").exists():
+        return folder / "__model__"
     for suffix in _PROGRAM_SUFFIXES:
-        found = _matching(folder, stem, suffix)
+        # Other JSON files often lie beside a model.
+        found = [
+            x for x in _matching(folder, stem, suffix) if suffix != ".json" or _is_pir_program(x)
+        ]
         if len(found) > 1:
             names = ", ".join(file.name for file in found)
             raise invalid_argument(f"'{folder}' holds several models; name one of {names}")

@@ -59,6 +59,17 @@ class InputInfo:
 
 
 @dataclass(frozen=True)
+class Inspection:
+    """`problem` is what loading would answer, and is empty if it would succeed."""
+
+    format: str
+    inputs: list[InputInfo]
+    outputs: list[str]
+    op_counts: dict[str, int]
+    problem: str
+
+
+@dataclass(frozen=True)
 class SlotInfo:
     name: str
     doc: str
@@ -146,6 +157,17 @@ def to_cache_stats(proto: Any) -> CacheStats:
     }
     total = _counts(proto.total.counts)
     return record(CacheStats, proto, size=proto.total.size, families=families, **total)
+
+
+def to_inputs(proto: Any) -> list[InputInfo]:
+    return [record(InputInfo, x, shape=tuple(x.shape)) for x in proto.inputs]
+
+
+def to_inspection(proto: Any) -> Inspection:
+    counts = dict(sorted(proto.op_counts.items()))
+    return record(
+        Inspection, proto, inputs=to_inputs(proto), outputs=list(proto.outputs), op_counts=counts
+    )
 
 
 def to_op_info(proto: Any) -> OpInfo:

@@ -15,14 +15,16 @@ _CHUNK_BYTES = 1 << 19
 
 
 def announce_files(header: Any, path: Path) -> list[Array]:
-    """Adds a model's files to the header, and returns their bytes, mapped."""
+    """Adds a model's files to the header, and returns their bytes."""
     parts: list[Array] = []
     try:
-        for file in find_model_files(path):
+        files = find_model_files(path)
+        for file in files:
             size = file.stat().st_size
-            header.files.add(name=file.name, size=size)
-            if size > 0:
-                parts.append(np.memmap(file, np.uint8, "r", shape=size))
+            header.files.add(name=file.relative_to(files[0].parent).as_posix(), size=size)
+            # A mapping holds a descriptor, and a model may have thousands of small files.
+            mapped = size > _CHUNK_BYTES * 8
+            parts.append(np.memmap(file, np.uint8, "r") if mapped else np.fromfile(file, np.uint8))
     except OSError as error:
         raise invalid_argument(f"cannot read the model: {error}") from None
     return parts
