@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from harness.ops_page import render
 from support import ROOT
 
 
@@ -38,3 +39,7 @@ def test_micromamba_download_is_verified(tmp_path):
     assert not list(tmp_path.glob("cache/*/micromamba*"))
     accepted = find_tool("read -r MICROMAMBA_SHA256 _ < <(echo forged | sha256sum)")
     assert [accepted.stdout.strip()] == [str(x) for x in tmp_path.glob("cache/*/micromamba")]
+
+
+def test_list_of_ops_is_up_to_date(client):
+    assert (ROOT / "docs/ops.md").read_text() == render(client.ops()), "run scripts/generate"
