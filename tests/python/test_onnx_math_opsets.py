@@ -1,4 +1,4 @@
-"""The forms that math ops had in earlier opsets, which the node tests lack, against ONNX Runtime."""
+"""Earlier opsets of the math ops, which the node tests lack, against ONNX Runtime."""
 
 import numpy as np
 import onnx
