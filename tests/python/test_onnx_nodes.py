@@ -25,12 +25,15 @@ from onnx import numpy_helper
 
 import opserve
 from harness.server import Server
+from opserve._proto import SERVICE, message_class
 from support import ROOT
 
 CASES = Path(onnx.__file__).parent / "backend/test/data/node"
 PASS_LIST = ROOT / "tests/fixtures/onnx-node-tests.txt"
 # Those of ONNX's own runner.
 RTOL, ATOL, BFLOAT16_RTOL = 1e-3, 1e-7, 2**-6
+# protobuf can crash if a message class is collected while an upload's thread looks it up.
+KEPT_CLASSES = [message_class(name) for name in SERVICE.file.message_types_by_name]
 
 
 def read_tensors(folder, kind):

@@ -46,6 +46,11 @@ absl::Status ConvertDropout(OnnxNode& node) {
 void RegisterBasicConverters(ConverterTable& table) {
   table["Constant"] = ConvertConstant;
   table["Identity"] = [](OnnxNode& node) { return node.Return(node.Input(0)); };
+  // Values of type optional are refused, so these meet only tensors and absent inputs.
+  table["OptionalGetElement"] = table["Identity"];
+  table["OptionalHasElement"] = [](OnnxNode& node) {
+    return node.Return(node.Scalar(node.OptionalInput(0).empty() ? 0 : 1, DType::kBool));
+  };
   table["Cast"] = ConvertCast;
   table["CastLike"] = ConvertCastLike;
   table["Dropout"] = ConvertDropout;

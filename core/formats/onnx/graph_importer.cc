@@ -314,7 +314,12 @@ absl::Status GraphImporter::ExpandSchema(const onnx::NodeProto& node, const onnx
     function = *body;
   } else {
     std::vector<onnx::TypeProto> types;
-    for (const Var& input : node.input()) types.push_back(place.scope.TypeOf(input));
+    for (const Var& input : node.input()) {
+      // Some of libonnx's builders do not check this themselves.
+      if (types.emplace_back(place.scope.TypeOf(input)).has_tensor_type() || input.empty())
+        continue;
+      return Unimplemented("an input that is not known to be a tensor of some dtype");
+    }
     try {
       const onnx::FunctionBodyBuildContextImpl context(node, types);
       if (!schema.BuildContextDependentFunction(context, function, version)) {
