@@ -1,6 +1,7 @@
 #include "core/ops/resize.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -92,33 +93,44 @@ absl::Status InferOlderResize(OpContext& op, const std::string& method) {
 }
 
 // One axis after the other, each as the height of an image.
-absl::Status InferSeparableResize(OpContext& op, const std::string& method, int64_t rank) {
-  ABSL_ASSIGN_OR_RETURN(const Target target, ReadTarget(op, rank));
-  ABSL_RETURN_IF_ERROR(rank > 1 && method != "nearest" ? ExpectFloat(op, "X") : absl::OkStatus());
+absl::Status InferNearestVolume(OpContext& op) {
+  ABSL_ASSIGN_OR_RETURN(const Target target, ReadTarget(op, 3));
   Shape shape = op.Type("X").shape;
   ValueId y = op.Input("X");
-  for (int64_t i = 0; i < rank && op.status().ok(); ++i) {
+  for (int64_t i = 0; i < 3 && op.status().ok(); ++i) {
     const int64_t inner = ProductAfter(shape, 2 + i);
     const Floats scale = target.scale.empty() ? Floats() : Floats{target.scale[i], 1};
     y = op.Reshape(y, {1, ProductBefore(shape, 2 + i), shape[2 + i], inner});
-    y = EmitResize(op, method, y, {{target.size[i], inner}, scale});
+    y = EmitResize(op, "nearest", y, {{target.size[i], inner}, scale});
     shape[2 + i] = target.size[i];
   }
   op.Replace(op.Reshape(y, shape));
   return absl::OkStatus();
 }
 
-absl::Status InferBicubic(OpContext& op) {
-  ABSL_ASSIGN_OR_RETURN(const Target target, ReadTarget(op, 2));
+// `mapping` is the coordinate_transformation_mode where corners are not aligned.
+absl::Status ReplaceWithResize(OpContext& op, int64_t rank, const std::string& mode,
+                               const std::string& mapping) {
+  ABSL_ASSIGN_OR_RETURN(const Target target, ReadTarget(op, rank));
   const bool aligned = op.attrs().Bool("align_corners");
-  op.Replace(op.Emit(
-      "resize", {op.Input("X")},
-      {{"mode", "cubic"},
-       {"axes", Ints{2, 3}},
-       {"sizes", target.size},
-       {"scales", aligned ? Floats() : target.scale},
-       {"coordinate_transformation_mode", aligned ? "align_corners" : "paddle_half_pixel"}}));
+  Ints axes(rank);
+  std::iota(axes.begin(), axes.end(), 2);
+  op.Replace(op.Emit("resize", {op.Input("X")},
+                     {{"mode", mode},
+                      {"axes", axes},
+                      {"sizes", target.size},
+                      {"scales", aligned ? Floats() : target.scale},
+                      {"coordinate_transformation_mode", aligned ? "align_corners" : mapping}}));
   return absl::OkStatus();
+}
+
+absl::Status InferBicubic(OpContext& op) {
+  return ReplaceWithResize(op, 2, "cubic", "paddle_half_pixel");
+}
+
+absl::Status InferLinear(OpContext& op, int64_t rank) {
+  return ReplaceWithResize(op, rank, "linear",
+                           op.attrs().Int("align_mode") == 0 ? "half_pixel" : "asymmetric");
 }
 
 OpSchema Interpolation(std::string name, const std::string& method) {
@@ -154,18 +166,16 @@ OpSchema Planar(const std::string& method, ShapeRule rule) {
       .Infer(InEitherFormat("X", "data_layout", std::move(rule)));
 }
 
-OpSchema Separable(const std::string& method, int64_t rank) {
+OpSchema Linear(const std::string& method, int64_t rank) {
   return SecondVersion(method)
       .Attr(ChannelOrderAttr("data_layout"))
-      .Infer(InEitherOrder("X", "data_layout", [rank](OpContext& op) {
-        return InferSeparableResize(op, "bilinear", rank);
-      }));
+      .Infer(InEitherOrder("X", "data_layout",
+                           [rank](OpContext& op) { return InferLinear(op, rank); }));
 }
 
 OpSchema Nearest() {
   const ShapeRule image = InEitherFormat("X", "data_layout", InferResize);
-  const ShapeRule volume = InEitherOrder(
-      "X", "data_layout", [](OpContext& op) { return InferSeparableResize(op, "nearest", 3); });
+  const ShapeRule volume = InEitherOrder("X", "data_layout", InferNearestVolume);
   return SecondVersion("nearest")
       .Attr(ImageFormatAttr("data_layout"))
       .Infer([image, volume](OpContext& op) {
@@ -222,8 +232,8 @@ absl::Status RegisterResizeOps(OpRegistry& registry) {
       Nearest(),
       Planar("bilinear", InferResize),
       Planar("bicubic", InferBicubic),
-      Separable("linear", 1),
-      Separable("trilinear", 3),
+      Linear("linear", 1),
+      Linear("trilinear", 3),
       FirstVersion("nearest"),
       FirstVersion("bilinear"),
   });

@@ -160,3 +160,28 @@ def test_layer_matches_onnxruntime(untuned_server, tmp_path, draw):
                 actual = result[f"out{i}"]
                 np.testing.assert_allclose(actual, values, 2e-5, 2e-5, err_msg=note, strict=True)
         model.unload()
+
+
+IMAGE = noise(1, 8, 9, 9)
+ORDINARY = [
+    ("conv2d", Node("Conv", [IMAGE, noise(8, 8, 3, 3), noise(8)], {"auto_pad": "SAME_LOWER"})),
+    ("conv2d", Node("Conv", [noise(1, 8, 9), noise(8, 8, 3)])),
+    ("conv2d_transpose", Node("ConvTranspose", [IMAGE, noise(8, 8, 2, 2)], {"strides": [2, 2]})),
+    ("matmul_v2", Node("Gemm", [noise(4, 8), noise(5, 8), noise(5)], {"transB": 1})),
+    ("pool2d", Node("MaxPool", [IMAGE], {"kernel_shape": [2, 2], "ceil_mode": 1})),
+    ("pool2d", Node("GlobalAveragePool", [IMAGE])),
+    ("layer_norm", Node("LayerNormalization", [IMAGE, noise(9), noise(9)])),
+    ("resize", Node("Resize", [IMAGE, None, np.float32([1, 1, 2, 2])], {"mode": "linear"})),
+]
+
+
+@pytest.mark.parametrize(("op", "node"), ORDINARY)
+def test_ordinary_layer_is_one_fast_step(untuned_server, tmp_path, op, node):
+    path = tmp_path / "layer.onnx"
+    path.write_bytes(node.model())
+    model = untuned_server.client.load(path)
+    steps = model.run({"in0": node.inputs[0]}, profile=True).steps
+    model.unload()
+    (step,) = (step for step in steps if not step.problem.startswith("reorder"))
+    assert step.problem.startswith(op)
+    assert not step.tactic.startswith("reference")
