@@ -22,7 +22,7 @@ class ControlFlow(nn.Layer):
 
     def forward(self, x):
         row = paddle.zeros([1], "int64")
-        state = x
+        state = x * 0.5
         while row < paddle.shape(x)[0].astype("int64"):
             state = paddle.tanh(self.linear(state) + x)
             if state.mean() > 0:

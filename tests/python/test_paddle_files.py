@@ -2,6 +2,9 @@
 
 import json
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -116,3 +119,26 @@ def test_attribute_given_as_a_tensor(client):
         assert (client.run([op], {"x": x, "axis": np.int64(axis)})["y"] == 1 / x.shape[axis]).all()
     with refused(Code.INVALID_ARGUMENT, "'axis'", "float32"):
         client.run([op], {"x": x, "axis": np.float32(1)})
+
+
+@pytest.mark.parametrize("declared", [[], [1]])
+def test_scalar_has_the_shape_that_its_file_declares(client, tmp_path, declared):
+    program = framework_pb2.ProgramDesc()
+    block = program.blocks.add(idx=0, parent_idx=-1)
+    variable = block.vars.add(name="y", type={"type": 7})
+    variable.type.dense_tensor.tensor.data_type = 5
+    variable.type.dense_tensor.tensor.dims.extend(declared)
+    block.ops.add().ParseFromString(unary("reduce_sum", reduce_all=True).SerializeToString())
+    (tmp_path / "old.pdmodel").write_bytes(program.SerializeToString())
+    assert list(client.load(tmp_path).run({"x": noise(2, 3)})["y"].shape) == declared
+
+
+def test_paddle3_functions_keep_their_meaning(untuned_server, tmp_path):
+    script = Path(__file__).with_name("export_pir_layers.py")
+    subprocess.run([sys.executable, script, tmp_path], check=True)
+    result = untuned_server.client.load(tmp_path).run({"x": np.load(tmp_path / "input.npy")})
+    with np.load(tmp_path / "expected.npz") as expected:
+        for name, actual in zip(expected, result.values(), strict=True):
+            np.testing.assert_allclose(
+                actual, expected[name], 2e-5, 2e-5, err_msg=name, strict=True
+            )

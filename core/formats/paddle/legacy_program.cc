@@ -95,7 +95,14 @@ absl::StatusOr<WeightTypes> WeightsOf(const ProgramDesc& program) {
 class BlockReader {
  public:
   BlockReader(const ProgramDesc& program, const OpRegistry& ops, Unsupported& unsupported)
-      : program_(program), ops_(ops), unsupported_(unsupported) {}
+      : program_(program), ops_(ops), unsupported_(unsupported) {
+    for (const BlockDesc& block : program.blocks()) {
+      for (const VarDesc& variable : block.vars()) {
+        const auto& dims = variable.type().dense_tensor().tensor().dims();
+        if (dims.size() == 1 && dims[0] == 1) single_values_.insert(variable.name());
+      }
+    }
+  }
 
   absl::Status Read(int index, GraphBuilder& builder, int depth) {
     ABSL_RETURN_IF_ERROR(CheckNesting(depth));
@@ -112,6 +119,7 @@ class BlockReader {
                                  depth);
       } else if (ops_.schemas().contains(op.type())) {
         status = AddOpDesc(op, position, builder);
+        if (status.ok()) status = KeepOneDimension(op, position, builder);
       } else if (!IsPort(op)) {
         unsupported_.AddOp(op.type());
       }
@@ -121,6 +129,18 @@ class BlockReader {
   }
 
  private:
+  // Before Paddle 2.5, removing every axis left the shape [1], which later ops may rely on.
+  absl::Status KeepOneDimension(const v1::OpDesc& op, int position, GraphBuilder& builder) const {
+    constexpr auto kRemovingAxes = std::to_array<std::string_view>(
+        {"arg_max", "arg_min", "mean", "p_norm", "size", "slice", "squeeze2", "strided_slice"});
+    if (!op.type().starts_with("reduce_") && std::ranges::count(kRemovingAxes, op.type()) == 0)
+      return absl::OkStatus();
+    const Strings out = ArgumentsOf(op.outputs(), "Out");
+    if (out.size() != 1 || !single_values_.contains(out[0])) return absl::OkStatus();
+    return builder.AddOp({"reshape2", {{"X", out}}, {{"Out", out}}, {{"shape", Ints{-1}}}},
+                         position);
+  }
+
   absl::Status ReadControlFlow(const v1::OpDesc& op, const std::string& label,
                                GraphBuilder& builder, int depth) {
     const bool loops = op.type() == "while";
@@ -162,6 +182,7 @@ class BlockReader {
   const OpRegistry& ops_;
   Unsupported& unsupported_;
   std::set<int> read_;
+  std::set<std::string_view> single_values_;  // The variables that are declared as [1].
 };
 
 }  // namespace

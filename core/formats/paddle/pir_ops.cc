@@ -22,6 +22,8 @@ constexpr std::string_view kUnchanged =
 
 constexpr std::string_view kResize = "X OutSize SizeTensor Scale";
 constexpr std::string_view kLayout = "data_format=data_layout";
+// Under a negative step, Paddle 2 takes an end of -1 to lie before the first element.
+constexpr std::string_view kNumpySteps = "dialect:numpy";
 constexpr std::string_view kReduce = "axis=dim keepdim=keep_dim dtype=out_dtype";
 
 const std::initializer_list<PirOp> kChanged = {
@@ -41,6 +43,8 @@ const std::initializer_list<PirOp> kChanged = {
     {"batch_norm", "batch_norm", "X Mean Variance Scale Bias", kLayout, "Y"},
     {"bicubic_interp", "bicubic_interp_v2", kResize, kLayout},
     {"bilinear_interp", "bilinear_interp_v2", kResize, kLayout},
+    {"bitwise_left_shift", "bitwise_left_shift", "X Y"},
+    {"bitwise_right_shift", "bitwise_right_shift", "X Y"},
     {"box_coder", "box_coder", "PriorBox PriorBoxVar TargetBox", "", "OutputBox"},
     {"cast", "cast", "X", "dtype=out_dtype"},
     {"clip", "clip", "X @min|Min @max|Max"},
@@ -116,12 +120,14 @@ const std::initializer_list<PirOp> kChanged = {
     {"rnn", "rnn", "Input PreState WeightList SequenceLength -", "", "Out DropoutState State"},
     {"roi_align", "roi_align", "X ROIs RoisNum"},
     {"roll", "roll", "X @shifts"},
-    {"round", "round", "X"},
+    {"round", "round", "X", "half_to_even:true"},
     {"scale", "scale", "X @scale|ScaleTensor"},
     {"scatter", "scatter", "X Ids Updates"},
     {"scatter_nd_add", "scatter_nd_add", "X Index Updates"},
-    {"set_value", "set_value", "Input @starts @ends @steps"},
-    {"set_value_with_tensor", "set_value", "Input ValueTensor @starts @ends @steps"},
+    {"set_value", "set_value", "Input StartsTensorList EndsTensorList StepsTensorList",
+     kNumpySteps},
+    {"set_value_with_tensor", "set_value",
+     "Input ValueTensor StartsTensorList EndsTensorList StepsTensorList", kNumpySteps},
     {"shape", "shape", "Input"},
     {"shape64", "shape", "Input", "dtype:3"},
     {"share_data", "assign", "X"},
@@ -131,7 +137,7 @@ const std::initializer_list<PirOp> kChanged = {
     {"split_with_num", "split", "X @axis"},
     {"squeeze", "squeeze2", "X @axes"},
     {"stack", "stack", "X", "", "Y"},
-    {"strided_slice", "strided_slice", "Input @starts @ends @strides"},
+    {"strided_slice", "strided_slice", "Input @starts @ends @strides", kNumpySteps},
     {"subtract", "elementwise_sub", "X Y"},
     {"sum", "reduce_sum", "X @dim", kReduce},
     {"sync_batch_norm", "batch_norm", "X Mean Variance Scale Bias", kLayout, "Y"},

@@ -12,7 +12,7 @@ struct PirOp {
   // For each operand: a slot; "@attribute"; "@attribute|Slot", which is the slot unless the operand
   // is a literal; or "-" if it is unused.
   std::string_view operands;
-  // "old=new" renames an attribute, "old=" drops it, and "name:value" sets a bool or an int.
+  // "old=new" renames an attribute, "old=" drops it, and "name:value" sets one.
   std::string_view attributes = "";
   // For each result, a slot. Those past the end are for training.
   std::string_view results = "Out";

@@ -65,8 +65,10 @@ Attributes TranslateAttributes(const Attributes& given, std::string_view rules) 
       renames.insert(parts);
     } else if (int64_t number = 0; absl::SimpleAtoi(parts.second, &number)) {
       attrs.Set(parts.first, number);
-    } else {
+    } else if (parts.second == "true" || parts.second == "false") {
       attrs.Set(parts.first, parts.second == "true");
+    } else {
+      attrs.Set(parts.first, parts.second);
     }
   }
   for (const auto& [name, value] : given) {
