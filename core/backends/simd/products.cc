@@ -82,8 +82,12 @@ HWY_INLINE void PanelTile(const int16_t* left, const int16_t* panel, int64_t col
 #pragma GCC unroll 8
   for (int i = 0; i < 2 * kRows; ++i) {
     const int64_t first = i % 2 * kLanes;
-    if (first < columns)
+    // Masked stores are slow on some CPUs.
+    if (first + kLanes <= columns) {
+      hn::StoreU(sums[i], tag, out + i / 2 * out_stride + first);
+    } else if (first < columns) {
       hn::StoreN(sums[i], tag, out + i / 2 * out_stride + first, columns - first);
+    }
   }
 }
 
