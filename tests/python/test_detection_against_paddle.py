@@ -193,6 +193,36 @@ def test_op_matches_paddle(client, draw):
             np.testing.assert_allclose(result[name], values, 2e-5, 2e-5, err_msg=note, strict=True)
 
 
+def spoil(d, feeds, attrs):
+    """Gives one attribute, some elements or one dimension a wild value."""
+    wild = {int: [0, -1, 2**31, 2**63 - 1, -(2**63)], float: [0.0, -1.0, 1e300, np.nan, np.inf]}
+    name = d.choice([*feeds, *(name for name, x in attrs.items() if type(x) in wild)])
+    if name in attrs:
+        attrs[name] = d.choice(wild[type(attrs[name])])
+    elif d.coin():
+        feeds[name] = feeds[name].take(range(d.randint(0, 1)), d.randrange(feeds[name].ndim))
+    else:
+        values = [np.nan, np.inf, -3e38] if feeds[name].dtype.kind == "f" else [-1, 2**31 - 1]
+        feeds[name].flat[:: d.randint(1, 5)] = d.choice(values)
+
+
+@pytest.mark.parametrize("draw", DRAWS, ids=lambda draw: draw.__name__)
+def test_a_nearly_valid_op_runs_or_is_refused(client, draw):
+    codes = set()
+    for seed in range(4 * SEEDS):
+        d = Draw(seed)
+        inputs, attrs, slots, results = draw(d)
+        feeds = {slot: x.numpy() for slot, x in inputs.items() if x is not None}
+        spoil(d, feeds, attrs)
+        outputs = {slots[0]: [f"out{i}" for i in range(len(as_list(results[0])))]}
+        try:
+            client.run([opserve.op(draw.__name__, {x: x for x in feeds}, outputs, attrs)], feeds)
+            codes.add(Code.OK)
+        except opserve.Error as error:
+            codes.add(error.code)
+    assert codes - {Code.OUT_OF_RANGE} == {Code.OK, Code.INVALID_ARGUMENT}
+
+
 def run(client, op_type, feeds, **attrs):
     op = opserve.op(op_type, {slot: slot for slot in feeds}, {"Out": "out"}, attrs)
     return client.run([op], feeds)["out"]
