@@ -239,7 +239,8 @@ LOOP = """g (int64 n, bool c, float[2] x) => (float[2] total, int64[K, 2] steps)
     }>
 }"""
 
-SCAN = """g (float[2] s, float[2, N] a, float[N, 2] b) => (float[2] t, float[2, N] u, float[N, 2] v) {
+SCAN = """
+g (float[2] s, float[2, N] a, float[N, 2] b) => (float[2] t, float[2, N] u, float[N, 2] v) {
     t, u, v = Scan(s, a, b) <num_scan_inputs = 2, scan_input_axes = [-1, 0],
         scan_input_directions = [0, 1], scan_output_axes = [1, 0], scan_output_directions = [1, 0],
         body = b (float[2] old, float[2] p, float[2] q) => (float[2] new, float[2] m, float[2] n) {
@@ -254,9 +255,10 @@ FUNCTIONS = (
         y = local.Twice<k = 3.0>(x)
         z = local.Scale(y)
     }"""
-    + function(
-        "Scale <k: float = 0.5> (x) => (y) { t = Constant<value_float: float = @k>() y = Mul(x, t) }"
-    )
+    + function("""Scale <k: float = 0.5> (x) => (y) {
+        t = Constant<value_float: float = @k>()
+        y = Mul(x, t)
+    }""")
     + function("Twice <k> (x) => (y) { t = local.Scale<k: float = @k>(x) y = local.Scale(t) }")
 )
 
@@ -291,6 +293,24 @@ def test_a_function_that_needs_the_types_of_computed_inputs(agree):
         y = RMSNormalization(sum, w)
     }"""
     agree(parse(text, 23), x=noise(2, 4, 8, dtype="f8"), w=noise(8))
+
+
+def test_inference_survives_an_axis_that_libonnx_does_not_check(load):
+    text = """g (float[2, 3] x, float[3] w) => (y) {
+        n, mean = LayerNormalization<axis = 2147483648>(x, w)
+        y = RMSNormalization(n, w)
+    }"""
+    with refused(Code.OUT_OF_RANGE):
+        load(parse(text, 23)).run({"x": noise(2, 3), "w": noise(3)})
+
+
+def test_an_attribute_that_no_converter_reads_is_refused(load):
+    text = """g (float[1, 2] x, float[2] w) => (y) {
+        y = BatchNormalization<training_mode = %d>(x, w, w, w, w)
+    }"""
+    load(parse(text % 0))
+    with refused(Code.UNIMPLEMENTED, "op 'BatchNormalization': attribute 'training_mode'"):
+        load(parse(text % 1))
 
 
 def test_functions_without_end_are_refused(load):

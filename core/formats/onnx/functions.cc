@@ -1,8 +1,11 @@
 #include "core/formats/onnx/functions.h"
 
+#include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "onnx/defs/schema.h"
 
 namespace opserve::onnx_import {
 namespace {
@@ -45,7 +48,56 @@ struct Substitution {
   absl::flat_hash_map<std::string, const onnx::AttributeProto*> attrs;
 };
 
+absl::StatusOr<onnx::FunctionProto> BuildForInputs(const onnx::NodeProto& node,
+                                                   const onnx::OpSchema& schema, int version,
+                                                   Scope& scope) {
+  std::vector<onnx::TypeProto> types;
+  for (const Var& input : node.input()) {
+    // Some of libonnx's builders do not check this themselves.
+    if (types.emplace_back(scope.TypeOf(input)).has_tensor_type() || input.empty()) continue;
+    return Unimplemented("an input that is not known to be a tensor of some dtype");
+  }
+  try {
+    onnx::FunctionProto function;
+    const onnx::FunctionBodyBuildContextImpl context(node, types);
+    if (schema.BuildContextDependentFunction(context, function, version)) return function;
+  } catch (const std::exception& error) {
+    return InvalidArgument("ONNX cannot expand it: ", Explain(error));
+  }
+  return Unimplemented("ONNX cannot expand it with what the model says of its inputs");
+}
+
 }  // namespace
+
+std::string Explain(const std::exception& error) {
+  constexpr size_t kMaxLength = 300;
+  std::string text(std::string_view(error.what()).substr(0, kMaxLength));
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c > '~'; }, ' ');
+  return text;
+}
+
+absl::StatusOr<onnx::FunctionProto> FunctionOf(const onnx::NodeProto& node,
+                                               const onnx::OpSchema& schema, int opset,
+                                               Scope& scope) {
+  const bool fixed = schema.HasFunction();
+  const std::vector<int> versions =
+      fixed ? schema.function_opset_versions() : schema.context_dependent_function_opset_versions();
+  if (versions.empty()) return Unimplemented("");
+  // Each body is read under the opset that it was written for, which need not be the model's.
+  const auto newer = std::ranges::upper_bound(versions, opset);
+  const int version = newer == versions.begin() ? *newer : *std::prev(newer);
+  onnx::FunctionProto function;
+  if (fixed) {
+    function = *schema.GetFunction(version);
+  } else {
+    ABSL_ASSIGN_OR_RETURN(function, BuildForInputs(node, schema, version, scope));
+  }
+  for (const auto& [name, attr] : schema.attributes()) {
+    if (attr.default_value.type() == onnx::AttributeProto::UNDEFINED) continue;
+    (*function.add_attribute_proto() = attr.default_value).set_name(name);
+  }
+  return function;
+}
 
 onnx::GraphProto Instantiate(const onnx::FunctionProto& function, const onnx::NodeProto& call,
                              const std::string& prefix) {

@@ -1,11 +1,21 @@
 #ifndef OPSERVE_CORE_FORMATS_ONNX_FUNCTIONS_H_
 #define OPSERVE_CORE_FORMATS_ONNX_FUNCTIONS_H_
 
+#include <exception>
 #include <string>
 
+#include "core/formats/onnx/scope.h"
 #include "onnx/onnx_pb.h"
 
 namespace opserve::onnx_import {
+
+// What libonnx has thrown, as one line that is safe to show.
+std::string Explain(const std::exception& error);
+
+// The function by which ONNX defines the op of `node`. UNIMPLEMENTED, without a message, if none.
+absl::StatusOr<onnx::FunctionProto> FunctionOf(const onnx::NodeProto& node,
+                                               const onnx::OpSchema& schema, int opset,
+                                               Scope& scope);
 
 // Returns a graph of the nodes of `function`, with the variables and attributes of `call` in place
 // of its parameters, and `prefix` before the names of its own variables.

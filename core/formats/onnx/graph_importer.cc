@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <limits>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
@@ -66,7 +67,7 @@ absl::StatusOr<const onnx::OpSchema*> FindSchema(const onnx::NodeProto& node, in
     // A deprecated op is still well defined.
     if (schema != nullptr && !schema->deprecated()) schema->Verify(node);
   } catch (const std::exception& error) {
-    return InvalidArgument("it breaks ONNX's rules: ", absl::CHexEscape(error.what()));
+    return InvalidArgument("it breaks ONNX's rules: ", Explain(error));
   }
   return schema;
 }
@@ -91,8 +92,8 @@ std::optional<Attribute> ToAttribute(const AttributeProto& attr) {
 }
 
 std::string Label(const onnx::NodeProto& node, int position, const std::string& caller) {
-  const std::string type = absl::CHexEscape(FullType(node).substr(0, 64));
   if (!caller.empty()) return caller;
+  const std::string type = absl::CHexEscape(FullType(node).substr(0, 64));
   return absl::StrCat("node ", node.name().empty() ? absl::StrCat(position) : Quote(node.name()),
                       " (", type, ")");
 }
@@ -268,7 +269,10 @@ absl::Status GraphImporter::AddKnownNode(const onnx::NodeProto& node, const onnx
     state.expand = true;
   }
   if (state.expand) {
-    return schema == nullptr ? Unimplemented("") : ExpandSchema(node, *schema, opset, label, place);
+    if (schema == nullptr) return Unimplemented("");
+    ABSL_ASSIGN_OR_RETURN(const onnx::FunctionProto function,
+                          FunctionOf(node, *schema, opset, scope));
+    return Expand(function, node, label, place);
   }
   for (auto& [name, tensor] : state.constants) {
     ABSL_RETURN_IF_ERROR(scope.builder().AddConstant(name, std::move(tensor)));
@@ -297,43 +301,6 @@ absl::Status GraphImporter::ReadAttributes(const onnx::NodeProto& node, NodeStat
     }
   }
   return absl::OkStatus();
-}
-
-absl::Status GraphImporter::ExpandSchema(const onnx::NodeProto& node, const onnx::OpSchema& schema,
-                                         int opset, const std::string& label, const Place& place) {
-  // Each body is written for one opset, which it names, so any of them will do.
-  const bool fixed = schema.HasFunction();
-  const std::vector<int> versions =
-      fixed ? schema.function_opset_versions() : schema.context_dependent_function_opset_versions();
-  if (versions.empty()) return Unimplemented("");
-  const int version = std::max(opset, versions.front());
-  onnx::FunctionProto function;
-  if (fixed) {
-    const onnx::FunctionProto* body = schema.GetFunction(version);
-    if (body == nullptr) return Unimplemented("");
-    function = *body;
-  } else {
-    std::vector<onnx::TypeProto> types;
-    for (const Var& input : node.input()) {
-      // Some of libonnx's builders do not check this themselves.
-      if (types.emplace_back(place.scope.TypeOf(input)).has_tensor_type() || input.empty())
-        continue;
-      return Unimplemented("an input that is not known to be a tensor of some dtype");
-    }
-    try {
-      const onnx::FunctionBodyBuildContextImpl context(node, types);
-      if (!schema.BuildContextDependentFunction(context, function, version)) {
-        return Unimplemented("ONNX cannot expand it with what the model says of its inputs");
-      }
-    } catch (const std::exception& error) {
-      return InvalidArgument("ONNX cannot expand it: ", absl::CHexEscape(error.what()));
-    }
-  }
-  for (const auto& [name, attr] : schema.attributes()) {
-    if (attr.default_value.type() == AttributeProto::UNDEFINED) continue;
-    (*function.add_attribute_proto() = attr.default_value).set_name(name);
-  }
-  return Expand(function, node, label, place);
 }
 
 absl::Status GraphImporter::Expand(const onnx::FunctionProto& function, const onnx::NodeProto& call,

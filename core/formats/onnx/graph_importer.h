@@ -44,8 +44,6 @@ class GraphImporter {
   absl::Status AddKnownNode(const onnx::NodeProto& node, const onnx::OpSchema* schema, int opset,
                             const std::string& label, const Place& place);
   absl::Status ReadAttributes(const onnx::NodeProto& node, NodeState& state) const;
-  absl::Status ExpandSchema(const onnx::NodeProto& node, const onnx::OpSchema& schema, int opset,
-                            const std::string& label, const Place& place);
   absl::Status Expand(const onnx::FunctionProto& function, const onnx::NodeProto& call,
                       const std::string& label, const Place& place);
 

@@ -1,5 +1,7 @@
 #include "core/formats/onnx/scope.h"
 
+#include <algorithm>
+#include <deque>
 #include <exception>
 #include <unordered_map>
 
@@ -8,6 +10,17 @@
 #include "onnx/shape_inference/implementation.h"
 
 namespace opserve::onnx_import {
+namespace {
+
+// libonnx indexes shapes and counts outputs by some attributes without checking their range.
+bool IsSafeWithShapes(const onnx::NodeProto& node) {
+  constexpr int64_t kLimit = 1 << 20;
+  return std::ranges::all_of(node.attribute(), [](const onnx::AttributeProto& attr) {
+    return attr.i() >= -kLimit && attr.i() <= kLimit;
+  });
+}
+
+}  // namespace
 
 absl::Status Scope::Define(const Var& name) {
   ABSL_RETURN_IF_ERROR(CheckText(name));
@@ -60,6 +73,13 @@ void Scope::Infer(const onnx::NodeProto& node, const onnx::OpSchema& schema) {
     if (input.empty()) continue;
     if ((types[input] = FindType(input)) == nullptr) return;
     if (const auto* value = Owner(input)->variables_.at(input).small_value) values[input] = value;
+  }
+  std::deque<onnx::TypeProto> shapeless;
+  if (!IsSafeWithShapes(node)) {
+    for (auto& [name, type] : types) {
+      type = &shapeless.emplace_back(*type);
+      type->mutable_tensor_type()->clear_shape();
+    }
   }
   onnx::NodeProto copy = node;
   const onnx::ShapeInferenceOptions options;

@@ -103,6 +103,7 @@ absl::StatusOr<uint64_t> TakeVarint(std::string_view& bytes) {
 absl::StatusOr<WireField> TakeField(std::string_view& bytes) {
   const std::string_view start = bytes;
   ABSL_ASSIGN_OR_RETURN(const uint64_t tag, TakeVarint(bytes));
+  if (tag >> 32 != 0) return InvalidArgument("a field's number is too large");
   WireField field{.number = tag >> 3, .kind = static_cast<WireField::Kind>(tag & 7)};
   uint64_t size = 0;
   if (field.kind == WireField::kVarint) {
