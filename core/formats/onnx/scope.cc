@@ -71,7 +71,8 @@ void Scope::Infer(const onnx::NodeProto& node, const onnx::OpSchema& schema) {
   std::unordered_map<std::string, const onnx::TensorProto*> values;
   for (const Var& input : node.input()) {
     if (input.empty()) continue;
-    if ((types[input] = FindType(input)) == nullptr) return;
+    types[input] = FindType(input);
+    if (types[input] == nullptr) return;
     if (const auto* value = Owner(input)->variables_.at(input).small_value) values[input] = value;
   }
   std::deque<onnx::TypeProto> shapeless;

@@ -47,15 +47,15 @@ void AppendMessage(uint64_t field, std::string_view message, std::string& out) {
   out.append(message);
 }
 
-absl::StatusOr<std::string> StripTensor(std::string_view bytes, const char* origin) {
+absl::StatusOr<std::string> StripTensor(std::string_view bytes, std::string_view model) {
   std::string out;
   const bool large = bytes.size() > kLargeTensorBytes;
   if (large) {
     std::string segment;
     AppendVarint(1 << 3, segment);
-    AppendVarint(bytes.data() - origin, segment);
+    AppendVarint(bytes.data() - model.data(), segment);
     AppendVarint(2 << 3, segment);
-    AppendVarint(bytes.data() - origin + bytes.size(), segment);
+    AppendVarint(bytes.data() - model.data() + bytes.size(), segment);
     AppendMessage(kSegmentField, segment, out);
   }
   while (!bytes.empty()) {
@@ -66,9 +66,9 @@ absl::StatusOr<std::string> StripTensor(std::string_view bytes, const char* orig
   return out;
 }
 
-absl::StatusOr<std::string> Strip(Message type, std::string_view bytes, const char* origin,
+absl::StatusOr<std::string> Strip(Message type, std::string_view bytes, std::string_view model,
                                   int depth) {
-  if (type == Message::kTensor) return StripTensor(bytes, origin);
+  if (type == Message::kTensor) return StripTensor(bytes, model);
   if (depth > kMaxDepth) return Unimplemented("its graphs are nested too deeply");
   std::string out;
   while (!bytes.empty()) {
@@ -81,7 +81,7 @@ absl::StatusOr<std::string> Strip(Message type, std::string_view bytes, const ch
       continue;
     }
     ABSL_ASSIGN_OR_RETURN(const std::string inner,
-                          Strip(child->type, field.payload, origin, depth + 1));
+                          Strip(child->type, field.payload, model, depth + 1));
     AppendMessage(field.number, inner, out);
   }
   return out;
@@ -127,7 +127,7 @@ absl::StatusOr<WireField> TakeField(std::string_view& bytes) {
 }
 
 absl::StatusOr<std::string> WithoutLargeTensors(std::string_view model) {
-  return Strip(Message::kModel, model, model.data(), 0);
+  return Strip(Message::kModel, model, model, 0);
 }
 
 bool HoldsElements(uint64_t field_number) {
