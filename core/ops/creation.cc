@@ -3,7 +3,6 @@
 #include "absl/strings/numbers.h"
 #include "core/ops/listed_values.h"
 #include "core/ops/ops.h"
-#include "core/ops/progression.h"
 #include "core/ops/rule_helpers.h"
 
 namespace opserve {
@@ -98,7 +97,6 @@ absl::Status InferAssign(OpContext& op) {
 }  // namespace
 
 absl::Status RegisterCreationOps(OpRegistry& registry) {
-  ABSL_RETURN_IF_ERROR(RegisterProgressionOps(registry));
   return registry.AddAll({
       OpSchema("shape")
           .Doc("A tensor's dimensions.")

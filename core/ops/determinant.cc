@@ -54,7 +54,7 @@ absl::Status RunDeterminant(EagerContext& op) {
 
 }  // namespace
 
-absl::Status RegisterDeterminantOp(OpRegistry& registry) {
+absl::Status RegisterDeterminantOps(OpRegistry& registry) {
   return registry.AddAll({OpSchema("determinant")
                               .Doc("The determinant of each matrix.")
                               .Input("Input", "[..., n, n].")

@@ -6,7 +6,7 @@
 
 namespace opserve {
 
-absl::Status RegisterDeterminantOp(OpRegistry& registry);
+absl::Status RegisterDeterminantOps(OpRegistry& registry);
 
 }  // namespace opserve
 

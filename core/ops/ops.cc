@@ -1,20 +1,53 @@
 #include "core/ops/ops.h"
 
+#include "core/ops/determinant.h"
+#include "core/ops/fourier.h"
+#include "core/ops/padding.h"
+#include "core/ops/pixel_blocks.h"
+#include "core/ops/progression.h"
+#include "core/ops/proposals.h"
+#include "core/ops/simulated_quantization.h"
+
 namespace opserve {
 
 absl::Status RegisterOps(OpRegistry& registry) {
   for (const auto family : {
-           RegisterActivationOps,   RegisterAdapterOps,       RegisterBoxOps,
-           RegisterComparisonOps,   RegisterControlFlowOps,   RegisterConvOps,
-           RegisterCreationOps,     RegisterElementwiseOps,   RegisterIndexingOps,
-           RegisterLayerOps,        RegisterMathOps,          RegisterMatmulOps,
-           RegisterMovementOps,     RegisterNormalizationOps, RegisterPoolOps,
-           RegisterQuantizationOps, RegisterRecurrentOps,     RegisterReductionOps,
-           RegisterReshapeOps,      RegisterResizeOps,        RegisterSamplingOps,
-           RegisterScatterOps,      RegisterSelectionOps,     RegisterShuffleOps,
-           RegisterSortingOps,      RegisterSuppressionOps,   RegisterTilingOps,
-           RegisterVolumeOps,
-       }) {
+RegisterActivationOps,
+RegisterAdapterOps,
+RegisterBoxOps,
+RegisterComparisonOps,
+RegisterControlFlowOps,
+RegisterConvOps,
+RegisterCreationOps,
+RegisterDeterminantOps,
+RegisterElementwiseOps,
+RegisterFourierOps,
+RegisterIndexingOps,
+RegisterLayerOps,
+RegisterMathOps,
+RegisterMatmulOps,
+RegisterMovementOps,
+RegisterNormalizationOps,
+RegisterPaddingOps,
+RegisterPixelBlockOps,
+RegisterPoolOps,
+RegisterProgressionOps,
+RegisterProposalOps,
+RegisterQuantizationOps,
+RegisterRecurrentOps,
+RegisterReductionOps,
+RegisterReshapeOps,
+RegisterResizeOps,
+RegisterSamplingOps,
+RegisterScatterOps,
+RegisterSelectionOps,
+RegisterShuffleOps,
+RegisterSimulatedQuantizationOps,
+RegisterSortingOps,
+RegisterSuppressionOps,
+RegisterTilingOps,
+RegisterVolumeOps,
+}) {
     ABSL_RETURN_IF_ERROR(family(registry));
   }
   return absl::OkStatus();

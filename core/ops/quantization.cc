@@ -8,7 +8,6 @@
 #include "core/base/numbers.h"
 #include "core/ops/ops.h"
 #include "core/ops/rule_helpers.h"
-#include "core/ops/simulated_quantization.h"
 
 namespace opserve {
 namespace {
@@ -184,7 +183,6 @@ IntegerMatmulParams::IntegerMatmulParams(const Problem& problem)
 }
 
 absl::Status RegisterQuantizationOps(OpRegistry& registry) {
-  ABSL_RETURN_IF_ERROR(RegisterSimulatedQuantizationOps(registry));
   return registry.AddAll({
       Affine("quantize_affine", "Numbers.",
              "Paddle's number for int8, uint8 or int16; -1 for ZeroPoint's dtype, or else uint8.")

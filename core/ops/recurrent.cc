@@ -5,8 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "core/ops/determinant.h"
-#include "core/ops/fourier.h"
 #include "core/ops/ops.h"
 #include "core/ops/rule_helpers.h"
 
@@ -253,8 +251,6 @@ absl::Status RecurrenceParams::CheckLengths(const int64_t* values) const {
 }
 
 absl::Status RegisterRecurrentOps(OpRegistry& registry) {
-  ABSL_RETURN_IF_ERROR(RegisterDeterminantOp(registry));
-  ABSL_RETURN_IF_ERROR(RegisterFourierOps(registry));
   return registry.AddAll({
       OpSchema("rnn")
           .Doc("A stack of recurrent layers.")

@@ -8,7 +8,6 @@
 
 #include "core/ops/candidates.h"
 #include "core/ops/ops.h"
-#include "core/ops/proposals.h"
 
 namespace opserve {
 namespace {
@@ -248,7 +247,6 @@ OpSchema MulticlassNms(std::string name, std::string doc, bool marks_none) {
 }  // namespace
 
 absl::Status RegisterSuppressionOps(OpRegistry& registry) {
-  ABSL_RETURN_IF_ERROR(RegisterProposalOps(registry));
   return registry.AddAll({
       MulticlassNms("multiclass_nms3",
                     "Non-maximum suppression per class. Detections come by image, then by class.",

@@ -7,7 +7,6 @@
 #include "core/ops/gather.h"
 #include "core/ops/ops.h"
 #include "core/ops/padding.h"
-#include "core/ops/pixel_blocks.h"
 #include "core/ops/rule_helpers.h"
 #include "core/ops/slicing.h"
 
@@ -186,8 +185,6 @@ absl::Status InferTriangle(OpContext& op) {
 absl::Status RegisterTilingOps(OpRegistry& registry) {
   constexpr int kTensor = kOptional | kPlanTime;
   constexpr int kTensorList = kTensor | kDuplicable;
-  ABSL_RETURN_IF_ERROR(RegisterPaddingOps(registry));
-  ABSL_RETURN_IF_ERROR(RegisterPixelBlockOps(registry));
   return registry.AddAll({
       OpSchema("expand_v2")
           .Doc("Broadcasts a tensor to a shape.")

@@ -24,6 +24,25 @@ def written(x, key, value):
     return x
 
 
+def detection(x):
+    ops = paddle.vision.ops
+    corners = x.reshape([-1, 2])[:12] * 100
+    boxes = paddle.concat([corners, corners + x.reshape([-1, 2])[12:24] * 300], 1)
+    counts, sizes = paddle.to_tensor([5, 7], "int32"), paddle.full([2, 2], 400.0)
+    scores = x.reshape([1, -1, 12])[:, :3]
+    anchors = boxes.tile([3, 1]).reshape([6, 6, 1, 4])
+    maps = paddle.concat([x, x.flip([2]), x * x, 1 - x], 1)
+    return {
+        "roi_align": ops.roi_align(x, boxes, counts, 2, 0.02),
+        "nms": ops.nms(boxes, 0.2),
+        "matrix_nms": ops.matrix_nms(boxes[None], scores, 0.3, 0.2, 10, 5)[0],
+        "yolo_box": ops.yolo_box(maps, sizes.astype("int32"), [9, 12, 20, 30], 3, 0.5, 32)[0],
+        "proposals": ops.generate_proposals(x[:, :1], x - 0.5, sizes, anchors, anchors * 0 + 1, return_rois_num=True)[0],
+        "levels": ops.distribute_fpn_proposals(boxes, 2, 4, 4, 224, rois_num=counts)[1],
+        "deform_conv2d": ops.deform_conv2d(x, x[:, :2], x[:, :, :1, :1], mask=x[:, 3:]),
+    }
+
+
 def functions(x):
     """`x` is [2, 4, 6, 6], within (0, 1)."""
     y, signed, flat, mask = x.flip([3]), x * 6 - 3, x.reshape([8, 36]), x > 0.5
@@ -37,6 +56,7 @@ def functions(x):
         yield name + " of all", getattr(paddle, name)(x[0, 0, 0])
     for mode in ("nearest", "bilinear", "bicubic"):
         yield mode, F.interpolate(x, paddle.shape(x)[2:] + 3, mode=mode)
+    yield from detection(x).items()
     yield from {
         "all": mask.all(axis=3),
         "any": mask.any(),

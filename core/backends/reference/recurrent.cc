@@ -4,7 +4,6 @@
 #include <cmath>
 #include <vector>
 
-#include "core/backends/reference/fourier.h"
 #include "core/backends/reference/provider.h"
 
 namespace opserve::reference {
@@ -113,7 +112,6 @@ absl::Status Recurrence(const Problem& problem, const KernelArgs& args) {
 
 void RegisterRecurrentKernels(KernelRegistry& registry) {
   Register(registry, "recurrence", kFloatDTypes, Recurrence);
-  RegisterFourierKernels(registry);
 }
 
 }  // namespace opserve::reference

@@ -1,5 +1,6 @@
 #include "core/backends/reference/reference.h"
 
+#include "core/backends/reference/fourier.h"
 #include "core/backends/reference/provider.h"
 
 namespace opserve::reference {
@@ -7,6 +8,7 @@ namespace opserve::reference {
 void RegisterKernels(KernelRegistry& registry) {
   RegisterBoxKernels(registry);
   RegisterComparisonKernels(registry);
+  RegisterFourierKernels(registry);
   RegisterImageKernels(registry);
   RegisterIndexingKernels(registry);
   RegisterLayerKernels(registry);

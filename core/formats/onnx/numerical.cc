@@ -6,9 +6,6 @@ namespace opserve::onnx_import {
 namespace {
 
 absl::Status ConvertDft(OnnxNode& node) {
-  // The dft op computes this form, but ONNX's node tests of it expect 2e-7 where the answer is 0,
-  // and every form that is accepted must pass them.
-  if (node.Bool("inverse") && !node.Bool("onesided")) return Unimplemented("a two-sided inverse");
   const Var axis =
       node.opset() < 20 ? node.Int64Scalar(node.Int("axis", 1)) : node.OptionalInput(2);
   return node.Return(

@@ -87,6 +87,8 @@ absl::StatusOr<PirNode> ReadNode(const Json& json, int depth) {
   if (node.name == "p") {
     node.results = {ReadResult(json.at("O"))};
     node.attrs.Set("name", json.at("A").at(3).get<std::string>());
+    // One that is not persistable has no value in the file: it is an RNN's state for dropout.
+    if (json.contains("OA") && json.at("OA").at(0) == 0) node.name = kScratchParameter;
     return node;
   }
   for (const Json& operand : json.at("I")) node.operands.push_back(operand.at("%").get<int64_t>());

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/base/status.h"
@@ -14,6 +15,8 @@
 // Paddle 3's inference.json, read into plain structures.
 
 namespace opserve::paddle {
+
+inline constexpr std::string_view kScratchParameter = "scratch";
 
 struct PirResult {
   int64_t id = 0;

@@ -38,7 +38,8 @@ bool IsSource(const PirNode& node) {
 
 void CountOps(const PirBlock& block, ModelSummary& summary) {
   for (const PirNode& node : block.nodes) {
-    if (!IsSource(node) && node.name != "1.fetch") ++summary.op_counts[WithoutDialect(node.name)];
+    if (!IsSource(node) && node.name != "1.fetch" && node.name != kScratchParameter)
+      ++summary.op_counts[WithoutDialect(node.name)];
     for (const PirBlock& inner : node.blocks) CountOps(inner, summary);
   }
 }
@@ -129,6 +130,10 @@ class Translator {
   absl::Status TranslateNode(const PirNode& node, const std::string& label, GraphBuilder& builder) {
     if (IsSource(node)) {
       variables_[node.results[0].id] = {NameOf(node)};
+      return absl::OkStatus();
+    }
+    if (node.name == kScratchParameter && node.results.size() == 1) {
+      variables_.erase(node.results[0].id);
       return absl::OkStatus();
     }
     if (!node.unreadable.empty()) {

@@ -4,6 +4,7 @@ They are built from descriptors, in a private pool. Generated code would tie the
 version of protobuf, which Paddle and tritonclient each constrain too.
 """
 
+from collections.abc import Iterable, Iterator
 from importlib import resources
 from typing import Any
 
@@ -17,8 +18,22 @@ for _file in descriptor_pb2.FileDescriptorSet.FromString(_descriptors).file:
 SERVICE = _pool.FindServiceByName("opserve.v1.OpserveService")
 
 
+def _classes_of(types: Iterable[Any]) -> Iterator[tuple[str, Any]]:
+    for message_type in types:
+        yield message_type.full_name, message_factory.GetMessageClass(message_type)
+        yield from _classes_of(message_type.nested_types)
+
+
+# protobuf holds classes weakly, and can crash if one is collected while another thread looks it up.
+_CLASSES = {
+    name: made
+    for file in (SERVICE.file, *SERVICE.file.dependencies)
+    for name, made in _classes_of(file.message_types_by_name.values())
+}
+
+
 def message_class(name: str) -> Any:
-    return message_factory.GetMessageClass(_pool.FindMessageTypeByName(f"opserve.v1.{name}"))
+    return _CLASSES[f"opserve.v1.{name}"]
 
 
 def message(name: str, /, **fields: Any) -> Any:
