@@ -3,6 +3,7 @@
 #include <map>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "core/base/hash.h"
 #include "core/formats/onnx/importer.h"
 #include "core/formats/opdesc/op_desc.h"
@@ -45,11 +46,11 @@ std::string ModelSource::Handle() const {
     hash.Add(tensor.bytes());
   }
   for (const ModelFile& file : files) hash.Add(file.bytes);
-  if (IsOnnx(files)) {
-    // The model finds its external data by name. Its own name only tells the format.
-    hash.Add("onnx");
-    for (size_t i = 1; i < files.size(); ++i) hash.Add(files[i].name);
-  }
+  hash.Add(IsOnnx(files) ? "onnx" : "");
+  // A program finds its weights by their files' names, unless they are all in Paddle's one file.
+  const bool combined =
+      !IsOnnx(files) && files.size() == 2 && absl::EndsWithIgnoreCase(files[1].name, ".pdiparams");
+  for (size_t i = 1; !combined && i < files.size(); ++i) hash.Add(files[i].name);
   return hash.FinishAsHex();
 }
 

@@ -37,7 +37,9 @@ def detection(x):
         "nms": ops.nms(boxes, 0.2),
         "matrix_nms": ops.matrix_nms(boxes[None], scores, 0.3, 0.2, 10, 5)[0],
         "yolo_box": ops.yolo_box(maps, sizes.astype("int32"), [9, 12, 20, 30], 3, 0.5, 32)[0],
-        "proposals": ops.generate_proposals(x[:, :1], x - 0.5, sizes, anchors, anchors * 0 + 1, return_rois_num=True)[0],
+        "proposals": ops.generate_proposals(
+            x[:, :1], x - 0.5, sizes, anchors, anchors * 0 + 1, return_rois_num=True
+        )[0],
         "levels": ops.distribute_fpn_proposals(boxes, 2, 4, 4, 224, rois_num=counts)[1],
         "deform_conv2d": ops.deform_conv2d(x, x[:, :2], x[:, :, :1, :1], mask=x[:, 3:]),
     }

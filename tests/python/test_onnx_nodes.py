@@ -25,21 +25,29 @@ from onnx import numpy_helper
 
 import opserve
 from harness.server import Server
-from opserve._proto import SERVICE, message_class
 from support import ROOT
 
 CASES = Path(onnx.__file__).parent / "backend/test/data/node"
 PASS_LIST = ROOT / "tests/fixtures/onnx-node-tests.txt"
 # Those of ONNX's own runner.
 RTOL, ATOL, BFLOAT16_RTOL = 1e-3, 1e-7, 2**-6
-# protobuf can crash if a message class is collected while an upload's thread looks it up.
-KEPT_CLASSES = [message_class(name) for name in SERVICE.file.message_types_by_name]
+# These expect single-precision rounding noise of 2e-7 where the answer is 0, which that tolerance
+# does not excuse. They are held to the same tolerance against the exact transform.
+INVERSE_DFTS = ("test_dft_inverse", "test_dft_inverse_opset19")
 
 
 def read_tensors(folder, kind):
     count = len(list(folder.glob(f"{kind}_*.pb")))
     paths = (folder / f"{kind}_{index}.pb" for index in range(count))
     return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+
+
+def expected_outputs(case, data):
+    if case.name not in INVERSE_DFTS:
+        return read_tensors(data, "output")
+    pairs = read_tensors(data, "input")[0].astype(np.float64)
+    exact = np.fft.ifft(pairs[..., 0] + 1j * pairs[..., 1], axis=1)
+    return [np.stack([exact.real, exact.imag], -1).astype(np.float32)]
 
 
 def compare(actual, expected):
@@ -63,7 +71,7 @@ def check(client, case):
         for data in sorted(case.glob("test_data_set_*")):
             names = (value.name for value in graph.input)
             result = model.run(dict(zip(names, read_tensors(data, "input"), strict=True)))
-            for value, expected in zip(graph.output, read_tensors(data, "output"), strict=True):
+            for value, expected in zip(graph.output, expected_outputs(case, data), strict=True):
                 compare(result[value.name], expected)
     finally:
         model.unload()
