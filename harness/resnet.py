@@ -75,7 +75,7 @@ def resnet18(seed: int = 0) -> Network:
     builder = _Builder(seed)
     x = builder.relu(builder.conv_norm("x", 3, 64, 7, 2))
     window = {"ksize": [3, 3], "strides": [2, 2], "paddings": [1, 1]}
-    x = builder.add("pool2d", {"X": x}, pooling_type="max", **window)
+    x = builder.add("pool2d", {"X": x}, "Out", pooling_type="max", **window)
     channels = 64
     for width in (64, 64, 128, 128, 256, 256, 512, 512):
         x = builder.block(x, channels, width)

@@ -33,7 +33,8 @@ class ConfigFile : public CLI::ConfigTOML {
  public:
   std::vector<CLI::ConfigItem> from_config(std::istream& file) const override {
     const std::string text(std::istreambuf_iterator<char>(file), {});
-    std::istringstream clean(std::string(absl::StripPrefix(text, "\xEF\xBB\xBF")));
+    std::istringstream clean(
+        absl::StrReplaceAll(absl::StripPrefix(text, "\xEF\xBB\xBF"), {{"\r", "\n"}}));
     std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(clean);
     for (CLI::ConfigItem& item : items) std::ranges::replace(item.name, '_', '-');
     // CLI11 would let the file win over a variable.
@@ -97,7 +98,7 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
       ->check(CLI::Range(0.0, 86400.0));
   flag("backend-module", config.modules, "A backend to load: PATH or PATH?OPTIONS");
   flag("log-level", config.log_level, "What to log")
-      ->check(CLI::IsMember({"debug", "info", "warn", "error"}));
+      ->transform(CLI::IsMember({"debug", "info", "warn", "error"}, CLI::ignore_case));
   try {
     app.parse(argc, argv);
     RefuseInvalidVariables(app);

@@ -22,7 +22,11 @@ def in_scratch_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize("example", ["conv_relu.json", "conv_relu.txtpb"])
 @pytest.mark.parametrize(
     "retype",
-    [lambda text: text, lambda text: "\ufeff" + text.replace("  ", "\t").replace("\n", "\r\n\r\n")],
+    [
+        lambda text: text,
+        lambda text: text.replace("\n", "\r"),
+        lambda text: "\ufeff" + text.replace("  ", "\t").replace("\n", "\r\n\r\n"),
+    ],
 )
 def test_graph_files(server, tmp_path, example, retype):
     (tmp_path / example).write_text(retype((ROOT / "examples" / example).read_text()), newline="")

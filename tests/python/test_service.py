@@ -226,6 +226,8 @@ def test_flag_beats_variable_beats_config_file(start, tmp_path):
     assert threads(OPSERVE_THREADS="4") == "threads=4"
     assert threads("--threads", "5", OPSERVE_THREADS="4") == "threads=5"
     assert threads("--workers", "3") == "threads=1"
+    config.write_bytes(b'# a note\rlog-level = "INFO"\rthreads = 6\r')
+    assert threads() == "threads=6"
     config.write_text("thread = 3")
     with pytest.raises(RuntimeError, match="thread"):
         threads()
