@@ -18,7 +18,7 @@ namespace {
 using client::Client;
 
 Client Connect(const Arguments& arguments) {
-  const Client client(arguments.server);
+  Client client(arguments.server);
   if (arguments.timeout_seconds == 0) return client;
   return client.WithTimeout(std::chrono::duration<double>(arguments.timeout_seconds));
 }

@@ -20,7 +20,7 @@ namespace opserve::paddle {
 namespace {
 
 template <typename T>
-T AttrOr(const PirNode& node, std::string_view name, T fallback) {
+T AttrOr(const PirNode& node, std::string_view name, const T& fallback) {
   const T* const value = std::get_if<T>(node.attrs.Find(name));
   return value == nullptr ? fallback : *value;
 }
