@@ -42,7 +42,7 @@ find_conda_tool() {
 
 # Prints the prefix of the environment that file $1 describes, creating it once per content.
 ensure_environment() {
-  local prefix tool
+  local prefix tool file=$1
   prefix=$BUILD_CACHE/env-$(digest "$1")
   mkdir -p "$BUILD_CACHE"
   (
@@ -51,9 +51,14 @@ ensure_environment() {
     tool=$(find_conda_tool) || exit
     echo "Creating the environment of ${1#"$ROOT"/} in $prefix" >&2
     rm -rf "$prefix"
+    if [[ $tool == */conda ]]; then
+      # Recent versions take "nodefaults" for a channel, which mirrors do not have.
+      file=$prefix.yml
+      grep -v nodefaults "$1" >"$file"
+    fi
     MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$BUILD_CACHE/mamba} PIP_ROOT_USER_ACTION=ignore \
       CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
-      "$tool" env create --quiet --prefix "$prefix" --file "$1" >&2 || exit
+      "$tool" env create --quiet --prefix "$prefix" --file "$file" >&2 || exit
     touch "$prefix/.complete"
   ) 9>"$prefix.lock" || return
   echo "$prefix"
