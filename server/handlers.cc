@@ -7,7 +7,6 @@
 #include "core/base/numbers.h"
 #include "core/base/stopwatch.h"
 #include "core/formats/onnx/importer.h"
-#include "core/formats/onnx/summary.h"
 #include "server/describe.h"
 #include "server/tensor_codec.h"
 #include "server/upload.h"

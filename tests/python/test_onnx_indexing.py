@@ -2,10 +2,10 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 
+from onnx_cases import run_both
 from support import noise
 
 X = noise(2, 3, 4, 6)
@@ -70,9 +70,5 @@ def test_op_matches_onnxruntime(client, tmp_path, op_type, opset, operands, attr
     path = tmp_path / "model.onnx"
     opsets = [helper.make_opsetid("", opset)]
     onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
-    expected = onnxruntime.InferenceSession(path).run(outputs, feeds)
-    model = client.load(path)
-    result = model.run(feeds)
-    model.unload()
-    for name, values in zip(outputs, expected, strict=True):
-        np.testing.assert_array_equal(result[name], values, strict=True)
+    for actual, expected in run_both(client, path, feeds):
+        np.testing.assert_array_equal(actual, expected, strict=True)

@@ -2,10 +2,10 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnx import helper
 
+from onnx_cases import run_both
 from support import noise
 
 CASES = [
@@ -36,9 +36,5 @@ def test_earlier_opset_matches_onnx_runtime(client, tmp_path, op, opset, attrs):
     path = tmp_path / "model.onnx"
     opsets = [helper.make_opsetid("", opset)]
     onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=7), path)
-    expected = onnxruntime.InferenceSession(path).run(outputs, feeds)
-    model = client.load(path)
-    result = model.run(feeds)
-    model.unload()
-    for name, values in zip(outputs, expected, strict=True):
-        np.testing.assert_allclose(result[name], values, 1e-5, 1e-6, strict=True)
+    for actual, expected in run_both(client, path, feeds):
+        np.testing.assert_allclose(actual, expected, 1e-5, 1e-6, strict=True)

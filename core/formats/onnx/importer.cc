@@ -2,20 +2,24 @@
 
 #include "absl/strings/match.h"
 #include "core/formats/onnx/graph_importer.h"
+#include "core/formats/onnx/summary.h"
 #include "core/formats/onnx/wire.h"
 
 namespace opserve {
 namespace {
 
+std::string Damaged(const ModelFile& file) {
+  return Quote(file.name) + " is not an ONNX model, or is truncated";
+}
+
 absl::Status Parse(const ModelFile& file, onnx::ModelProto& model) {
-  const std::string damaged = Quote(file.name) + " is not an ONNX model, or is truncated";
+  const std::string damaged = Damaged(file);
   const absl::StatusOr<std::string> outline = onnx_import::WithoutLargeTensors(file.bytes);
   if (!outline.ok()) {
     return WithContext(outline.status(),
                        absl::IsUnimplemented(outline.status()) ? Quote(file.name) : damaged);
   }
   if (!model.ParseFromString(*outline) || !model.has_graph()) return InvalidArgument(damaged);
-  if (model.opset_import().empty()) return InvalidArgument(damaged, ": it names no opset");
   return absl::OkStatus();
 }
 
@@ -35,8 +39,16 @@ absl::StatusOr<Graph> ImportOnnx(std::span<const ModelFile> files, const Strings
   }
   onnx::ModelProto model;
   ABSL_RETURN_IF_ERROR(Parse(files[0], model));
+  if (model.opset_import().empty())
+    return InvalidArgument(Damaged(files[0]), ": it names no opset");
   const onnx_import::TensorReader tensors(files, allocator);
   return onnx_import::GraphImporter(model, tensors, ops, allocator).Import(fetch);
+}
+
+absl::StatusOr<ModelSummary> SummarizeOnnx(const ModelFile& file) {
+  onnx::ModelProto model;
+  ABSL_RETURN_IF_ERROR(Parse(file, model));
+  return onnx_import::Summarize(model.graph());
 }
 
 }  // namespace opserve

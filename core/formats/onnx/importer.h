@@ -6,6 +6,7 @@
 
 #include "core/base/status.h"
 #include "core/formats/model_file.h"
+#include "core/formats/model_summary.h"
 #include "core/graph/graph.h"
 #include "core/graph/op_registry.h"
 
@@ -18,6 +19,8 @@ bool IsOnnx(std::span<const ModelFile> files);
 // replaces the model's outputs. UNIMPLEMENTED lists everything that is not supported.
 absl::StatusOr<Graph> ImportOnnx(std::span<const ModelFile> files, const Strings& fetch,
                                  const OpRegistry& ops, HostAllocator& allocator);
+
+absl::StatusOr<ModelSummary> SummarizeOnnx(const ModelFile& file);
 
 }  // namespace opserve
 

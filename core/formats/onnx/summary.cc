@@ -5,20 +5,16 @@
 #include <set>
 
 #include "core/formats/onnx/converter.h"
-#include "core/formats/onnx/wire.h"
+#include "core/formats/onnx/scope.h"
 #include "core/formats/opdesc/op_desc.h"
 
-namespace opserve {
+namespace opserve::onnx_import {
 namespace {
 
 std::optional<TensorType> DeclaredType(const onnx::TypeProto::Tensor& declared) {
-  const std::optional<DType> dtype = onnx_import::DTypeFromOnnx(declared.elem_type());
+  const std::optional<DType> dtype = DTypeFromOnnx(declared.elem_type());
   if (!dtype) return std::nullopt;
-  TensorType type{*dtype};
-  for (const auto& dim : declared.shape().dim()) {
-    type.shape.push_back(dim.has_dim_value() ? dim.dim_value() : -1);
-  }
-  return type;
+  return TensorType{*dtype, ToShape(declared.shape())};
 }
 
 void CountOps(const onnx::GraphProto& graph, ModelSummary& summary) {
@@ -31,13 +27,7 @@ void CountOps(const onnx::GraphProto& graph, ModelSummary& summary) {
 
 }  // namespace
 
-absl::StatusOr<ModelSummary> SummarizeOnnx(const ModelFile& file) {
-  const absl::StatusOr<std::string> outline = onnx_import::WithoutLargeTensors(file.bytes);
-  onnx::ModelProto model;
-  if (!outline.ok() || !model.ParseFromString(*outline) || !model.has_graph()) {
-    return InvalidArgument(Quote(file.name), " is not an ONNX model, or is truncated");
-  }
-  const onnx::GraphProto& graph = model.graph();
+absl::StatusOr<ModelSummary> Summarize(const onnx::GraphProto& graph) {
   ModelSummary summary{.format = "ONNX"};
   std::set<std::string_view> weights;
   for (const onnx::TensorProto& weight : graph.initializer()) weights.insert(weight.name());
@@ -54,4 +44,4 @@ absl::StatusOr<ModelSummary> SummarizeOnnx(const ModelFile& file) {
   return summary;
 }
 
-}  // namespace opserve
+}  // namespace opserve::onnx_import

@@ -2,13 +2,16 @@
 #define OPSERVE_CORE_FORMATS_ONNX_SUMMARY_H_
 
 #include "core/base/status.h"
-#include "core/formats/model_file.h"
 #include "core/formats/model_summary.h"
 
-namespace opserve {
+namespace onnx {
+class GraphProto;
+}  // namespace onnx
 
-absl::StatusOr<ModelSummary> SummarizeOnnx(const ModelFile& file);
+namespace opserve::onnx_import {
 
-}  // namespace opserve
+absl::StatusOr<ModelSummary> Summarize(const onnx::GraphProto& graph);
+
+}  // namespace opserve::onnx_import
 
 #endif  // OPSERVE_CORE_FORMATS_ONNX_SUMMARY_H_
