@@ -135,6 +135,12 @@ class RunningServer : public GrpcServer {
     builder.AddListeningPort(config_.listen, grpc::InsecureServerCredentials(), &port_);
     // By default a second server would share the port without a word.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    // Left to size its own window, gRPC reads tens of megabytes ahead of an upload, outside
+    // --max-memory and on top of the two copies that a load holds.
+    constexpr int kReadAheadBytes = 4 << 20;
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kReadAheadBytes);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kReadAheadBytes);
     builder.SetMaxReceiveMessageSize(static_cast<int>(config_.max_message_size));
     builder.RegisterService(&service_);
     server_ = builder.BuildAndStart();
