@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.28)
 project(opserve VERSION 0.1.0 LANGUAGES C CXX)
 
 option(OPSERVE_BUILD_TESTS "Build the tests, the test device and the benchmark's echo server" ON)
+set(OPSERVE_SANITIZER "" CACHE STRING "address or thread; see the presets asan and tsan")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -15,6 +16,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(cmake/dependencies.cmake)
+if(OPSERVE_SANITIZER)
+  include(cmake/sanitizers/options.cmake)
+endif()
 include(cmake/targets.cmake)
 
 add_subdirectory(proto)

@@ -96,13 +96,25 @@ ensure_cuda_headers() {
     --no-deps --upgrade --target "$CONDA_PREFIX/cudnn-frontend"
 }
 
-# Builds the given CMake targets in build/release.
+# Adds Clang and its sanitizers to the entered environment, for the presets asan and tsan.
+enter_sanitizers() {
+  OPSERVE_LLVM=$(ensure_environment "$ROOT/cmake/sanitizers/environment.yml") || exit
+  local symbolizer=external_symbolizer_path=$OPSERVE_LLVM/bin/llvm-symbolizer
+  export OPSERVE_LLVM OMP_WAIT_POLICY=passive
+  # The libraries are not instrumented: they neither mark their containers nor show their locks.
+  export ASAN_OPTIONS=$symbolizer:detect_container_overflow=0:allocator_may_return_null=1
+  export UBSAN_OPTIONS=$symbolizer:print_stacktrace=1
+  export TSAN_OPTIONS=$symbolizer:ignore_noninstrumented_modules=1:halt_on_error=1
+}
+
+# Builds the given CMake targets in build/$PRESET, which is build/release unless that is set.
 build_targets() {
-  local cache=$ROOT/build/release/CMakeCache.txt configure=(--preset release --log-level WARNING)
+  local preset=${PRESET:-release}
+  local cache=$ROOT/build/$preset/CMakeCache.txt configure=(--preset "$preset" --log-level WARNING)
   ensure_cuda_headers
   # A build folder remembers its compiler, which a new environment moves.
   grep -qsF "=$CONDA_PREFIX" "$cache" || configure+=(--fresh)
   [[ ${CI:-} == true ]] && configure+=(-DCMAKE_COMPILE_WARNING_AS_ERROR=ON)
   (cd "$ROOT" && cmake "${configure[@]}" >/dev/null &&
-    cmake --build --preset release --parallel "$(nproc)" --target "$@")
+    cmake --build --preset "$preset" --parallel "$(nproc)" --target "$@")
 }

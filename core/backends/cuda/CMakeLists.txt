@@ -1,6 +1,10 @@
 # The backend modules that this machine can build.
 add_custom_target(opserve_modules)
 
+if(OPSERVE_SANITIZER)
+  return()
+endif()
+
 find_package(CUDAToolkit QUIET)
 if(NOT CUDAToolkit_NVCC_EXECUTABLE)
   message(STATUS "There is no nvcc, so the GPU backend is not built")
