@@ -117,6 +117,18 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
        "How long a replica that has died keeps the others from tuning a problem")
       ->check(CLI::Range(0.5, 3600.0));
   flag("model-repository", config.model_repository, "A folder of NAME/VERSION/ models to load");
+  flag("repository-poll-seconds", config.repository_poll_seconds,
+       "How often to look for changes in that folder; 0 is never")
+      ->check(CLI::Range(0.0, 86400.0));
+  app.add_flag("--system-shared-memory", config.system_shared_memory,
+               "Let KServe clients on this host pass tensors in POSIX shared memory")
+      ->envname(VariableOf("system-shared-memory"));
+  AccessOptions& access = config.access;
+  flag("tls-cert-file", access.certificate_file, "The server's certificate chain; turns TLS on");
+  flag("tls-key-file", access.key_file, "The key of that certificate");
+  flag("tls-client-ca-file", access.client_ca_file,
+       "Admit only clients with a certificate from these authorities");
+  flag("token-file", access.token_file, "The bearer tokens that calls must carry, with roles");
   flag("warm-shapes", config.engine.warm_shapes,
        "How many of a model's hot shapes are made ready when it loads")
       ->check(CLI::Range(0, 4096));
@@ -136,6 +148,14 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
       ->check(CLI::PositiveNumber);
   flag("drain-seconds", config.drain_seconds, "How long running calls get after SIGTERM")
       ->check(CLI::Range(0.0, 86400.0));
+  flag("unready-seconds", config.unready_seconds,
+       "How long after SIGTERM new calls are still taken, while health says NOT_SERVING")
+      ->check(CLI::Range(0.0, 86400.0));
+  flag("max-connection-age-seconds", config.max_connection_age_seconds,
+       "When a client is asked to reconnect, and so finds new replicas; 0 is never")
+      ->check(CLI::Range(0.0, 86400.0));
+  flag("log-format", config.log_format, "How to log")
+      ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case));
   flag("backend-module", config.modules, "A backend to load: PATH or PATH?OPTIONS");
   flag("log-level", config.log_level, "What to log")
       ->transform(CLI::IsMember({"debug", "info", "warn", "error"}, CLI::ignore_case));

@@ -11,19 +11,32 @@
 
 namespace opserve {
 
+struct AccessOptions {
+  std::string certificate_file;  // With `key_file`, turns TLS on.
+  std::string key_file;
+  std::string client_ca_file;  // Makes TLS mutual.
+  std::string token_file;
+};
+
 struct ServerConfig {
   std::string listen = "127.0.0.1:8001";
   std::string metrics_listen = "127.0.0.1:8002";
   std::string log_level = "info";
+  std::string log_format = "text";
   std::vector<std::string> modules;
   std::string rules_file;  // Empty for the shipped rules.
   std::string model_repository;
+  double repository_poll_seconds = 0;  // 0 for never.
+  bool system_shared_memory = false;
+  AccessOptions access;
   std::vector<std::string> cache_imports;
   SharingOptions sharing;
   int threads = 0;
   uint64_t max_memory = 0;
   uint64_t max_message_size = uint64_t{1} << 30;
   double drain_seconds = 10;
+  double unready_seconds = 0;
+  double max_connection_age_seconds = 0;  // 0 for no limit.
   EngineConfig engine;
 };
 
