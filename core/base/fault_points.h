@@ -1,0 +1,27 @@
+#ifndef OPSERVE_CORE_BASE_FAULT_POINTS_H_
+#define OPSERVE_CORE_BASE_FAULT_POINTS_H_
+
+// Named places where a test can hold a thread or make an operation fail, so that races and faults
+// repeat. They are off, and cost one comparison, unless the server starts with OPSERVE_FAULT_POINTS
+// naming a folder. A thread then connects to the Unix socket there that has the point's name, if
+// there is one, and waits: the test closes the connection to let it go on, or sends a byte to make
+// it fail. No call to the server can turn one on.
+
+namespace opserve {
+
+// Null when they are off.
+extern const char* const kFaultPointFolder;
+
+bool AskTestAt(const char* point);
+
+// Whether the caller is to act as if its operation had failed.
+[[nodiscard]] inline bool FaultPoint(const char* name) {
+  return kFaultPointFolder != nullptr && AskTestAt(name);
+}
+
+// For a place where nothing can fail.
+inline void PausePoint(const char* name) { static_cast<void>(FaultPoint(name)); }
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_BASE_FAULT_POINTS_H_
