@@ -14,6 +14,7 @@
 #include "core/base/numbers.h"
 #include "core/base/stopwatch.h"
 #include "server/model_source.h"
+#include "server/model_table.h"
 
 namespace opserve {
 namespace {
@@ -136,14 +137,35 @@ class Loader {
 
 }  // namespace
 
-absl::Status LoadModelRepository(const fs::path& root, const Platform& platform, Engine& engine,
+absl::Status LoadModelRepository(const std::string& root, const Platform& platform, Engine& engine,
                                  ModelTable& models, RunControl& control) {
   const absl::StatusOr<std::vector<fs::path>> folders = FoldersIn(root);
   if (!folders.ok()) return WithContext(folders.status(), "--model-repository");
-  if (folders->empty()) spdlog::warn("{} holds no NAME/VERSION/ folder", Quote(root.string()));
+  if (folders->empty()) spdlog::warn("{} holds no NAME/VERSION/ folder", Quote(root));
   Loader loader(platform, engine, models, control);
   for (const fs::path& folder : *folders) ABSL_RETURN_IF_ERROR(loader.LoadModel(folder));
   return absl::OkStatus();
 }
+
+class ModelRepository::Impl {
+ public:
+  std::string root;
+  const Platform& platform;
+  Engine& engine;
+  ModelTable& models;
+};
+
+ModelRepository::ModelRepository(std::string root, const Platform& platform, Engine& engine,
+                                 ModelTable& models)
+    : impl_(new Impl{std::move(root), platform, engine, models}) {}
+
+ModelRepository::~ModelRepository() = default;
+
+absl::Status ModelRepository::LoadAll(RunControl& control) {
+  if (impl_->root.empty()) return absl::OkStatus();
+  return LoadModelRepository(impl_->root, impl_->platform, impl_->engine, impl_->models, control);
+}
+
+void ModelRepository::PollEvery(double /*seconds*/) {}
 
 }  // namespace opserve

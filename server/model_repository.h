@@ -1,17 +1,59 @@
 #ifndef OPSERVE_SERVER_MODEL_REPOSITORY_H_
 #define OPSERVE_SERVER_MODEL_REPOSITORY_H_
 
-#include <filesystem>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
-#include "server/model_table.h"
+#include "core/base/status.h"
+
 
 namespace opserve {
 
-// Loads and warms every model of a folder of NAME/VERSION/ folders. A model that does not load is
-// logged, and its requests get its error. Only an unreadable `root`, or a cancellation, is an
-// error here.
-absl::Status LoadModelRepository(const std::filesystem::path& root, const Platform& platform,
-                                 Engine& engine, ModelTable& models, RunControl& control);
+class Engine;
+class ModelTable;
+class Platform;
+struct RunControl;
+
+// Keeps a table of models in step with a folder of NAME/VERSION/ folders. Thread-safe.
+class ModelRepository {
+ public:
+  enum class State : uint8_t { kReady, kLoading, kUnavailable };
+
+  struct Entry {
+    std::string name;
+    std::optional<int64_t> version;
+    State state;
+    std::string reason;  // Why it is unavailable, or why it is not what its folder now holds.
+  };
+
+  // An empty `root` holds no models.
+  ModelRepository(std::string root, const Platform& platform, Engine& engine, ModelTable& models);
+  ~ModelRepository();
+
+  // Loads and warms every model. One that does not load is logged, and its requests get its error.
+  // Only an unreadable root, or a cancellation, is an error here.
+  absl::Status LoadAll(RunControl& control);
+
+  // From now on, a thread follows changes in the folder. 0 seconds is never.
+  void PollEvery(double seconds);
+
+  // Loads what has changed of one model. `config_json`, unless empty, stands for its config.pbtxt.
+  absl::Status Load(const std::string& name, const std::string& config_json, RunControl& control);
+  absl::Status Unload(const std::string& name);
+
+  // The folder's models, and those that clients have loaded by name.
+  std::vector<Entry> Index() const;
+
+ private:
+  class Impl;
+  const std::unique_ptr<Impl> impl_;
+};
+
+absl::Status LoadModelRepository(const std::string& root, const Platform& platform, Engine& engine,
+                                 ModelTable& models, RunControl& control);
 
 }  // namespace opserve
 
