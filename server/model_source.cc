@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "core/base/fault_points.h"
 #include "core/base/hash.h"
 #include "core/formats/onnx/importer.h"
 #include "core/formats/opdesc/op_desc.h"
@@ -13,6 +14,7 @@ namespace opserve {
 namespace {
 
 absl::StatusOr<Graph> ImportGraph(const ModelSource& source, const Platform& platform) {
+  PausePoint("import");
   const Strings fetch(source.graph.fetch().begin(), source.graph.fetch().end());
   if (IsOnnx(source.files)) {
     return ImportOnnx(source.files, fetch, platform.ops(), platform.allocator());

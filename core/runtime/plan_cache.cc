@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "core/base/limits.h"
 
 namespace opserve {
 
@@ -51,6 +52,7 @@ bool PlanCache::Swap(const Shared& better) {
 void PlanCache::Put(const Shared& plan, const ReadyPlan* old) {
   // Weights that two plans share count toward the one that made them, so a successor inherits them.
   plans_.Insert(plan->key, plan, std::max(plan->plan.bytes, old == nullptr ? 0 : old->plan.bytes));
+  if (plans_.stats().entries > GetLimits().plans) plans_.EvictOldest();
 }
 
 void PlanCache::Drop(const std::string& key_prefix) {

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "core/base/fault_points.h"
 #include "core/base/numbers.h"
 
 namespace opserve {
@@ -12,6 +13,7 @@ namespace {
 constexpr size_t kHugePage = size_t{2} << 20;
 
 std::byte* AllocateAligned(size_t bytes) {
+  if (FaultPoint("allocate")) return nullptr;
   // The spare bytes let a vector load run past the last element.
   const size_t padded = RoundUp(bytes + 64, kAlignment);
   const bool huge = bytes >= 2 * kHugePage;

@@ -2,7 +2,11 @@
 
 #include <algorithm>
 
+#include "core/base/limits.h"
+
 namespace opserve {
+
+static_assert(Limits().rank == kMaxRank);
 
 std::string ToString(const TensorType& type) {
   std::string text = absl::StrCat(Name(type.dtype), ToString(type.shape));
@@ -11,9 +15,7 @@ std::string ToString(const TensorType& type) {
 }
 
 absl::Status Validate(const TensorType& type) {
-  if (type.shape.size() > kMaxRank) {
-    return InvalidArgument("a tensor has at most ", kMaxRank, " dimensions, not ", type.rank());
-  }
+  ABSL_RETURN_IF_ERROR(CheckRank(type.shape.size()));
   if (std::ranges::any_of(type.shape, [](int64_t dim) { return dim < 0; })) {
     return InvalidArgument("shape ", ToString(type.shape),
                            " has a negative dimension; each must be at least 0");

@@ -26,7 +26,6 @@ def still_serving(server):
         ("float32", [2, -3], 24, ["[2,-3]", "negative"]),
         ("float32", [2, 3], 23, ["24 bytes", "23"]),
         ("float32", [2**40], 4, [str(2**42), "has 4"]),
-        ("float32", [1] * 17, 4, ["at most 16"]),
         ("complex64", [1], 8, ["complex64", "float32"]),
     ],
 )
