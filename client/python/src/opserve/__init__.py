@@ -6,6 +6,7 @@ from opserve._errors import Error
 from opserve._ops import OpDesc, op
 from opserve._results import (
     AttrInfo,
+    Batching,
     CacheCounts,
     CacheStats,
     DeviceInfo,
@@ -31,6 +32,7 @@ from opserve._tuning import (
 
 __all__ = [
     "AttrInfo",
+    "Batching",
     "BenchCase",
     "BenchCheck",
     "BenchReport",

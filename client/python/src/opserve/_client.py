@@ -2,22 +2,25 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import grpc
 
+from opserve._access import Access, AccessOptions
 from opserve._bench import BenchCalls
 from opserve._connection import Connection
 from opserve._errors import Error, invalid_argument
 from opserve._ops import OpDesc, to_messages
 from opserve._proto import message
 from opserve._results import (
+    Batching,
     CacheStats,
     DeviceInfo,
     Inspection,
     OpInfo,
     Result,
     record,
+    to_batching,
     to_cache_stats,
     to_inputs,
     to_inspection,
@@ -25,8 +28,11 @@ from opserve._results import (
 )
 from opserve._tensors import Tensors, encode
 from opserve._tuning import TuningCalls
-from opserve._upload import announce_constants, announce_files, load_requests
+from opserve._upload import announce_batching, announce_constants, announce_files, load_requests
 from opserve._wire import graph_request, model_request, outputs_and_report, with_feeds
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 def _names(fetch: str | Sequence[str]) -> Sequence[str]:
@@ -58,6 +64,7 @@ class Model:
         self.name: str = info.name
         self.version: int | None = info.version if info.HasField("version") else None
         """Of a model from the server's --model-repository."""
+        self.batching = to_batching(info)
         self.inputs = to_inputs(info)
         self.outputs: list[str] = list(info.outputs)
 
@@ -116,9 +123,15 @@ class Model:
 class Client(BenchCalls, TuningCalls):
     """A connection to one server. Threads may share it. A failed call raises `opserve.Error`."""
 
-    def __init__(self, address: str = "127.0.0.1:8001", *, timeout: float | None = None) -> None:
+    def __init__(
+        self,
+        address: str = "127.0.0.1:8001",
+        *,
+        timeout: float | None = None,
+        **access: "Unpack[AccessOptions]",
+    ) -> None:
         """`address` is HOST:PORT or unix:PATH. `timeout` is each call's default, in seconds."""
-        self._connection = Connection(address, timeout)
+        self._connection = Connection(address, timeout, Access(access))
 
     def __enter__(self) -> "Client":
         return self
@@ -173,11 +186,14 @@ class Client(BenchCalls, TuningCalls):
         backend: str = "",
         precision: str = "",
         deterministic: bool = False,
+        batching: Batching | None = None,
         timeout: float | None = None,
     ) -> Model:
         """Makes resident a model's file or folder on this machine, or ops with their constants."""
         options = _options(device, backend, precision, deterministic)
         header = message("LoadHeader", name=name, options=options, graph={"fetch": _names(fetch)})
+        if batching is not None:
+            announce_batching(header, batching)
         if isinstance(source, str | os.PathLike):
             if constants:
                 raise invalid_argument("constants go with ops; a model's files have their own")

@@ -3,6 +3,7 @@ from typing import Any
 
 import grpc
 
+from opserve._access import Access
 from opserve._errors import translate
 from opserve._proto import FILES, message_class
 
@@ -36,10 +37,18 @@ def _bind(channel: grpc.Channel, service: str, method: Any) -> Any:
 class Connection:
     """Calls methods by name. No two services share one."""
 
-    def __init__(self, address: str, timeout: float | None) -> None:
+    def __init__(self, address: str, timeout: float | None, access: Access) -> None:
+        self._access = access
         self._address = address
         self._timeout = timeout
-        self._channel = grpc.insecure_channel(address, _CHANNEL_OPTIONS)
+        options: list[tuple[str, object]] = [*_CHANNEL_OPTIONS]
+        if access.server_name:
+            options.append(("grpc.default_authority", access.server_name))
+        self._channel = (
+            grpc.secure_channel(address, access.credentials, options)
+            if access.credentials
+            else grpc.insecure_channel(address, options)
+        )
         self._methods = {
             method.name: _bind(self._channel, f"{file.package}.{service.name}", method)
             for file in FILES
@@ -50,7 +59,9 @@ class Connection:
     def call(self, method: str, request: Any, timeout: float | None = None) -> Any:
         try:
             return self._methods[method](
-                request, timeout=self._timeout if timeout is None else timeout
+                request,
+                timeout=self._timeout if timeout is None else timeout,
+                metadata=self._access.metadata,
             )
         except grpc.RpcError as error:
             raise translate(error, self._address) from None

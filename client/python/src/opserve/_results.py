@@ -1,6 +1,6 @@
 """What calls return."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, TypeVar
@@ -102,6 +102,20 @@ class InputInfo:
 
 
 @dataclass(frozen=True)
+class Batching:
+    """Joins waiting requests along the first axis. The model's rows must not affect each other."""
+
+    max_batch_size: int
+    """The most rows in one run."""
+    max_delay_seconds: float = 0.0
+    """How long a request may wait for others while a worker is free."""
+    max_queue_size: int = 0
+    """Requests that may wait for a batch. 0 leaves that to the server's --max-queue."""
+    preferred_batch_sizes: Sequence[int] = ()
+    """A batch of one of these sizes starts without further delay."""
+
+
+@dataclass(frozen=True)
 class Inspection:
     """`problem` is what loading would answer, and is empty if it would succeed."""
 
@@ -197,6 +211,11 @@ class Result(Mapping[str, Array]):
         return float(self._report.queue_seconds)
 
     @cached_property
+    def batch_size(self) -> int:
+        """The rows that ran together, this request's among them. 0 if the model is not batched."""
+        return int(self._report.batch_size)
+
+    @cached_property
     def steps(self) -> list[StepTiming]:
         """Each step's time, if the run was profiled."""
         return [record(StepTiming, step) for step in self._report.steps]
@@ -249,6 +268,13 @@ def to_cache_stats(proto: Any) -> CacheStats:
 
 def to_inputs(proto: Any) -> list[InputInfo]:
     return [record(InputInfo, x, shape=tuple(x.shape)) for x in proto.inputs]
+
+
+def to_batching(info: Any) -> Batching | None:
+    if not info.batching.max_batch_size:
+        return None
+    sizes = tuple(info.batching.preferred_batch_sizes)
+    return record(Batching, info.batching, preferred_batch_sizes=sizes)
 
 
 def to_inspection(proto: Any) -> Inspection:

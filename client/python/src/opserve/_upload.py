@@ -9,6 +9,7 @@ import numpy as np
 from opserve._errors import invalid_argument
 from opserve._model_files import find_model_files
 from opserve._proto import message
+from opserve._results import Batching
 from opserve._tensors import Array, Tensors, header_of, to_wire_order
 
 _CHUNK_BYTES = 1 << 19
@@ -38,6 +39,14 @@ def announce_constants(header: Any, constants: Tensors) -> list[Array]:
         header.streamed_constants.add(**header_of(name, array))
         parts.append(array.reshape(-1).view(np.uint8))
     return parts
+
+
+def announce_batching(header: Any, batching: Batching) -> None:
+    for field, value in vars(batching).items():
+        try:
+            header.batching.MergeFrom(message("Batching", **{field: value}))
+        except (TypeError, ValueError) as error:
+            raise invalid_argument(f"batching: {field} is {value!r}: {error}") from None
 
 
 def load_requests(header: Any, parts: list[Array]) -> Iterator[Any]:
