@@ -37,6 +37,12 @@ absl::Status CheckRequestMemory(uint64_t bytes) {
                            " (--max-request-memory)");
 }
 
+absl::Status CheckOpWork(double work) {
+  if (work <= static_cast<double>(current.op_work)) return absl::OkStatus();
+  return ResourceExhausted("it takes about ", work, " multiply-adds, past the limit of ",
+                           current.op_work, " (--max-op-work)");
+}
+
 absl::Status CheckModelCount(size_t models) {
   if (models <= current.models) return absl::OkStatus();
   return ResourceExhausted("at most ", current.models,

@@ -10,10 +10,11 @@ namespace opserve {
 
 // What one graph or request may ask of the process. Each member has a flag.
 struct Limits {
-  size_t ops = size_t{1} << 18;  // In one graph.
-  size_t rank = 16;              // At most kMaxRank.
-  int nesting = 32;              // Of bodies and functions.
-  uint64_t request_bytes = 0;    // 0 leaves it to the allocator's limit.
+  size_t ops = size_t{1} << 18;          // In one graph.
+  size_t rank = 16;                      // At most kMaxRank.
+  int nesting = 32;                      // Of bodies and functions.
+  uint64_t request_bytes = 0;            // 0 leaves it to the allocator's limit.
+  uint64_t op_work = uint64_t{1} << 44;  // Multiply-adds in one op, which no deadline interrupts.
   size_t models = 10000;
   size_t plans = 100000;
 };
@@ -27,6 +28,7 @@ absl::Status CheckOpCount(size_t ops);
 absl::Status CheckRank(size_t rank);
 absl::Status CheckNesting(int depth);
 absl::Status CheckRequestMemory(uint64_t bytes);
+absl::Status CheckOpWork(double work);
 absl::Status CheckModelCount(size_t models);
 
 }  // namespace opserve
