@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import pytest
 from harness.server import Server
 
 pytest.register_assert_rewrite("paddle_cases", "support")
+
+from fault_points import FaultPoints  # noqa: E402 - it imports support, whose asserts are rewritten
 
 
 def shared_server(tmp_path_factory, tuning):
@@ -50,6 +53,21 @@ def start(cache_dir):
     """Starts servers of the test's own, all on one cache folder."""
     with ExitStack() as stack:
         yield lambda *flags, **options: stack.enter_context(Server(cache_dir, *flags, **options))
+
+
+@pytest.fixture
+def points():
+    """The fault points of servers that are started with `env=points.env`."""
+    with tempfile.TemporaryDirectory() as folder:  # A socket's path must be short.
+        yield FaultPoints(Path(folder))
+
+
+@pytest.fixture(scope="session")
+def tools():
+    """The folder of the programs of tests/environment.yml."""
+    script = 'source scripts/lib/environment.sh; ensure_environment "$ROOT/tests/environment.yml"'
+    prefix = subprocess.check_output(["bash", "-euc", script], cwd=Path(__file__).parents[2])
+    return Path(prefix.decode().strip()) / "bin"
 
 
 @pytest.fixture(scope="session")
