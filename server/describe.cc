@@ -107,6 +107,14 @@ v1::ModelInfo Describe(const LoadedModel& loaded) {
   for (const ValueId id : graph.outputs) proto.add_outputs(graph.values[id].name);
   proto.set_ops(graph.nodes.size());
   proto.set_bytes(model.bytes());
+  if (const BatchingOptions& options = loaded.batching; options.enabled()) {
+    v1::Batching& batching = *proto.mutable_batching();
+    batching.set_max_batch_size(options.max_batch_size);
+    batching.set_max_delay_seconds(options.max_delay_seconds);
+    batching.set_max_queue_size(options.max_queue_size);
+    for (const int64_t size : options.preferred_batch_sizes)
+      batching.add_preferred_batch_sizes(size);
+  }
   return proto;
 }
 

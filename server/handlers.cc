@@ -14,6 +14,18 @@
 
 namespace opserve {
 
+namespace {
+
+BatchingOptions OptionsOf(const v1::Batching& given) {
+  const auto& preferred = given.preferred_batch_sizes();
+  return {given.max_batch_size(),
+          given.max_delay_seconds(),
+          given.max_queue_size(),
+          {preferred.begin(), preferred.end()}};
+}
+
+}  // namespace
+
 absl::StatusOr<RunOptions> Overlay(RunOptions defaults, const v1::RunOptions& given) {
   RunOptions options = std::move(defaults);
   if (!given.device().empty()) options.device = given.device();
@@ -34,7 +46,7 @@ absl::StatusOr<LoadedModel> Handlers::TargetOf(const v1::RunRequest& request) {
   ABSL_ASSIGN_OR_RETURN(source.constants, DecodeTensors(request.graph().constants(), "constant",
                                                         platform_.allocator()));
   const std::string handle = source.Handle();
-  LoadedModel target{models_.FindResident(handle)};
+  LoadedModel target{.model = models_.FindResident(handle), .one_shot = true};
   if (target.model == nullptr) {
     ABSL_ASSIGN_OR_RETURN(target.model, source.Import(handle, platform_));
     models_.KeepRecent(target.model);
@@ -50,18 +62,23 @@ absl::Status Handlers::Run(const v1::RunRequest& request, RunControl& control,
                         DecodeTensors(request.feeds(), "feed", platform_.allocator()));
   const double decode_seconds = watch.seconds();
   ABSL_ASSIGN_OR_RETURN(const RunOptions options, Overlay(target.defaults, request.options()));
-  ABSL_ASSIGN_OR_RETURN(RunResult result, engine_.Run(*target.model, feeds, options, control));
-  if (request.has_model()) engine_.RecordShapes(*target.model, feeds, options);
+  ABSL_ASSIGN_OR_RETURN(Dispatcher::Outcome outcome,
+                        dispatcher_.Run(target, feeds, options, control));
+  RunResult& result = outcome.result;
   result.compute_seconds += decode_seconds;
   for (const auto& [name, tensor] : result.outputs)
     EncodeTensor(name, tensor, *response.add_outputs());
   *response.mutable_report() = Describe(result);
+  response.mutable_report()->set_batch_size(outcome.batch_rows);
   return absl::OkStatus();
 }
 
-absl::Status Handlers::Load(LoadReader read, RunControl& control, v1::LoadResponse& response) {
+absl::Status Handlers::Load(LoadReader read, RunControl& control, v1::LoadResponse& response,
+                            const absl::Status& may_administer) {
   ABSL_ASSIGN_OR_RETURN(const v1::LoadHeader header, ReadHeader(read));
-  LoadedModel loaded{.name = header.name()};
+  LoadedModel loaded{.name = header.name(), .batching = OptionsOf(header.batching())};
+  if (!loaded.name.empty()) ABSL_RETURN_IF_ERROR(may_administer);
+  ABSL_RETURN_IF_ERROR(Validate(loaded.batching));
   ABSL_ASSIGN_OR_RETURN(loaded.defaults, Overlay({}, header.options()));
   ABSL_RETURN_IF_ERROR(CheckModelName(loaded.name));
   ABSL_RETURN_IF_ERROR(engine_.Resolve(loaded.defaults).status());
@@ -78,9 +95,9 @@ absl::Status Handlers::Load(LoadReader read, RunControl& control, v1::LoadRespon
   control.poll();
   ABSL_RETURN_IF_ERROR(control.cancellation.Check());
   *response.mutable_model() = Describe(loaded);
-  spdlog::info("loaded model {} {}: {} ops, {}", Quote(loaded.name), handle, response.model().ops(),
-               FormatBytes(response.model().bytes()));
-  models_.Load(std::move(loaded));
+  ABSL_RETURN_IF_ERROR(models_.Load(std::move(loaded), may_administer));
+  spdlog::info("loaded model {} {}: {} ops, {}", Quote(header.name()), handle,
+               response.model().ops(), FormatBytes(response.model().bytes()));
   return absl::OkStatus();
 }
 
@@ -129,8 +146,9 @@ absl::Status Handlers::Tune(const v1::TuneRequest& request, RunControl& control,
   return absl::OkStatus();
 }
 
-absl::Status Handlers::Unload(const v1::UnloadRequest& request) {
-  ABSL_RETURN_IF_ERROR(models_.Unload(request.model()));
+absl::Status Handlers::Unload(const v1::UnloadRequest& request,
+                              const absl::Status& may_administer) {
+  ABSL_RETURN_IF_ERROR(models_.Unload(request.model(), may_administer));
   spdlog::info("unloaded model {}", Quote(request.model()));
   return absl::OkStatus();
 }

@@ -6,6 +6,7 @@
 #include "absl/functional/function_ref.h"
 #include "core/runtime/engine.h"
 #include "opserve/v1/opserve.pb.h"
+#include "server/dispatcher.h"
 #include "server/model_table.h"
 #include "server/upload.h"
 
@@ -17,18 +18,20 @@ absl::StatusOr<RunOptions> Overlay(RunOptions defaults, const v1::RunOptions& gi
 // What each RPC does, apart from gRPC. Thread-safe.
 class Handlers {
  public:
-  Handlers(const Platform& platform, Engine& engine, ModelTable& models)
-      : platform_(platform), engine_(engine), models_(models) {}
+  Handlers(const Platform& platform, Engine& engine, ModelTable& models, Dispatcher& dispatcher)
+      : platform_(platform), engine_(engine), models_(models), dispatcher_(dispatcher) {}
 
   absl::Status Run(const v1::RunRequest& request, RunControl& control, v1::RunResponse& response);
 
-  absl::Status Load(LoadReader read, RunControl& control, v1::LoadResponse& response);
+  // `may_administer` is OK, or the refusal for a caller who would change a named model.
+  absl::Status Load(LoadReader read, RunControl& control, v1::LoadResponse& response,
+                    const absl::Status& may_administer = {});
   absl::Status Inspect(LoadReader read, v1::InspectResponse& response) const;
 
   absl::Status Tune(const v1::TuneRequest& request, RunControl& control,
                     absl::FunctionRef<void(const v1::TuneResponse&)> write);
 
-  absl::Status Unload(const v1::UnloadRequest& request);
+  absl::Status Unload(const v1::UnloadRequest& request, const absl::Status& may_administer = {});
   absl::Status ListModels(v1::ListModelsResponse& response) const;
   absl::Status ListOps(const v1::ListOpsRequest& request, v1::ListOpsResponse& response) const;
   absl::Status ListDevices(v1::ListDevicesResponse& response) const;
@@ -40,6 +43,7 @@ class Handlers {
   const Platform& platform_;
   Engine& engine_;
   ModelTable& models_;
+  Dispatcher& dispatcher_;
 };
 
 }  // namespace opserve

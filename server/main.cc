@@ -99,9 +99,11 @@ absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
     return absl::OkStatus();
   }
   ABSL_RETURN_IF_ERROR(loaded);
-  Handlers handlers(platform, *engine, models);
-  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<GrpcServer> server,
-                        GrpcServer::Start({config, platform, *engine, models, handlers, requests}));
+  Dispatcher dispatcher(*engine, platform.allocator(), nullptr);
+  Handlers handlers(platform, *engine, models, dispatcher);
+  ABSL_ASSIGN_OR_RETURN(
+      const std::unique_ptr<GrpcServer> server,
+      GrpcServer::Start({config, platform, *engine, models, handlers, requests, dispatcher}));
   spdlog::info("opserve {} is serving on {} with metrics on {} and its cache in {}", Version(),
                server->address(), metrics ? metrics->address() : "off",
                config.engine.cache.folder.string());

@@ -116,7 +116,7 @@ class Loader {
     if (model == nullptr) model = *std::move(read);
     ABSL_ASSIGN_OR_RETURN(const size_t shapes, engine_.Warm(*model, control_));
     for (const std::string& name : names) {
-      models_.Load({.model = model, .name = name, .version = version});
+      ABSL_RETURN_IF_ERROR(models_.Load({.model = model, .name = name, .version = version}));
     }
     spdlog::info("loaded model {} {}: {} in {:.3f} s, and {} hot shapes in {:.3f} s",
                  Quote(names.front()), model->handle(), FormatBytes(model->bytes()), read_seconds,

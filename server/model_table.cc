@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "core/base/suggest.h"
+#include "server/batcher.h"
 
 namespace opserve {
 
@@ -19,18 +20,34 @@ void ModelTable::KeepRecent(const std::shared_ptr<const Model>& model) {
   recent_.Insert(model->handle(), model, model->bytes());
 }
 
-void ModelTable::Load(LoadedModel loaded) {
+absl::Status ModelTable::Load(LoadedModel loaded, const absl::Status& may_administer) {
+  if (!loaded.name.empty()) ABSL_RETURN_IF_ERROR(may_administer);
+  ABSL_RETURN_IF_ERROR(Validate(loaded.batching));
   const std::scoped_lock lock(mutex_);
   Resident& resident = by_handle_[loaded.model->handle()];
+  const bool batched = loaded.batching.enabled();
+  // A version's two names share a queue.
+  loaded.batcher = resident.latest.batcher;
+  if (loaded.batching != resident.latest.batching) {
+    loaded.batcher = batched ? std::make_shared<Batcher>(engine_, loaded.batching) : nullptr;
+  }
   if (loaded.name.empty()) {
     ++resident.nameless_loads;
+    resident.has_unbatched_nameless_load |= !batched;
   } else {
     ++resident.names;
+    resident.unbatched_names += batched ? 0 : 1;
     if (by_name_.contains(loaded.name)) DropName(loaded.name);
     by_name_[loaded.name] = loaded;
     absences_.erase(loaded.name);
   }
-  resident.latest = {std::move(loaded.model), "", std::move(loaded.defaults)};
+  if (may_administer.ok() || resident.names == 0) {
+    resident.latest = {.model = std::move(loaded.model),
+                       .defaults = std::move(loaded.defaults),
+                       .batching = std::move(loaded.batching),
+                       .batcher = std::move(loaded.batcher)};
+  }
+  return absl::OkStatus();
 }
 
 void ModelTable::ExplainAbsence(const std::string& name, absl::Status reason) {
@@ -41,15 +58,16 @@ void ModelTable::ExplainAbsence(const std::string& name, absl::Status reason) {
 absl::StatusOr<LoadedModel> ModelTable::Find(const std::string& reference) const {
   const std::scoped_lock lock(mutex_);
   if (const auto found = by_handle_.find(reference); found != by_handle_.end()) {
-    return found->second.latest;
+    return ByHandle(found->second);
   }
   if (const auto found = by_name_.find(reference); found != by_name_.end()) return found->second;
   return Unknown(reference);
 }
 
-absl::Status ModelTable::Unload(const std::string& reference) {
+absl::Status ModelTable::Unload(const std::string& reference, const absl::Status& may_administer) {
   const std::scoped_lock lock(mutex_);
   if (by_name_.contains(reference)) {
+    ABSL_RETURN_IF_ERROR(may_administer);
     Strings names;
     for (const auto& [name, loaded] : by_name_) {
       if (name == reference || name.starts_with(reference + "/")) names.push_back(name);
@@ -61,8 +79,9 @@ absl::Status ModelTable::Unload(const std::string& reference) {
   if (found == by_handle_.end()) return Unknown(reference);
   Resident& resident = found->second;
   if (resident.nameless_loads > 0) {
-    --resident.nameless_loads;
+    if (--resident.nameless_loads == 0) resident.has_unbatched_nameless_load = false;
   } else {
+    ABSL_RETURN_IF_ERROR(may_administer);
     std::erase_if(by_name_,
                   [&](const auto& named) { return named.second.model->handle() == reference; });
     resident.names = 0;
@@ -81,9 +100,18 @@ std::vector<LoadedModel> ModelTable::List() const {
     }
   }
   for (const auto& [handle, resident] : by_handle_) {
-    if (resident.nameless_loads > 0) models.push_back(resident.latest);
+    if (resident.nameless_loads > 0) models.push_back(ByHandle(resident));
   }
   return models;
+}
+
+LoadedModel ModelTable::ByHandle(const Resident& resident) {
+  LoadedModel loaded = resident.latest;
+  if (resident.has_unbatched_nameless_load || resident.unbatched_names > 0) {
+    loaded.batching = {};
+    loaded.batcher = nullptr;
+  }
+  return loaded;
 }
 
 absl::Status ModelTable::Unknown(const std::string& reference) const {
@@ -98,8 +126,10 @@ absl::Status ModelTable::Unknown(const std::string& reference) const {
 
 void ModelTable::DropName(const std::string& name) {
   const std::string handle = by_name_.at(name).model->handle();
+  Resident& resident = by_handle_.at(handle);
+  --resident.names;
+  resident.unbatched_names -= by_name_.at(name).batching.enabled() ? 0 : 1;
   by_name_.erase(name);
-  --by_handle_.at(handle).names;
   DropIfUnused(handle);
 }
 

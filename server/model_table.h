@@ -10,14 +10,27 @@
 
 #include "core/base/lru_cache.h"
 #include "core/runtime/engine.h"
+#include "server/batching_options.h"
+#include "server/run_record.h"
 
 namespace opserve {
+
+class Batcher;
+
+namespace kserve {
+struct ModelConfig;
+}  // namespace kserve
 
 struct LoadedModel {
   std::shared_ptr<const Model> model;
   std::string name;  // May be empty.
   RunOptions defaults;
   std::optional<int64_t> version;  // In the model repository.
+  BatchingOptions batching;
+  std::shared_ptr<const kserve::ModelConfig> config;  // From its config.pbtxt, or null.
+  std::shared_ptr<RunObserver> observer;              // May be null.
+  std::shared_ptr<Batcher> batcher;                   // Set by the table, if `batching` is on.
+  bool one_shot = false;                              // It came with the request, unloaded.
 };
 
 // The resident models. A call keeps the one that it found until it ends. Thread-safe.
@@ -32,14 +45,15 @@ class ModelTable {
   void KeepRecent(const std::shared_ptr<const Model>& model);
   bool EvictOldestRecent() { return recent_.EvictOldest(); }
 
-  void Load(LoadedModel loaded);
+  // Where `may_administer` is a refusal, Load and Unload return it for a change to a named model.
+  absl::Status Load(LoadedModel loaded, const absl::Status& may_administer = {});
 
   // Says why there is no model of this name, for the requests that ask for it.
   void ExplainAbsence(const std::string& name, absl::Status reason);
 
   // These take a name or a handle. Unloading a repository's name unloads all its versions.
   absl::StatusOr<LoadedModel> Find(const std::string& reference) const;
-  absl::Status Unload(const std::string& reference);
+  absl::Status Unload(const std::string& reference, const absl::Status& may_administer = {});
 
   // The version that a repository's name serves is listed under that name alone.
   std::vector<LoadedModel> List() const;
@@ -49,8 +63,12 @@ class ModelTable {
     LoadedModel latest;
     int nameless_loads = 0;
     int names = 0;
+    bool has_unbatched_nameless_load = false;
+    int unbatched_names = 0;
   };
 
+  // What a call gets by the handle. Its rows are batched only if every load has allowed that.
+  static LoadedModel ByHandle(const Resident& resident);
   absl::Status Unknown(const std::string& reference) const;
   void DropName(const std::string& name);
   void DropIfUnused(const std::string& handle);

@@ -3,6 +3,7 @@
 
 namespace opserve {
 
+class Dispatcher;
 class Engine;
 class Handlers;
 class ModelTable;
@@ -18,6 +19,7 @@ struct ServerParts {
   ModelTable& models;
   Handlers& handlers;
   RequestCounts& requests;
+  Dispatcher& dispatcher;
 };
 
 }  // namespace opserve

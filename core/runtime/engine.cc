@@ -41,6 +41,8 @@ Policy QuickPolicy(TuningMode mode) {
   return mode == TuningMode::kBlocking ? Policy::kRefuse : Policy::kIgnore;
 }
 
+uint64_t FlowOf(const Model& model) { return absl::HashOf(model.handle()); }
+
 absl::StatusOr<NamedTensors> ZerosOf(const HotShape& shape, HostAllocator& allocator) {
   NamedTensors feeds;
   for (const auto& [name, type] : shape.feeds) {
@@ -96,7 +98,7 @@ class Engine::Call {
       result_.queue_seconds = watch.seconds();
       return Pass({worker, control_.cancellation, control_.progress, {policy}});
     };
-    return pool_.Execute(work, control_.cancellation, control_.poll);
+    return pool_.Execute(work, control_.cancellation, control_.poll, FlowOf(model_));
   }
 
   // Plans on the calling thread, and takes a worker for each sample and each segment.
@@ -204,7 +206,10 @@ absl::StatusOr<RunResult> Engine::Serve(const Model& model, const NamedTensors& 
   ABSL_ASSIGN_OR_RETURN(PlanOptions plan, PlanOptionsOf(options));
   ABSL_ASSIGN_OR_RETURN(Scope scope, Scope::Create(model, feeds));
   plan.device = placement_->Place(model, options.device, plan.backend, plan.device);
-  ABSL_ASSIGN_OR_RETURN(const WorkerPool::Ticket admission, pools_.at(plan.device)->Admit());
+  WorkerPool::Ticket admission;
+  if (!control.admitted) {
+    ABSL_ASSIGN_OR_RETURN(admission, pools_.at(plan.device)->Admit(FlowOf(model)));
+  }
   const bool measure_first = purpose == Purpose::kTune && plan.tuned && Measures(config_.tuning);
   Call call(*this, model, scope, {plan, options.profile, purpose == Purpose::kWarm, measure_first},
             control);
@@ -215,6 +220,12 @@ absl::StatusOr<RunResult> Engine::Serve(const Model& model, const NamedTensors& 
   }
   ABSL_RETURN_IF_ERROR(status);
   return std::move(call.result());
+}
+
+absl::StatusOr<WorkerPool::Ticket> Engine::Admit(const Model& model, const RunOptions& options) {
+  ABSL_ASSIGN_OR_RETURN(const Target target, Resolve(options));
+  return pools_.at(placement_->Place(model, options.device, target.backend, target.device))
+      ->Admit(FlowOf(model));
 }
 
 void Engine::RecordShapes(const Model& model, const NamedTensors& feeds,

@@ -69,6 +69,9 @@ class Engine {
   absl::StatusOr<RunResult> Tune(const Model& model, const NamedTensors& feeds,
                                  const RunOptions& options, RunControl& control);
 
+  // Takes a place in the queue for a run that starts later, with RunControl::admitted.
+  absl::StatusOr<WorkerPool::Ticket> Admit(const Model& model, const RunOptions& options);
+
   // Notes the form of a run that succeeded, for the model's next Warm.
   void RecordShapes(const Model& model, const NamedTensors& feeds, const RunOptions& options);
 

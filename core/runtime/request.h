@@ -27,6 +27,7 @@ struct RunControl {
   Cancellation cancellation;
   Progress progress;
   std::function<void()> poll = [] {};  // Called now and then on the waiting thread.
+  bool admitted = false;               // The caller holds a ticket from Engine::Admit.
 };
 
 struct StepTiming {

@@ -21,12 +21,15 @@ constexpr milliseconds kIdleAfter(20);
 constexpr int kRequestOverBreak = 6;
 constexpr microseconds kShortestBreak(50);
 constexpr milliseconds kLongestBreak(5);
+// Without spare places, a flood of requests for one model would shut out all others.
+constexpr size_t kQueueOverSpare = 8;
 
 }  // namespace
 
 struct WorkerPool::Job {
   Work work;
   const Cancellation& cancellation;
+  uint64_t flow = 0;
   std::optional<absl::Status> result;
   std::condition_variable finished;
 };
@@ -57,18 +60,23 @@ WorkerPool::~WorkerPool() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-absl::StatusOr<WorkerPool::Ticket> WorkerPool::Admit() {
+absl::StatusOr<WorkerPool::Ticket> WorkerPool::Admit(uint64_t flow) {
   {
     const std::scoped_lock lock(mutex_);
-    if (admitted_ >= threads_.size() + options_.max_queue) {
+    const size_t spare =
+        admitted_by_flow_.contains(flow) ? 0 : options_.max_queue / kQueueOverSpare;
+    if (admitted_ >= threads_.size() + options_.max_queue + spare) {
       return ResourceExhausted("the queue is full at ", options_.max_queue,
                                " requests (--max-queue)");
     }
+    ++admitted_by_flow_[flow];
     ++admitted_;
     ++arrivals_;
   }
-  return Ticket(this, [](WorkerPool* pool) {
+  return Ticket(this, [flow](WorkerPool* pool) {
     const std::scoped_lock lock(pool->mutex_);
+    const auto count = pool->admitted_by_flow_.find(flow);
+    if (--count->second == 0) pool->admitted_by_flow_.erase(count);
     pool->idle_from_ = Clock::now() + kIdleAfter;
     if (--pool->admitted_ == 0 && !pool->background_.empty()) pool->work_arrived_.notify_one();
   });
@@ -86,20 +94,18 @@ WorkerPool::Ticket WorkerPool::AnnounceBackgroundWork() {
 }
 
 absl::Status WorkerPool::Execute(Work work, const Cancellation& cancellation,
-                                 absl::FunctionRef<void()> poll) {
-  return Await(requests_, work, cancellation, poll);
+                                 absl::FunctionRef<void()> poll, uint64_t flow) {
+  return Await(requests_, {work, cancellation, flow}, poll);
 }
 
 absl::Status WorkerPool::ExecuteInBackground(Work work, const Cancellation& cancellation,
                                              absl::FunctionRef<void()> poll) {
-  return Await(background_, work, cancellation, poll);
+  return Await(background_, {work, cancellation}, poll);
 }
 
-absl::Status WorkerPool::Await(Queue& queue, Work work, const Cancellation& cancellation,
-                               absl::FunctionRef<void()> poll) {
-  Job job{work, cancellation};
+absl::Status WorkerPool::Await(Queue& queue, Job job, absl::FunctionRef<void()> poll) {
   Lock lock(mutex_);
-  queue.push_back(&job);
+  queue.Push(job.flow, &job);
   // The worker that wakes may take this thread's core, which must not be holding the lock then.
   lock.unlock();
   work_arrived_.notify_one();
@@ -111,7 +117,8 @@ absl::Status WorkerPool::Await(Queue& queue, Work work, const Cancellation& canc
     lock.unlock();
     poll();
     lock.lock();
-    if (absl::Status status = cancellation.Check(); !status.ok() && std::erase(queue, &job) > 0) {
+    if (absl::Status status = job.cancellation.Check();
+        !status.ok() && queue.Erase(job.flow, &job)) {
       return status;
     }
   }
@@ -137,12 +144,13 @@ void WorkerPool::Serve(Worker& worker) {
 }
 
 void WorkerPool::RunNext(Queue& queue, Worker& worker, Lock& lock) {
-  Job& job = *queue.front();
-  queue.pop_front();
+  Job& job = *queue.Pop();
   lock.unlock();
+  const Stopwatch watch;
   absl::Status status = job.cancellation.Check();
   if (status.ok()) status = CatchExceptions([&] { return job.work(worker); });
   lock.lock();
+  queue.Charge(job.flow, watch.seconds());
   job.result = std::move(status);
   job.finished.notify_one();
 }

@@ -4,19 +4,21 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
+#include "core/runtime/fair_queue.h"
 #include "core/runtime/worker.h"
 
 namespace opserve {
 
-// A device's fixed threads, behind a bounded first-come, first-served queue. Background work gets
-// the time in which they are idle, and short breaks between requests.
+// A device's fixed threads, behind a bounded queue that shares their time equally among flows, such
+// as models. Background work gets the time in which they are idle, and short breaks between
+// requests.
 class WorkerPool {
  public:
   using Work = absl::FunctionRef<absl::Status(Worker&)>;
@@ -41,12 +43,14 @@ class WorkerPool {
   // No ticket may be left, and no call in progress.
   ~WorkerPool();
 
-  // Counts a request in. A full queue refuses at once.
-  absl::StatusOr<Ticket> Admit();
+  // Counts a request in. A full queue refuses at once, but holds a few places beyond its limit for
+  // flows that have no request in it.
+  absl::StatusOr<Ticket> Admit(uint64_t flow = 0);
 
   // Waits until a worker has done the `work` of an admitted request, calling `poll` every few
   // milliseconds meanwhile. Work that is cancelled while queued never starts.
-  absl::Status Execute(Work work, const Cancellation& cancellation, absl::FunctionRef<void()> poll);
+  absl::Status Execute(Work work, const Cancellation& cancellation, absl::FunctionRef<void()> poll,
+                       uint64_t flow = 0);
 
   // Makes the workers take breaks.
   Ticket AnnounceBackgroundWork();
@@ -61,12 +65,11 @@ class WorkerPool {
   using Clock = std::chrono::steady_clock;
   using Lock = std::unique_lock<std::mutex>;
   struct Job;
-  using Queue = std::deque<Job*>;
+  using Queue = FairQueue<Job*>;
 
   explicit WorkerPool(Options options) : options_(options) {}
 
-  absl::Status Await(Queue& queue, Work work, const Cancellation& cancellation,
-                     absl::FunctionRef<void()> poll);
+  absl::Status Await(Queue& queue, Job job, absl::FunctionRef<void()> poll);
   void Serve(Worker& worker);
   void RunNext(Queue& queue, Worker& worker, Lock& lock);
   void TakeBreak(Clock::duration last_request, Worker& worker, Lock& lock);
@@ -78,6 +81,7 @@ class WorkerPool {
   Queue requests_;
   Queue background_;
   size_t admitted_ = 0;
+  absl::flat_hash_map<uint64_t, size_t> admitted_by_flow_;
   size_t running_ = 0;
   uint64_t arrivals_ = 0;
   int announcements_ = 0;
