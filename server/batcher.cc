@@ -4,6 +4,7 @@
 #include <condition_variable>
 
 #include "core/base/exceptions.h"
+#include "core/base/fault_points.h"
 #include "core/base/status.h"
 #include "spdlog/spdlog.h"
 
@@ -60,7 +61,7 @@ std::optional<absl::StatusOr<BatchedResult>> Batcher::Run(const Model& model, St
                                   std::chrono::duration<double>(options_.max_delay_seconds));
   ABSL_ASSIGN_OR_RETURN(self->admission, engine_.Admit(model, options));
   const Batch batch = Await(self, control);
-  if (batch.empty()) return self->finished ? std::move(self->answer) : control.cancellation.Check();
+  if (batch.empty()) return self->gone ? control.cancellation.Check() : std::move(self->answer);
 
   const Turn turn(*this, batch);
   const Clock::time_point start = Clock::now();
@@ -86,7 +87,6 @@ Batcher::Batch Batcher::Await(const std::shared_ptr<Member>& member, RunControl&
   if (options_.max_queue_size > 0 && waiting_.size() >= options_.max_queue_size) {
     member->answer = ResourceExhausted("the model's queue is full at ", options_.max_queue_size,
                                        " requests (max_queue_size of its batching)");
-    member->finished = true;
     return {};
   }
   waiting_.push_back(member);
@@ -131,6 +131,14 @@ Batcher::Batch Batcher::Gather(const Member& first, Clock::time_point now) const
 }
 
 void Batcher::StartReady() {
+  // Without memory for it, the batch is formed at a waiting member's next poll.
+  CatchExceptions([this] {
+    FormBatches();
+    return absl::OkStatus();
+  }).IgnoreError();
+}
+
+void Batcher::FormBatches() {
   const Clock::time_point now = Clock::now();
   std::vector<std::string_view> unready;
   for (auto first = waiting_.begin();
@@ -161,13 +169,15 @@ absl::StatusOr<std::vector<RunResult>> Batcher::RunTogether(const Model& model, 
                                                             const RunOptions& options,
                                                             HostAllocator& allocator,
                                                             RunControl& control) {
+  PausePoint("batch");
   std::vector<const Stackable*> requests;
   for (const std::shared_ptr<Member>& member : batch) requests.push_back(&member->request);
   NamedTensors feeds = requests[0]->feeds;
   if (batch.size() > 1) {
     ABSL_ASSIGN_OR_RETURN(feeds, StackRows(requests, allocator));
   }
-  RunControl shared{.admitted = true};
+  RunControl shared;
+  shared.admitted = true;
   shared.poll = [&] {
     control.poll();
     batch[0]->gone = !control.cancellation.Check().ok();
@@ -177,7 +187,9 @@ absl::StatusOr<std::vector<RunResult>> Batcher::RunTogether(const Model& model, 
   };
   shared.poll();
   absl::StatusOr<RunResult> whole = engine_.Run(model, feeds, options, shared);
-  if (absl::IsCancelled(whole.status())) ABSL_RETURN_IF_ERROR(control.cancellation.Check());
+  if (absl::IsCancelled(whole.status())) {
+    ABSL_RETURN_IF_ERROR(control.cancellation.Check());
+  }
   ABSL_RETURN_IF_ERROR(whole.status());
   engine_.RecordShapes(model, feeds, options);
   if (batch.size() == 1) return std::vector<RunResult>{*std::move(whole)};

@@ -49,6 +49,7 @@ class Batcher {
   Batch Gather(const Member& first, Clock::time_point now) const;
   // Starts the batches that are ready, as far as there are workers for them.
   void StartReady();
+  void FormBatches();
   absl::StatusOr<std::vector<RunResult>> RunTogether(const Model& model, const Batch& batch,
                                                      const RunOptions& options,
                                                      HostAllocator& allocator, RunControl& control);

@@ -1,5 +1,6 @@
 #include "server/dispatcher.h"
 
+#include "core/base/fault_points.h"
 #include "core/base/stopwatch.h"
 #include "server/batcher.h"
 
@@ -9,6 +10,7 @@ absl::StatusOr<Dispatcher::Outcome> Dispatcher::Run(const LoadedModel& target,
                                                     const NamedTensors& feeds,
                                                     const RunOptions& options,
                                                     RunControl& control) {
+  PausePoint("dispatch");
   const Stopwatch watch;
   RunRecord record{.model = target.name};
   absl::StatusOr<RunResult> result = RunOrBatch(target, feeds, options, control, record);
@@ -21,6 +23,7 @@ absl::StatusOr<Dispatcher::Outcome> Dispatcher::Run(const LoadedModel& target,
   for (RunObserver* const observer : {observer_, target.observer.get()}) {
     if (observer != nullptr) observer->Observe(record);
   }
+  PausePoint("respond");
   ABSL_RETURN_IF_ERROR(result.status());
   return Outcome{*std::move(result), target.batcher == nullptr ? 0 : record.batch_rows};
 }

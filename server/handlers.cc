@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "core/base/fault_points.h"
 #include "core/base/numbers.h"
 #include "core/base/stopwatch.h"
 #include "core/formats/onnx/importer.h"
@@ -77,10 +78,13 @@ absl::Status Handlers::Load(LoadReader read, RunControl& control, v1::LoadRespon
                             const absl::Status& may_administer) {
   ABSL_ASSIGN_OR_RETURN(const v1::LoadHeader header, ReadHeader(read));
   LoadedModel loaded{.name = header.name(), .batching = OptionsOf(header.batching())};
-  if (!loaded.name.empty()) ABSL_RETURN_IF_ERROR(may_administer);
+  if (!loaded.name.empty()) {
+    ABSL_RETURN_IF_ERROR(may_administer);
+  }
   ABSL_RETURN_IF_ERROR(Validate(loaded.batching));
   ABSL_ASSIGN_OR_RETURN(loaded.defaults, Overlay({}, header.options()));
   ABSL_RETURN_IF_ERROR(CheckModelName(loaded.name));
+  ABSL_RETURN_IF_ERROR(models_.CheckRoomFor(loaded.name));
   ABSL_RETURN_IF_ERROR(engine_.Resolve(loaded.defaults).status());
   ABSL_ASSIGN_OR_RETURN(Upload upload, Upload::Begin(header, platform_.allocator()));
   ABSL_ASSIGN_OR_RETURN(const ModelSource* const source, upload.Receive(read));
@@ -91,6 +95,7 @@ absl::Status Handlers::Load(LoadReader read, RunControl& control, v1::LoadRespon
     upload.Release();
     engine_.Warm(*loaded.model, control).IgnoreError();
   }
+  PausePoint("publish");
   // Nobody would unload a model whose client has gone.
   control.poll();
   ABSL_RETURN_IF_ERROR(control.cancellation.Check());

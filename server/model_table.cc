@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "core/base/limits.h"
 #include "core/base/suggest.h"
 #include "server/batcher.h"
 
@@ -21,9 +22,14 @@ void ModelTable::KeepRecent(const std::shared_ptr<const Model>& model) {
 }
 
 absl::Status ModelTable::Load(LoadedModel loaded, const absl::Status& may_administer) {
-  if (!loaded.name.empty()) ABSL_RETURN_IF_ERROR(may_administer);
+  if (!loaded.name.empty()) {
+    ABSL_RETURN_IF_ERROR(may_administer);
+  }
   ABSL_RETURN_IF_ERROR(Validate(loaded.batching));
   const std::scoped_lock lock(mutex_);
+  if (AddsEntry(loaded)) {
+    ABSL_RETURN_IF_ERROR(CheckModelCount(Listed().size() + 1));
+  }
   Resident& resident = by_handle_[loaded.model->handle()];
   const bool batched = loaded.batching.enabled();
   // A version's two names share a queue.
@@ -52,7 +58,8 @@ absl::Status ModelTable::Load(LoadedModel loaded, const absl::Status& may_admini
 
 void ModelTable::ExplainAbsence(const std::string& name, absl::Status reason) {
   const std::scoped_lock lock(mutex_);
-  absences_[name] = std::move(reason);
+  absences_.erase(name);
+  if (!reason.ok()) absences_[name] = std::move(reason);
 }
 
 absl::StatusOr<LoadedModel> ModelTable::Find(const std::string& reference) const {
@@ -90,19 +97,44 @@ absl::Status ModelTable::Unload(const std::string& reference, const absl::Status
   return absl::OkStatus();
 }
 
+absl::Status ModelTable::CheckRoomFor(const std::string& name) const {
+  const std::scoped_lock lock(mutex_);
+  if (name.empty() || by_name_.contains(name)) return absl::OkStatus();
+  return CheckModelCount(Listed().size() + 1);
+}
+
 std::vector<LoadedModel> ModelTable::List() const {
   const std::scoped_lock lock(mutex_);
   std::vector<LoadedModel> models;
+  for (const LoadedModel* const loaded : Listed()) {
+    models.push_back(loaded->name.empty() ? ByHandle(by_handle_.at(loaded->model->handle()))
+                                          : *loaded);
+  }
+  return models;
+}
+
+std::vector<const LoadedModel*> ModelTable::Listed() const {
+  std::vector<const LoadedModel*> models;
   for (const auto& [name, loaded] : by_name_) {
     const auto bare = by_name_.find(name.substr(0, name.find('/')));
     if (bare == by_name_.end() || bare->first == name || bare->second.version != loaded.version) {
-      models.push_back(loaded);
+      models.push_back(&loaded);
     }
   }
   for (const auto& [handle, resident] : by_handle_) {
-    if (resident.nameless_loads > 0) models.push_back(ByHandle(resident));
+    if (resident.nameless_loads > 0) models.push_back(&resident.latest);
   }
   return models;
+}
+
+bool ModelTable::AddsEntry(const LoadedModel& loaded) const {
+  if (loaded.name.empty()) {
+    const auto found = by_handle_.find(loaded.model->handle());
+    return found == by_handle_.end() || found->second.nameless_loads == 0;
+  }
+  const bool alias =
+      loaded.version && by_name_.contains(VersionedName(loaded.name, *loaded.version));
+  return !alias && !by_name_.contains(loaded.name);
 }
 
 LoadedModel ModelTable::ByHandle(const Resident& resident) {

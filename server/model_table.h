@@ -48,7 +48,9 @@ class ModelTable {
   // Where `may_administer` is a refusal, Load and Unload return it for a change to a named model.
   absl::Status Load(LoadedModel loaded, const absl::Status& may_administer = {});
 
-  // Says why there is no model of this name, for the requests that ask for it.
+  // Refuses before an upload what Load would refuse for --max-models.
+  absl::Status CheckRoomFor(const std::string& name) const;
+  // Says why there is no model of this name, for the requests that ask for it. OK forgets it.
   void ExplainAbsence(const std::string& name, absl::Status reason);
 
   // These take a name or a handle. Unloading a repository's name unloads all its versions.
@@ -69,6 +71,8 @@ class ModelTable {
 
   // What a call gets by the handle. Its rows are batched only if every load has allowed that.
   static LoadedModel ByHandle(const Resident& resident);
+  std::vector<const LoadedModel*> Listed() const;
+  bool AddsEntry(const LoadedModel& loaded) const;
   absl::Status Unknown(const std::string& reference) const;
   void DropName(const std::string& name);
   void DropIfUnused(const std::string& handle);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <ranges>
 #include <utility>
 
 #include "core/base/stopwatch.h"
@@ -42,16 +41,6 @@ Policy QuickPolicy(TuningMode mode) {
 }
 
 uint64_t FlowOf(const Model& model) { return absl::HashOf(model.handle()); }
-
-absl::StatusOr<NamedTensors> ZerosOf(const HotShape& shape, HostAllocator& allocator) {
-  NamedTensors feeds;
-  for (const auto& [name, type] : shape.feeds) {
-    ABSL_ASSIGN_OR_RETURN(const Tensor zeros, Tensor::Allocate(type, allocator, "a warm start"));
-    std::fill_n(zeros.data(), type.bytes(), std::byte{0});
-    feeds.emplace_back(name, zeros);
-  }
-  return feeds;
-}
 
 }  // namespace
 
@@ -210,9 +199,11 @@ absl::StatusOr<RunResult> Engine::Serve(const Model& model, const NamedTensors& 
   if (!control.admitted) {
     ABSL_ASSIGN_OR_RETURN(admission, pools_.at(plan.device)->Admit(FlowOf(model)));
   }
-  const bool measure_first = purpose == Purpose::kTune && plan.tuned && Measures(config_.tuning);
-  Call call(*this, model, scope, {plan, options.profile, purpose == Purpose::kWarm, measure_first},
-            control);
+  const bool rehearsal = purpose == Purpose::kWarm || purpose == Purpose::kRehearse;
+  const bool measure_first =
+      plan.tuned && ((purpose == Purpose::kTune && Measures(config_.tuning)) ||
+                     (purpose == Purpose::kRehearse && config_.tuning == TuningMode::kBlocking));
+  Call call(*this, model, scope, {plan, options.profile, rehearsal, measure_first}, control);
   const absl::Status status = call.Run();
   if (!options.untuned) cache_.Count(call.result().lookups, call.result().saved_seconds);
   if (absl::IsInvalidArgument(status)) {
@@ -226,37 +217,6 @@ absl::StatusOr<WorkerPool::Ticket> Engine::Admit(const Model& model, const RunOp
   ABSL_ASSIGN_OR_RETURN(const Target target, Resolve(options));
   return pools_.at(placement_->Place(model, options.device, target.backend, target.device))
       ->Admit(FlowOf(model));
-}
-
-void Engine::RecordShapes(const Model& model, const NamedTensors& feeds,
-                          const RunOptions& options) {
-  if (!options.reference && !options.untuned) hot_shapes_->Record(model.handle(), feeds, options);
-}
-
-absl::StatusOr<size_t> Engine::Warm(const Model& model, RunControl& control) {
-  // Zeros may keep a model's loop from ending.
-  constexpr std::chrono::seconds kLongestRun(20);
-  std::vector<HotShape> shapes = hot_shapes_->Of(model.handle());
-  shapes.resize(std::min(shapes.size(), config_.warm_shapes));
-  size_t warmed = 0;
-  // The hottest is then the last that the plan cache would evict.
-  for (const HotShape& shape : std::views::reverse(shapes)) {
-    RunControl bounded{Cancellation(Cancellation::Clock::now() + kLongestRun)};
-    bounded.poll = [&] {
-      control.poll();
-      if (!control.cancellation.Check().ok()) bounded.cancellation.Cancel();
-    };
-    const absl::StatusOr<NamedTensors> zeros = ZerosOf(shape, platform_.allocator());
-    bool ran = zeros.ok();
-    // Idle workers wake in turn, and each has memory of its own to touch.
-    for (int i = 0; ran && i < config_.workers; ++i) {
-      ran = Serve(model, *zeros, shape.options, Purpose::kWarm, bounded).ok();
-    }
-    warmed += ran ? 1 : 0;
-    control.poll();
-    ABSL_RETURN_IF_ERROR(control.cancellation.Check());
-  }
-  return warmed;
 }
 
 absl::Status Engine::Borrow(const RunOptions& options, RunControl& control,

@@ -77,7 +77,14 @@ class Engine {
 
   // Makes the plans of the model's hot shapes ready by running them on zeros, and returns how many
   // ran. It counts no lookup and waits for no measurement. Only a cancellation is an error.
-  absl::StatusOr<size_t> Warm(const Model& model, RunControl& control);
+  // A model that has none takes those of the handle `predecessor`, as Rehearse would.
+  absl::StatusOr<size_t> Warm(const Model& model, RunControl& control,
+                              const std::string& predecessor = "");
+
+  // Makes the plans for these feeds ready on every worker, past a full queue too. It counts no
+  // lookup, and measures only in blocking mode.
+  absl::StatusOr<RunResult> Rehearse(const Model& model, const NamedTensors& feeds,
+                                     const RunOptions& options, RunControl& control);
 
   // Lends `work` a worker of the device that `options` name, in its turn among the requests. The
   // context has no tuner.
@@ -106,7 +113,7 @@ class Engine {
   WorkerPool::Load load() const;
 
  private:
-  enum class Purpose : uint8_t { kRun, kTune, kWarm };
+  enum class Purpose : uint8_t { kRun, kTune, kWarm, kRehearse };
   class Call;
 
   Engine(const Platform& platform, EngineConfig config);
@@ -114,6 +121,9 @@ class Engine {
   absl::StatusOr<PlanOptions> PlanOptionsOf(const RunOptions& options) const;
   absl::StatusOr<RunResult> Serve(const Model& model, const NamedTensors& feeds,
                                   const RunOptions& options, Purpose purpose, RunControl& control);
+  absl::StatusOr<RunResult> ServeOnEachWorker(const Model& model, const NamedTensors& feeds,
+                                              const RunOptions& options, Purpose purpose,
+                                              RunControl& control);
 
   const Platform& platform_;
   const EngineConfig config_;

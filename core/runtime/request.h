@@ -27,7 +27,7 @@ struct RunControl {
   Cancellation cancellation;
   Progress progress;
   std::function<void()> poll = [] {};  // Called now and then on the waiting thread.
-  bool admitted = false;               // The caller holds a ticket from Engine::Admit.
+  bool admitted = false;               // It needs no further place in the queue.
 };
 
 struct StepTiming {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/base/exceptions.h"
+#include "core/base/stopwatch.h"
 
 namespace opserve {
 namespace {

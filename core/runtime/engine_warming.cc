@@ -1,0 +1,73 @@
+// The part of Engine that makes plans ready before requests ask for them.
+
+#include <algorithm>
+#include <ranges>
+
+#include "core/base/status.h"
+#include "core/runtime/engine.h"
+#include "core/runtime/hot_shapes.h"
+
+namespace opserve {
+namespace {
+
+absl::StatusOr<NamedTensors> ZerosOf(const HotShape& shape, HostAllocator& allocator) {
+  NamedTensors feeds;
+  for (const auto& [name, type] : shape.feeds) {
+    ABSL_ASSIGN_OR_RETURN(const Tensor zeros, Tensor::Allocate(type, allocator, "a warm start"));
+    std::fill_n(zeros.data(), type.bytes(), std::byte{0});
+    feeds.emplace_back(name, zeros);
+  }
+  return feeds;
+}
+
+}  // namespace
+
+void Engine::RecordShapes(const Model& model, const NamedTensors& feeds,
+                          const RunOptions& options) {
+  if (!options.reference && !options.untuned) hot_shapes_->Record(model.handle(), feeds, options);
+}
+
+absl::StatusOr<size_t> Engine::Warm(const Model& model, RunControl& control,
+                                    const std::string& predecessor) {
+  std::vector<HotShape> shapes = hot_shapes_->Of(model.handle());
+  if (shapes.empty() && !predecessor.empty()) shapes = hot_shapes_->Of(predecessor);
+  shapes.resize(std::min(shapes.size(), config_.warm_shapes));
+  const Purpose purpose = predecessor.empty() ? Purpose::kWarm : Purpose::kRehearse;
+  size_t warmed = 0;
+  // The hottest is then the last that the plan cache would evict.
+  for (const HotShape& shape : std::views::reverse(shapes)) {
+    const absl::StatusOr<NamedTensors> zeros = ZerosOf(shape, platform_.allocator());
+    if (zeros.ok() && ServeOnEachWorker(model, *zeros, shape.options, purpose, control).ok()) {
+      ++warmed;
+    }
+    control.poll();
+    ABSL_RETURN_IF_ERROR(control.cancellation.Check());
+  }
+  return warmed;
+}
+
+absl::StatusOr<RunResult> Engine::Rehearse(const Model& model, const NamedTensors& feeds,
+                                           const RunOptions& options, RunControl& control) {
+  return ServeOnEachWorker(model, feeds, options, Purpose::kRehearse, control);
+}
+
+absl::StatusOr<RunResult> Engine::ServeOnEachWorker(const Model& model, const NamedTensors& feeds,
+                                                    const RunOptions& options, Purpose purpose,
+                                                    RunControl& control) {
+  // Made-up feeds may keep a model's loop from ending.
+  const bool measures = purpose == Purpose::kRehearse && config_.tuning == TuningMode::kBlocking;
+  const std::chrono::seconds longest(measures ? 300 : 20);
+  RunControl bounded{Cancellation(Cancellation::Clock::now() + longest)};
+  bounded.admitted = true;
+  bounded.poll = [&] {
+    control.poll();
+    if (!control.cancellation.Check().ok()) bounded.cancellation.Cancel();
+  };
+  // Idle workers wake in turn, and each has memory of its own to touch.
+  for (int i = 1; i < config_.workers; ++i) {
+    ABSL_RETURN_IF_ERROR(Serve(model, feeds, options, purpose, bounded).status());
+  }
+  return Serve(model, feeds, options, purpose, bounded);
+}
+
+}  // namespace opserve
