@@ -29,6 +29,7 @@ absl::Status NotOnAWorker() { return absl::AbortedError("its plan takes long to 
 
 absl::Status Execution::Run(const Model& model, Scope& scope) {
   root_ = &model;
+  memory_ = RequestMemory(scope.fed_bytes());
   result_.tuned = manner_.options.tuned;
   ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, RunGraph(model, scope));
   size_t bytes = 0;
@@ -71,8 +72,10 @@ absl::Status Execution::RunEager(const Model& model, size_t index, Scope& scope)
                   {parts_.allocator, place_.cancellation, parts_.max_loop_iterations, run_body});
   ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> outputs, op.Run());
   size_t next = 0;
-  for (const ValueId output : std::views::join(node.outputs))
+  for (const ValueId output : std::views::join(node.outputs)) {
+    ABSL_RETURN_IF_ERROR(memory_.Hold(outputs[next]));
     scope.Set(output, std::move(outputs[next++]));
+  }
   return absl::OkStatus();
 }
 
@@ -80,6 +83,7 @@ absl::Status Execution::RunPlanned(const Model& model, const Segment& segment, S
   const Stopwatch watch;
   ABSL_ASSIGN_OR_RETURN(const PlanCache::Shared ready, FindPlan(model, segment, scope));
   result_.plan_seconds += watch.seconds();
+  ABSL_RETURN_IF_ERROR(memory_.CheckRoomFor(ready->plan));
   Count(*ready);
   std::vector<Tensor> feeds;
   for (const Segment::Input& input : segment.inputs) {
@@ -93,7 +97,10 @@ absl::Status Execution::RunPlanned(const Model& model, const Segment& segment, S
     return absl::OkStatus();
   };
   ABSL_RETURN_IF_ERROR(place_.turns == nullptr ? run(place_.worker) : place_.turns->Take(run));
-  for (size_t i = 0; i < outputs.size(); ++i) scope.Set(segment.outputs[i], std::move(outputs[i]));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    ABSL_RETURN_IF_ERROR(memory_.Hold(outputs[i]));
+    scope.Set(segment.outputs[i], std::move(outputs[i]));
+  }
   Report(segment, *ready, seconds);
   return absl::OkStatus();
 }

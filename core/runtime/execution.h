@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "core/runtime/planner.h"
 #include "core/runtime/request.h"
+#include "core/runtime/request_memory.h"
 #include "core/runtime/scope.h"
 
 namespace opserve {
@@ -59,6 +60,7 @@ class Execution {
   const Workplace& place_;
   RunResult& result_;
   const Model* root_ = nullptr;
+  RequestMemory memory_;
   bool guessed_ = false;
   // A loop's body reports its steps once, however often it runs.
   absl::flat_hash_set<const Segment*> reported_;

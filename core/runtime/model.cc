@@ -13,15 +13,22 @@ Model::Model(std::string handle, Graph graph)
     sources_[graph_.values[input].name] = input;
     if (read[input]) required_inputs_.push_back(input);
   }
+  constexpr size_t kBytesPerNode = 2048;
+  graph_bytes_ = (graph_.nodes.size() + 1) * kBytesPerNode;
   for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
     const Value& value = graph_.values[id];
-    if (value.constant && !value.captured) sources_[value.name] = id;
+    graph_bytes_ += sizeof(Value) + value.name.size();
+    if (!value.constant) continue;
+    weight_bytes_ += value.constant.bytes().size();
+    constants_.insert(value.constant.data());
+    if (!value.captured) sources_[value.name] = id;
   }
   for (size_t node = 0; node < graph_.nodes.size(); ++node) {
     for (const std::shared_ptr<const Graph>& body : graph_.nodes[node].bodies) {
       std::vector<std::unique_ptr<Model>>& bodies = bodies_[node];
       bodies.push_back(
           std::make_unique<Model>(absl::StrCat(handle_, "/", node, ".", bodies.size()), *body));
+      graph_bytes_ += bodies.back()->graph_bytes();
     }
   }
 }
@@ -29,16 +36,6 @@ Model::Model(std::string handle, Graph graph)
 ValueId Model::FindSource(std::string_view name) const {
   const auto found = sources_.find(name);
   return found == sources_.end() ? kNoValue : found->second;
-}
-
-size_t Model::bytes() const {
-  constexpr size_t kBytesPerNode = 2048;
-  size_t bytes = (graph_.nodes.size() + 1) * kBytesPerNode;
-  for (const Value& value : graph_.values) {
-    bytes +=
-        sizeof(Value) + value.name.size() + (value.constant ? value.constant.bytes().size() : 0);
-  }
-  return bytes;
 }
 
 }  // namespace opserve

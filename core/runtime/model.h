@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "core/graph/graph.h"
 #include "core/kernel/weight_pool.h"
 #include "core/passes/partition.h"
@@ -32,8 +33,12 @@ class Model : public std::enable_shared_from_this<Model> {
   // The input or constant of this name, or kNoValue.
   ValueId FindSource(std::string_view name) const;
 
-  // About how much memory the graph and its weights take.
-  size_t bytes() const;
+  // Whether these are the bytes of one of the graph's constants.
+  bool HasConstantAt(const std::byte* data) const { return constants_.contains(data); }
+
+  // About how much memory the graph takes, with its weights and without.
+  size_t bytes() const { return graph_bytes_ + weight_bytes_; }
+  size_t graph_bytes() const { return graph_bytes_; }
 
  private:
   std::string handle_;
@@ -42,6 +47,9 @@ class Model : public std::enable_shared_from_this<Model> {
   std::vector<ValueId> required_inputs_;
   absl::flat_hash_map<std::string_view, ValueId> sources_;
   absl::flat_hash_map<size_t, std::vector<std::unique_ptr<Model>>> bodies_;
+  absl::flat_hash_set<const std::byte*> constants_;
+  size_t graph_bytes_ = 0;
+  size_t weight_bytes_ = 0;
   mutable WeightPool weights_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "core/base/limits.h"
 #include "core/base/suggest.h"
 
 namespace opserve {
@@ -55,7 +56,8 @@ absl::Status Scope::Feed(ValueId id, const Tensor& tensor) {
   if (!own_.emplace(id, tensor).second) {
     return InvalidArgument("feed ", Quote(value.name), " is given twice");
   }
-  return absl::OkStatus();
+  fed_bytes_ += tensor.type().bytes();
+  return CheckRequestMemory(fed_bytes_);
 }
 
 absl::Status Scope::CheckFed(ValueId id) const {

@@ -27,6 +27,8 @@ class Scope {
   // Whether the value is this request's, and not the model's.
   bool Owns(ValueId id) const { return own_.contains(id); }
 
+  size_t fed_bytes() const { return fed_bytes_; }
+
   // Names the feeds whose shapes are not what the model's file declares, as a likely cause of an
   // error. Empty if there are none.
   std::string DescribeUnexpectedShapes() const;
@@ -39,6 +41,7 @@ class Scope {
 
   const Graph& graph_;
   absl::flat_hash_map<ValueId, Tensor> own_;
+  size_t fed_bytes_ = 0;
 };
 
 }  // namespace opserve

@@ -1,0 +1,47 @@
+#include "core/runtime/request_memory.h"
+
+#include <utility>
+
+#include "core/base/limits.h"
+#include "core/runtime/plan.h"
+
+namespace opserve {
+namespace {
+
+struct Charge {
+  void operator()(std::byte* /*data*/) {
+    buffer.reset();
+    *held_bytes -= bytes;
+  }
+
+  Buffer buffer;
+  std::shared_ptr<std::atomic<size_t>> held_bytes;
+  size_t bytes;
+};
+
+}  // namespace
+
+RequestMemory::RequestMemory(size_t fed_bytes) {
+  if (GetLimits().request_bytes > 0) held_bytes_ = std::make_shared<std::atomic<size_t>>(fed_bytes);
+}
+
+absl::Status RequestMemory::CheckRoomFor(const Plan& plan) const {
+  if (held_bytes_ == nullptr) return absl::OkStatus();
+  size_t bytes = *held_bytes_ + plan.host_arena_bytes + plan.device_arena_bytes;
+  for (const Storage& storage : plan.storages) {
+    if (storage.kind == Storage::Kind::kResult) bytes += storage.bytes;
+  }
+  return CheckRequestMemory(bytes);
+}
+
+absl::Status RequestMemory::Hold(Tensor& tensor) const {
+  if (held_bytes_ == nullptr || std::get_deleter<Charge>(tensor.buffer()) != nullptr) {
+    return absl::OkStatus();
+  }
+  const size_t bytes = tensor.type().bytes();
+  const size_t held = *held_bytes_ += bytes;
+  tensor = {tensor.type(), Buffer(tensor.data(), Charge{tensor.buffer(), held_bytes_, bytes})};
+  return CheckRequestMemory(held);
+}
+
+}  // namespace opserve
