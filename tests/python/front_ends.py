@@ -4,6 +4,7 @@ Every front end reports a failure as `opserve.Error`, so `support.refused` works
 """
 
 import itertools
+import os
 import queue
 import shutil
 import subprocess
@@ -12,13 +13,14 @@ from pathlib import Path
 
 import grpc
 import numpy as np
+import pytest
 import tritonclient.grpc as triton
 from google.protobuf import text_format
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 import opserve
-from harness.server import BUILD
+from harness.server import BUILD, Server
 from opserve._proto import message
 from support import Code, binary, noise, unary, wait_until
 
@@ -211,17 +213,21 @@ def paddle_program(serialized_ops):
 class Repository(KServe):
     """Puts each model in the server's --model-repository, and has KServe load and run it."""
 
+    @property
+    def root(self):
+        arguments = self.server.process.args
+        return Path(arguments[arguments.index("--model-repository") + 1])
+
     def unload(self, name):
         self.loaded.discard(name)
         with self.connect() as client:
             client.unload_model(name)
 
     def _load(self, source, name):
-        arguments = self.server.process.args
-        version = Path(arguments[arguments.index("--model-repository") + 1], name, "1")
+        version = self.root / name / "1"
         if isinstance(source, Path):
             folder = source if source.is_dir() else source.parent
-            shutil.copytree(folder, version, symlinks=True)
+            shutil.copytree(folder, version, copy_function=os.link)
         else:
             version.mkdir(parents=True)
             program = paddle_program(op.SerializeToString() for op in source)
@@ -233,6 +239,20 @@ class Repository(KServe):
 # Those that differ in how a run reaches the server, and in how a model does.
 RUNNERS = [Python, OneShot, Command, KServe, KServeTyped, KServeStream]
 LOADERS = [Python, Command, Repository]
+
+
+def through(*kinds):
+    """Runs a test once for each of these front ends, whose class is its argument `kind`."""
+    ordered = sorted(kinds, key=lambda kind: kind.__name__)
+    return pytest.mark.parametrize("kind", ordered)
+
+
+def serve_repository(folder, *flags):
+    """The body of a fixture: a server with an empty model repository, which must stop cleanly."""
+    (folder / "models").mkdir()
+    with Server(folder / "cache", "--model-repository", folder / "models", *flags) as server:
+        yield server
+        assert server.stop() == 0
 
 
 @contextmanager
