@@ -30,6 +30,7 @@ absl::Status ModelTable::Load(LoadedModel loaded, const absl::Status& may_admini
   if (AddsEntry(loaded)) {
     ABSL_RETURN_IF_ERROR(CheckModelCount(Listed().size() + 1));
   }
+  loaded.model->set_unloaded(false);
   Resident& resident = by_handle_[loaded.model->handle()];
   const bool batched = loaded.batching.enabled();
   // A version's two names share a queue.
@@ -170,6 +171,7 @@ void ModelTable::DropIfUnused(const std::string& handle) {
       resident.names + resident.nameless_loads > 0) {
     return;
   }
+  by_handle_.at(handle).latest.model->set_unloaded(true);
   by_handle_.erase(handle);
   recent_.EraseWithPrefix(handle);
   engine_.Forget(handle);

@@ -126,6 +126,7 @@ absl::StatusOr<PlanCache::Shared> Execution::FindPlan(const Model& model, const 
   };
   absl::StatusOr<PlanCache::Shared> ready =
       parts_.plans.FindOrBuild({key, measures, will_do, build, may_wait});
+  if (built && root_->unloaded()) parts_.plans.Drop(root_->handle());
   guessed_ |= ready.ok() ? (*ready)->provisional() : place_.tuning.policy == Tuner::Policy::kDefer;
   if (built && ready.ok() && (*ready)->provisional()) parts_.background->Add(*ready);
   return ready;

@@ -1,6 +1,7 @@
 #ifndef OPSERVE_CORE_RUNTIME_MODEL_H_
 #define OPSERVE_CORE_RUNTIME_MODEL_H_
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -40,6 +41,10 @@ class Model : public std::enable_shared_from_this<Model> {
   size_t bytes() const { return graph_bytes_ + weight_bytes_; }
   size_t graph_bytes() const { return graph_bytes_; }
 
+  // Set once it has been unloaded, so that calls which are still running leave no plans behind.
+  void set_unloaded(bool unloaded) const { unloaded_ = unloaded; }
+  bool unloaded() const { return unloaded_; }
+
  private:
   std::string handle_;
   Graph graph_;
@@ -51,6 +56,7 @@ class Model : public std::enable_shared_from_this<Model> {
   size_t graph_bytes_ = 0;
   size_t weight_bytes_ = 0;
   mutable WeightPool weights_;
+  mutable std::atomic<bool> unloaded_ = false;
 };
 
 }  // namespace opserve
