@@ -13,21 +13,12 @@ from bench import call_cost, chart, memory
 from bench.cases import HEADLINE, MEAN_TARGET, find_case
 from bench.comparison import BATCH, Figures, Settings, compare
 from bench.peers import PEERS
+from bench.table import print_head, print_row
 from harness.compare import TOLERANCE
 from harness.server import Server
 from zoo.case import UnavailableError
 
 _MOST_TUNING_SECONDS = {"resnet50": 30}
-
-
-def _print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def _print_head(*titles: str) -> None:
-    print()
-    _print_row(*titles)
-    print("|---" * len(titles) + "|")
 
 
 def _ms(seconds: float) -> str:
@@ -47,7 +38,7 @@ def _misses(row: Figures) -> Iterator[str]:
 
 
 def _measure_speed(names: Sequence[str], settings: Settings) -> list[Figures]:
-    _print_head("Model", *PEERS, "opserve", "Ratio", "Target", "Round trip", "Untuned", "Error")
+    print_head("Model", *PEERS, "opserve", "Ratio", "Target", "Round trip", "Untuned", "Error")
     rows = []
     for case in map(find_case, names):
         try:
@@ -55,7 +46,7 @@ def _measure_speed(names: Sequence[str], settings: Settings) -> list[Figures]:
         except UnavailableError as error:
             print(f"{case.title} is left out: {error}", file=sys.stderr)
             continue
-        _print_row(
+        print_row(
             case.title,
             *map(_ms, (*row.peers.values(), row.tuned)),
             f"{row.ratio:.2f}",
@@ -68,16 +59,16 @@ def _measure_speed(names: Sequence[str], settings: Settings) -> list[Figures]:
 
 
 def _print_limits(rows: Sequence[Figures]) -> None:
-    _print_head("Model", "Tuning", f"Batch {BATCH}, per item", "Peak memory", "Hungrier peer's")
+    print_head("Model", "Tuning", f"Batch {BATCH}, per item", "Peak memory", "Hungrier peer's")
     for row in rows:
         peaks = (f"{size >> 20} MiB" for size in (row.peak_bytes, row.peer_bytes))
-        _print_row(row.case.title, f"{row.tuning:.1f} s", f"{row.batch_share:.2f}", *peaks)
+        print_row(row.case.title, f"{row.tuning:.1f} s", f"{row.batch_share:.2f}", *peaks)
 
 
 def _measure_calls(server: Server, turns: int) -> Iterator[str]:
-    _print_head("Tensor", "Bare gRPC call", "One-op call", "Ratio")
+    print_head("Tensor", "Bare gRPC call", "One-op call", "Ratio")
     for size, bare, ours in call_cost.measure(server.client, turns):
-        _print_row(f"{size / 1000:,.0f} kB", _ms(bare), _ms(ours), f"{ours / bare:.2f}")
+        print_row(f"{size / 1000:,.0f} kB", _ms(bare), _ms(ours), f"{ours / bare:.2f}")
         if ours > call_cost.TARGET * bare:
             yield f"a call of {size} bytes"
 
