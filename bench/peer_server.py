@@ -62,7 +62,7 @@ def main() -> None:
             rates = pool.map(partial(_rate, feeds=feeds, seconds=float(request)), streams)
             return str(sum(rates)).encode()
 
-    methods = {
+    methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
         path.rpartition("/")[2]: grpc.unary_unary_rpc_method_handler(method)
         for path, method in {RUN: run, RUN_WITHOUT_GRPC: run_without_grpc}.items()
     }

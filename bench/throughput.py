@@ -74,7 +74,9 @@ def _peer(name: str, file: Path, feeds: Feeds, threads: int, streams: int) -> It
 
 def _run_without_grpc(address: str, seconds: float) -> float:
     with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
-        return float(channel.unary_unary(peer_server.RUN_WITHOUT_GRPC)(str(seconds).encode()))
+        call: grpc.UnaryUnaryMultiCallable[bytes, bytes]
+        call = channel.unary_unary(peer_server.RUN_WITHOUT_GRPC)
+        return float(call(str(seconds).encode()))
 
 
 def _error(ours: list[Load], theirs: list[Load]) -> float:

@@ -116,7 +116,11 @@ absl::Status WorkerPool::Await(Queue& queue, Job job, absl::FunctionRef<void()> 
     job.finished.wait_for(lock, kPollInterval, [&] { return job.result.has_value(); });
     if (job.result) return *job.result;
     lock.unlock();
-    poll();
+    // The job must outlive its worker's use of it.
+    CatchExceptions([&] {
+      poll();
+      return absl::OkStatus();
+    }).IgnoreError();
     lock.lock();
     if (absl::Status status = job.cancellation.Check();
         !status.ok() && queue.Erase(job.flow, &job)) {
