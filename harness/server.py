@@ -9,10 +9,12 @@ import time
 import urllib.request
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import opserve
 
 BUILD = Path(os.environ.get("OPSERVE_BUILD_DIR", Path(__file__).parents[1] / "build" / "release"))
+# Finds the line in either --log-format.
 _READY = re.compile(r"is serving on (\S+) with metrics on (\S+) ")
 _PATIENCE_SECONDS = 60
 
@@ -26,8 +28,12 @@ class Server:
         *flags: str,
         env: Mapping[str, str] | None = None,
         wrapper: Sequence[str] = (),
+        client_options: Mapping[str, Any] | None = None,
     ) -> None:
-        """The server sees no GPU unless `env` names one. `wrapper` is a command that runs it."""
+        """The server sees no GPU unless `env` names one. `wrapper` is a command that runs it.
+
+        `client_options` are keywords for `opserve.Client`, such as a token or certificates.
+        """
         defaults = {
             "OPSERVE_LISTEN": "127.0.0.1:0",
             "OPSERVE_METRICS_LISTEN": "127.0.0.1:0",
@@ -49,7 +55,7 @@ class Server:
                 raise RuntimeError(f"opserve-server did not start:\n{self.log()}")
             time.sleep(0.01)
         self.address, self.metrics_address = ready.groups()
-        self.client = opserve.Client(self.address)
+        self.client = opserve.Client(self.address, **(client_options or {}))
 
     def __enter__(self) -> "Server":
         return self

@@ -12,6 +12,7 @@
 #include "absl/strings/strip.h"
 #include "core/base/host.h"
 #include "core/base/version.h"
+#include "core/tensor/shape.h"
 
 namespace opserve {
 namespace {
@@ -63,6 +64,23 @@ void RefuseInvalidVariables(CLI::App& app) {
   }
 }
 
+void RefuseContradictions(const ServerConfig& config) {
+  if (config.engine.workers > config.threads) {
+    throw CLI::ValidationError(
+        "--workers",
+        absl::StrCat(config.engine.workers, " is more than the ", config.threads, " of --threads"));
+  }
+  const AccessOptions& access = config.access;
+  if (access.certificate_file.empty()) {
+    if (!access.key_file.empty()) throw CLI::RequiresError("--tls-key-file", "--tls-cert-file");
+    if (!access.client_ca_file.empty()) {
+      throw CLI::RequiresError("--tls-client-ca-file", "--tls-cert-file");
+    }
+  } else if (access.key_file.empty()) {
+    throw CLI::RequiresError("--tls-cert-file", "--tls-key-file");
+  }
+}
+
 }  // namespace
 
 std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& config) {
@@ -89,6 +107,8 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   const CLI::AsSizeValue size(/*kb_is_1000=*/true);
   flag("listen", config.listen, "The gRPC address: HOST:PORT or unix:PATH");
   flag("metrics-listen", config.metrics_listen, "The HTTP address of /metrics, or off");
+  flag("health-listen", config.health_listen,
+       "A gRPC address with health alone and no TLS, or off");
   flag("cache-dir", cache_dir, "The folder of the autotune cache");
   flag("max-cache-size", config.engine.cache.max_bytes, "The most that the autotune cache may hold")
       ->transform(size)
@@ -124,11 +144,17 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
                "Let KServe clients on this host pass tensors in POSIX shared memory")
       ->envname(VariableOf("system-shared-memory"));
   AccessOptions& access = config.access;
-  flag("tls-cert-file", access.certificate_file, "The server's certificate chain; turns TLS on");
-  flag("tls-key-file", access.key_file, "The key of that certificate");
+  // An unset shell variable must not turn a check off.
+  const CLI::Validator not_empty(
+      [](const std::string& path) { return path.empty() ? "the path is empty" : ""; }, "");
+  flag("tls-cert-file", access.certificate_file, "The server's certificate chain; turns TLS on")
+      ->check(not_empty);
+  flag("tls-key-file", access.key_file, "The key of that certificate")->check(not_empty);
   flag("tls-client-ca-file", access.client_ca_file,
-       "Admit only clients with a certificate from these authorities");
-  flag("token-file", access.token_file, "The bearer tokens that calls must carry, with roles");
+       "Admit only clients with a certificate from these authorities")
+      ->check(not_empty);
+  flag("token-file", access.token_file, "Lines of ROLE TOKEN; calls must carry one of the tokens")
+      ->check(not_empty);
   flag("warm-shapes", config.engine.warm_shapes,
        "How many of a model's hot shapes are made ready when it loads")
       ->check(CLI::Range(0, 4096));
@@ -137,6 +163,9 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
       ->check(CLI::Range(1, 4096));
   flag("max-queue", config.engine.max_queue, "Requests that may wait for each device")
       ->check(CLI::Range(0, 65536));
+  flag("max-calls", config.max_calls,
+       "Calls in progress, each with a thread; 0 is 1024 or twice --max-queue, whichever is more")
+      ->check(CLI::Range(0, 1 << 20));
   flag("max-memory", config.max_memory, "Host memory for tensors and weights, such as 2GiB")
       ->transform(size)
       ->check(CLI::Range(uint64_t{1} << 20, uint64_t{1} << 48));
@@ -146,6 +175,18 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
       ->check(CLI::Range(uint64_t{1} << 20, uint64_t{2000} << 20));
   flag("max-loop-iterations", config.engine.max_loop_iterations, "The most that one loop may run")
       ->check(CLI::PositiveNumber);
+  Limits& most = config.limits;
+  flag("max-request-memory", most.request_bytes,
+       "The memory that one request's tensors may take; 0 is all of --max-memory")
+      ->transform(size);
+  flag("max-ops", most.ops, "The most ops in one graph")->check(CLI::Range(1, 1 << 24));
+  flag("max-op-work", most.op_work, "The most multiply-adds in one op")->check(CLI::PositiveNumber);
+  flag("max-rank", most.rank, "The most dimensions of a tensor")
+      ->check(CLI::Range(size_t{1}, size_t{kMaxRank}));
+  flag("max-nesting", most.nesting, "How deep a model's branches, loops and functions may nest")
+      ->check(CLI::Range(0, 100));
+  flag("max-models", most.models, "The most models loaded at once")->check(CLI::Range(0, 1 << 24));
+  flag("max-plans", most.plans, "The most plans kept ready")->check(CLI::Range(1, 1 << 24));
   flag("drain-seconds", config.drain_seconds, "How long running calls get after SIGTERM")
       ->check(CLI::Range(0.0, 86400.0));
   flag("unready-seconds", config.unready_seconds,
@@ -162,17 +203,16 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   try {
     app.parse(argc, argv);
     RefuseInvalidVariables(app);
-    if (config.engine.workers > config.threads) {
-      throw CLI::ValidationError(
-          "--workers", absl::StrCat(config.engine.workers, " is more than the ", config.threads,
-                                    " of --threads"));
-    }
+    RefuseContradictions(config);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
   config.engine.cache.folder = cache_dir;
   config.engine.tuning = modes.at(tuning);
   config.engine.tuning_memory = tuning_memory == 0 ? config.max_memory / 4 : tuning_memory;
+  if (config.max_calls == 0) {
+    config.max_calls = std::max(1024, 2 * static_cast<int>(config.engine.max_queue));
+  }
   config.engine.max_output_bytes = config.max_message_size;
   return std::nullopt;
 }

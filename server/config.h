@@ -6,21 +6,17 @@
 #include <string>
 #include <vector>
 
+#include "core/base/limits.h"
 #include "core/runtime/engine.h"
 #include "core/sharing/sharing_options.h"
+#include "server/access_options.h"
 
 namespace opserve {
-
-struct AccessOptions {
-  std::string certificate_file;  // With `key_file`, turns TLS on.
-  std::string key_file;
-  std::string client_ca_file;  // Makes TLS mutual.
-  std::string token_file;
-};
 
 struct ServerConfig {
   std::string listen = "127.0.0.1:8001";
   std::string metrics_listen = "127.0.0.1:8002";
+  std::string health_listen = "off";
   std::string log_level = "info";
   std::string log_format = "text";
   std::vector<std::string> modules;
@@ -34,6 +30,8 @@ struct ServerConfig {
   int threads = 0;
   uint64_t max_memory = 0;
   uint64_t max_message_size = uint64_t{1} << 30;
+  int max_calls = 0;
+  Limits limits;
   double drain_seconds = 10;
   double unready_seconds = 0;
   double max_connection_age_seconds = 0;  // 0 for no limit.

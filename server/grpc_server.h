@@ -5,19 +5,23 @@
 #include <string>
 
 #include "core/base/status.h"
-#include "server/config.h"
-#include "server/request_counts.h"
+#include "server/access_control.h"
 #include "server/server_parts.h"
 
 namespace opserve {
 
-// Serves the services, health and reflection.
+// Serves the services, health and reflection, and health again on --health-listen.
 class GrpcServer {
  public:
-  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const ServerParts& parts);
+  // `access` outlives the server.
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const ServerParts& parts,
+                                                           const AccessControl& access);
 
   // Reports NOT_SERVING, gives running calls --drain-seconds, cancels the rest and waits for them.
   virtual ~GrpcServer() = default;
+
+  // Reports NOT_SERVING from now on, but still takes calls.
+  virtual void ReportUnready() = 0;
 
   // With the port that was chosen, if it was given as 0.
   virtual std::string address() const = 0;

@@ -1,11 +1,12 @@
 #include <malloc.h>
-#include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
+#include <cerrno>
 #include <csignal>
 #include <optional>
 #include <utility>
 
+#include "absl/time/time.h"
 #include "core/backends/cpu/cpu_device.h"
 #include "core/base/exceptions.h"
 #include "core/base/numbers.h"
@@ -14,9 +15,11 @@
 #include "core/sharing/sharing.h"
 #include "core/tuning/cache_export.h"
 #include "server/accelerators.h"
+#include "server/access_control.h"
 #include "server/config.h"
 #include "server/grpc_server.h"
 #include "server/handlers.h"
+#include "server/logging.h"
 #include "server/metrics.h"
 #include "server/model_repository.h"
 #include "server/spin_limit.h"
@@ -67,18 +70,25 @@ absl::StatusOr<std::unique_ptr<Engine>> StartEngine(const ServerConfig& config,
 }
 
 // CANCELLED if a stop signal comes meanwhile.
-absl::Status LoadModels(const ServerConfig& config, const Platform& platform, Engine& engine,
-                        ModelTable& models, const sigset_t& stop_signals) {
-  if (config.model_repository.empty()) return absl::OkStatus();
+absl::Status LoadModels(ModelRepository& repository, const sigset_t& stop_signals) {
   RunControl control;
   control.poll = [&] {
     const timespec no_wait{};
     if (sigtimedwait(&stop_signals, nullptr, &no_wait) > 0) control.cancellation.Cancel();
   };
-  return LoadModelRepository(config.model_repository, platform, engine, models, control);
+  return repository.LoadAll(control);
+}
+
+// Gives balancers time to see that the server is unready, unless a second signal comes.
+void Linger(double seconds, const sigset_t& stop_signals) {
+  const timespec wait = absl::ToTimespec(absl::Seconds(seconds));
+  while (sigtimedwait(&stop_signals, nullptr, &wait) < 0 && errno == EINTR) {
+  }
 }
 
 absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
+  ABSL_ASSIGN_OR_RETURN(const AccessControl access,
+                        AccessControl::Open(config.access, config.listen));
   Platform platform(config.max_memory);
   ABSL_RETURN_IF_ERROR(Register(config, platform));
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, StartEngine(config, platform));
@@ -87,36 +97,43 @@ absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
     return engine.FreeMemory([&] { return models.EvictOldestRecent(); });
   });
   RequestCounts requests;
+  RunMetrics runs;
   std::optional<MetricsServer> metrics;
   if (config.metrics_listen != "off") {
-    ABSL_ASSIGN_OR_RETURN(metrics,
-                          MetricsServer::Start(config.metrics_listen,
-                                               {*engine, models, platform.allocator(), requests}));
+    ABSL_ASSIGN_OR_RETURN(
+        metrics, MetricsServer::Start(config.metrics_listen, {*engine, models, platform.allocator(),
+                                                              requests, runs, access}));
   }
-  const absl::Status loaded = LoadModels(config, platform, *engine, models, stop_signals);
+  ModelRepository repository(config.model_repository, platform, *engine, models);
+  const absl::Status loaded = LoadModels(repository, stop_signals);
   if (absl::IsCancelled(loaded)) {
     spdlog::info("stopping on a signal while loading models");
     return absl::OkStatus();
   }
   ABSL_RETURN_IF_ERROR(loaded);
-  Dispatcher dispatcher(*engine, platform.allocator(), nullptr);
+  repository.PollEvery(config.repository_poll_seconds);
+  Dispatcher dispatcher(*engine, platform.allocator(), &runs);
   Handlers handlers(platform, *engine, models, dispatcher);
   ABSL_ASSIGN_OR_RETURN(
       const std::unique_ptr<GrpcServer> server,
-      GrpcServer::Start({config, platform, *engine, models, handlers, requests, dispatcher}));
+      GrpcServer::Start(
+          {config, platform, *engine, models, handlers, requests, dispatcher, repository}, access));
   spdlog::info("opserve {} is serving on {} with metrics on {} and its cache in {}", Version(),
                server->address(), metrics ? metrics->address() : "off",
                config.engine.cache.folder.string());
   ABSL_ASSIGN_OR_RETURN(const int signal, WaitForSignalOrFault(stop_signals, platform));
-  // The destructors do it, in this order: drain the calls, stop the workers, flush the cache.
+  server->ReportUnready();
   spdlog::info("stopping on signal {}", signal);
+  Linger(config.unready_seconds, stop_signals);
+  // The destructors do the rest, in this order: drain the calls, stop the workers, flush the cache.
   return absl::OkStatus();
 }
 
 absl::StatusOr<int> Main(int argc, const char* const* argv) {
   ServerConfig config;
   if (const std::optional<int> exit_code = ParseConfig(argc, argv, config)) return *exit_code;
-  spdlog::set_level(spdlog::level::from_str(config.log_level));
+  StartLogging(config.log_format, config.log_level);
+  SetLimits(config.limits);
   KeepFreedMemory();
   ABSL_RETURN_IF_ERROR(Serve(config, BlockStopSignals()));
   spdlog::info("stopped");
@@ -128,10 +145,8 @@ absl::StatusOr<int> Main(int argc, const char* const* argv) {
 
 int main(int argc, char** argv) {
   opserve::LimitSpinning(argv);
-  const absl::StatusOr<int> exit_code = opserve::CatchExceptions([&] {
-    spdlog::set_default_logger(spdlog::stderr_logger_mt("opserve"));
-    return opserve::Main(argc, argv);
-  });
+  const absl::StatusOr<int> exit_code =
+      opserve::CatchExceptions([&] { return opserve::Main(argc, argv); });
   if (!exit_code.ok()) spdlog::critical(exit_code.status().message());
   return exit_code.value_or(1);
 }

@@ -8,35 +8,14 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/version.h"
+#include "server/metrics_page.h"
+#include "server/process_usage.h"
+
 namespace opserve {
 namespace {
 
-using Labels = std::vector<prometheus::ClientMetric::Label>;
-
-class Page {
- public:
-  // Starts a metric, which is a counter if its name ends in "_total".
-  Page& Metric(std::string_view name, std::string help) {
-    families_.push_back({absl::StrCat("opserve_", name), std::move(help),
-                         name.ends_with("_total") ? prometheus::MetricType::Counter
-                                                  : prometheus::MetricType::Gauge});
-    return *this;
-  }
-
-  template <typename Number>
-  void Sample(Number value, Labels labels = {}) {
-    prometheus::ClientMetric& sample = families_.back().metric.emplace_back();
-    sample.label = std::move(labels);
-    sample.counter.value = sample.gauge.value = static_cast<double>(value);
-  }
-
-  std::vector<prometheus::MetricFamily> Finish() && { return std::move(families_); }
-
- private:
-  std::vector<prometheus::MetricFamily> families_;
-};
-
-void AddCache(const CacheStats& stats, Page& page) {
+void AddCache(const CacheStats& stats, MetricsPage& page) {
   page.Metric("autotune_cache_hits_total", "Executions of tunable ops whose tactic was cached.");
   for (const auto& [family, counts] : stats.lookups)
     page.Sample(counts.hits(), {{"family", family}});
@@ -62,7 +41,7 @@ void AddCache(const CacheStats& stats, Page& page) {
       .Sample(stats.damaged_rows);
 }
 
-void AddTuning(const CacheStats& stats, const TuningStats& tuning, Page& page) {
+void AddTuning(const CacheStats& stats, const TuningStats& tuning, MetricsPage& page) {
   page.Metric("autotune_measurements_total", "Tactics measured.").Sample(stats.measurements);
   page.Metric("autotune_failed_tactics_total", "Tactics excluded for failing or a wrong result.")
       .Sample(stats.failed_tactics);
@@ -75,7 +54,7 @@ void AddTuning(const CacheStats& stats, const TuningStats& tuning, Page& page) {
       .Sample(tuning.discarded_samples);
 }
 
-void AddRules(const AlgorithmSelector& selector, Page& page) {
+void AddRules(const AlgorithmSelector& selector, MetricsPage& page) {
   const auto count = [&](Rule::Action action) {
     return std::ranges::count(selector.rules(), action, &Rule::action);
   };
@@ -84,7 +63,7 @@ void AddRules(const AlgorithmSelector& selector, Page& page) {
   page.Sample(count(Rule::Action::kPin), {{"action", "pin"}});
 }
 
-void AddSharing(const SharingStats& stats, Page& page) {
+void AddSharing(const SharingStats& stats, MetricsPage& page) {
   if (!stats.enabled) return;
   page.Metric("shared_cache_connected", "1 while the shared store answers.")
       .Sample(stats.connected);
@@ -99,7 +78,7 @@ void AddSharing(const SharingStats& stats, Page& page) {
   page.Sample(stats.leases_lost, {{"outcome", "lost"}});
 }
 
-void AddPlans(const PlanStats& plans, Page& page) {
+void AddPlans(const PlanStats& plans, MetricsPage& page) {
   page.Metric("plan_cache_entries", "Ready plans.").Sample(plans.entries);
   page.Metric("plan_cache_bytes", "Their size.").Sample(plans.bytes);
   page.Metric("plan_cache_hits_total", "Runs that found their plan ready.").Sample(plans.hits);
@@ -110,12 +89,52 @@ void AddPlans(const PlanStats& plans, Page& page) {
   page.Metric("plan_cache_evictions_total", "Plans dropped for room.").Sample(plans.evictions);
 }
 
+void AddRuns(const RunMetrics::ByModel& runs, MetricsPage& page) {
+  page.Metric("runs_total", "Finished runs, through any protocol.");
+  for (const auto& [model, series] : runs) {
+    for (const auto& [code, count] : series.outcomes) {
+      page.Sample(count, {{"model", model}, {"code", absl::StatusCodeToString(code)}});
+    }
+  }
+  const auto add = [&](std::string_view name, std::string help, auto histogram) {
+    page.Metric(name, std::move(help));
+    for (const auto& [model, series] : runs) page.Sample(series.*histogram, {{"model", model}});
+  };
+  using Series = RunMetrics::Series;
+  add("run_seconds", "A run's time from decoded inputs to outputs.", &Series::total);
+  add("run_queue_seconds", "Its wait for a batch and a worker.", &Series::queue);
+  add("run_compute_seconds", "Its time on the worker.", &Series::compute);
+  add("batch_rows", "The size of each batch; 1 for a model that is not batched.",
+      &Series::batch_rows);
+}
+
+void AddAccess(const AccessControl& access, MetricsPage& page) {
+  if (access.tls == nullptr && access.tokens == nullptr) return;
+  page.Metric("credentials_in_force", "0 while their files are broken and older ones are used.");
+  if (access.tokens != nullptr) page.Sample(access.tokens->in_force(), {{"kind", "tokens"}});
+  if (access.tls == nullptr) return;
+  page.Sample(access.tls->in_force(), {{"kind", "tls"}});
+  page.Metric("certificate_expiry_timestamp_seconds", "When the server's certificate expires.")
+      .Sample(access.tls->expiry());
+}
+
+void AddProcess(MetricsPage& page) {
+  const ProcessUsage usage = ReadProcessUsage();
+  page.Metric("process_resident_memory_bytes", "All the RAM that the process holds.")
+      .Sample(usage.resident_bytes);
+  page.Metric("process_cpu_seconds_total", "Its CPU time.").Sample(usage.cpu_seconds);
+  page.Metric("process_threads", "Its threads.").Sample(usage.threads);
+  page.Metric("process_open_fds", "Its open files and connections.").Sample(usage.open_files);
+  page.Metric("build_info", "1, with the release as a label.")
+      .Sample(1, {{"version", std::string(Version())}});
+}
+
 class Collector : public prometheus::Collectable {
  public:
   explicit Collector(MetricSources sources) : sources_(sources) {}
 
   std::vector<prometheus::MetricFamily> Collect() const override {
-    Page page;
+    MetricsPage page;
     const Engine& engine = sources_.engine;
     const CacheStats stats = engine.cache_stats();
     AddCache(stats, page);
@@ -135,6 +154,10 @@ class Collector : public prometheus::Collectable {
     page.Metric("memory_used_bytes", "Host memory that counts toward --max-memory.")
         .Sample(sources_.allocator.used_bytes());
     page.Metric("memory_limit_bytes", "--max-memory.").Sample(sources_.allocator.limit_bytes());
+    const auto is_loaded = [&](const std::string& name) { return sources_.models.Find(name).ok(); };
+    AddRuns(sources_.runs.Collect(is_loaded), page);
+    AddAccess(sources_.access, page);
+    AddProcess(page);
     return std::move(page).Finish();
   }
 

@@ -5,8 +5,10 @@
 #include <string>
 
 #include "core/runtime/engine.h"
+#include "server/access_control.h"
 #include "server/model_table.h"
 #include "server/request_counts.h"
+#include "server/run_metrics.h"
 
 namespace prometheus {
 class Collectable;
@@ -20,6 +22,8 @@ struct MetricSources {
   const ModelTable& models;
   const HostAllocator& allocator;
   const RequestCounts& requests;
+  RunMetrics& runs;
+  const AccessControl& access;
 };
 
 // Serves /metrics, read from the sources at each scrape.

@@ -1,4 +1,5 @@
 #include "opserve/v1/opserve.grpc.pb.h"
+#include "server/call_ids.h"
 #include "server/handlers.h"
 #include "server/services.h"
 
@@ -21,8 +22,9 @@ class Service final : public v1::OpserveService::Service {
   grpc::Status Load(Context* context, grpc::ServerReader<v1::LoadRequest>* reader,
                     v1::LoadResponse* response) override {
     const auto read = [reader](v1::LoadRequest& request) { return reader->Read(&request); };
-    return rpc_.Serve("Load", Access::kAdmin, *context, [&](RunControl& control) {
-      return handlers_.Load(read, control, *response);
+    IdentifyProcess(*context);
+    return rpc_.Serve("Load", Access::kLoad, *context, [&](RunControl& control) {
+      return handlers_.Load(read, control, *response, rpc_.Check(Access::kAdmin, *context));
     });
   }
 
@@ -43,12 +45,14 @@ class Service final : public v1::OpserveService::Service {
 
   grpc::Status Unload(Context* context, const v1::UnloadRequest* request,
                       v1::UnloadResponse* /*response*/) override {
-    return rpc_.Serve("Unload", Access::kAdmin, *context,
-                      [&](RunControl&) { return handlers_.Unload(*request); });
+    return rpc_.Serve("Unload", Access::kLoad, *context, [&](RunControl&) {
+      return handlers_.Unload(*request, rpc_.Check(Access::kAdmin, *context));
+    });
   }
 
   grpc::Status ListModels(Context* context, const v1::ListModelsRequest* /*request*/,
                           v1::ListModelsResponse* response) override {
+    IdentifyProcess(*context);
     return rpc_.Serve("ListModels", Access::kUse, *context,
                       [&](RunControl&) { return handlers_.ListModels(*response); });
   }
@@ -72,6 +76,12 @@ class Service final : public v1::OpserveService::Service {
   }
 
  private:
+  // Lets a client tell a model that a restart lost from one that somebody unloaded.
+  void IdentifyProcess(Context& context) const {
+    context.AddTrailingMetadata("opserve-instance", instance_);
+  }
+
+  const std::string instance_ = FreshId();
   Handlers& handlers_;
   const Rpc& rpc_;
 };

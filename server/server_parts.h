@@ -6,6 +6,7 @@ namespace opserve {
 class Dispatcher;
 class Engine;
 class Handlers;
+class ModelRepository;
 class ModelTable;
 class Platform;
 class RequestCounts;
@@ -20,6 +21,7 @@ struct ServerParts {
   Handlers& handlers;
   RequestCounts& requests;
   Dispatcher& dispatcher;
+  ModelRepository& repository;
 };
 
 }  // namespace opserve
