@@ -1,0 +1,46 @@
+#ifndef OPSERVE_CORE_TENSOR_MEMORY_CHECKS_H_
+#define OPSERVE_CORE_TENSOR_MEMORY_CHECKS_H_
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "core/base/status.h"
+#include "core/tensor/memory.h"
+
+// --check-memory: guard bytes round host buffers, which start out as NaN.
+
+namespace opserve {
+
+inline constexpr size_t kGuardBytes = kAlignment;
+
+// For the whole process. Call it before other threads start.
+void EnableMemoryChecks();
+bool ChecksMemory();
+
+// What memory holds that nobody has written, as floats of any width.
+enum class Filler : bool { kNan, kFinite };
+
+// The bytes depend on their address, so that even a copy from one guard to another shows.
+void Fill(std::span<std::byte> memory, Filler filler);
+// The position of the first byte that is not as Fill left it.
+std::optional<size_t> FindChange(std::span<const std::byte> memory, Filler filler);
+
+// Under AddressSanitizer, any access to a gap between values is an error until it is opened. The
+// gap's first bytes stay open, since a vector load may run past a value's last element.
+void CloseGap(std::span<const std::byte> gap);
+void OpenGap(std::span<const std::byte> gap);
+
+// Returns `bytes` from the middle of `block`, which has kGuardBytes more at each end.
+Buffer WithGuards(Buffer block, size_t bytes, std::string_view purpose);
+
+// INTERNAL if the buffer has guards, and one is damaged. That is reported once.
+absl::Status CheckGuards(const Buffer& buffer);
+
+// INTERNAL if a buffer was freed with a damaged guard since the last call.
+absl::Status CheckFreedBuffers();
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_TENSOR_MEMORY_CHECKS_H_
