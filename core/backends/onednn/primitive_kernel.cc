@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "core/base/exceptions.h"
+#include "core/backends/onednn/errors.h"
 #include "core/base/numbers.h"
 
 namespace opserve::onednn {
@@ -105,7 +105,7 @@ class PrimitiveKernel : public Kernel {
   }
 
   absl::Status Run(const KernelArgs& args) const override {
-    return CatchExceptions([&] {
+    return CatchErrors([&] {
       auto* scratch = static_cast<std::byte*>(args.scratch);
       Arguments arguments = {{DNNL_ARG_DST, Wrap(output_, args.outputs[0])}};
       for (const Binding& binding : inputs_) {

@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "absl/strings/match.h"
+#include "core/backends/onednn/errors.h"
 #include "core/backends/onednn/primitive_kernel.h"
-#include "core/base/exceptions.h"
 
 namespace opserve::onednn {
 namespace {
@@ -15,6 +15,13 @@ namespace {
 bool WithinLimits(const TensorType& type) {
   return type.dtype == DType::kFloat32 && type.rank() <= DNNL_MAX_NDIMS &&
          type.bytes() <= std::numeric_limits<int32_t>::max();
+}
+
+// Returns false after the last implementation.
+bool Advance(dnnl_primitive_desc_t position) {
+  const dnnl_status_t status = dnnl_primitive_desc_next_impl(position);
+  ThrowIfOutOfMemory(status);
+  return status == dnnl_success;
 }
 
 class Provider : public KernelProvider {
@@ -44,7 +51,7 @@ class Provider : public KernelProvider {
     absl::StatusOr<std::unique_ptr<Kernel>> kernel = NotFound("oneDNN has no tactic ", tactic.id);
     ForEachImplementation(problem, tactic.outputs[0], [&](const Description& description) {
       if (description.tactic.id != tactic.id) return true;
-      kernel = CatchExceptions([&] { return CreateKernel(problem, description, context); });
+      kernel = CatchErrors([&] { return CreateKernel(problem, description, context); });
       return false;
     });
     return kernel;
@@ -62,7 +69,8 @@ class Provider : public KernelProvider {
     }
     try {
       return spec_.describe(problem, layout);
-    } catch (const dnnl::error&) {
+    } catch (const dnnl::error& error) {
+      ThrowIfOutOfMemory(error.status);
       return {};  // oneDNN refuses the problem, which leaves it to another kernel.
     }
   }
@@ -73,8 +81,7 @@ class Provider : public KernelProvider {
     for (Description& description : Describe(problem, layout)) {
       Tactic& tactic = description.tactic;
       dnnl_primitive_desc_t position = description.implementations.get(/*allow_empty=*/true);
-      for (bool more = position != nullptr; more;
-           more = dnnl_primitive_desc_next_impl(position) == dnnl_success) {
+      for (bool more = position != nullptr; more; more = Advance(position)) {
         const std::string_view name = description.implementations.impl_info_str();
         if (absl::StrContains(name, "ref")) continue;
         tactic.id = absl::StrCat("onednn/", spec_.family, "(impl=", name,

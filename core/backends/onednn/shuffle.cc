@@ -7,8 +7,8 @@
 #include <limits>
 
 #include "core/backends/onednn/description.h"
+#include "core/backends/onednn/errors.h"
 #include "core/backends/onednn/primitive_kernel.h"
-#include "core/base/exceptions.h"
 #include "core/base/numbers.h"
 #include "core/ops/shuffle.h"
 
@@ -100,14 +100,15 @@ class ShuffleProvider : public KernelProvider {
                          problem, layout);
       tactic.handicap = static_cast<double>(steps.size());
       return {tactic};
-    } catch (const dnnl::error&) {
+    } catch (const dnnl::error& error) {
+      ThrowIfOutOfMemory(error.status);
       return {};  // oneDNN refuses the problem, which leaves it to another kernel.
     }
   }
 
   absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem, const Tactic& tactic,
                                                   const PrepareContext& context) const override {
-    return CatchExceptions([&]() -> absl::StatusOr<std::unique_ptr<Kernel>> {
+    return CatchErrors([&]() -> absl::StatusOr<std::unique_ptr<Kernel>> {
       std::vector<std::shared_ptr<Kernel>> steps;
       for (const Description& step : DescribeSteps(problem, tactic.outputs[0])) {
         ABSL_ASSIGN_OR_RETURN(steps.emplace_back(), CreateKernel(problem, step, context));
