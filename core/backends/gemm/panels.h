@@ -22,7 +22,6 @@ class Panels {
 
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
-  int64_t padded_columns() const { return padded_; }
   int64_t count() const { return count_; }
   int64_t floats() const { return depth_ * padded_; }
 

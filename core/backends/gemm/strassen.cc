@@ -10,6 +10,7 @@
 #include "core/backends/gemm/product.h"
 #include "core/backends/gemm/variant.h"
 #include "core/backends/simd/vector_math.h"
+#include "core/backends/simd/vector_reductions.h"
 #include "core/base/numbers.h"
 
 namespace opserve::gemm {

@@ -4,6 +4,7 @@
 
 #include "core/backends/simd/provider.h"
 #include "core/backends/simd/vector_math.h"
+#include "core/backends/simd/vector_reductions.h"
 #include "core/base/numbers.h"
 
 namespace opserve::simd {

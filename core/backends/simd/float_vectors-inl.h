@@ -25,6 +25,14 @@ HWY_INLINE FloatVec All(float value) { return hn::Set(FloatTag(), value); }
 HWY_INLINE FloatVec Get(const float* from) { return hn::LoadU(FloatTag(), from); }
 HWY_INLINE void Put(FloatVec value, float* to) { hn::StoreU(value, FloatTag(), to); }
 
+// These keep NaN, unlike the instructions for max and min.
+HWY_INLINE FloatVec Larger(FloatVec x, FloatVec y) {
+  return hn::IfThenElse(hn::Or(hn::Lt(x, y), hn::IsNaN(y)), y, x);
+}
+HWY_INLINE FloatVec Smaller(FloatVec x, FloatVec y) {
+  return hn::IfThenElse(hn::Or(hn::Gt(x, y), hn::IsNaN(y)), y, x);
+}
+
 // One vector's worth of a loop, or the rest at its end, whose other lanes read as `padding`.
 struct WholeVector {
   static HWY_INLINE FloatVec Load(const float* from, float /*padding*/ = 0) { return Get(from); }

@@ -14,13 +14,13 @@
 #include <hwy/foreach_target.h>  // Must come before highway.h.
 #include <hwy/highway.h>
 #include <hwy/contrib/math/math-inl.h>
+#include "core/backends/simd/float_vectors-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace opserve::simd::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
 using Kind = Pointwise::Kind;
 using Tag = hn::ScalableTag<float>;
 using Vec = hn::Vec<Tag>;
@@ -119,13 +119,6 @@ HWY_INLINE Vec Mish(Vec x) {
 HWY_INLINE Vec Elu(Vec x, Vec alpha) {
   const Vec curve = hn::Expm1(Tag(), Clip(x, Splat(-30), Splat(0)));
   return hn::IfThenElse(hn::Lt(x, Splat(0)), hn::Mul(curve, alpha), x);
-}
-
-HWY_INLINE Vec Larger(Vec x, Vec y) {
-  return hn::IfThenElse(hn::Or(hn::Lt(x, y), hn::IsNaN(y)), y, x);
-}
-HWY_INLINE Vec Smaller(Vec x, Vec y) {
-  return hn::IfThenElse(hn::Or(hn::Gt(x, y), hn::IsNaN(y)), y, x);
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u).
@@ -260,54 +253,6 @@ void BinaryLoop(Kind kind, const float* left, const float* right, float* out, si
   }
 }
 
-// Blocks are added up in float64, so the error does not grow with the length.
-double SumLoop(const float* in, size_t count) {
-  constexpr size_t kBlock = 1024;
-  const Tag tag;
-  const size_t lanes = hn::Lanes(tag);
-  double total = 0;
-  for (size_t i = 0; i < count;) {
-    const size_t end = std::min(i + kBlock, count);
-    Vec even = Splat(0);
-    Vec odd = Splat(0);
-    for (; i + 2 * lanes <= end; i += 2 * lanes) {
-      even = hn::Add(even, hn::LoadU(tag, in + i));
-      odd = hn::Add(odd, hn::LoadU(tag, in + i + lanes));
-    }
-    for (; i < end; i += lanes) even = hn::Add(even, hn::LoadN(tag, in + i, end - i));
-    total += hn::ReduceSum(tag, hn::Add(even, odd));
-  }
-  return total;
-}
-
-float MagnitudeLoop(const float* in, size_t count) {
-  const Tag tag;
-  const size_t lanes = hn::Lanes(tag);
-  Vec even = Splat(0);
-  Vec odd = Splat(0);
-  size_t i = 0;
-  for (; i + 2 * lanes <= count; i += 2 * lanes) {
-    even = hn::Add(even, hn::Abs(hn::LoadU(tag, in + i)));
-    odd = hn::Add(odd, hn::Abs(hn::LoadU(tag, in + i + lanes)));
-  }
-  for (; i < count; i += lanes) even = hn::Add(even, hn::Abs(hn::LoadN(tag, in + i, count - i)));
-  return hn::ReduceSum(tag, hn::Add(even, odd));
-}
-
-// The maximum of the elements times `sign`.
-float MaxLoop(const float* in, size_t count, float sign) {
-  const Tag tag;
-  const size_t lanes = hn::Lanes(tag);
-  const Vec first = Splat(in[0]);
-  Vec best = Splat(in[0] * sign);
-  size_t i = 0;
-  for (; i + lanes <= count; i += lanes) {
-    best = Larger(best, hn::Mul(hn::LoadU(tag, in + i), Splat(sign)));
-  }
-  best = Larger(best, hn::Mul(hn::LoadNOr(first, tag, in + i, count - i), Splat(sign)));
-  return hn::AllFalse(tag, hn::IsNaN(best)) ? hn::ReduceMax(tag, best) : NAN;
-}
-
 }  // namespace opserve::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -316,11 +261,8 @@ namespace opserve::simd {
 
 HWY_EXPORT(UnaryLoop);
 HWY_EXPORT(BinaryLoop);
-HWY_EXPORT(SumLoop);
-HWY_EXPORT(MagnitudeLoop);
-HWY_EXPORT(MaxLoop);
 
-bool IsVectorized(Pointwise::Kind kind) {
+bool IsVectorized(const Pointwise& step) {
   using enum Pointwise::Kind;
   constexpr std::array kKinds = {
       kAbs,       kClip,   kExp,        kGelu,    kGeluTanh, kHardSigmoid, kHardSwish,
@@ -328,13 +270,9 @@ bool IsVectorized(Pointwise::Kind kind) {
       kAdd,       kDiv,    kMax,        kMin,     kMul,      kSub,         kCeil,
       kCos,       kElu,    kErf,        kFloor,   kLog,      kLog1p,       kMish,
       kPower,     kPrelu,  kReciprocal, kRound,   kSin,      kSoftplus,    kSoftsign};
-  return std::ranges::find(kKinds, kind) != kKinds.end();
-}
-
-bool IsVectorized(const Pointwise& step) {
   // A factor that overflows float32 would turn 0 into NaN.
-  return IsVectorized(step.kind) && (step.kind == Pointwise::Kind::kClip ||
-                                     std::abs(step.alpha) <= std::numeric_limits<float>::max());
+  return std::ranges::find(kKinds, step.kind) != kKinds.end() &&
+         (step.kind == kClip || std::abs(step.alpha) <= std::numeric_limits<float>::max());
 }
 
 void ApplyUnary(const Pointwise& step, const float* in, float* out, size_t count) {
@@ -345,15 +283,6 @@ void ApplyBinary(Pointwise::Kind kind, const float* left, const float* right, fl
                  size_t count) {
   HWY_DYNAMIC_DISPATCH(BinaryLoop)(kind, left, right, out, count);
 }
-
-double SumOf(const float* in, size_t count) { return HWY_DYNAMIC_DISPATCH(SumLoop)(in, count); }
-
-float SumOfMagnitudes(const float* in, size_t count) {
-  return HWY_DYNAMIC_DISPATCH(MagnitudeLoop)(in, count);
-}
-
-float MaxOf(const float* in, size_t count) { return HWY_DYNAMIC_DISPATCH(MaxLoop)(in, count, 1); }
-float MinOf(const float* in, size_t count) { return -HWY_DYNAMIC_DISPATCH(MaxLoop)(in, count, -1); }
 
 }  // namespace opserve::simd
 #endif  // HWY_ONCE

@@ -55,8 +55,6 @@ bool IsAligned(const void* address) { return std::bit_cast<uintptr_t>(address) %
 
 }  // namespace
 
-bool IsGpuFloat(DType dtype) { return std::ranges::count(kGpuFloats, dtype) > 0; }
-
 int PackWidthOf(DType dtype) { return PackWidth(static_cast<int>(SizeOf(dtype))); }
 
 void Add(KernelList& list, std::string_view op, std::span<const DType> dtypes,

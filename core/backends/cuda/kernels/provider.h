@@ -19,7 +19,6 @@ inline constexpr std::span<const DType> kIntegers = kNumberDTypes.subspan(kFloat
 inline constexpr std::span<const DType> kIntegersAndBool =
     std::span(kAllDTypes).subspan(kFloatDTypes.size());
 
-bool IsGpuFloat(DType dtype);
 // PackWidth for a dtype.
 int PackWidthOf(DType dtype);
 
