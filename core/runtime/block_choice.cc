@@ -41,8 +41,10 @@ absl::Status ChooseBlocks(TypedGraph& graph, std::vector<Choices>& choices,
   for (ConvBlock& block : FindConvBlocks(graph, *schema, has_kernel)) {
     ABSL_RETURN_IF_ERROR(context.cancellation.Check());
     absl::StatusOr<Choices> joined = ChooseKernels(block.node.problem, context);
-    // The parts can run whatever has kept the block from it, such as a ban.
-    if (!joined.ok() || !Wins(block, *joined, choices)) continue;
+    // The parts can run where the block's tactics are all banned, or have all failed.
+    if (absl::IsFailedPrecondition(joined.status()) || absl::IsInternal(joined.status())) continue;
+    ABSL_RETURN_IF_ERROR(WithContext(joined.status(), block.node.label));
+    if (!Wins(block, *joined, choices)) continue;
     for (const size_t part : block.parts) graph.nodes[part].outputs.clear();
     graph.nodes[block.parts.back()] = std::move(block.node);
     choices[block.parts.back()] = *std::move(joined);
@@ -56,7 +58,7 @@ absl::Status ChooseBlocks(TypedGraph& graph, std::vector<Choices>& choices,
   }
   graph.nodes.resize(kept);
   choices.resize(kept);
-  return context.cancellation.Check();
+  return absl::OkStatus();
 }
 
 }  // namespace opserve

@@ -89,6 +89,7 @@ bool Field::Reconsider(const std::vector<bool>& failed) {
   if (context_.rules == nullptr || context_.rules->empty() || context_.reference) return false;
   const std::vector<const Rule*> before = std::exchange(
       exclusions_, context_.rules->Exclusions(device_, problem_, *candidates_, failed));
+  if (context_.ruled != nullptr && Allowed().size() < exclusions_.size()) *context_.ruled = true;
   return before != exclusions_;
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
 #include "core/kernel/preferred_tactics.h"
 #include "core/passes/fuse_epilogues.h"
 #include "core/passes/precision.h"
@@ -55,11 +54,9 @@ bool HasFastKernel(const Problem& problem, const PlanContext& context) {
 // What the plan holds besides the model's own constants and the pool's copies of them.
 size_t OwnBytes(const Plan& plan, const Model& model) {
   constexpr size_t kBytesPerStep = 32768;  // Mostly generated code.
-  absl::flat_hash_set<const std::byte*> resident;
-  for (const Value& value : model.graph().values) resident.insert(value.constant.data());
   size_t bytes = (plan.steps.size() + 1) * kBytesPerStep;
   for (const Storage& storage : plan.storages) {
-    if (storage.constant != nullptr && !resident.contains(storage.constant.get())) {
+    if (storage.constant != nullptr && !model.HasConstantAt(storage.constant.get())) {
       bytes += storage.bytes;
     }
   }
@@ -67,9 +64,9 @@ size_t OwnBytes(const Plan& plan, const Model& model) {
 }
 
 absl::StatusOr<Plan> BuildPlan(const Model& model, const TypedGraph& graph, const Draft& draft,
-                               const PlanContext& context) {
-  const size_t pooled_before = model.weights().bytes_made();
-  PlanBuilder builder(graph, context, model.weights());
+                               const PlanContext& context,
+                               PlanBuilder::ReorderChooser choose_reorder) {
+  PlanBuilder builder(graph, context, model.weights(), choose_reorder);
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     ABSL_RETURN_IF_ERROR(context.cancellation.Check());
     const TypedNode& node = graph.nodes[i];
@@ -82,9 +79,7 @@ absl::StatusOr<Plan> BuildPlan(const Model& model, const TypedGraph& graph, cons
                               : builder.AddKernel(node, draft.choices[i], draft.layouts.options[i]),
                     node.label));
   }
-  ABSL_ASSIGN_OR_RETURN(Plan plan, std::move(builder).Finish());
-  plan.bytes = OwnBytes(plan, model) + model.weights().bytes_made() - pooled_before;
-  return plan;
+  return std::move(builder).Finish();
 }
 
 }  // namespace
@@ -132,12 +127,16 @@ absl::StatusOr<Plan> Compile(const Model& model, TypedGraph graph, const PlanCon
 
   ReorderTimes reorders(graph, context);
   ABSL_ASSIGN_OR_RETURN(draft.layouts, reorders.Choose(draft.LayoutOptions(graph)));
-  const auto build = [&](const Draft& chosen, const PlanContext& within) {
-    return BuildPlan(model, graph, chosen, within);
+  const auto build_rival = [&](const Draft& rival, const PlanContext& within) {
+    return BuildPlan(model, graph, rival, within,
+                     [&](const Problem& reorder) { return ChooseKernels(reorder, within); });
   };
-  ABSL_RETURN_IF_ERROR(ConfirmPlan({graph, reorders, build}, context, draft));
-  ABSL_ASSIGN_OR_RETURN(Plan plan, build(draft, context));
-  reorders.CountMisses(plan);
+  ABSL_RETURN_IF_ERROR(ConfirmPlan({graph, reorders, build_rival}, context, draft));
+
+  const size_t pooled_before = model.weights().bytes_made();
+  const auto take = [&](const Problem& reorder) { return reorders.TakeKernels(reorder); };
+  ABSL_ASSIGN_OR_RETURN(Plan plan, BuildPlan(model, graph, draft, context, take));
+  plan.bytes = OwnBytes(plan, model) + model.weights().bytes_made() - pooled_before;
   return plan;
 }
 

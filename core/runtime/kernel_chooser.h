@@ -31,6 +31,7 @@ struct PlanContext {
   const AlgorithmSelector* rules = nullptr;
   CandidateLists* lists = nullptr;  // Null lists every problem's tactics anew.
   Turns* turns = nullptr;           // Set if the tuner may measure.
+  bool* ruled = nullptr;            // Becomes true when a rule keeps some tactic out.
 };
 
 // The fastest of a problem's other tactics, in any layout.

@@ -51,12 +51,21 @@ struct Plan {
     StorageId storage;
   };
 
+  // A part of an arena, and the steps during which it holds a value.
+  struct Slot {
+    size_t offset;
+    size_t bytes;
+    size_t first_step;
+    size_t last_step;
+  };
+
   std::vector<Storage> storages;
   std::vector<Step> steps;
   std::vector<StorageId> feeds;
   std::vector<Output> outputs;
   size_t host_arena_bytes = 0;
   size_t device_arena_bytes = 0;
+  std::vector<Slot> host_slots;  // By offset. Only with --check-memory.
 
   PlanRecord record;
   size_t bytes = 0;  // About how much memory it alone holds.

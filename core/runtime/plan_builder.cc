@@ -5,6 +5,7 @@
 
 #include "core/ops/reorder.h"
 #include "core/runtime/memory_planner.h"
+#include "core/tensor/memory_checks.h"
 
 namespace opserve {
 namespace {
@@ -15,8 +16,13 @@ Storage::Kind ArenaOf(bool on_host) {
 
 }  // namespace
 
-PlanBuilder::PlanBuilder(const TypedGraph& graph, const PlanContext& context, WeightPool& weights)
-    : graph_(graph), context_(context), weights_(weights), copies_(graph.values.size()) {
+PlanBuilder::PlanBuilder(const TypedGraph& graph, const PlanContext& context, WeightPool& weights,
+                         ReorderChooser choose_reorder)
+    : graph_(graph),
+      context_(context),
+      weights_(weights),
+      choose_reorder_(choose_reorder),
+      copies_(graph.values.size()) {
   for (const ValueId input : graph.inputs) {
     const StorageId storage = AddCopy(input, Layout::kPlain, true);
     plan_.storages[storage].kind = Storage::Kind::kFeed;
@@ -107,7 +113,7 @@ absl::StatusOr<StorageId> PlanBuilder::PlaceConstant(ValueId id, Layout layout, 
 absl::Status PlanBuilder::AddReorder(ValueId id, Layout layout) {
   const TensorType from = graph_.values[id].type.WithLayout(copies_[id].front().layout);
   const TypedNode node{ReorderProblem(from, layout), {id}, {id}, std::nullopt, "reorder"};
-  ABSL_ASSIGN_OR_RETURN(const Choices choices, ChooseKernels(node.problem, context_));
+  ABSL_ASSIGN_OR_RETURN(const Choices choices, choose_reorder_(node.problem));
   return AddKernel(node, choices, 0);
 }
 
@@ -134,6 +140,8 @@ StorageId PlanBuilder::AddStorage(Storage storage) {
 
 size_t PlanBuilder::PlaceInArena(Storage::Kind arena,
                                  std::span<const SharedStorage::Place> places) {
+  // One guard comes first in the arena, and one after each value.
+  const size_t guard = arena == Storage::Kind::kHostArena && ChecksMemory() ? kGuardBytes : 0;
   std::vector<Lifetime> lifetimes;
   std::vector<int> lifetime_of(plan_.storages.size(), -1);
   for (size_t index = 0; index < plan_.steps.size(); ++index) {
@@ -142,7 +150,7 @@ size_t PlanBuilder::PlaceInArena(Storage::Kind arena,
       id = places[id].whole;
       if (lifetime_of[id] < 0) {
         lifetime_of[id] = static_cast<int>(lifetimes.size());
-        lifetimes.push_back({plan_.storages[id].bytes, index, index});
+        lifetimes.push_back({plan_.storages[id].bytes + guard, index, index});
       }
       lifetimes[lifetime_of[id]].last = index;
     };
@@ -154,9 +162,17 @@ size_t PlanBuilder::PlaceInArena(Storage::Kind arena,
   const ArenaLayout layout = PlanArena(lifetimes);
   for (size_t id = 0; id < plan_.storages.size(); ++id) {
     const int lifetime = lifetime_of[places[id].whole];
-    if (lifetime >= 0) plan_.storages[id].offset = layout.offsets[lifetime] + places[id].offset;
+    if (lifetime < 0) continue;
+    plan_.storages[id].offset = guard + layout.offsets[lifetime] + places[id].offset;
   }
-  return layout.bytes;
+  if (guard > 0) {
+    for (size_t i = 0; i < lifetimes.size(); ++i) {
+      const auto [bytes, first, last] = lifetimes[i];
+      plan_.host_slots.push_back({guard + layout.offsets[i], bytes - guard, first, last});
+    }
+    std::ranges::sort(plan_.host_slots, {}, &Plan::Slot::offset);
+  }
+  return guard + layout.bytes;
 }
 
 absl::StatusOr<Plan> PlanBuilder::Finish() && {

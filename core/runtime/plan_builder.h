@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "core/graph/typed_graph.h"
 #include "core/runtime/kernel_chooser.h"
 #include "core/runtime/plan.h"
@@ -15,7 +16,10 @@ namespace opserve {
 // Turns a typed graph's nodes into steps, with the reorders and transfers that they need.
 class PlanBuilder {
  public:
-  PlanBuilder(const TypedGraph& graph, const PlanContext& context, WeightPool& weights);
+  using ReorderChooser = absl::FunctionRef<absl::StatusOr<Choices>(const Problem&)>;
+
+  PlanBuilder(const TypedGraph& graph, const PlanContext& context, WeightPool& weights,
+              ReorderChooser choose_reorder);
 
   // Nodes are added in order, each by one of these.
   absl::Status AddKernel(const TypedNode& node, const Choices& choices, size_t option);
@@ -44,6 +48,7 @@ class PlanBuilder {
   const TypedGraph& graph_;
   const PlanContext& context_;
   WeightPool& weights_;
+  const ReorderChooser choose_reorder_;
   std::vector<std::vector<Copy>> copies_;
   SharedStorage shared_;
   Plan plan_;

@@ -127,11 +127,21 @@ absl::StatusOr<size_t> Decide(const PlanQuestion& question, std::span<const Draf
 bool IsWorthAContest(const TypedGraph& graph, const LayoutChoice& choice,
                      const PlanContext& context) {
   const auto tunable = [](const TypedNode& node) { return node.problem.schema->tunable(); };
-  // A new rule must take effect with no new measurement, and it may change the rivals.
-  const bool has_rules = context.rules != nullptr && !context.rules->empty();
-  return context.tuner != nullptr && context.tuner->settled() && !has_rules &&
+  return context.tuner != nullptr && context.tuner->settled() &&
          context.site.device.info().is_host() && choice.seconds < kLongestRunSeconds &&
          std::ranges::count_if(graph.nodes, tunable) >= kLeastSteps;
+}
+
+// A new rule must take effect with no new measurement, and one that binds may change the rivals.
+bool DoesARuleBind(const TypedGraph& graph, std::span<const Draft> rivals,
+                   const PlanContext& context) {
+  if (context.rules == nullptr || context.rules->empty()) return false;
+  for (const Draft& rival : rivals) {
+    for (const Reorder& reorder : rival.layouts.reorders) {
+      if (!ChooseKernels(ProblemOf(reorder, graph), WithoutTuner(context)).ok()) return true;
+    }
+  }
+  return context.ruled == nullptr || *context.ruled;
 }
 
 absl::StatusOr<Draft> WithDefaults(const PlanQuestion& question, Draft draft,
@@ -200,7 +210,7 @@ absl::Status ConfirmPlan(const PlanQuestion& question, const PlanContext& contex
   enter("one_layout", InOneLayout(question, draft));
   ABSL_ASSIGN_OR_RETURN(Draft defaults, WithDefaults(question, draft, context));
   enter("defaults", std::move(defaults));
-  if (rivals.size() == 1) return absl::OkStatus();
+  if (rivals.size() == 1 || DoesARuleBind(question.graph, rivals, context)) return absl::OkStatus();
   ABSL_ASSIGN_OR_RETURN(const size_t winner, Decide(question, rivals, entrants, context));
   draft = std::move(rivals[winner]);
   return absl::OkStatus();

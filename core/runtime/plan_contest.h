@@ -3,6 +3,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "core/runtime/draft.h"
+#include "core/runtime/plan.h"
 #include "core/runtime/reorder_times.h"
 
 namespace opserve {

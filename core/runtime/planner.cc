@@ -3,6 +3,7 @@
 #include <memory>
 #include <utility>
 
+#include "core/base/fault_points.h"
 #include "core/base/hash.h"
 #include "core/rules/rule_book.h"
 #include "core/runtime/execution.h"
@@ -35,6 +36,7 @@ absl::Status Planner::WithContextOf(const PlanOptions& options, Worker& worker,
                                     const Cancellation& cancellation,
                                     absl::FunctionRef<absl::Status(PlanContext&)> work) {
   const std::shared_ptr<const AlgorithmSelector> rules = rules_.selector();
+  bool ruled = false;
   PlanContext context{.platform = platform_,
                       .site = worker.site(),
                       .host = worker.host(),
@@ -45,12 +47,14 @@ absl::Status Planner::WithContextOf(const PlanOptions& options, Worker& worker,
                       .precision = options.precision,
                       .deterministic = options.deterministic,
                       .rules = rules.get(),
-                      .lists = &lists_};
+                      .lists = &lists_,
+                      .ruled = &ruled};
   return work(context);
 }
 
 absl::StatusOr<PlanCache::Shared> Planner::Build(const std::string& key, PlanRecipe recipe,
                                                  const Workplace& place) {
+  PausePoint("plan");
   auto ready = std::make_shared<ReadyPlan>();
   ready->key = key;
   ready->cache_generation = commons_.cache.generation();

@@ -1,6 +1,6 @@
 #include "core/runtime/reorder_times.h"
 
-#include <set>
+#include <utility>
 
 #include "core/ops/reorder.h"
 
@@ -11,11 +11,11 @@ namespace {
 constexpr int kMostRounds = 3;
 constexpr double kBannedSeconds = 100;
 
+}  // namespace
+
 Problem ProblemOf(const Reorder& reorder, const TypedGraph& graph) {
   return ReorderProblem(graph.values[reorder.value].type.WithLayout(reorder.from), reorder.to);
 }
-
-}  // namespace
 
 double ReorderTimes::Estimate(const Reorder& reorder) const {
   constexpr double kStepSeconds = 2e-6;
@@ -61,16 +61,13 @@ absl::StatusOr<LayoutChoice> ReorderTimes::Choose(
   }
 }
 
-void ReorderTimes::CountMisses(Plan& plan) const {
-  std::set<std::string_view> counted;
-  for (const Step& step : plan.steps) {
-    const auto known = known_.find(step.problem);
-    if (known == known_.end() || !counted.insert(known->first).second) continue;
-    Counts& counts = plan.record.first_lookups[ReorderSchema().family()];
-    if (counts.hits() == 0 || !context_.tuner->settled()) continue;
-    --counts[Outcome::kHit];
-    ++counts[known->second.outcome];
+absl::StatusOr<Choices> ReorderTimes::TakeKernels(const Problem& problem) {
+  ABSL_ASSIGN_OR_RETURN(Choices choices, ChooseKernels(problem, context_));
+  if (known_.empty() || choices.outcome != Outcome::kHit) return choices;
+  if (const auto known = known_.find(ToString(problem)); known != known_.end()) {
+    choices.outcome = std::exchange(known->second.outcome, Outcome::kHit);
   }
+  return choices;
 }
 
 }  // namespace opserve

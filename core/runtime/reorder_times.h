@@ -6,9 +6,10 @@
 
 #include "core/runtime/kernel_chooser.h"
 #include "core/runtime/layout_choice.h"
-#include "core/runtime/plan.h"
 
 namespace opserve {
+
+Problem ProblemOf(const Reorder& reorder, const TypedGraph& graph);
 
 // Chooses layouts by the measured times of reorders. Only those that a choice would use are
 // measured. The rest are estimated, so that one cache always leads to the same choice.
@@ -22,8 +23,9 @@ class ReorderTimes {
   // As far as it is known.
   double Seconds(const Reorder& reorder) const;
 
-  // The plan has found in the cache what was measured for it here. Counts those as its misses.
-  void CountMisses(Plan& plan) const;
+  // As ChooseKernels, for the plan that will serve. The first step to use a measurement that was
+  // made here counts as its miss.
+  absl::StatusOr<Choices> TakeKernels(const Problem& problem);
 
  private:
   struct Known {

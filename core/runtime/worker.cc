@@ -5,7 +5,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "core/base/exceptions.h"
+#include "core/base/fault_points.h"
 #include "core/runtime/recordings.h"
+#include "core/runtime/step_checker.h"
 
 namespace opserve {
 namespace {
@@ -66,6 +68,7 @@ absl::StatusOr<std::vector<Tensor>> Worker::Run(const Plan& plan, std::span<cons
   absl::StatusOr<std::vector<Tensor>> outputs = Bind(plan, feeds);
   const auto run = [&](Floats* seconds) {
     absl::Status status = CatchExceptions([&] {
+      if (ChecksMemory()) return CheckSteps(plan, feeds, *outputs, cancellation, seconds);
       return seconds == nullptr ? RunSteps(plan, cancellation)
                                 : TimeSteps(plan, cancellation, *seconds);
     });
@@ -140,6 +143,7 @@ absl::Status Worker::RunSteps(const Plan& plan, const Cancellation& cancellation
       }
       return absl::OkStatus();
     };
+    PausePoint("step");
     ABSL_RETURN_IF_ERROR(cancellation.Check());
     ABSL_RETURN_IF_ERROR(end - begin > 1 ? recordings_->Enqueue(begin, enqueue) : enqueue());
   }
@@ -150,12 +154,41 @@ absl::Status Worker::TimeSteps(const Plan& plan, const Cancellation& cancellatio
                                Floats& seconds) {
   for (const Step& step : plan.steps) {
     ABSL_RETURN_IF_ERROR(cancellation.Check());
-    Stream& stream = step.kind == Step::Kind::kHostKernel ? *host_stream_ : *device_stream_;
-    const absl::StatusOr<double> taken = stream.Time([&] { return Enqueue(plan, step, stream); });
+    const absl::StatusOr<double> taken = Time(plan, step);
     ABSL_RETURN_IF_ERROR(WithContext(taken.status(), step.label));
     seconds.push_back(*taken);
   }
   return absl::OkStatus();
+}
+
+absl::Status Worker::CheckSteps(const Plan& plan, std::span<const Tensor> feeds,
+                                std::span<const Tensor> outputs, const Cancellation& cancellation,
+                                Floats* seconds) {
+  ABSL_RETURN_IF_ERROR(CheckFreedBuffers());
+  std::vector<Buffer> buffers;
+  for (const Tensor& feed : feeds) buffers.push_back(feed.buffer());
+  for (const Tensor& output : outputs) buffers.push_back(output.buffer());
+  const StepChecker checker(plan, addresses_, host_arena_.data(), std::move(buffers));
+  for (size_t index = 0; index < plan.steps.size(); ++index) {
+    ABSL_RETURN_IF_ERROR(cancellation.Check());
+    const Step& step = plan.steps[index];
+    double taken = 0;
+    absl::Status status = checker.Check(index, [&]() -> absl::Status {
+      ABSL_ASSIGN_OR_RETURN(taken, Time(plan, step));
+      return absl::OkStatus();
+    });
+    if (absl::IsInternal(status)) {
+      status = Internal(status.message(), ", by ", step.tactic, " on ", step.problem);
+    }
+    ABSL_RETURN_IF_ERROR(WithContext(status, step.label));
+    if (seconds != nullptr) seconds->push_back(taken);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<double> Worker::Time(const Plan& plan, const Step& step) {
+  Stream& stream = step.kind == Step::Kind::kHostKernel ? *host_stream_ : *device_stream_;
+  return stream.Time([&] { return Enqueue(plan, step, stream); });
 }
 
 absl::Status Worker::Enqueue(const Plan& plan, const Step& step, Stream& stream) {

@@ -49,6 +49,10 @@ class Worker {
   absl::StatusOr<std::vector<Tensor>> Bind(const Plan& plan, std::span<const Tensor> feeds);
   absl::Status RunSteps(const Plan& plan, const Cancellation& cancellation);
   absl::Status TimeSteps(const Plan& plan, const Cancellation& cancellation, Floats& seconds);
+  absl::Status CheckSteps(const Plan& plan, std::span<const Tensor> feeds,
+                          std::span<const Tensor> outputs, const Cancellation& cancellation,
+                          Floats* seconds);
+  absl::StatusOr<double> Time(const Plan& plan, const Step& step);
   absl::Status Enqueue(const Plan& plan, const Step& step, Stream& stream);
 
   const Platform& platform_;

@@ -3,9 +3,11 @@
 #include <sys/mman.h>
 
 #include <cstdlib>
+#include <utility>
 
 #include "core/base/fault_points.h"
 #include "core/base/numbers.h"
+#include "core/tensor/memory_checks.h"
 
 namespace opserve {
 namespace {
@@ -31,7 +33,8 @@ absl::StatusOr<Buffer> HostAllocator::Allocate(size_t bytes, std::string_view pu
   while (!TryReserve(bytes)) {
     if (!reclaim_ || !reclaim_()) return Refusal(bytes, purpose);
   }
-  Buffer buffer(AllocateAligned(bytes), [used = used_bytes_, bytes](std::byte* data) {
+  const size_t guards = ChecksMemory() ? 2 * kGuardBytes : 0;
+  Buffer buffer(AllocateAligned(bytes + guards), [used = used_bytes_, bytes](std::byte* data) {
     std::free(data);
     *used -= bytes;
   });
@@ -39,6 +42,7 @@ absl::StatusOr<Buffer> HostAllocator::Allocate(size_t bytes, std::string_view pu
     return ResourceExhausted("the machine has no ", FormatBytes(bytes), " for ", purpose,
                              "; --max-memory is above what it can give");
   }
+  if (guards > 0) return WithGuards(std::move(buffer), bytes, purpose);
   return buffer;
 }
 

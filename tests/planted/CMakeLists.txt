@@ -1,0 +1,4 @@
+add_library(opserve_planted_faults MODULE module.cc)
+opserve_configure_target(opserve_planted_faults)
+opserve_compile_quickly(opserve_planted_faults)
+target_link_libraries(opserve_planted_faults PRIVATE opserve_kernel)
