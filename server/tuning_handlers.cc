@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -33,6 +34,22 @@ absl::StatusOr<Problem> SoleProblem(std::string_view text, std::vector<Problem> 
   texts.reserve(problems.size());
   for (const Problem& problem : problems) texts.push_back(ToString(problem));
   return InvalidArgument(Quote(text), " is several problems; name one of ", QuoteAll(texts));
+}
+
+// Tactics can be listed only for a problem, so those in the cache stand for them all.
+std::string WarnOfUnknownTactic(const Rule& rule, const TuningCache& cache) {
+  if (rule.text.tactics.empty()) return "";
+  std::set<std::string> known;
+  for (const CacheEntry& entry : cache.List()) {
+    for (const Measurement& measurement : entry.measurements) known.insert(measurement.tactic);
+  }
+  for (const std::string& pattern : rule.text.tactics) {
+    const auto matches = [&](const std::string& id) { return MatchesPattern(pattern, id); };
+    if (known.empty() || std::ranges::any_of(known, matches)) continue;
+    return absl::StrCat(Quote(pattern), " matches no tactic in the autotune cache",
+                        Suggest(pattern, {known.begin(), known.end()}));
+  }
+  return "";
 }
 
 }  // namespace
@@ -68,6 +85,10 @@ absl::Status TuningHandlers::AddRule(const v1::AddRuleRequest& request,
   ABSL_ASSIGN_OR_RETURN(rule, engine_.rules().Add(rule));
   spdlog::info("added rule {}: {}", rule.id, FormatRules({&rule, 1}));
   *response.mutable_rule() = Describe(rule);
+  if (std::string warning = WarnOfUnknownTactic(rule, engine_.cache()); !warning.empty()) {
+    spdlog::warn("rule {}: {}", rule.id, warning);
+    response.mutable_rule()->set_warning(std::move(warning));
+  }
   return absl::OkStatus();
 }
 
