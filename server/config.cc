@@ -143,6 +143,9 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   app.add_flag("--system-shared-memory", config.system_shared_memory,
                "Let KServe clients on this host pass tensors in POSIX shared memory")
       ->envname(VariableOf("system-shared-memory"));
+  app.add_flag("--check-memory", config.check_memory,
+               "Check each kernel's use of memory; for tests, and many times as slow")
+      ->envname(VariableOf("check-memory"));
   AccessOptions& access = config.access;
   // An unset shell variable must not turn a check off.
   const CLI::Validator not_empty(

@@ -24,6 +24,7 @@ struct ServerConfig {
   std::string model_repository;
   double repository_poll_seconds = 0;  // 0 for never.
   bool system_shared_memory = false;
+  bool check_memory = false;
   AccessOptions access;
   std::vector<std::string> cache_imports;
   SharingOptions sharing;

@@ -13,6 +13,7 @@
 #include "core/base/version.h"
 #include "core/ops/ops.h"
 #include "core/sharing/sharing.h"
+#include "core/tensor/memory_checks.h"
 #include "core/tuning/cache_export.h"
 #include "server/accelerators.h"
 #include "server/access_control.h"
@@ -134,6 +135,7 @@ absl::StatusOr<int> Main(int argc, const char* const* argv) {
   if (const std::optional<int> exit_code = ParseConfig(argc, argv, config)) return *exit_code;
   StartLogging(config.log_format, config.log_level);
   SetLimits(config.limits);
+  if (config.check_memory) EnableMemoryChecks();
   KeepFreedMemory();
   ABSL_RETURN_IF_ERROR(Serve(config, BlockStopSignals()));
   spdlog::info("stopped");
