@@ -4,6 +4,7 @@ if(TARGET opserve_cuda)
   add_subdirectory(cuda)
 endif()
 add_subdirectory(device)
+add_subdirectory(planted)
 
 set(OPSERVE_HEADERS test)
 file(GLOB sources CONFIGURE_DEPENDS cpp/*.cc)
