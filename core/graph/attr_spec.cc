@@ -20,7 +20,9 @@ Floats NumbersOf(const Attribute& value) {
 std::string Abbreviate(const Attribute& value) {
   constexpr size_t kMaxLength = 256;
   const std::string text = ToString(value);
-  return text.size() <= kMaxLength ? text : text.substr(0, kMaxLength) + "...";
+  if (text.size() <= kMaxLength) return text;
+  // Between two items, and so between characters.
+  return text.substr(0, text.find_last_of(",'", kMaxLength) + 1) + "...";
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "core/base/limits.h"
 #include "core/base/suggest.h"
 
 namespace opserve {
@@ -92,6 +93,7 @@ const Tensor* GraphBuilder::Capture(const std::string& name) {
 }
 
 absl::Status GraphBuilder::AddNode(const OpSpec& op, Node node) {
+  ABSL_RETURN_IF_ERROR(CheckOpCount(graph_.nodes.size() + 1));
   const OpSchema& schema = *node.schema;
   ABSL_ASSIGN_OR_RETURN(auto inputs, MatchSlots(op.inputs, schema.inputs(), "input"));
   ABSL_ASSIGN_OR_RETURN(const auto outputs, MatchSlots(op.outputs, schema.outputs(), "output"));

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/limits.h"
+
 namespace opserve {
 
 absl::Status SetFromTensors(const AttrSpec& spec, std::span<const Tensor> tensors,
@@ -13,8 +15,12 @@ absl::Status SetFromTensors(const AttrSpec& spec, std::span<const Tensor> tensor
   Ints ints;
   Floats floats;
   for (const Tensor& tensor : tensors) {
-    if (tensor.type().elements() > kMaxElements ||
-        (IsFloat(tensor.type().dtype) && !takes_floats)) {
+    if (std::ssize(ints) + tensor.type().elements() > kMaxElements) {
+      return InvalidArgument("attribute ", Quote(spec.name()),
+                             " must be a short list, but its tensors hold more than ", kMaxElements,
+                             " values");
+    }
+    if (IsFloat(tensor.type().dtype) && !takes_floats) {
       return InvalidArgument("attribute ", Quote(spec.name()), " is of type ", Name(type),
                              ", which a tensor of ", ToString(tensor.type()), " cannot give");
     }
@@ -52,6 +58,7 @@ absl::Status CheckResultType(const TensorType& type, const HostAllocator& alloca
                              " would pass any memory limit (--max-memory)");
   }
   ABSL_RETURN_IF_ERROR(Validate(type));
+  ABSL_RETURN_IF_ERROR(CheckRequestMemory(type.bytes()));
   if (type.bytes() <= allocator.limit_bytes()) return absl::OkStatus();
   return allocator.CheckFits(type.bytes(), "a result of type " + ToString(type));
 }

@@ -65,11 +65,15 @@ const TypedNode* OpContext::Producer(ValueId value) const {
 absl::StatusOr<std::vector<Tensor>> OpContext::PlanTimeTensors(const std::vector<ValueId>& inputs,
                                                                std::string_view name) const {
   std::vector<Tensor> tensors;
+  int64_t elements = 0;
   for (const ValueId input : inputs) {
     const TypedValue& value = builder_.value(input);
     if (!value.constant) return Internal("input ", name, " is not known when planning");
-    if (value.type.elements() > kMaxPlanTimeElements) {
-      return InvalidArgument("input ", name, " must be a short list, not ", ToString(value.type));
+    elements += value.type.elements();
+    if (elements > kMaxPlanTimeElements) {
+      return InvalidArgument("input ", name, " must be a short list, but with ",
+                             ToString(value.type), " it holds more than ", kMaxPlanTimeElements,
+                             " values");
     }
     tensors.push_back(value.constant);
   }

@@ -2,6 +2,7 @@
 
 #include "core/ops/ops.h"
 #include "core/ops/rule_helpers.h"
+#include "core/ops/work.h"
 
 namespace opserve {
 namespace {
@@ -41,6 +42,8 @@ absl::Status InferAttention(OpContext& op) {
     }
     op.SetInput("Mask", op.Reshape(op.Input("Mask"), mask));
   }
+  const int64_t per_score = op.Type("Q").shape.back() + shape[3] + kCellWork;
+  ABSL_RETURN_IF_ERROR(CheckWork({shape[0], shape[1], shape[2], keys, per_score}));
   op.AddOutput(op.Type("Q").WithShape(shape));
   return absl::OkStatus();
 }

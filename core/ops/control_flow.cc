@@ -13,6 +13,9 @@ namespace {
 
 using Tensors = std::vector<Tensor>;
 
+// What a tensor takes beyond the bytes that the allocator counts.
+constexpr size_t kBytesPerTensor = 256;
+
 absl::Status ExpectBodies(const EagerContext& op, size_t count) {
   if (op.body_count() == count) return absl::OkStatus();
   return InvalidArgument("it has no body, which only a model's file can give it");
@@ -93,6 +96,8 @@ absl::Status RunLoop(EagerContext& op) {
     ABSL_ASSIGN_OR_RETURN(const Tensors results,
                           RunBody(op, 0, arguments, 1 + states + stacks.size()));
     std::copy_n(results.begin(), 1 + states, arguments.begin() + 1);
+    ABSL_RETURN_IF_ERROR(services.allocator.CheckFits(
+        (iteration + 1) * stacks.size() * kBytesPerTensor, "the results for slot Stacked"));
     for (size_t i = 0; i < stacks.size(); ++i) stacks[i].push_back(results[1 + states + i]);
   }
   for (size_t i = 0; i < states; ++i) op.AddOutput(arguments[2 + i]);

@@ -7,6 +7,7 @@
 #include "core/ops/conv_block.h"
 #include "core/ops/ops.h"
 #include "core/ops/rule_helpers.h"
+#include "core/ops/work.h"
 
 namespace opserve {
 namespace {
@@ -45,6 +46,8 @@ absl::Status InferConv(OpContext& op) {
   }
   ABSL_RETURN_IF_ERROR(CheckKernelFits(window));
   for (WindowAxis& axis : window) axis.output = (axis.padded() - axis.extent()) / axis.stride + 1;
+  ABSL_RETURN_IF_ERROR(
+      CheckWork({op.Type("Input").shape[0], window[0].output, window[1].output}, filter));
   return AddOutputImage(op, filter[0], window);
 }
 
@@ -73,6 +76,8 @@ absl::Status InferConvTranspose(OpContext& op) {
                              ToString(op.attrs().IntList("paddings")), " leaves no output");
     }
   }
+  ABSL_RETURN_IF_ERROR(
+      CheckWork({op.Type("Input").shape[0], window[0].input, window[1].input}, filter));
   // The output's shape now says all that these did.
   op.attrs().Set("output_size", Ints());
   op.attrs().Set("output_padding", Ints());

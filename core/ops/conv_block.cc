@@ -8,6 +8,7 @@
 #include "core/graph/op_context.h"
 #include "core/ops/rule_helpers.h"
 #include "core/ops/window.h"
+#include "core/ops/work.h"
 
 namespace opserve {
 namespace {
@@ -97,6 +98,7 @@ absl::Status InferConvBlock(OpContext& op) {
     ABSL_ASSIGN_OR_RETURN(image.shape, OutputOfPart(AttrsOfPart(op.attrs(), i / 2), image.shape,
                                                     filter.shape, bias.shape));
     ABSL_RETURN_IF_ERROR(Validate(image));
+    ABSL_RETURN_IF_ERROR(CheckWork({ProductAfter(filter.shape, 0)}, image.shape));
   }
   op.AddOutput(std::move(image));
   return absl::OkStatus();

@@ -3,6 +3,7 @@
 #include "core/ops/fourier.h"
 
 #include "core/ops/rule_helpers.h"
+#include "core/ops/work.h"
 
 namespace opserve {
 namespace {
@@ -38,6 +39,14 @@ absl::StatusOr<int64_t> ResolveLength(OpContext& op, int64_t fallback) {
   return length;
 }
 
+absl::Status CheckTransformWork(int64_t transforms, int64_t length) {
+  int64_t sum_of_factors = 1;
+  for (int64_t rest = length, factor = 2; rest > 1; ++factor) {
+    for (; rest % factor == 0; rest /= factor) sum_of_factors += factor;
+  }
+  return CheckWork({kCellWork, transforms, length, sum_of_factors});
+}
+
 absl::Status InferDft(OpContext& op) {
   ABSL_RETURN_IF_ERROR(CheckSignal(op));
   TensorType type = op.Type("X").WithLayout(Layout::kPlain);
@@ -52,6 +61,9 @@ absl::Status InferDft(OpContext& op) {
   }
   const int64_t size = type.shape[axis];
   ABSL_ASSIGN_OR_RETURN(const int64_t length, ResolveLength(op, to_real ? 2 * (size - 1) : size));
+  const int64_t lines =
+      ProductBefore(type.shape, axis) * ProductAfter(type.shape, axis) / type.shape.back();
+  ABSL_RETURN_IF_ERROR(CheckTransformWork(lines, length));
   type.shape[axis] = onesided && !to_real ? length / 2 + 1 : length;
   type.shape.back() = to_real ? 1 : 2;
   op.AddOutput(type);
@@ -72,6 +84,7 @@ absl::Status InferShortTimeDft(OpContext& op) {
   }
   const int64_t frames = (x.shape[1] - length) / op.attrs().Int("step") + 1;
   const int64_t bins = op.attrs().Bool("onesided") ? length / 2 + 1 : length;
+  ABSL_RETURN_IF_ERROR(CheckTransformWork(x.shape[0] * frames, length));
   op.AddOutput(x.WithShape({x.shape[0], frames, bins, 2}));
   return absl::OkStatus();
 }

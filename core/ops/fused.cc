@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/ops/rule_helpers.h"
+#include "core/ops/work.h"
 
 namespace opserve {
 namespace {
@@ -24,6 +25,7 @@ absl::Status InferChannelGate(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "SqueezeBias", {hidden}));
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "ExciteFilter", {channels, hidden, 1, 1}));
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "ExciteBias", {channels}));
+  ABSL_RETURN_IF_ERROR(CheckWork({2, x.shape[0], channels, hidden}));
   op.AddOutput(x.WithShape({x.shape[0], channels, 1, 1}));
   return absl::OkStatus();
 }

@@ -6,6 +6,7 @@
 
 #include "core/ops/ops.h"
 #include "core/ops/rule_helpers.h"
+#include "core/ops/work.h"
 
 namespace opserve {
 namespace {
@@ -42,6 +43,7 @@ absl::Status InferMatmul(OpContext& op) {
   if (x.rank() > 1) result.push_back(a[rank - 2]);
   if (y.rank() > 1) result.push_back(b[rank - 1]);
   shape.insert(shape.end(), {a[rank - 2], b[rank - 1]});
+  ABSL_RETURN_IF_ERROR(CheckWork({a[rank - 1]}, shape));
   op.SetInput("X", op.Reshape(op.Input("X"), x_stored));
   op.SetInput("Y", op.Reshape(op.Input("Y"), y_stored));
   op.AddOutput(x.WithShape(shape));

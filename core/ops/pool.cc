@@ -7,6 +7,7 @@
 #include "core/ops/channels_last.h"
 #include "core/ops/ops.h"
 #include "core/ops/rule_helpers.h"
+#include "core/ops/work.h"
 
 namespace opserve {
 namespace {
@@ -34,6 +35,8 @@ absl::Status InferPool(OpContext& op) {
     if (!attrs.Bool("adaptive") && span < 0) return CheckKernelFits(window);
     type.shape[2 + i] = attrs.Bool("adaptive") ? kernel[i] : span / stride + 1;
   }
+  ABSL_RETURN_IF_ERROR(
+      CheckPoolingWork(type.shape, WithOutput(window, type.shape), attrs.Bool("adaptive")));
   op.AddOutput(std::move(type));
   return absl::OkStatus();
 }

@@ -7,6 +7,7 @@
 #include "core/ops/layers.h"
 #include "core/ops/rule_helpers.h"
 #include "core/ops/window_nd.h"
+#include "core/ops/work.h"
 
 namespace opserve {
 namespace {
@@ -78,6 +79,7 @@ absl::Status InferPoolNd(OpContext& op, const std::string& kind) {
   } else if (ordinary && !attrs.Bool("adaptive") && Pool2dAgrees(window, counts_padding)) {
     op.Replace(EmitPool2d(op, kind, window, counts_padding));
   } else {
+    ABSL_RETURN_IF_ERROR(CheckPoolingWork(x.shape, window, attrs.Bool("adaptive")));
     WriteWindowNd(window, attrs);
     const Shape shape = BatchOf(x.shape[0], x.shape[1], Along(window, &WindowAxis::output));
     op.AddOutput(x.WithShape(shape));

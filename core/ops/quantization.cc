@@ -8,6 +8,7 @@
 #include "core/base/numbers.h"
 #include "core/ops/ops.h"
 #include "core/ops/rule_helpers.h"
+#include "core/ops/work.h"
 
 namespace opserve {
 namespace {
@@ -130,6 +131,7 @@ absl::Status InferIntegerMatmul(OpContext& op) {
   if (x.rank() > 1) result.push_back(a[rank - 2]);
   if (y.rank() > 1) result.push_back(b[rank - 1]);
   shape.insert(shape.end(), {a[rank - 2], b[rank - 1]});
+  ABSL_RETURN_IF_ERROR(CheckWork({a[rank - 1]}, shape));
   op.AddOutput({DType::kInt32, shape});
   op.Replace(op.Reshape(op.TakeResult(), result));
   return absl::OkStatus();

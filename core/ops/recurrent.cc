@@ -7,6 +7,7 @@
 
 #include "core/ops/ops.h"
 #include "core/ops/rule_helpers.h"
+#include "core/ops/work.h"
 
 namespace opserve {
 namespace {
@@ -46,6 +47,7 @@ absl::Status InferRecurrence(OpContext& op) {
     }
     op.SetInput("SequenceLength", Cast(op, op.Input("SequenceLength"), DType::kInt64));
   }
+  ABSL_RETURN_IF_ERROR(CheckWork({hidden}, gates.shape));
   op.AddOutput(gates.WithShape({steps, batch, directions, hidden}));
   op.AddOutput(gates.WithShape(state));
   op.AddOutput(gates.WithShape(state));

@@ -9,6 +9,7 @@
 #include "core/ops/ops.h"
 #include "core/ops/rule_helpers.h"
 #include "core/ops/window_nd.h"
+#include "core/ops/work.h"
 
 namespace opserve {
 namespace {
@@ -105,6 +106,13 @@ void WriteStretches(const Stretch& down, const Stretch& across, Attributes& attr
   attrs.Set("keep_aspect_ratio_policy", "stretch");
 }
 
+// How many cells an output reads along an axis, where antialiasing widens the filter.
+int64_t WidenedTaps(const Stretch& axis) {
+  if (!axis.changes()) return 1;
+  const double scale = axis.scale != 0 ? axis.scale : static_cast<double>(axis.output) / axis.input;
+  return static_cast<int64_t>(std::clamp(4 / scale, 4.0, 8.0 * axis.input));
+}
+
 // Kernels resize the last two axes of an image; anything else is made of such steps.
 absl::Status InferResizeNd(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectRankAtLeast(op, "X", 1));
@@ -124,6 +132,10 @@ absl::Status InferResizeNd(OpContext& op) {
   } else if (Product(result) == 0) {
     op.Replace(op.Constant(x.WithShape(result), {0}));
   } else if (image && !axes[1].changes() && (axes[2].changes() || axes[3].changes())) {
+    if (attrs.Bool("antialias") && attrs.String("mode") != "nearest") {
+      ABSL_RETURN_IF_ERROR(
+          CheckWork({kCellWork, WidenedTaps(axes[2]), WidenedTaps(axes[3])}, result));
+    }
     WriteStretches(axes[2], axes[3], attrs);
     op.AddOutput({x.dtype, result, x.layout});
   } else if (image && !axes[3].changes() && axes[1].changes()) {

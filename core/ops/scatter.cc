@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/limits.h"
 #include "core/ops/gather.h"
 #include "core/ops/listed_values.h"
 #include "core/ops/ops.h"
@@ -68,6 +69,8 @@ absl::Status InferSetValue(OpContext& op) {
     op.SetInput("ValueTensor", value);
   }
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"Input", "ValueTensor"}));
+  ABSL_RETURN_IF_ERROR(
+      WithContext(CheckRank(op.attrs().IntList("none_axes").size()), "attribute 'none_axes'"));
   for (const char* slot : {"StartsTensorList", "EndsTensorList", "StepsTensorList"}) {
     for (const ValueId bound : op.Inputs(slot)) {
       if (const TensorType type = op.Type(bound);

@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/base/limits.h"
 #include "core/ops/gather.h"
 #include "core/ops/ops.h"
 #include "core/ops/padding.h"
@@ -82,9 +83,10 @@ absl::Status InferOlderTile(OpContext& op) {
 absl::Status InferMeshgrid(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X"}));
   const std::vector<ValueId>& lists = op.Inputs("X");
-  if (op.OutputCount("Out") != lists.size() || lists.size() > kMaxRank) {
-    return InvalidArgument("slots X and Out must have equally many variables, at most ", kMaxRank,
-                           ", not ", lists.size(), " and ", op.OutputCount("Out"));
+  ABSL_RETURN_IF_ERROR(CheckRank(lists.size()));
+  if (op.OutputCount("Out") != lists.size()) {
+    return InvalidArgument("slots X and Out must have equally many variables, not ", lists.size(),
+                           " and ", op.OutputCount("Out"));
   }
   Shape grid;
   for (const ValueId list : lists) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/backends/reference/provider.h"
+#include "core/ops/work.h"
 
 namespace opserve::reference {
 namespace {
@@ -157,6 +158,7 @@ struct AxisSamples {
     }
     const T bin_size = size / bins.size();
     per_bin = ratio > 0 ? ratio : static_cast<int64_t>(std::ceil(std::max<T>(bin_size, 0)));
+    inside = 0;
     for (size_t bin = 0; bin < bins.size(); ++bin) {
       for (int64_t i = 0; i < per_bin; ++i) {
         T at = start + bin * bin_size + (i + T{0.5}) * bin_size / per_bin;
@@ -165,12 +167,14 @@ struct AxisSamples {
         const int64_t low = std::min(static_cast<int64_t>(at), pixels - 1);
         const int64_t high = std::min(low + 1, pixels - 1);
         bins[bin].push_back({low, high, low == high ? 0 : at - low});
+        ++inside;
       }
     }
     return absl::OkStatus();
   }
 
   int64_t per_bin = 0;
+  double inside = 0;                      // The number of samples in `bins`.
   std::vector<std::vector<Sample>> bins;  // Without the samples outside the image, which are 0.
 };
 
@@ -231,10 +235,15 @@ absl::Status RoiAlign(const Problem& problem, const KernelArgs& args) {
   const std::span images(static_cast<int64_t*>(args.scratch), out[0]);
   ABSL_RETURN_IF_ERROR(FindImages(problem, args, images));
   std::array<AxisSamples<T>, 2> axes;
+  double samples = 0;
   for (int64_t roi = 0; roi < out[0]; ++roi) {
     for (const int axis : {0, 1}) {
       ABSL_RETURN_IF_ERROR(axes[axis].Place(problem, Reader(problem, args, 1), roi, axis));
+      samples += axes[axis].per_bin * std::ssize(axes[axis].bins);
     }
+    // The regions decide it, so no shape rule can.
+    samples += in[1] * axes[0].inside * axes[1].inside;
+    ABSL_RETURN_IF_ERROR(CheckOpWork(kCellWork * samples));
 #pragma omp parallel for if (in[1] >= 16)
     for (int64_t channel = 0; channel < in[1]; ++channel) {
       PoolRegion(args.input<T>() + (images[roi] * in[1] + channel) * in[2] * in[3], in[3], axes,

@@ -1,0 +1,41 @@
+#ifndef OPSERVE_CORE_OPS_WORK_H_
+#define OPSERVE_CORE_OPS_WORK_H_
+
+#include <cstdint>
+
+#include "core/base/limits.h"
+#include "core/ops/window.h"
+#include "core/tensor/shape.h"
+
+// No deadline can stop a kernel, so an op whose time is not bounded by its tensors' sizes must
+// check its work.
+
+namespace opserve {
+
+// What it costs to visit a cell of a window, in multiply-adds.
+inline constexpr int64_t kCellWork = 16;
+
+// The work is the product of the factors and of the dimensions, and may be past any integer.
+inline absl::Status CheckWork(Shape factors, const Shape& dims = {}) {
+  factors.insert(factors.end(), dims.begin(), dims.end());
+  double work = 1;
+  for (const int64_t factor : factors) {
+    if (factor == 0) return absl::OkStatus();
+    work *= static_cast<double>(factor);
+  }
+  return CheckOpWork(work);
+}
+
+// `window` has its output's sizes.
+inline absl::Status CheckPoolingWork(const Shape& input, std::span<const WindowAxis> window,
+                                     bool adaptive) {
+  Shape cells;
+  for (const WindowAxis& axis : window) {
+    cells.push_back(adaptive ? axis.input + axis.output : axis.output * axis.kernel);
+  }
+  return CheckWork({kCellWork, input[0], input[1]}, cells);
+}
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_OPS_WORK_H_
