@@ -64,7 +64,9 @@ absl::StatusOr<Json> ParseJson(std::string_view text) {
     ABSL_RETURN_IF_ERROR(status);
     return json;
   } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
+    // It repeats the bytes at fault.
+    std::string message = error.what();
+    std::ranges::replace_if(message, [](char c) { return (c & 0x80) != 0; }, '?');
     return InvalidArgument("not JSON in UTF-8: ", message.substr(message.find("] ") + 2));
   }
 }
