@@ -196,13 +196,13 @@ def test_one_message_lists_all_that_is_unsupported(load):
     }""")
     with refused(
         Code.UNIMPLEMENTED,
-        "op 'Frobnicate' (2x)",
-        "op 'acme.Widget' (1x)",
-        "op 'Inner' (1x)",
-        "op 'Cast': dtype complex64 (1x)",
-        "dtype string (1x)",
-        "type sequence (1x)",
-        "type optional (1x)",
+        "op 'Frobnicate' (2 times)",
+        "op 'acme.Widget'",
+        "op 'Inner'",
+        "op 'Cast': dtype complex64",
+        "dtype string",
+        "type sequence",
+        "type optional",
     ):
         load(model)
 
@@ -315,7 +315,7 @@ def test_an_attribute_that_no_converter_reads_is_refused(load):
 
 def test_functions_without_end_are_refused(load):
     main = "g (float[2] x) => (y) { y = local.F0(x) }"
-    with refused(Code.INVALID_ARGUMENT, "nested more than"):
+    with refused(Code.RESOURCE_EXHAUSTED, "--max-nesting"):
         load(parse(main + function("F0 (x) => (y) { y = local.F0(x) }")))
     doubling = "F{0} (x) => (y) {{ t = local.F{1}(x) y = local.F{1}(t) }}"
     functions = [function(doubling.format(i, i + 1)) for i in range(20)]

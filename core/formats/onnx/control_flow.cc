@@ -104,10 +104,9 @@ class ControlFlow {
   // Sets an output, whose dtype is that of one of the body's.
   void Return(size_t index, const Var& var, const onnx::GraphProto& graph, size_t source) {
     node_.SetOutput(index, var);
-    onnx::TypeProto type = graph.output(static_cast<int>(source)).type();
-    if (!node_.HasOutput(index) || !type.has_tensor_type()) return;
-    type.mutable_tensor_type()->clear_shape();
-    place_.scope.Declare(state_.outputs[index], std::move(type));
+    if (!node_.HasOutput(index)) return;
+    const onnx::TypeProto& type = graph.output(static_cast<int>(source)).type();
+    place_.scope.Declare(state_.outputs[index], {type.tensor_type().elem_type()});
   }
 
   // `skipped` of the graph's outputs come before those of the node.

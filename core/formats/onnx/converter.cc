@@ -156,13 +156,6 @@ Var OnnxNode::AttrOrInput(std::string_view name, size_t index) {
   return Constant({DType::kFloat32, {std::ssize(values)}}, values);
 }
 
-Tensor OnnxNode::ConstantOf(const Var& var) {
-  for (const auto& [name, tensor] : state_.constants) {
-    if (name == var) return tensor;
-  }
-  return state_.surroundings.ConstantOf(var);
-}
-
 std::optional<DType> OnnxNode::KnownDType(const Var& var) {
   return state_.surroundings.KnownDType(var);
 }

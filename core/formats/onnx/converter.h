@@ -77,10 +77,8 @@ class OnnxNode {
   // the numbers of the attribute if there is one, or else the optional input.
   Var AttrOrInput(std::string_view name, size_t index);
 
-  // Unset unless the file holds the value. Prefer TensorAttrs, which work for any variable.
-  Tensor ConstantOf(const Var& var);
-  // What ONNX's inference can tell of a variable of the model, with -1 for an unknown dimension.
-  // Many models do not say, so prefer an op whose shape rule looks.
+  // What the model declares of a variable, with -1 for an unknown dimension. Dtypes are inferred
+  // too. Many models do not say, so prefer an op whose shape rule looks.
   std::optional<DType> KnownDType(const Var& var);
   std::optional<Shape> KnownShape(const Var& var);
 
@@ -133,6 +131,7 @@ Converter Rename(std::string op, Attributes fixed = {},
                  std::map<std::string, std::string> renamed = {});
 
 std::optional<DType> DTypeFromOnnx(int64_t number);
+int OnnxNumber(DType dtype);
 std::string OnnxDTypeName(int64_t number);
 
 void RegisterBasicConverters(ConverterTable& table);

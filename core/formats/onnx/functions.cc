@@ -11,10 +11,16 @@ namespace opserve::onnx_import {
 namespace {
 
 struct Substitution {
+  bool Afford(size_t bytes) const { return (bytes_left -= bytes) >= 0; }
+
   void Apply(std::string& name) const {
     if (name.empty()) return;
     const auto found = variables.find(name);
-    name = found != variables.end() ? found->second : prefix + name;
+    if (found == variables.end()) {
+      name.insert(0, prefix);
+    } else if (Afford(found->second.size())) {
+      name = found->second;
+    }
   }
 
   void Apply(onnx::NodeProto& node) const {
@@ -27,6 +33,7 @@ struct Substitution {
         if (attr.has_g()) Apply(*attr.mutable_g());
         *node.add_attribute() = std::move(attr);
       } else if (const auto found = attrs.find(attr.ref_attr_name()); found != attrs.end()) {
+        if (bytes_left < 0 || !Afford(found->second->ByteSizeLong())) return;
         (*node.add_attribute() = *found->second).set_name(attr.name());
       }
     }
@@ -44,6 +51,7 @@ struct Substitution {
   }
 
   std::string prefix;
+  int64_t& bytes_left;
   absl::flat_hash_map<std::string, std::string> variables;
   absl::flat_hash_map<std::string, const onnx::AttributeProto*> attrs;
 };
@@ -53,8 +61,11 @@ absl::StatusOr<onnx::FunctionProto> BuildForInputs(const onnx::NodeProto& node,
                                                    Scope& scope) {
   std::vector<onnx::TypeProto> types;
   for (const Var& input : node.input()) {
+    ValueType type = scope.TypeOf(input);
+    // Its builder asks for a shape, which can only have this rank.
+    if (node.op_type() == "CausalConvWithState" && !type.shape) type.shape = Shape(3, -1);
     // Some of libonnx's builders do not check this themselves.
-    if (types.emplace_back(scope.TypeOf(input)).has_tensor_type() || input.empty()) continue;
+    if (types.emplace_back(ToTypeProto(type)).has_tensor_type() || input.empty()) continue;
     return Unimplemented("an input that is not known to be a tensor of some dtype");
   }
   try {
@@ -100,8 +111,8 @@ absl::StatusOr<onnx::FunctionProto> FunctionOf(const onnx::NodeProto& node,
 }
 
 onnx::GraphProto Instantiate(const onnx::FunctionProto& function, const onnx::NodeProto& call,
-                             const std::string& prefix) {
-  Substitution substitution{.prefix = prefix};
+                             const std::string& prefix, int64_t& bytes_left) {
+  Substitution substitution{.prefix = prefix, .bytes_left = bytes_left};
   for (const auto& attr : function.attribute_proto()) substitution.attrs[attr.name()] = &attr;
   for (const auto& attr : call.attribute()) substitution.attrs[attr.name()] = &attr;
   for (int i = 0; i < function.input_size(); ++i) {

@@ -18,9 +18,10 @@ absl::StatusOr<onnx::FunctionProto> FunctionOf(const onnx::NodeProto& node,
                                                Scope& scope);
 
 // Returns a graph of the nodes of `function`, with the variables and attributes of `call` in place
-// of its parameters, and `prefix` before the names of its own variables.
+// of its parameters, and `prefix` before the names of its own variables. What it puts in is
+// taken from `bytes_left`, and the graph is incomplete if that ends below 0.
 onnx::GraphProto Instantiate(const onnx::FunctionProto& function, const onnx::NodeProto& call,
-                             const std::string& prefix);
+                             const std::string& prefix, int64_t& bytes_left);
 
 }  // namespace opserve::onnx_import
 

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
+#include "core/base/limits.h"
 #include "core/formats/onnx/functions.h"
 #include "onnx/defs/schema.h"
 
@@ -17,10 +18,11 @@ namespace {
 using onnx::AttributeProto;
 
 constexpr int kOldestOpset = 7;
-constexpr int kMaxDepth = 24;
-// Functions that call each other can multiply a small file without bound.
-constexpr size_t kMaxExpandedBytes = size_t{1} << 27;
+// Functions that call each other can multiply a small file without bound, so all that their
+// expansion copies is counted.
 constexpr size_t kBytesPerExpandedNode = 512;
+constexpr size_t kFewestExpandedNodes = 8192;
+constexpr size_t kMostExpandedNodes = size_t{1} << 40;
 
 const ConverterTable& Converters() {
   static const ConverterTable table = [] {
@@ -110,7 +112,12 @@ absl::Status DefineOutputs(const onnx::NodeProto& node, Scope& scope) {
 
 GraphImporter::GraphImporter(const onnx::ModelProto& model, const TensorReader& tensors,
                              const OpRegistry& ops, HostAllocator& allocator)
-    : model_(model), tensors_(tensors), ops_(ops), allocator_(allocator) {
+    : model_(model),
+      tensors_(tensors),
+      ops_(ops),
+      allocator_(allocator),
+      expansion_bytes_left_(kBytesPerExpandedNode *
+                            std::clamp(GetLimits().ops, kFewestExpandedNodes, kMostExpandedNodes)) {
   for (const onnx::FunctionProto& function : model.functions()) {
     functions_[{Domain(function.domain()), function.name(), function.overload()}] = &function;
   }
@@ -118,16 +125,7 @@ GraphImporter::GraphImporter(const onnx::ModelProto& model, const TensorReader& 
 
 absl::StatusOr<Graph> GraphImporter::Import(const Strings& fetch) {
   Scope scope(ops_);
-  const absl::Status status = AddMainGraph(scope);
-  // This comes first, since an error may only follow from what was skipped.
-  if (!unsupported_.empty()) {
-    Strings listed;
-    for (const auto& [what, count] : unsupported_) {
-      listed.push_back(absl::StrCat(what, " (", count, "x)"));
-    }
-    return Unimplemented("the model uses what is not supported: ", absl::StrJoin(listed, "; "));
-  }
-  ABSL_RETURN_IF_ERROR(status);
+  ABSL_RETURN_IF_ERROR(unsupported_.Conclude(AddMainGraph(scope)));
   Strings outputs = fetch;
   if (outputs.empty()) {
     for (const auto& output : model_.graph().output()) outputs.push_back(output.name());
@@ -138,16 +136,16 @@ absl::StatusOr<Graph> GraphImporter::Import(const Strings& fetch) {
 
 std::optional<TensorType> GraphImporter::DeclaredType(const onnx::ValueInfoProto& info) {
   const onnx::TypeProto& type = info.type();
-  if (type.has_sequence_type()) ++unsupported_["values of type sequence"];
-  if (type.has_optional_type()) ++unsupported_["values of type optional"];
-  if (type.has_map_type()) ++unsupported_["values of type map"];
-  if (type.has_sparse_tensor_type()) ++unsupported_["values of type sparse tensor"];
+  if (type.has_sequence_type()) unsupported_.Add("values of type sequence");
+  if (type.has_optional_type()) unsupported_.Add("values of type optional");
+  if (type.has_map_type()) unsupported_.Add("values of type map");
+  if (type.has_sparse_tensor_type()) unsupported_.Add("values of type sparse tensor");
   const int number = type.tensor_type().elem_type();
   if (number == onnx::TensorProto::UNDEFINED) return std::nullopt;
   if (const std::optional<DType> dtype = DTypeFromOnnx(number)) {
     return TensorType{*dtype, ToShape(type.tensor_type().shape())};
   }
-  ++unsupported_["dtype " + OnnxDTypeName(number)];
+  unsupported_.Add("dtype " + OnnxDTypeName(number));
   return std::nullopt;
 }
 
@@ -174,18 +172,18 @@ absl::Status GraphImporter::AddInitializer(const Var& name, absl::StatusOr<Tenso
   if (!absl::IsUnimplemented(tensor.status())) {
     return WithContext(tensor.status(), "initializer " + Quote(name));
   }
-  ++unsupported_[std::string(tensor.status().message())];
+  unsupported_.Add(std::string(tensor.status().message()));
   return absl::OkStatus();
 }
 
 absl::Status GraphImporter::AddContents(const onnx::GraphProto& graph, const Place& place) {
   Scope& scope = place.scope;
   for (const auto* list : {&graph.value_info(), &graph.output(), &graph.input()}) {
-    for (const onnx::ValueInfoProto& info : *list) scope.Declare(info);
+    for (const onnx::ValueInfoProto& info : *list)
+      scope.Declare(info.name(), ToValueType(info.type()));
   }
   for (const onnx::TensorProto& tensor : graph.initializer()) {
     ABSL_RETURN_IF_ERROR(AddInitializer(tensor.name(), tensors_.Read(tensor), scope));
-    scope.Declare(tensor.name(), tensor);
   }
   for (const onnx::SparseTensorProto& tensor : graph.sparse_initializer()) {
     ABSL_RETURN_IF_ERROR(AddInitializer(tensor.values().name(), tensors_.Read(tensor), scope));
@@ -201,9 +199,7 @@ absl::Status GraphImporter::AddContents(const onnx::GraphProto& graph, const Pla
 }
 
 absl::Status GraphImporter::AddNodes(const onnx::GraphProto& graph, const Place& place) {
-  if (place.depth > kMaxDepth) {
-    return InvalidArgument("bodies and functions are nested more than ", kMaxDepth, " deep");
-  }
+  ABSL_RETURN_IF_ERROR(CheckNesting(place.depth));
   for (int position = 0; position < graph.node_size(); ++position) {
     const onnx::NodeProto& node = graph.node(position);
     const std::string label = Label(node, position, place.caller);
@@ -214,7 +210,8 @@ absl::Status GraphImporter::AddNodes(const onnx::GraphProto& graph, const Place&
     }
     std::string_view reason = status.message();
     if (reason.starts_with(label + ": ")) reason.remove_prefix(label.size() + 2);
-    ++unsupported_[absl::StrCat("op ", Quote(FullType(node)), reason.empty() ? "" : ": ", reason)];
+    unsupported_.Add(
+        absl::StrCat("op ", Quote(FullType(node)), reason.empty() ? "" : ": ", reason));
     for (const Var& output : node.output()) place.scope.Define(output).IgnoreError();
   }
   return absl::OkStatus();
@@ -279,13 +276,7 @@ absl::Status GraphImporter::AddKnownNode(const onnx::NodeProto& node, const onnx
   }
   for (const OpSpec& op : state.emitted) ABSL_RETURN_IF_ERROR(scope.builder().AddOp(op, label));
   ABSL_RETURN_IF_ERROR(DefineOutputs(node, scope));
-  if (schema == nullptr || has_bodies) return absl::OkStatus();
-  if (state.type == "Identity") scope.Alias(node.output(0), node.input(0));
-  if (state.type == "Constant" && node.attribute(0).has_t()) {
-    scope.Declare(node.output(0), node.attribute(0).t());
-  } else {
-    scope.InferLater(node, *schema);
-  }
+  if (schema != nullptr && !has_bodies) scope.InferOutputs(node, *schema);
   return absl::OkStatus();
 }
 
@@ -308,11 +299,14 @@ absl::Status GraphImporter::Expand(const onnx::FunctionProto& function, const on
   if (call.input_size() > function.input_size() || call.output_size() > function.output_size()) {
     return InvalidArgument("it has more inputs or outputs than its function");
   }
-  const onnx::GraphProto& body =
-      expansions_.emplace_back(Instantiate(function, call, place.scope.NewName() + "/"));
-  expanded_bytes_ += body.ByteSizeLong() + ((body.node_size() + 1) * kBytesPerExpandedNode);
-  if (expanded_bytes_ > kMaxExpandedBytes) {
-    return ResourceExhausted("the model's functions expand to too many nodes");
+  expansion_bytes_left_ -=
+      function.ByteSizeLong() + (function.node_size() + 1) * kBytesPerExpandedNode;
+  for (const auto& [domain, version] : place.opsets)
+    expansion_bytes_left_ -= sizeof(std::string) + domain.size();
+  const onnx::GraphProto body =
+      Instantiate(function, call, place.scope.NewName() + "/", expansion_bytes_left_);
+  if (expansion_bytes_left_ < 0) {
+    return ResourceExhausted("the model's functions expand to too many nodes (--max-ops)");
   }
   Opsets opsets = place.opsets;
   AddOpsets(function.opset_import(), opsets);

@@ -1,13 +1,13 @@
 #ifndef OPSERVE_CORE_FORMATS_ONNX_GRAPH_IMPORTER_H_
 #define OPSERVE_CORE_FORMATS_ONNX_GRAPH_IMPORTER_H_
 
-#include <deque>
 #include <map>
 #include <string>
 #include <tuple>
 
 #include "core/formats/onnx/scope.h"
 #include "core/formats/onnx/tensor_reader.h"
+#include "core/formats/unsupported.h"
 
 namespace opserve::onnx_import {
 
@@ -54,9 +54,8 @@ class GraphImporter {
   // By domain, name and overload.
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*>
       functions_;
-  std::deque<onnx::GraphProto> expansions_;
-  size_t expanded_bytes_ = 0;
-  std::map<std::string, int> unsupported_;
+  int64_t expansion_bytes_left_;
+  Unsupported unsupported_;
 };
 
 // Converts If, Loop or Scan, whose bodies it has `importer` read.

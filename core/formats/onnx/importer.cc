@@ -1,9 +1,14 @@
 #include "core/formats/onnx/importer.h"
 
+#include <utility>
+
 #include "absl/strings/match.h"
+#include "core/base/limits.h"
+#include "core/formats/git_lfs.h"
 #include "core/formats/onnx/graph_importer.h"
 #include "core/formats/onnx/summary.h"
 #include "core/formats/onnx/wire.h"
+#include "google/protobuf/io/coded_stream.h"
 
 namespace opserve {
 namespace {
@@ -17,9 +22,16 @@ absl::Status Parse(const ModelFile& file, onnx::ModelProto& model) {
   const absl::StatusOr<std::string> outline = onnx_import::WithoutLargeTensors(file.bytes);
   if (!outline.ok()) {
     return WithContext(outline.status(),
-                       absl::IsUnimplemented(outline.status()) ? Quote(file.name) : damaged);
+                       absl::IsInvalidArgument(outline.status()) ? damaged : Quote(file.name));
   }
-  if (!model.ParseFromString(*outline) || !model.has_graph()) return InvalidArgument(damaged);
+  if (!std::in_range<int>(outline->size())) return InvalidArgument(damaged);
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(outline->data()),
+                                                static_cast<int>(outline->size()));
+  stream.SetRecursionLimit(3 * GetLimits().nesting + 100);
+  if (!model.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage() ||
+      !model.has_graph()) {
+    return InvalidArgument(damaged);
+  }
   return absl::OkStatus();
 }
 
@@ -32,11 +44,7 @@ bool IsOnnx(std::span<const ModelFile> files) {
 absl::StatusOr<Graph> ImportOnnx(std::span<const ModelFile> files, const Strings& fetch,
                                  const OpRegistry& ops, HostAllocator& allocator) {
   if (files.empty()) return InvalidArgument("the model has no files");
-  for (const ModelFile& file : files) {
-    if (file.bytes.starts_with("version https://git-lfs")) {
-      return InvalidArgument(Quote(file.name), " is a Git LFS pointer; run `git lfs pull`");
-    }
-  }
+  ABSL_RETURN_IF_ERROR(CheckNoLfsPointer(files));
   onnx::ModelProto model;
   ABSL_RETURN_IF_ERROR(Parse(files[0], model));
   if (model.opset_import().empty())
@@ -46,6 +54,7 @@ absl::StatusOr<Graph> ImportOnnx(std::span<const ModelFile> files, const Strings
 }
 
 absl::StatusOr<ModelSummary> SummarizeOnnx(const ModelFile& file) {
+  ABSL_RETURN_IF_ERROR(CheckNoLfsPointer({&file, 1}));
   onnx::ModelProto model;
   ABSL_RETURN_IF_ERROR(Parse(file, model));
   return onnx_import::Summarize(model.graph());

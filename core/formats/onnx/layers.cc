@@ -1,6 +1,7 @@
 // Convolution, pooling, normalisation, resizing and matrix products.
 
 #include "core/formats/onnx/converter.h"
+#include "core/formats/onnx/rotary.h"
 
 namespace opserve::onnx_import {
 namespace {
@@ -206,6 +207,7 @@ void RegisterLayerConverters(ConverterTable& table) {
       {"MaxUnpool", ConvertMaxUnpool},
       {"PRelu", Rename("prelu", {{"mode", "broadcast"}})},
       {"Resize", ConvertResize},
+      {"RotaryEmbedding", ConvertRotaryEmbedding},
       {"Softmax", ConvertSoftmax},
       {"Upsample", ConvertUpsample},
   });

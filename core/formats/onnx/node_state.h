@@ -17,7 +17,6 @@ class Surroundings {
   virtual ~Surroundings() = default;
 
   virtual Var NewName() = 0;
-  virtual Tensor ConstantOf(const Var& var) = 0;
   virtual std::optional<DType> KnownDType(const Var& var) = 0;
   virtual std::optional<Shape> KnownShape(const Var& var) = 0;
 };

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "core/formats/onnx/converter.h"
-#include "core/formats/onnx/scope.h"
+#include "core/formats/onnx/value_type.h"
 #include "core/formats/opdesc/op_desc.h"
 
 namespace opserve::onnx_import {

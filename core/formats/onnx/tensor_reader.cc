@@ -65,25 +65,31 @@ absl::StatusOr<size_t> CopyElements(std::string_view bytes, DType dtype, std::by
   return size;
 }
 
+constexpr auto kNumbers = std::to_array<std::pair<int64_t, DType>>({
+    {TensorProto::FLOAT, DType::kFloat32},
+    {TensorProto::DOUBLE, DType::kFloat64},
+    {TensorProto::FLOAT16, DType::kFloat16},
+    {TensorProto::BFLOAT16, DType::kBFloat16},
+    {TensorProto::INT8, DType::kInt8},
+    {TensorProto::UINT8, DType::kUInt8},
+    {TensorProto::INT16, DType::kInt16},
+    {TensorProto::INT32, DType::kInt32},
+    {TensorProto::INT64, DType::kInt64},
+    {TensorProto::BOOL, DType::kBool},
+});
+
 }  // namespace
 
 std::optional<DType> DTypeFromOnnx(int64_t number) {
-  constexpr auto kNumbers = std::to_array<std::pair<int64_t, DType>>({
-      {TensorProto::FLOAT, DType::kFloat32},
-      {TensorProto::DOUBLE, DType::kFloat64},
-      {TensorProto::FLOAT16, DType::kFloat16},
-      {TensorProto::BFLOAT16, DType::kBFloat16},
-      {TensorProto::INT8, DType::kInt8},
-      {TensorProto::UINT8, DType::kUInt8},
-      {TensorProto::INT16, DType::kInt16},
-      {TensorProto::INT32, DType::kInt32},
-      {TensorProto::INT64, DType::kInt64},
-      {TensorProto::BOOL, DType::kBool},
-  });
   for (const auto& [known, dtype] : kNumbers) {
     if (known == number) return dtype;
   }
   return std::nullopt;
+}
+
+int OnnxNumber(DType dtype) {
+  return static_cast<int>(
+      std::ranges::find(kNumbers, dtype, &std::pair<int64_t, DType>::second)->first);
 }
 
 std::string OnnxDTypeName(int64_t number) {

@@ -4,11 +4,12 @@
 #include <array>
 #include <optional>
 
+#include "core/base/limits.h"
+
 namespace opserve::onnx_import {
 namespace {
 
 constexpr size_t kLargeTensorBytes = 512;
-constexpr int kMaxDepth = 90;  // Short of protobuf's own limit, which gives no reason.
 constexpr uint64_t kSegmentField = 3;
 
 enum class Message : uint8_t { kModel, kFunction, kGraph, kNode, kAttribute, kSparse, kTensor };
@@ -69,7 +70,10 @@ absl::StatusOr<std::string> StripTensor(std::string_view bytes, std::string_view
 absl::StatusOr<std::string> Strip(Message type, std::string_view bytes, std::string_view model,
                                   int depth) {
   if (type == Message::kTensor) return StripTensor(bytes, model);
-  if (depth > kMaxDepth) return Unimplemented("its graphs are nested too deeply");
+  // From one graph to the next lie a node and an attribute.
+  if (type == Message::kGraph) {
+    ABSL_RETURN_IF_ERROR(CheckNesting((depth - 1) / 3));
+  }
   std::string out;
   while (!bytes.empty()) {
     ABSL_ASSIGN_OR_RETURN(const WireField field, TakeField(bytes));

@@ -5,11 +5,6 @@
 
 namespace opserve::paddle {
 
-absl::Status CheckNesting(int depth) {
-  if (depth <= kMaxNesting) return absl::OkStatus();
-  return InvalidArgument("blocks are nested more than ", kMaxNesting, " deep");
-}
-
 absl::Status AddLoopInputs(const Strings& state, GraphBuilder& body) {
   for (const char* name : {"(iteration)", "(condition)"}) {
     ABSL_RETURN_IF_ERROR(body.AddInput(name, std::nullopt));

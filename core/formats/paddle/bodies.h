@@ -8,10 +8,6 @@
 
 namespace opserve::paddle {
 
-inline constexpr int kMaxNesting = 32;
-
-absl::Status CheckNesting(int depth);
-
 // Declares the inputs of a loop's body: the iteration, the condition, and these.
 absl::Status AddLoopInputs(const Strings& state, GraphBuilder& body);
 

@@ -1,6 +1,7 @@
 #include "core/formats/paddle/importer.h"
 
 #include "absl/strings/match.h"
+#include "core/formats/git_lfs.h"
 #include "core/formats/paddle/legacy_program.h"
 #include "core/formats/paddle/pir_program.h"
 
@@ -8,21 +9,21 @@ namespace opserve {
 namespace {
 
 absl::Status CheckKind(const ModelFile& file) {
-  if (file.bytes.starts_with("version https://git-lfs")) {
-    return InvalidArgument(Quote(file.name), " is a Git LFS pointer; run `git lfs pull`");
-  }
-  if (file.bytes.starts_with('\x80')) {
-    return InvalidArgument(Quote(file.name),
-                           " is a training checkpoint; export the model with paddle.jit.save");
+  ABSL_RETURN_IF_ERROR(CheckNoLfsPointer({&file, 1}));
+  if (file.bytes.starts_with('\x80') || file.bytes.starts_with("PK\x03\x04") ||
+      absl::EndsWithIgnoreCase(file.name, ".safetensors")) {
+    return InvalidArgument(
+        Quote(file.name),
+        " is a training checkpoint; export the model with paddle.jit.save or torch.onnx.export");
   }
   return absl::OkStatus();
 }
 
+}  // namespace
+
 bool IsPir(const ModelFile& program) {
   return program.bytes.starts_with('{') || absl::EndsWithIgnoreCase(program.name, ".json");
 }
-
-}  // namespace
 
 absl::StatusOr<Graph> ImportPaddle(std::span<const ModelFile> files, const Strings& fetch,
                                    const OpRegistry& ops, HostAllocator& allocator) {

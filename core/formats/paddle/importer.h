@@ -11,6 +11,9 @@
 
 namespace opserve {
 
+// Whether it is Paddle 3's JSON, and not a protobuf.
+bool IsPir(const ModelFile& program);
+
 // Reads a program in either of Paddle's formats and, after it, its weights: in one file, or in a
 // file each. A `fetch` that is not empty replaces the model's outputs. UNIMPLEMENTED lists
 // everything that is not supported.

@@ -5,10 +5,11 @@
 #include <set>
 #include <utility>
 
+#include "core/base/limits.h"
 #include "core/formats/opdesc/op_desc.h"
 #include "core/formats/paddle/bodies.h"
-#include "core/formats/paddle/unsupported.h"
 #include "core/formats/paddle/weights.h"
+#include "core/formats/unsupported.h"
 
 namespace opserve::paddle {
 namespace {
@@ -206,9 +207,8 @@ absl::StatusOr<Graph> ImportLegacy(std::span<const ModelFile> files, const Strin
   const absl::Status weights_status = AddWeights(weights, files, allocator, builder);
   Unsupported unsupported;
   const absl::Status ops_status = BlockReader(program, ops, unsupported).Read(0, builder, 0);
-  for (const absl::Status& status : {unsupported.status(), weights_status, ops_status}) {
-    ABSL_RETURN_IF_ERROR(status);
-  }
+  // Without its weights a model's ops may fail in ways that only mislead.
+  ABSL_RETURN_IF_ERROR(unsupported.Conclude(weights_status.ok() ? ops_status : weights_status));
   return std::move(builder).Finish(fetch.empty() ? summary.outputs : fetch);
 }
 

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "core/formats/paddle/bodies.h"
+#include "core/base/limits.h"
 
 namespace opserve::paddle {
 namespace {
@@ -13,6 +13,18 @@ namespace {
 using Json = nlohmann::json;
 
 const std::string& TagOf(const Json& json) { return json.at("#").get_ref<const std::string&>(); }
+
+// get<int64_t> would cast a float of any size. Asking for a reference refuses one.
+int64_t IntegerOf(const Json& json) {
+  if (json.is_number_unsigned()) return static_cast<int64_t>(json.get<uint64_t>());
+  return json.get_ref<const int64_t&>();
+}
+
+Ints IntegersOf(const Json& json) {
+  Ints values;
+  for (const Json& item : json.get_ref<const Json::array_t&>()) values.push_back(IntegerOf(item));
+  return values;
+}
 
 std::optional<DType> ElementType(const std::string& tag) {
   // In the order of DType.
@@ -24,12 +36,12 @@ std::optional<DType> ElementType(const std::string& tag) {
 }
 
 PirResult ReadResult(const Json& json) {
-  PirResult result{json.at("%").get<int64_t>()};
+  PirResult result{IntegerOf(json.at("%"))};
   const Json& type = json.at("TT");
   if (TagOf(type) == "0.t_vec") result.list_size = type.at("D").size();
   if (TagOf(type) != "0.t_dtensor") return result;
   if (const std::optional<DType> dtype = ElementType(TagOf(type.at("D").at(0)))) {
-    result.type = TensorType{*dtype, type.at("D").at(1).get<Shape>()};
+    result.type = TensorType{*dtype, IntegersOf(type.at("D").at(1))};
   }
   return result;
 }
@@ -73,7 +85,7 @@ void ReadAttribute(const Json& json, PirNode& node) {
     if (text.starts_with("Undefined")) return;
     if (const std::optional<DType> dtype = DTypeFromName(text)) value = PaddleNumber(*dtype);
   } else if (tag == "1.a_intarray") {
-    value = tagged.at("D").get<Ints>();
+    value = IntegersOf(tagged.at("D"));
   } else {
     value = tag == "0.a_array" ? ReadList(tagged.at("D")) : ReadScalar(tagged);
   }
@@ -91,7 +103,7 @@ absl::StatusOr<PirNode> ReadNode(const Json& json, int depth) {
     if (json.contains("OA") && json.at("OA").at(0) == 0) node.name = kScratchParameter;
     return node;
   }
-  for (const Json& operand : json.at("I")) node.operands.push_back(operand.at("%").get<int64_t>());
+  for (const Json& operand : json.at("I")) node.operands.push_back(IntegerOf(operand.at("%")));
   for (const Json& result : json.at("O")) node.results.push_back(ReadResult(result));
   for (const Json& attribute : json.at("A")) ReadAttribute(attribute, node);
   if (!json.contains("regions")) return node;
@@ -107,7 +119,7 @@ absl::StatusOr<PirBlock> ReadBlock(const Json& json, int depth) {
   ABSL_RETURN_IF_ERROR(CheckNesting(depth));
   PirBlock block;
   for (const Json& argument : json.at("args"))
-    block.arguments.push_back(argument.at("#").get<int64_t>());
+    block.arguments.push_back(IntegerOf(argument.at("#")));
   for (const Json& op : json.at("ops")) {
     ABSL_ASSIGN_OR_RETURN(block.nodes.emplace_back(), ReadNode(op, depth));
   }

@@ -13,11 +13,14 @@
 #include "core/formats/paddle/bodies.h"
 #include "core/formats/paddle/pir_json.h"
 #include "core/formats/paddle/pir_ops.h"
-#include "core/formats/paddle/unsupported.h"
 #include "core/formats/paddle/weights.h"
+#include "core/formats/unsupported.h"
 
 namespace opserve::paddle {
 namespace {
+
+// Lists made of lists can multiply a small file without bound.
+constexpr int64_t kNameBytesPerFileByte = 64;
 
 template <typename T>
 T AttrOr(const PirNode& node, std::string_view name, const T& fallback) {
@@ -82,15 +85,20 @@ Attributes TranslateAttributes(const Attributes& given, std::string_view rules) 
 
 class Translator {
  public:
-  Translator(const OpRegistry& ops, Unsupported& unsupported)
-      : ops_(ops), unsupported_(unsupported) {}
+  Translator(const OpRegistry& ops, Unsupported& unsupported, size_t file_bytes)
+      : ops_(ops),
+        unsupported_(unsupported),
+        name_bytes_left_(kNameBytesPerFileByte * file_bytes) {}
 
   // Returns what the block yields.
   absl::StatusOr<Strings> Translate(const PirBlock& block, GraphBuilder& builder) {
     for (size_t position = 0; position < block.nodes.size(); ++position) {
       const PirNode& node = block.nodes[position];
       if (node.name == "2.yield") return Joined(node.operands);
+      absl::flat_hash_set<int64_t> ids;
       for (const PirResult& result : node.results) {
+        if (!ids.insert(result.id).second)
+          return InvalidArgument("value ", result.id, " is defined twice");
         Strings& names = variables_[result.id] = {};
         for (size_t i = 0; i < result.list_size.value_or(1); ++i) {
           names.push_back(
@@ -105,7 +113,7 @@ class Translator {
 
  private:
   // The variables of some values, each a tensor or a list of them.
-  absl::StatusOr<Strings> Joined(std::span<const int64_t> ids) const {
+  absl::StatusOr<Strings> Joined(std::span<const int64_t> ids) {
     Strings names;
     for (const int64_t id : ids) {
       if (id == 0) continue;
@@ -114,7 +122,13 @@ class Translator {
         return Unimplemented("value ", id,
                              " is read, but is undefined or computed only in training");
       }
-      names.insert(names.end(), found->second.begin(), found->second.end());
+      for (const std::string& name : found->second) {
+        name_bytes_left_ -= static_cast<int64_t>(sizeof(std::string) + name.size());
+        if (name_bytes_left_ < 0)
+          return InvalidArgument("value ", id,
+                                 " is read too often, in lists that repeat each other");
+        names.push_back(name);
+      }
     }
     return names;
   }
@@ -256,6 +270,7 @@ class Translator {
 
   const OpRegistry& ops_;
   Unsupported& unsupported_;
+  int64_t name_bytes_left_;
   absl::flat_hash_map<int64_t, Strings> variables_;
   absl::flat_hash_set<int64_t> literals_;
 };
@@ -282,14 +297,14 @@ absl::StatusOr<Graph> ImportPir(std::span<const ModelFile> files, const Strings&
     if (const std::optional<TensorType>& type = node.results[0].type) {
       weights[NameOf(node)] = *type;
     } else {
-      unsupported.Filter(Unimplemented("the type of weight ", Quote(NameOf(node)))).IgnoreError();
+      unsupported.Add("the type of weight " + Quote(NameOf(node)));
     }
   }
   const absl::Status weights_status = AddWeights(weights, files, allocator, builder);
-  const absl::Status ops_status = Translator(ops, unsupported).Translate(top, builder).status();
-  for (const absl::Status& status : {unsupported.status(), weights_status, ops_status}) {
-    ABSL_RETURN_IF_ERROR(status);
-  }
+  const absl::Status ops_status =
+      Translator(ops, unsupported, files[0].bytes.size()).Translate(top, builder).status();
+  // Without its weights a model's ops may fail in ways that only mislead.
+  ABSL_RETURN_IF_ERROR(unsupported.Conclude(weights_status.ok() ? ops_status : weights_status));
   return std::move(builder).Finish(fetch.empty() ? summary.outputs : fetch);
 }
 
