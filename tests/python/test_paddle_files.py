@@ -74,7 +74,7 @@ def test_deep_nesting_is_refused(client, tmp_path):
         block = {"args": [], "ops": [op]}
     path = tmp_path / "inference.json"
     path.write_text(json.dumps({"base_code": {}, "program": {"regions": [{"blocks": [block]}]}}))
-    with refused(Code.INVALID_ARGUMENT, "nested"):
+    with refused(Code.RESOURCE_EXHAUSTED, "--max-nesting"):
         client.load(path)
     path.write_text(path.read_text()[:-20])
     with refused(Code.INVALID_ARGUMENT, "truncated"):
