@@ -1,7 +1,8 @@
 # opserve_proto_library(NAME PROTO PLUGIN DEPS...) compiles one .proto; PLUGIN is cpp or grpc.
+# The plugin gets the options in `plugin_options`, if that is set.
 function(opserve_proto_library name proto plugin)
   string(REGEX REPLACE "\\.proto$" "" stem ${CMAKE_CURRENT_BINARY_DIR}/${proto})
-  set(flags --${plugin}_out=${CMAKE_CURRENT_BINARY_DIR})
+  set(flags --${plugin}_out=${plugin_options}${CMAKE_CURRENT_BINARY_DIR})
   if(plugin STREQUAL grpc)
     string(APPEND stem .grpc)
     list(APPEND flags --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
@@ -32,3 +33,12 @@ foreach(path ${services})
   opserve_proto_library(${name}_grpc opserve/v1/${name}.proto grpc opserve_${name}_proto gRPC::grpc++)
   target_link_libraries(opserve_services INTERFACE opserve_${name}_grpc)
 endforeach()
+
+opserve_proto_library(infer_proto inference/infer.proto cpp protobuf::libprotobuf)
+opserve_proto_library(model_config_proto inference/model_config.proto cpp protobuf::libprotobuf)
+opserve_proto_library(kserve_proto inference/grpc_service.proto cpp
+                      opserve_infer_proto opserve_model_config_proto)
+# Code for completion queues would double the time to compile this.
+set(plugin_options allow_cq_api=false:)
+opserve_proto_library(kserve_grpc inference/grpc_service.proto grpc opserve_kserve_proto gRPC::grpc++)
+target_link_libraries(opserve_services INTERFACE opserve_kserve_grpc)

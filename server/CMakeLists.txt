@@ -11,3 +11,6 @@ target_link_libraries(opserve-server PRIVATE opserve_server)
 
 # A model repository's folders are searched as the clients search them.
 target_sources(opserve_server PRIVATE ${PROJECT_SOURCE_DIR}/client/cpp/model_files.cc)
+
+file(GLOB kserve_sources CONFIGURE_DEPENDS kserve/*.cc)
+target_sources(opserve_server PRIVATE ${kserve_sources})

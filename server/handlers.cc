@@ -10,6 +10,7 @@
 #include "core/formats/onnx/importer.h"
 #include "core/runtime/precision_names.h"
 #include "server/describe.h"
+#include "server/kserve/model_config.h"
 #include "server/tensor_codec.h"
 #include "server/upload.h"
 
@@ -100,6 +101,7 @@ absl::Status Handlers::Load(LoadReader read, RunControl& control, v1::LoadRespon
   control.poll();
   ABSL_RETURN_IF_ERROR(control.cancellation.Check());
   *response.mutable_model() = Describe(loaded);
+  if (!loaded.name.empty()) kserve::Equip(loaded);
   ABSL_RETURN_IF_ERROR(models_.Load(std::move(loaded), may_administer));
   spdlog::info("loaded model {} {}: {} ops, {}", Quote(header.name()), handle,
                response.model().ops(), FormatBytes(response.model().bytes()));

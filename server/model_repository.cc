@@ -2,170 +2,198 @@
 
 #include <spdlog/spdlog.h>
 
-#include <algorithm>
-#include <fstream>
+#include <chrono>
+#include <condition_variable>
 #include <map>
+#include <mutex>
+#include <ranges>
+#include <thread>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
-#include "client/cpp/model_files.h"
 #include "core/base/exceptions.h"
-#include "core/base/numbers.h"
-#include "core/base/stopwatch.h"
-#include "server/model_source.h"
-#include "server/model_table.h"
+#include "core/base/suggest.h"
+#include "server/kserve/served_models.h"
+#include "server/model_folder.h"
+#include "server/repository_model.h"
 
 namespace opserve {
-namespace {
 
 namespace fs = std::filesystem;
 
-// By name, without hidden ones.
-absl::StatusOr<std::vector<fs::path>> FoldersIn(const fs::path& parent) {
-  std::error_code error;
-  std::vector<fs::path> folders;
-  for (fs::directory_iterator entry(parent, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    std::error_code broken_link;
-    if (entry->is_directory(broken_link) && !entry->path().filename().string().starts_with('.')) {
-      folders.push_back(entry->path());
-    }
-  }
-  if (error)
-    return NotFound("cannot read the folder ", Quote(parent.string()), ": ", error.message());
-  std::ranges::sort(folders);
-  return folders;
-}
-
-absl::StatusOr<std::map<int64_t, fs::path>> VersionsIn(const fs::path& model) {
-  ABSL_RETURN_IF_ERROR(CheckModelName(model.filename()));
-  ABSL_ASSIGN_OR_RETURN(const std::vector<fs::path> folders, FoldersIn(model));
-  std::map<int64_t, fs::path> versions;
-  for (const fs::path& folder : folders) {
-    const std::string name = folder.filename();
-    int64_t version = 0;
-    if (!std::ranges::all_of(name, absl::ascii_isdigit) || !absl::SimpleAtoi(name, &version)) {
-      spdlog::warn("{} is ignored: a version's folder is named by a number",
-                   Quote(folder.string()));
-    } else if (!versions.emplace(version, folder).second) {
-      return InvalidArgument(Quote(model.string()), " has two folders for version ", version);
-    }
-  }
-  if (versions.empty()) {
-    return InvalidArgument(Quote(model.string()), " has no version's folder, such as ",
-                           Quote((model / "1").string()));
-  }
-  return versions;
-}
-
-absl::StatusOr<std::shared_ptr<const Model>> ReadModel(const fs::path& folder,
-                                                       const Platform& platform) {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<fs::path> paths, client::FindModelFiles(folder));
-  ModelSource source{v1::Graph::default_instance()};
-  std::vector<Buffer> buffers;
-  for (const fs::path& path : paths) {
-    std::error_code error;
-    const size_t size = fs::file_size(path, error);
-    if (error) return InvalidArgument("cannot read ", Quote(path.string()), ": ", error.message());
-    ABSL_ASSIGN_OR_RETURN(buffers.emplace_back(),
-                          platform.allocator().Allocate(size, "file " + Quote(path.string())));
-    char* const bytes = reinterpret_cast<char*>(buffers.back().get());
-    if (!std::ifstream(path, std::ios::binary).read(bytes, static_cast<std::streamsize>(size))) {
-      return InvalidArgument("cannot read ", Quote(path.string()));
-    }
-    source.files.push_back({path.lexically_proximate(paths[0].parent_path()), {bytes, size}});
-  }
-  return source.HashAndImport(platform);
-}
-
-class Loader {
+class ModelRepository::Impl {
  public:
-  Loader(const Platform& platform, Engine& engine, ModelTable& models, RunControl& control)
-      : platform_(platform), engine_(engine), models_(models), control_(control) {}
+  Impl(fs::path root, const RepositoryModel::Parts& parts)
+      : root_(std::move(root)), parts_(parts) {}
 
-  absl::Status LoadModel(const fs::path& folder) {
-    const std::string name = folder.filename();
-    const absl::StatusOr<std::map<int64_t, fs::path>> versions = VersionsIn(folder);
-    if (!versions.ok()) {
-      Refuse({name}, versions.status());
-      return absl::OkStatus();
-    }
-    // The newest first, in case memory runs out.
-    for (auto version = versions->rbegin(); version != versions->rend(); ++version) {
-      Strings names = {VersionedName(name, version->first)};
-      if (version == versions->rbegin()) names.push_back(name);
-      ABSL_RETURN_IF_ERROR(LoadVersion(names, version->first, version->second));
+  absl::Status LoadAll(RunControl& control) {
+    if (root_.empty()) return absl::OkStatus();
+    ABSL_ASSIGN_OR_RETURN(const Strings names, Names());
+    if (names.empty()) spdlog::warn("{} holds no NAME/VERSION/ folder", Quote(root_.string()));
+    ABSL_ASSIGN_OR_RETURN(const Turn turn, TakeTurn(control));
+    for (const std::string& name : names) {
+      Track(name).Load("", control).IgnoreError();
+      ABSL_RETURN_IF_ERROR(control.cancellation.Check());
     }
     return absl::OkStatus();
+  }
+
+  void PollEvery(std::chrono::duration<double> interval) {
+    poller_ = std::jthread([this, interval](const std::stop_token& stop) {
+      RunControl control;
+      const std::stop_callback on_stop(stop, [&] { control.cancellation.Cancel(); });
+      absl::Status last;
+      std::mutex mutex;
+      std::unique_lock lock(mutex);
+      std::condition_variable_any stopped;
+      while (!stopped.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); })) {
+        const absl::Status status = CatchExceptions([&] { return Poll(control); });
+        if (!status.ok() && status != last && !stop.stop_requested()) {
+          spdlog::error("the models stay as they are: {}", status.message());
+        }
+        last = status;
+      }
+    });
+  }
+
+  absl::Status Load(const std::string& name, const std::string& config_json, RunControl& control) {
+    ABSL_ASSIGN_OR_RETURN(const Turn turn, TakeTurn(control));
+    ABSL_RETURN_IF_ERROR(CheckHasFolder(name));
+    return Track(name).Load(config_json, control);
+  }
+
+  absl::Status Unload(const std::string& name, RunControl& control) {
+    ABSL_RETURN_IF_ERROR(CheckModelName(name));
+    ABSL_ASSIGN_OR_RETURN(const Turn turn, TakeTurn(control));
+    if (const auto found = tracked_.find(name); found != tracked_.end()) {
+      found->second.Unload();
+    } else if (!parts_.models.Unload(name).ok()) {
+      return CheckHasFolder(name);
+    }
+    spdlog::info("unloaded model {}", Quote(name));
+    return absl::OkStatus();
+  }
+
+  std::vector<Entry> Index() const {
+    std::map<std::string, RepositoryModel::Notes> models;
+    for (const std::string& name : Names().value_or(Strings())) models[name];
+    {
+      const std::scoped_lock lock(mutex_);
+      for (const auto& [name, model] : tracked_) models[name] = model.notes();
+    }
+    for (const LoadedModel& loaded : kserve::ListServed(parts_.models)) {
+      models[std::string(kserve::NameOf(loaded))][kserve::VersionOf(loaded)].state = State::kReady;
+    }
+    std::vector<Entry> entries;
+    for (const auto& [name, notes] : models) {
+      if (notes.empty()) entries.push_back({name, std::nullopt, State::kUnavailable, "not loaded"});
+      for (const auto& [version, note] : notes) {
+        entries.push_back({name, version, note.state, note.reason});
+      }
+    }
+    return entries;
   }
 
  private:
-  absl::Status LoadVersion(const Strings& names, int64_t version, const fs::path& folder) {
-    control_.poll();
-    ABSL_RETURN_IF_ERROR(control_.cancellation.Check());
-    const Stopwatch watch;
-    absl::StatusOr<std::shared_ptr<const Model>> read =
-        CatchExceptions([&] { return ReadModel(folder, platform_); });
-    if (!read.ok()) {
-      Refuse(names, read.status());
-      return absl::OkStatus();
+  using Turn = std::unique_lock<std::mutex>;
+
+  // One change is made at a time.
+  absl::StatusOr<Turn> TakeTurn(RunControl& control) {
+    constexpr std::chrono::milliseconds kInterval(5);
+    Turn turn(changing_, std::defer_lock);
+    while (!turn.try_lock()) {
+      control.poll();
+      ABSL_RETURN_IF_ERROR(control.cancellation.Check());
+      std::this_thread::sleep_for(kInterval);
     }
-    const double read_seconds = watch.seconds();
-    std::shared_ptr<const Model> model = models_.FindResident((*read)->handle());
-    if (model == nullptr) model = *std::move(read);
-    ABSL_ASSIGN_OR_RETURN(const size_t shapes, engine_.Warm(*model, control_));
-    for (const std::string& name : names) {
-      ABSL_RETURN_IF_ERROR(models_.Load({.model = model, .name = name, .version = version}));
+    return turn;
+  }
+
+  absl::StatusOr<Strings> Names() const {
+    if (root_.empty()) return FailedPrecondition("the server has no --model-repository");
+    const absl::StatusOr<std::vector<fs::path>> folders = FoldersIn(root_);
+    if (!folders.ok()) return WithContext(folders.status(), "--model-repository");
+    Strings names;
+    for (const fs::path& folder : *folders) names.push_back(folder.filename());
+    return names;
+  }
+
+  // A client's name is compared with those in the folder, so it cannot lead out of it.
+  absl::Status CheckHasFolder(const std::string& name) const {
+    ABSL_RETURN_IF_ERROR(CheckModelName(name));
+    if (root_.empty()) {
+      return NotFound("there is no model ", Quote(name), ": the server has no --model-repository");
     }
-    spdlog::info("loaded model {} {}: {} in {:.3f} s, and {} hot shapes in {:.3f} s",
-                 Quote(names.front()), model->handle(), FormatBytes(model->bytes()), read_seconds,
-                 shapes, watch.seconds() - read_seconds);
+    ABSL_ASSIGN_OR_RETURN(const Strings names, Names());
+    if (std::ranges::count(names, name) > 0) return absl::OkStatus();
+    return NotFound("--model-repository has no model ", Quote(name), Suggest(name, names));
+  }
+
+  RepositoryModel& Track(const std::string& name) {
+    const std::scoped_lock lock(mutex_);
+    return tracked_.try_emplace(name, root_ / name, parts_).first->second;
+  }
+
+  // A change counts once two polls have seen the same, so that files are not read mid-copy.
+  absl::Status Poll(RunControl& control) {
+    ABSL_ASSIGN_OR_RETURN(const Strings names, Names());
+    std::map<std::string, uint64_t> stamps;
+    for (const std::string& name : names) stamps[name] = StampOf(root_ / name);
+    const std::map<std::string, uint64_t> before = std::exchange(polled_, stamps);
+    ABSL_ASSIGN_OR_RETURN(const Turn turn, TakeTurn(control));
+    for (auto model = tracked_.begin(); model != tracked_.end();) {
+      const std::string& name = model->first;
+      if (stamps.contains(name) || before.contains(name) || CheckHasFolder(name).ok()) {
+        ++model;
+        continue;
+      }
+      model->second.Unload();
+      spdlog::info("unloaded model {}, whose folder is gone", Quote(name));
+      const std::scoped_lock lock(mutex_);
+      model = tracked_.erase(model);
+    }
+    for (const auto& [name, stamp] : stamps) {
+      const auto earlier = before.find(name);
+      if (earlier == before.end() || earlier->second != stamp) continue;
+      RepositoryModel& model = Track(name);
+      // The loads before this one may have taken long.
+      if (model.stamp() == stamp || StampOf(root_ / name) != stamp) continue;
+      model.Load("", control).IgnoreError();
+      ABSL_RETURN_IF_ERROR(control.cancellation.Check());
+    }
     return absl::OkStatus();
   }
 
-  void Refuse(const Strings& names, const absl::Status& status) {
-    spdlog::error("model {} does not load: {}", Quote(names.front()), status.message());
-    for (const std::string& name : names) models_.ExplainAbsence(name, status);
-  }
-
-  const Platform& platform_;
-  Engine& engine_;
-  ModelTable& models_;
-  RunControl& control_;
-};
-
-}  // namespace
-
-absl::Status LoadModelRepository(const std::string& root, const Platform& platform, Engine& engine,
-                                 ModelTable& models, RunControl& control) {
-  const absl::StatusOr<std::vector<fs::path>> folders = FoldersIn(root);
-  if (!folders.ok()) return WithContext(folders.status(), "--model-repository");
-  if (folders->empty()) spdlog::warn("{} holds no NAME/VERSION/ folder", Quote(root));
-  Loader loader(platform, engine, models, control);
-  for (const fs::path& folder : *folders) ABSL_RETURN_IF_ERROR(loader.LoadModel(folder));
-  return absl::OkStatus();
-}
-
-class ModelRepository::Impl {
- public:
-  std::string root;
-  const Platform& platform;
-  Engine& engine;
-  ModelTable& models;
+  const fs::path root_;
+  const RepositoryModel::Parts parts_;
+  std::mutex changing_;
+  mutable std::mutex mutex_;
+  std::map<std::string, RepositoryModel> tracked_;  // Changed under both locks.
+  std::map<std::string, uint64_t> polled_;          // The stamps that the last poll saw.
+  std::jthread poller_;                             // Last, so that it ends first.
 };
 
 ModelRepository::ModelRepository(std::string root, const Platform& platform, Engine& engine,
                                  ModelTable& models)
-    : impl_(new Impl{std::move(root), platform, engine, models}) {}
+    : impl_(std::make_unique<Impl>(std::move(root),
+                                   RepositoryModel::Parts{platform, engine, models})) {}
 
 ModelRepository::~ModelRepository() = default;
 
-absl::Status ModelRepository::LoadAll(RunControl& control) {
-  if (impl_->root.empty()) return absl::OkStatus();
-  return LoadModelRepository(impl_->root, impl_->platform, impl_->engine, impl_->models, control);
+absl::Status ModelRepository::LoadAll(RunControl& control) { return impl_->LoadAll(control); }
+
+void ModelRepository::PollEvery(double seconds) {
+  if (seconds > 0) impl_->PollEvery(std::chrono::duration<double>(seconds));
 }
 
-void ModelRepository::PollEvery(double /*seconds*/) {}
+absl::Status ModelRepository::Load(const std::string& name, const std::string& config_json,
+                                   RunControl& control) {
+  return impl_->Load(name, config_json, control);
+}
+
+absl::Status ModelRepository::Unload(const std::string& name, RunControl& control) {
+  return impl_->Unload(name, control);
+}
+
+std::vector<ModelRepository::Entry> ModelRepository::Index() const { return impl_->Index(); }
 
 }  // namespace opserve

@@ -9,7 +9,6 @@
 
 #include "core/base/status.h"
 
-
 namespace opserve {
 
 class Engine;
@@ -42,7 +41,7 @@ class ModelRepository {
 
   // Loads what has changed of one model. `config_json`, unless empty, stands for its config.pbtxt.
   absl::Status Load(const std::string& name, const std::string& config_json, RunControl& control);
-  absl::Status Unload(const std::string& name);
+  absl::Status Unload(const std::string& name, RunControl& control);
 
   // The folder's models, and those that clients have loaded by name.
   std::vector<Entry> Index() const;
@@ -51,9 +50,6 @@ class ModelRepository {
   class Impl;
   const std::unique_ptr<Impl> impl_;
 };
-
-absl::Status LoadModelRepository(const std::string& root, const Platform& platform, Engine& engine,
-                                 ModelTable& models, RunControl& control);
 
 }  // namespace opserve
 

@@ -7,6 +7,7 @@ std::vector<NamedService> MakeServices(const ServerParts& parts, const Rpc& rpc)
   services.push_back(MakeOpserveService(parts.handlers, rpc));
   services.push_back(MakeTuningService(parts, rpc));
   services.push_back(MakeBenchService(parts, rpc));
+  services.push_back(MakeKServeService(parts, rpc));
   return services;
 }
 

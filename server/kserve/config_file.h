@@ -1,0 +1,30 @@
+#ifndef OPSERVE_SERVER_KSERVE_CONFIG_FILE_H_
+#define OPSERVE_SERVER_KSERVE_CONFIG_FILE_H_
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "core/base/status.h"
+#include "inference/model_config.pb.h"
+
+// Reads Triton's model configuration. Settings that have no effect here are logged, and those
+// that would change a model's answers are refused.
+
+namespace opserve::kserve {
+
+// Reads the config.pbtxt of a model's folder. Without one, the result is empty.
+absl::StatusOr<inference::ModelConfig> ReadConfigFile(const std::filesystem::path& folder);
+
+absl::StatusOr<inference::ModelConfig> ParseConfigJson(std::string_view json);
+
+// Where a setting's file name leads. It may not leave `folder`.
+absl::StatusOr<std::filesystem::path> PathInside(const std::filesystem::path& folder,
+                                                 const std::string& name, std::string_view setting);
+
+// Reads a text file of at most 16 MiB, without its byte order mark.
+absl::StatusOr<std::string> ReadText(const std::filesystem::path& path);
+
+}  // namespace opserve::kserve
+
+#endif  // OPSERVE_SERVER_KSERVE_CONFIG_FILE_H_

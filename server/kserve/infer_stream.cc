@@ -1,0 +1,215 @@
+// Each request has a thread, as a call of its own would. The threads take turns to read, and the
+// call's own thread watches for the client's leaving and the server's stopping.
+
+#include "server/kserve/infer_stream.h"
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <future>
+#include <list>
+#include <mutex>
+
+#include "core/base/exceptions.h"
+#include "core/base/stopwatch.h"
+#include "server/kserve/inference.h"
+
+namespace opserve::kserve {
+namespace {
+
+// Past either, a stream is not read on until some of its requests are answered.
+constexpr size_t kMaxRequests = 64;
+constexpr size_t kMaxBytes = 64 << 20;
+
+constexpr std::chrono::milliseconds kWatchInterval(20);
+constexpr std::chrono::seconds kIdleThreadLife(1);
+// Lets the client receive the last answer before its stream is cancelled.
+constexpr double kIdleSecondsWhenDraining = 0.5;
+
+}  // namespace
+
+class StreamServer::Session {
+ public:
+  Session(StreamServer& server, grpc::ServerContext& context, InferStream& stream,
+          RunControl& control)
+      : server_(server),
+        context_(context),
+        stream_(stream),
+        control_(control),
+        max_threads_(std::min(kMaxRequests, server.parts_.engine.config().max_queue)) {}
+
+  absl::Status Watch() {
+    std::unique_lock lock(mutex_);
+    StartThread();
+    while (!ended_.wait_for(lock, kWatchInterval, [&] { return live_threads_ == 0; })) {
+      // gRPC lets only a few threads ask one call at once, so the others go by this one's answer.
+      control_.poll();
+      if (server_.rpc_.draining() && received_ == answered_ &&
+          since_answer_.seconds() > kIdleSecondsWhenDraining) {
+        status_.Update(absl::UnavailableError("the server is stopping"));
+        // Nothing else ends a read.
+        context_.TryCancel();
+      }
+    }
+    control_.poll();
+    status_.Update(control_.cancellation.Check());
+    return status_;
+  }
+
+ private:
+  using Request = inference::ModelInferRequest;
+
+  // These two are called with the lock held.
+  void StartThread() {
+    threads_.remove_if([](const std::future<void>& thread) {
+      return thread.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    });
+    // Its place comes first: a future that is dropped waits for its thread.
+    std::list<std::future<void>> added(1);
+    added.front() = std::async(std::launch::async, [this] { Work(); });
+    threads_.splice(threads_.end(), added);
+    ++live_threads_;
+  }
+
+  void LetAnotherRead() {
+    readable_.notify_one();
+    if (idle_threads_ > 0 || live_threads_ >= max_threads_ ||
+        !server_.spare_threads_.try_acquire()) {
+      return;
+    }
+    const absl::Status started = CatchExceptions([&] {
+      StartThread();
+      return absl::OkStatus();
+    });
+    if (!started.ok()) server_.spare_threads_.release();
+  }
+
+  void Work() {
+    for (bool more = true; more;) {
+      const absl::StatusOr<bool> served =
+          CatchExceptions([&]() -> absl::StatusOr<bool> { return ServeNext(); });
+      if (!served.ok()) {
+        Abandon(served.status());
+        context_.TryCancel();
+      }
+      more = served.value_or(false);
+    }
+    const std::scoped_lock lock(mutex_);
+    if (--live_threads_ > 0) {
+      server_.spare_threads_.release();
+    } else {
+      ended_.notify_one();
+    }
+  }
+
+  // False if this thread is no longer needed.
+  bool ServeNext() {
+    if (!TakeTurnToRead()) return false;
+    Request request;
+    const bool read = stream_.Read(&request);
+    const size_t bytes = request.ByteSizeLong();
+    std::unique_lock lock(mutex_);
+    reading_ = false;
+    if (!read || closed_) {
+      closed_ = true;
+      readable_.notify_all();
+      return false;
+    }
+    const uint64_t turn = received_++;
+    bytes_ += bytes;
+    LetAnotherRead();
+    lock.unlock();
+
+    Answer(request, turn);
+
+    lock.lock();
+    ++answered_;
+    bytes_ -= bytes;
+    since_answer_ = {};
+    writable_.notify_all();
+    return true;
+  }
+
+  bool TakeTurnToRead() {
+    std::unique_lock lock(mutex_);
+    ++idle_threads_;
+    const bool has_turn = readable_.wait_for(
+        lock, kIdleThreadLife, [&] { return closed_ || (!reading_ && bytes_ < kMaxBytes); });
+    --idle_threads_;
+    if (!has_turn || closed_) return false;
+    reading_ = true;
+    return true;
+  }
+
+  // False if the stream has been abandoned.
+  bool AwaitTurnToWrite(uint64_t turn) {
+    std::unique_lock lock(mutex_);
+    writable_.wait(lock, [&] { return abandoned_ || answered_ == turn; });
+    return !abandoned_;
+  }
+
+  void Answer(const Request& request, uint64_t turn) {
+    inference::ModelStreamInferResponse response;
+    inference::ModelInferResponse& answer = *response.mutable_infer_response();
+    const auto infer = [&](RunControl& control) {
+      control.poll = [&] {
+        if (!control_.cancellation.Check().ok()) control.cancellation.Cancel();
+      };
+      // Outputs wait as tensors, which count toward --max-memory.
+      return Infer(server_.parts_, server_.memory_, request, control, answer,
+                   [&] { AwaitTurnToWrite(turn); });
+    };
+    const grpc::Status status =
+        server_.rpc_.ServePart("ModelStreamInfer.request", Access::kUse, context_, infer);
+    if (!status.ok()) {
+      answer.Clear();
+      answer.set_id(request.id());
+      response.set_error_message(status.error_message());
+    }
+    (*answer.mutable_parameters())["triton_final_response"].set_bool_param(true);
+    if (!AwaitTurnToWrite(turn)) return;
+    if (!stream_.Write(response)) {
+      Abandon(absl::CancelledError("the client has gone"));
+    } else if (status.error_code() == grpc::StatusCode::UNAUTHENTICATED) {
+      Abandon(absl::UnauthenticatedError(status.error_message()));
+    }
+  }
+
+  void Abandon(const absl::Status& reason) {
+    control_.cancellation.Cancel();
+    const std::scoped_lock lock(mutex_);
+    status_.Update(reason);
+    closed_ = abandoned_ = true;
+    readable_.notify_all();
+    writable_.notify_all();
+  }
+
+  StreamServer& server_;
+  grpc::ServerContext& context_;
+  InferStream& stream_;
+  RunControl& control_;
+  const size_t max_threads_;
+
+  std::mutex mutex_;
+  std::condition_variable readable_;
+  std::condition_variable writable_;
+  std::condition_variable ended_;
+  size_t live_threads_ = 0;
+  size_t idle_threads_ = 0;
+  bool reading_ = false;
+  bool closed_ = false;     // No more is read.
+  bool abandoned_ = false;  // No more is written.
+  uint64_t received_ = 0;
+  uint64_t answered_ = 0;
+  size_t bytes_ = 0;  // Of the requests between the two.
+  Stopwatch since_answer_;
+  absl::Status status_;
+  std::list<std::future<void>> threads_;  // Last, so that they end first.
+};
+
+absl::Status StreamServer::Serve(grpc::ServerContext& context, InferStream& stream,
+                                 RunControl& control) {
+  return Session(*this, context, stream, control).Watch();
+}
+
+}  // namespace opserve::kserve

@@ -1,0 +1,53 @@
+#ifndef OPSERVE_SERVER_KSERVE_PORTS_H_
+#define OPSERVE_SERVER_KSERVE_PORTS_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/tensor/tensor.h"
+
+namespace opserve::kserve {
+
+// An input or an output, as clients see it. Shapes include the batch axis, and -1 is any size.
+struct Port {
+  std::string name;
+  size_t position = 0;  // Of an output, among the graph's.
+  std::optional<DType> dtype;
+  std::optional<Shape> shape;
+  bool configured = false;  // The shape is config.pbtxt's. That of a model's file is a hint.
+  std::optional<Shape> model_shape;  // What the model has in its place.
+  bool optional = false;
+  std::vector<std::string> labels;
+};
+
+class Ports {
+ public:
+  // `role` is "input" or "output".
+  explicit Ports(std::string_view role) : role_(role) {}
+
+  // Keeps the first of a name.
+  void Add(Port port);
+
+  bool Has(std::string_view name) const { return positions_.contains(name); }
+  absl::StatusOr<const Port*> Find(std::string_view name) const;
+  const std::vector<Port>& all() const { return ports_; }
+
+ private:
+  std::string_view role_;
+  std::vector<Port> ports_;
+  absl::flat_hash_map<std::string, size_t> positions_;
+};
+
+bool Matches(const Shape& shape, const Shape& pattern);
+
+// Checks the type that a client gives an input, and returns the one that the model gets.
+absl::StatusOr<TensorType> TypeForModel(const Port& input, TensorType given);
+
+// Checks what the model has computed, and returns it as clients get it.
+absl::StatusOr<Tensor> TensorForClient(const Port& output, const Tensor& computed);
+
+}  // namespace opserve::kserve
+
+#endif  // OPSERVE_SERVER_KSERVE_PORTS_H_

@@ -1,0 +1,148 @@
+#include "server/kserve/warm_up.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <fstream>
+#include <set>
+#include <utility>
+
+#include "server/kserve/config_file.h"
+#include "server/kserve/datatypes.h"
+#include "server/kserve/model_config.h"
+
+namespace opserve::kserve {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The inputs' types at this batch size, if no other size is free.
+std::optional<Signature> DeclaredSignature(const ModelConfig& config, int64_t rows) {
+  Signature inputs;
+  for (const Port& input : config.inputs.all()) {
+    if (input.optional) continue;
+    if (!input.dtype || !input.shape) return std::nullopt;
+    TensorType type{*input.dtype, input.model_shape.value_or(*input.shape)};
+    const bool has_batch_axis = config.settings.max_batch_size() > 0 || type.rank() > 1;
+    if (has_batch_axis && type.rank() > 0 && type.shape[0] < 0) type.shape[0] = rows;
+    if (!Validate(type).ok()) return std::nullopt;
+    inputs[input.name] = std::move(type);
+  }
+  return inputs;
+}
+
+absl::Status CheckOutputs(const LoadedModel& loaded, const RunResult& result) {
+  for (const Port& output : loaded.config->outputs.all()) {
+    ABSL_ASSIGN_OR_RETURN(const Tensor tensor,
+                          TensorForClient(output, result.outputs[output.position].second));
+    if (output.shape && !Matches(tensor.type().shape, *output.shape)) {
+      spdlog::warn("output {} of model {} has shape {}, but its configuration says {}",
+                   Quote(output.name), Quote(loaded.name), ToString(tensor.type().shape),
+                   ToString(*output.shape));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<RunResult> Rehearse(const WarmUp& job, const NamedTensors& feeds) {
+  return job.engine.Rehearse(*job.loaded.model, feeds, job.loaded.defaults, job.control);
+}
+
+absl::StatusOr<size_t> RunDeclaredShapes(const WarmUp& job) {
+  const std::vector<int64_t>& preferred = job.loaded.batching.preferred_batch_sizes;
+  std::set<int64_t> batch_sizes(preferred.begin(), preferred.end());
+  batch_sizes.insert(1);
+  size_t warmed = 0;
+  for (const int64_t rows : batch_sizes) {
+    const std::optional<Signature> inputs = DeclaredSignature(*job.loaded.config, rows);
+    if (!inputs || warmed == job.engine.config().warm_shapes) break;
+    const absl::StatusOr<NamedTensors> zeros = Zeros(*inputs, job.allocator);
+    const absl::StatusOr<RunResult> result = zeros.ok() ? Rehearse(job, *zeros) : zeros.status();
+    ABSL_RETURN_IF_ERROR(job.control.cancellation.Check());
+    if (!result.ok()) {
+      // Zeros are not valid input for every model.
+      spdlog::warn("model {} is not warmed on the shapes that it declares: {}",
+                   Quote(job.loaded.name), result.status().message());
+      break;
+    }
+    ABSL_RETURN_IF_ERROR(CheckOutputs(job.loaded, *result));
+    ++warmed;
+  }
+  return warmed;
+}
+
+// The file holds one row.
+absl::Status FillFromFile(const fs::path& path, int64_t rows, const Tensor& tensor) {
+  const size_t row_bytes = tensor.type().bytes() / rows;
+  std::error_code error;
+  if (fs::file_size(path, error) < row_bytes || error ||
+      !std::ifstream(path, std::ios::binary)
+           .read(tensor.as<char>(), static_cast<std::streamsize>(row_bytes))) {
+    return InvalidArgument("cannot read ", row_bytes, " bytes from ", Quote(path.string()));
+  }
+  for (size_t at = row_bytes; at < tensor.type().bytes(); at += row_bytes) {
+    std::copy_n(tensor.data(), row_bytes, tensor.data() + at);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Tensor> SampleInput(const WarmUp& job, const Port& port,
+                                   const inference::ModelWarmup::Input& input, int64_t rows,
+                                   const fs::path& folder) {
+  TensorType given{.shape = Shape(input.dims().begin(), input.dims().end())};
+  ABSL_ASSIGN_OR_RETURN(given.dtype, FromConfigType(input.data_type()));
+  if (job.loaded.config->settings.max_batch_size() > 0)
+    given.shape.insert(given.shape.begin(), rows);
+  ABSL_ASSIGN_OR_RETURN(const TensorType type, TypeForModel(port, std::move(given)));
+  ABSL_ASSIGN_OR_RETURN(const NamedTensors zeros, Zeros({{port.name, type}}, job.allocator));
+  if (input.has_input_data_file()) {
+    ABSL_ASSIGN_OR_RETURN(
+        const fs::path path,
+        PathInside(folder / "warmup", input.input_data_file(), "input_data_file"));
+    ABSL_RETURN_IF_ERROR(FillFromFile(path, rows, zeros[0].second));
+  }
+  return zeros[0].second;
+}
+
+absl::Status RunSample(const WarmUp& job, const inference::ModelWarmup& sample,
+                       const fs::path& folder) {
+  const ModelConfig& config = *job.loaded.config;
+  const int64_t rows =
+      config.settings.max_batch_size() > 0 ? std::max<int64_t>(sample.batch_size(), 1) : 1;
+  NamedTensors feeds;
+  for (const auto& [name, input] : sample.inputs()) {
+    ABSL_ASSIGN_OR_RETURN(const Port* const port, config.inputs.Find(name));
+    const absl::StatusOr<Tensor> tensor = SampleInput(job, *port, input, rows, folder);
+    if (!tensor.ok()) return WithContext(tensor.status(), "input " + Quote(name));
+    feeds.emplace_back(name, *tensor);
+  }
+  ABSL_ASSIGN_OR_RETURN(const RunResult result, Rehearse(job, feeds));
+  return CheckOutputs(job.loaded, result);
+}
+
+}  // namespace
+
+absl::StatusOr<NamedTensors> Zeros(const Signature& inputs, HostAllocator& allocator) {
+  NamedTensors feeds;
+  for (const auto& [name, type] : inputs) {
+    ABSL_ASSIGN_OR_RETURN(const Tensor zeros,
+                          Tensor::Allocate(type, allocator, "zeros for " + Quote(name)));
+    std::fill_n(zeros.data(), type.bytes(), std::byte{0});
+    feeds.emplace_back(name, zeros);
+  }
+  return feeds;
+}
+
+absl::StatusOr<size_t> WarmUp::Run(const std::string& predecessor, const fs::path& folder) const {
+  ABSL_ASSIGN_OR_RETURN(size_t shapes, engine.Warm(*loaded.model, control, predecessor));
+  const auto& samples = loaded.config->settings.model_warmup();
+  if (shapes == 0 && samples.empty()) return RunDeclaredShapes(*this);
+  for (const inference::ModelWarmup& sample : samples) {
+    ABSL_RETURN_IF_ERROR(
+        WithContext(RunSample(*this, sample, folder), "model_warmup " + Quote(sample.name())));
+    ++shapes;
+  }
+  return shapes;
+}
+
+}  // namespace opserve::kserve

@@ -1,0 +1,71 @@
+#ifndef OPSERVE_SERVER_REPOSITORY_MODEL_H_
+#define OPSERVE_SERVER_REPOSITORY_MODEL_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "server/model_repository.h"
+#include "server/model_table.h"
+
+namespace opserve {
+
+class ModelFolder;
+
+// The versions of one model of a repository. One thread at a time may change them, and any may
+// read the notes.
+class RepositoryModel {
+ public:
+  struct Parts {
+    const Platform& platform;
+    Engine& engine;
+    ModelTable& models;
+  };
+
+  // What is to be said of a version, or of the whole model, beside what the table holds.
+  struct Note {
+    ModelRepository::State state;
+    std::string reason;
+  };
+  using Notes = std::map<std::optional<int64_t>, Note>;
+
+  RepositoryModel(std::filesystem::path path, const Parts& parts)
+      : path_(std::move(path)), name_(path_.filename()), parts_(parts) {}
+
+  // Loads the versions that are new or have changed, and then unloads those that are not wanted.
+  // What is being served stays where its replacement does not load.
+  absl::Status Load(const std::string& config_json, RunControl& control);
+  void Unload();
+
+  // Of the folder when it was last loaded.
+  uint64_t stamp() const { return stamp_; }
+  Notes notes() const;
+
+ private:
+  absl::Status LoadVersion(const ModelFolder& folder, int64_t version, RunControl& control);
+  absl::Status Replace(const ModelFolder& folder, int64_t version, uint64_t stamp,
+                       RunControl& control);
+  absl::Status Promote(int64_t version);
+  void Retire(const std::vector<int64_t>& wanted);
+  void Refuse(std::optional<int64_t> version, const absl::Status& status);
+  void Explain(const std::string& name, const absl::Status& status);
+  void ForgetNotes();
+  void SetNote(std::optional<int64_t> version, std::optional<Note> note);
+
+  const std::filesystem::path path_;
+  const std::string name_;
+  const Parts parts_;
+  uint64_t stamp_ = 0;
+  std::string served_handle_;           // Of the version that the name last served.
+  std::map<int64_t, uint64_t> loaded_;  // The stamp of each version that was put in the table.
+  mutable std::mutex mutex_;
+  Notes notes_;
+};
+
+}  // namespace opserve
+
+#endif  // OPSERVE_SERVER_REPOSITORY_MODEL_H_
