@@ -49,7 +49,10 @@ def python_names():
         if dataclasses.is_dataclass(item):
             members |= {field.name for field in dataclasses.fields(item)}
         else:
-            members |= set(re.findall(r"self\.([a-z]\w*)[^=\n(]* = ", inspect.getsource(item)))
+            ours = (
+                inspect.getsource(x) for x in item.__mro__ if x.__module__.startswith("opserve")
+            )
+            members |= set(re.findall(r"self\.([a-z]\w*)[^=\n(]* = ", "".join(ours)))
         if issubclass(item, Exception):
             members -= set(dir(Exception))
         yield f"python {name}", members
