@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/fault_points.h"
 #include "core/base/stopwatch.h"
 
 namespace opserve {
@@ -89,6 +90,7 @@ absl::Status Turns::Take(WorkerPool::Work work) {
 absl::StatusOr<double> Turns::TimeOnce(absl::FunctionRef<absl::StatusOr<double>(Worker&)> time) {
   double seconds = 0;
   ABSL_RETURN_IF_ERROR(Take([&](Worker& worker) -> absl::Status {
+    PausePoint("sample");
     ABSL_ASSIGN_OR_RETURN(seconds, time(worker));
     return absl::OkStatus();
   }));

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/base/stopwatch.h"
+#include "core/tuning/device_loss.h"
 #include "core/tuning/selector.h"
 #include "core/tuning/test_data.h"
 
@@ -32,13 +33,20 @@ struct Contestant {
   bool running = true;
 };
 
-// Records a fault of the candidate's own, and returns any other.
-absl::Status Blame(const absl::Status& status, Measurement& measurement) {
-  if (absl::IsResourceExhausted(status) || absl::IsUnavailable(status) ||
-      absl::IsCancelled(status) || absl::IsDeadlineExceeded(status)) {
-    return status;
+absl::Status MayGoOn(const ProfileContext& context) {
+  ABSL_RETURN_IF_ERROR(context.site.device.Health());
+  return context.cancellation.Check();
+}
+
+// Records a fault of the candidate's own. Returns any other, and the loss of the device.
+absl::Status Blame(const absl::Status& status, const Device& device, Measurement& measurement) {
+  if (status.ok() || absl::IsCancelled(status) || absl::IsDeadlineExceeded(status)) return status;
+  if (absl::Status health = device.Health(); !health.ok()) {
+    measurement.failure = kDeviceLost;
+    return health;
   }
-  if (!status.ok()) measurement.failure = status.ToString();
+  if (absl::IsResourceExhausted(status) || absl::IsUnavailable(status)) return status;
+  measurement.failure = status.ToString();
   return absl::OkStatus();
 }
 
@@ -87,11 +95,11 @@ absl::Status Race(TestBench& bench, std::vector<Contestant>& contestants, int le
     if (round >= least_rounds && left < 2) break;
     for (Contestant& contestant : contestants) {
       if (!contestant.running) continue;
-      ABSL_RETURN_IF_ERROR(context.cancellation.Check());
+      ABSL_RETURN_IF_ERROR(MayGoOn(context));
       const auto sample = [&] { return bench.Time(contestant.trial); };
       const absl::StatusOr<double> seconds =
           lender == nullptr ? sample() : lender->Undisturbed(sample);
-      ABSL_RETURN_IF_ERROR(Blame(seconds.status(), *contestant.measurement));
+      ABSL_RETURN_IF_ERROR(Blame(seconds.status(), context.site.device, *contestant.measurement));
       contestant.running = seconds.ok();
       if (seconds.ok()) contestant.samples.push_back(*seconds);
     }
@@ -99,11 +107,8 @@ absl::Status Race(TestBench& bench, std::vector<Contestant>& contestants, int le
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::StatusOr<std::vector<Measurement>> Profile(const Problem& problem,
-                                                 std::span<const Candidate> candidates,
-                                                 const ProfileContext& context) {
+absl::Status Measure(const Problem& problem, std::span<const Candidate> candidates,
+                     const ProfileContext& context, std::span<Measurement> measurements) {
   HostAllocator& allocator = context.platform.allocator();
   ABSL_ASSIGN_OR_RETURN(const auto test, TestBench::MakeInputs(problem, allocator));
   const auto& [test_problem, inputs] = test;
@@ -114,16 +119,15 @@ absl::StatusOr<std::vector<Measurement>> Profile(const Problem& problem,
     ABSL_ASSIGN_OR_RETURN(expected, ComputeExpected(test_problem, inputs, context));
   }
   TestBench bench(test_problem, inputs, context.site, allocator, context.lender);
-  std::vector<Measurement> measurements(candidates.size());
   std::vector<Contestant> contestants;
   for (size_t i = 0; i < candidates.size(); ++i) {
-    ABSL_RETURN_IF_ERROR(context.cancellation.Check());
+    ABSL_RETURN_IF_ERROR(MayGoOn(context));
     Measurement& measurement = measurements[i];
     measurement = {.tactic = candidates[i].tactic.id, .version = candidates[i].provider->version()};
     absl::StatusOr<TestBench::Trial> trial = bench.Prepare(candidates[i]);
     const absl::Status verdict =
         trial.ok() && contested ? Verify(bench, *trial, expected) : trial.status();
-    ABSL_RETURN_IF_ERROR(Blame(verdict, measurement));
+    ABSL_RETURN_IF_ERROR(Blame(verdict, context.site.device, measurement));
     if (!verdict.ok()) continue;
     measurement.scratch_bytes = static_cast<int64_t>(trial->kernel->scratch_bytes());
     contestants.push_back({&measurement, *std::move(trial)});
@@ -133,7 +137,18 @@ absl::StatusOr<std::vector<Measurement>> Profile(const Problem& problem,
     if (contestant.samples.empty()) continue;
     Summarize(std::move(contestant.samples), *contestant.measurement);
   }
-  return measurements;
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Measurement>> Profile(const Problem& problem,
+                                                 std::span<const Candidate> candidates,
+                                                 const ProfileContext& context) {
+  std::vector<Measurement> measurements(candidates.size());
+  const absl::Status status = Measure(problem, candidates, context, measurements);
+  if (status.ok() || !context.site.device.Health().ok()) return measurements;
+  return status;
 }
 
 }  // namespace opserve

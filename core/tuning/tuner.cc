@@ -8,6 +8,8 @@
 #include <thread>
 
 #include "core/base/stopwatch.h"
+#include "core/kernel/interruption.h"
+#include "core/tuning/device_loss.h"
 #include "core/tuning/tuning_cache.h"
 
 namespace opserve {
@@ -38,6 +40,21 @@ void Log(const Measurement& measurement, const std::string& problem) {
   } else {
     spdlog::warn("{} is excluded from {}: {}", measurement.tactic, problem, measurement.failure);
   }
+}
+
+// The hardware or another request may be the cause, so the first loss only leaves a note, under a
+// version that no library has. The second excludes the tactic, which ends the restarts.
+void Accuse(Measurement measurement, const Device& device, const Contest& contest,
+            TuningCache& cache) {
+  const std::string& fingerprint = device.info().fingerprint;
+  const Entrant note{measurement.tactic, measurement.version + "+suspect"};
+  if (note.FindIn(cache.Find(fingerprint, contest.text).measurements) == nullptr) {
+    spdlog::warn("{} is suspected on {}: {}", note.id, contest.text, measurement.failure);
+    measurement.version = note.version;
+  } else {
+    Log(measurement, contest.text);
+  }
+  cache.Add({{fingerprint, contest.text, contest.family, std::move(measurement)}}, 0);
 }
 
 }  // namespace
@@ -140,12 +157,18 @@ absl::Status Tuner::Measure(const Device& device, const Contest& contest, Timing
     if (!timings.measurements[i]) missing.push_back(i);
   }
   const Stopwatch watch;
+  // On a large problem the reference check takes minutes.
+  const Interruption interruption(options_.may_go_on);
   ABSL_ASSIGN_OR_RETURN(const std::vector<Measurement> measured, contest.measure(missing));
   // The fragments of the test buffers would stay resident. Trimming locks the requests' heaps and
   // takes their free pages too, so the background leaves it to its last problem.
   if (options_.policy == Policy::kMeasure || commons_.backlog.size() <= 1) malloc_trim(0);
-  // After a fault of the device every tactic fails, and none is to blame.
-  ABSL_RETURN_IF_ERROR(device.Health());
+  if (const absl::Status health = device.Health(); !health.ok()) {
+    const auto running = std::ranges::find(measured, kDeviceLost, &Measurement::failure);
+    if (running != measured.end()) Accuse(*running, device, contest, commons_.cache);
+    return absl::UnavailableError(
+        absl::StrCat("device ", device.info().name(), " is lost: ", health.message()));
+  }
   std::vector<CacheRow> rows;
   for (size_t i = 0; i < measured.size(); ++i) {
     Log(measured[i], contest.text);

@@ -8,6 +8,7 @@
 
 #include "core/backends/reference/fused.h"
 #include "core/backends/reference/provider.h"
+#include "core/kernel/interruption.h"
 
 namespace opserve::reference {
 namespace {
@@ -78,8 +79,9 @@ class Query {
 absl::Status Attention(const Problem& problem, const KernelArgs& args) {
   const AttentionParams params(problem);
   const Writer out(problem, args);
-#pragma omp parallel for
-  for (int64_t index = 0; index < params.batch * params.queries * params.heads; ++index) {
+  const int64_t queries = params.batch * params.queries * params.heads;
+  const int64_t operations = params.keys * (params.depth + params.value_depth);
+  return InterruptibleFor(queries, operations, [&](int64_t index) {
     const std::span weights(static_cast<double*>(args.scratch) + omp_get_thread_num() * params.keys,
                             params.keys);
     const Query query(problem, args, params, index);
@@ -87,8 +89,7 @@ absl::Status Attention(const Problem& problem, const KernelArgs& args) {
     for (int64_t d = 0; d < params.value_depth; ++d) {
       out.SetFloat(index * params.value_depth + d, query.Blend(weights, d));
     }
-  }
-  return absl::OkStatus();
+  });
 }
 
 size_t WeightBytes(const Problem& problem) {

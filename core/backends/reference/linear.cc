@@ -7,6 +7,7 @@
 
 #include "core/backends/reference/provider.h"
 #include "core/base/numbers.h"
+#include "core/kernel/interruption.h"
 #include "core/ops/conv.h"
 #include "core/ops/matmul.h"
 
@@ -98,8 +99,8 @@ absl::Status Conv(const Problem& problem, const KernelArgs& args) {
   const int64_t out_pixels = ProductAfter(problem.output().shape, 1);
   const int64_t channels = conv.groups * conv.group_outputs;
   const Writer out(problem, args);
-#pragma omp parallel for
-  for (int64_t plane = 0; plane < conv.batch * channels; ++plane) {
+  const int64_t operations = conv.group_inputs * taps * (conv.transposed ? in_pixels : out_pixels);
+  return InterruptibleFor(conv.batch * channels, operations, [&](int64_t plane) {
     const int64_t channel = plane % channels;
     const int64_t first_input = channel / conv.group_outputs * conv.group_inputs;
     const int64_t first_plane = plane / conv.group_outputs * conv.group_inputs;
@@ -113,8 +114,7 @@ absl::Status Conv(const Problem& problem, const KernelArgs& args) {
       AddChannel(conv, images + (first_plane + i) * in_pixels, filter + kernel * taps, sums);
     }
     for (int64_t i = 0; i < out_pixels; ++i) out.SetFloat(plane * out_pixels + i, sums[i]);
-  }
-  return absl::OkStatus();
+  });
 }
 
 size_t MatmulScratch(const Problem& problem) {
@@ -135,8 +135,7 @@ absl::Status Matmul(const Problem& problem, const KernelArgs& args) {
   Shape y_strides = BroadcastStrides(matmul.y.shape);
   y_strides[shape.size() - 2] = 0;
   const Writer out(problem, args);
-#pragma omp parallel for
-  for (int64_t row = 0; row < Product(shape) / columns; ++row) {
+  return InterruptibleFor(Product(shape) / columns, depth * columns, [&](int64_t row) {
     const T* const a = x + StridedOffset(row * columns, shape, x_strides);
     const T* const b = y + StridedOffset(row * columns, shape, y_strides);
     T* const sums = all_sums + omp_get_thread_num() * columns;
@@ -151,8 +150,7 @@ absl::Status Matmul(const Problem& problem, const KernelArgs& args) {
         out.SetFloat(row * columns + j, sums[j]);
       }
     }
-  }
-  return absl::OkStatus();
+  });
 }
 
 }  // namespace
