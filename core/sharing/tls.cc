@@ -8,6 +8,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <system_error>
 #include <utility>
 
@@ -57,6 +58,18 @@ constexpr redisContextFuncs kThroughTls = {
     .read = Read,
     .write = Write};
 
+// OpenSSL's own default is a folder of the machine that built it, which may not exist here.
+int TrustSystemAuthorities(SSL_CTX* context) {
+  if (std::getenv("SSL_CERT_FILE") == nullptr && std::getenv("SSL_CERT_DIR") == nullptr) {
+    for (const char* bundle : {"/etc/ssl/certs/ca-certificates.crt",
+                               "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}) {
+      if (SSL_CTX_load_verify_file(context, bundle) == 1) break;
+    }
+    ERR_clear_error();
+  }
+  return SSL_CTX_set_default_verify_paths(context);
+}
+
 absl::Status Unreadable(std::string_view flag, const std::string& path) {
   return InvalidArgument(flag, " ", Quote(path), ": ", TakeError());
 }
@@ -74,7 +87,7 @@ absl::StatusOr<Tls> Tls::Load(const SharingOptions& options) {
   // Otherwise an encrypted key makes OpenSSL wait for someone at the terminal.
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return -1; });
   const int trusted = options.ca_file.empty()
-                          ? SSL_CTX_set_default_verify_paths(context)
+                          ? TrustSystemAuthorities(context)
                           : SSL_CTX_load_verify_file(context, options.ca_file.c_str());
   if (trusted != 1) return Unreadable("--shared-cache-ca-file", options.ca_file);
   if (options.certificate_file.empty()) {
