@@ -4,6 +4,7 @@
 #include <array>
 #include <limits>
 #include <nlohmann/json.hpp>
+#include <stdexcept>
 #include <type_traits>
 
 #include "core/base/hash.h"
@@ -125,14 +126,36 @@ absl::Status ReadMeasurements(const Json& object, CacheEntry& entry) {
   return status;
 }
 
-absl::StatusOr<Json> ParseObject(std::string_view line) {
-  bool too_deep = false;
-  const auto limit_depth = [&too_deep](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    too_deep |= depth > kMostDepth;
-    return !too_deep;
+// No object if the line is not JSON, or has more parts than any record. The parser's time is
+// quadratic in the items of a list and in the keys of an object.
+Json ParseBounded(std::string_view line) {
+  constexpr int kMostItems = 8192;  // Of all lists.
+  constexpr int kMostKeys = 64;     // Of one object.
+  using Event = Json::parse_event_t;
+  int items = 0;
+  std::array<int, kMostDepth + 2> keys{};
+  Event last = Event::key;
+  const auto watch = [&](int depth, Event event, Json& /*value*/) {
+    if (depth > kMostDepth) throw std::length_error("too deep");
+    if (event == Event::object_start) keys[depth + 1] = 0;
+    if (event == Event::key) ++keys[depth];
+    const bool starts =
+        event == Event::value || event == Event::object_start || event == Event::array_start;
+    if (starts && last != Event::key) ++items;
+    last = event;
+    if (items > kMostItems || keys[depth] > kMostKeys) throw std::length_error("too large");
+    return true;
   };
-  Json object = Json::parse(line, limit_depth, /*allow_exceptions=*/false);
-  if (too_deep || !object.is_object()) {
+  try {
+    return Json::parse(line, watch, /*allow_exceptions=*/false);
+  } catch (const std::length_error&) {
+    return nullptr;
+  }
+}
+
+absl::StatusOr<Json> ParseObject(std::string_view line) {
+  Json object = ParseBounded(line);
+  if (!object.is_object()) {
     const size_t printable =
         std::ranges::find_if(line, [](char c) { return (c & 0x80) != 0; }) - line.begin();
     return InvalidArgument("expected a record in JSON, and found ",
