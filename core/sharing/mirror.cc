@@ -192,11 +192,13 @@ void EntryMirror::Receive(const std::string& table, const std::vector<SharedValu
 
 absl::Status EntryMirror::Push(SharedStore& store) {
   while (!cache_.options().read_only) {
-    const std::vector<CacheEntry> entries = cache_.entries().TakeUnshared(kValuesPerWrite);
-    if (entries.empty()) break;
+    const std::vector<EntryId> ids = cache_.entries().outbox().TakeUnshared(kValuesPerWrite);
+    if (ids.empty()) break;
     std::map<std::string, std::vector<SharedValue>> by_table;
-    for (const CacheEntry& entry : entries) {
-      Append(entry.id(), {Kind::kEntry, entry}, by_table[TableOf(entry.device)]);
+    for (const EntryId id : ids) {
+      const std::optional<CacheEntry> entry = cache_.entries().Get(id);
+      if (!entry || (entry->measurements.empty() && entry->edition == 0)) continue;
+      Append(id, {Kind::kEntry, *entry}, by_table[TableOf(entry->device)]);
     }
     for (SharedTable& table : tables_) {
       ABSL_RETURN_IF_ERROR(Send(std::move(by_table[table.name]), store, table, traffic_));

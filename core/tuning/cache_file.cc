@@ -7,6 +7,8 @@
 #include <ctime>
 #include <utility>
 
+#include "core/base/exceptions.h"
+
 namespace opserve {
 namespace {
 
@@ -76,14 +78,22 @@ absl::Status CacheFile::ReadWithoutWriting() {
 }
 
 absl::Status CacheFile::WriteUnsaved() {
-  while (!foreign_ && (replaced_ || contents_.has_unsaved())) {
+  while (!foreign_ && (write_all_ || contents_.has_unsaved())) {
     if (!database_) {
       ABSL_RETURN_IF_ERROR(Open());
     }
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): Open has set it.
-    ABSL_RETURN_IF_ERROR(contents_.write(*database_, std::exchange(replaced_, false)));
+    ABSL_RETURN_IF_ERROR(contents_.write(*database_, std::exchange(write_all_, false)));
   }
   return absl::OkStatus();
+}
+
+bool CacheFile::TryToWrite() {
+  const absl::Status status = CatchExceptions([this] { return WriteUnsaved(); });
+  // The owner had no chance to put back what it was writing.
+  if (absl::IsResourceExhausted(status)) write_all_ = true;
+  if (!status.ok()) Recover(status);
+  return status.ok();
 }
 
 void CacheFile::Report(const absl::Status& error) {
@@ -109,7 +119,7 @@ void CacheFile::SetAside() {
     std::filesystem::rename(path_.string() + suffix, aside + suffix, error);
   }
   if (!error) spdlog::warn("kept the damaged autotune cache as {}", aside);
-  replaced_ = true;
+  write_all_ = true;
 }
 
 void CacheFile::WriteUntilStopped() {
@@ -120,12 +130,12 @@ void CacheFile::WriteUntilStopped() {
     last_attempt = stopping_;
     const uint64_t request = requested_;
     lock.unlock();
-    const absl::Status status = WriteUnsaved();
-    if (!status.ok()) Recover(status);
+    // There is no later attempt to make up for the last one.
+    const bool written = TryToWrite() || (last_attempt && TryToWrite());
     lock.lock();
     attempted_ = request;
     changed_.notify_all();
-    if (status.ok()) continue;
+    if (written) continue;
     changed_.wait_for(lock, kRetryInterval, [this] { return stopping_; });
     ++requested_;
   }

@@ -51,6 +51,7 @@ class CacheFile {
   absl::Status Open();
   absl::Status ReadWithoutWriting();
   absl::Status WriteUnsaved();
+  bool TryToWrite();
   void Report(const absl::Status& error);
   void Recover(const absl::Status& error);
   void SetAside();
@@ -63,8 +64,8 @@ class CacheFile {
   // Load's, and then the writer's.
   std::optional<Database> database_;
   absl::Status last_error_;
-  bool replaced_ = false;  // The file was set aside, and its successor is still empty.
-  bool foreign_ = false;   // The file belongs to a newer release.
+  bool write_all_ = false;  // The file may lack anything, as after one was set aside.
+  bool foreign_ = false;    // The file belongs to a newer release.
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -124,7 +124,7 @@ EntryFile::EntryFile(const std::filesystem::path& folder, bool read_only, EntryT
     : table_(table),
       file_(folder / "autotune.sqlite",
             {kSchema, [this](Database& database) { return Read(database); },
-             [this] { return table_.HasUnsaved(); },
+             [this] { return table_.outbox().HasUnsaved(); },
              [this](Database& database, bool everything) { return Write(database, everything); }}) {
   file_.Load(read_only ? CacheFile::Access::kReadOnly : CacheFile::Access::kCreateAtOnce);
   if (damaged_rows_ > 0) {
@@ -149,13 +149,20 @@ absl::Status EntryFile::Read(Database& database) {
 
 absl::Status EntryFile::Write(Database& database, bool everything) {
   if (everything) table_.MarkAllUnsaved();
-  EntryTable::Unsaved unsaved = table_.TakeUnsaved(kEntriesPerTransaction);
+  Outbox::Unsaved unsaved = table_.outbox().TakeUnsaved(kEntriesPerTransaction);
+  std::vector<CacheEntry> written;
+  for (const auto& [id, change] : unsaved.changed) {
+    std::optional<CacheEntry> entry = table_.Get(id);
+    if (!entry) continue;
+    if (change == Outbox::Change::kUse) entry->measurements.clear();
+    written.push_back(*std::move(entry));
+  }
   absl::Status status = database.Transact([&]() -> absl::Status {
     ABSL_RETURN_IF_ERROR(Delete(database, unsaved.removed));
-    return Insert(database, unsaved.written);
+    return Insert(database, written);
   });
   if (!status.ok()) {
-    table_.PutBack(std::move(unsaved));
+    table_.outbox().PutBack(std::move(unsaved));
     return status;
   }
   // It may meet another server's transaction, and then waits for the next removal.

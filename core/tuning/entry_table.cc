@@ -21,9 +21,16 @@ int64_t WorthOf(const CacheEntry& entry) {
   return entry.last_used + kSecondsPerDoubling * static_cast<int64_t>(std::bit_width(entry.uses));
 }
 
-CacheEntry WithoutMeasurements(const CacheEntry& entry) {
-  return {entry.device, entry.problem,   entry.family, {},
-          entry.uses,   entry.last_used, entry.edition};
+// By all of the filter but `other_devices`.
+bool Matches(const CacheEntry& entry, const EntryFilter& filter, int64_t now) {
+  const auto of_version = [&](const Measurement& measurement) {
+    return filter.version.empty() || measurement.version == filter.version;
+  };
+  return std::ranges::any_of(entry.measurements, of_version) &&
+         (filter.family.empty() || entry.family == filter.family) &&
+         absl::StrContains(entry.device, filter.device) &&
+         absl::StrContains(entry.problem, filter.problem) &&
+         (filter.unused_seconds <= 0 || now - entry.last_used >= filter.unused_seconds);
 }
 
 }  // namespace
@@ -69,24 +76,13 @@ std::vector<std::string> EntryTable::Problems(const std::string& device, const s
   return problems;
 }
 
-bool EntryTable::Matches(const CacheEntry& entry, const EntryFilter& filter, int64_t now) const {
-  const auto of_version = [&](const Measurement& measurement) {
-    return filter.version.empty() || measurement.version == filter.version;
-  };
-  return std::ranges::any_of(entry.measurements, of_version) &&
-         (filter.family.empty() || entry.family == filter.family) &&
-         absl::StrContains(entry.device, filter.device) &&
-         absl::StrContains(entry.problem, filter.problem) &&
-         (filter.unused_seconds <= 0 || now - entry.last_used >= filter.unused_seconds) &&
-         !(filter.other_devices && IsOurs(entry));
-}
-
 std::vector<EntryId> EntryTable::Select(const EntryFilter& filter) const {
   const int64_t now = std::time(nullptr);
   std::vector<std::pair<uint64_t, EntryId>> ranked;
   {
     const std::scoped_lock lock(mutex_);
     for (const auto& [id, slot] : slots_) {
+      if (filter.other_devices && IsOurs(slot.entry)) continue;
       if (Matches(slot.entry, filter, now)) ranked.emplace_back(slot.entry.uses, id);
     }
   }
@@ -142,7 +138,7 @@ void EntryTable::Merge(CacheEntry entry, Source source, MergeCounts& counts) {
   Account(known, -1);
   bool changed = entry.edition > known.edition;
   if (changed) {
-    if (!was_empty) Unstore(id, known);
+    if (!was_empty) outbox_.DeleteRows(known);
     known.measurements.clear();
     known.edition = entry.edition;
   }
@@ -161,11 +157,8 @@ void EntryTable::Merge(CacheEntry entry, Source source, MergeCounts& counts) {
   if (source == Source::kReplica) {
     std::vector<Measurement> theirs;
     MergeMeasurements(entry.measurements, theirs);
-    if (entry.edition < known.edition || MergeMeasurements(known.measurements, theirs)) {
-      unshared_.insert(id);
-    } else {
-      unshared_.erase(id);
-    }
+    outbox_.SetUnshared(
+        id, entry.edition < known.edition || MergeMeasurements(known.measurements, theirs));
   }
   if (bytes_ > max_bytes_) MakeRoom(id);
 }
@@ -181,7 +174,7 @@ void EntryTable::Remove(EntryId id, const std::string& version) {
   });
   ++entry.edition;
   Account(entry, 1);
-  Unstore(id, entry);
+  outbox_.DeleteRows(entry);
   NoteChange(id, found->second);
   if (entry.measurements.empty() && !(shared_ && IsOurs(entry))) {
     Erase(id);
@@ -191,10 +184,10 @@ void EntryTable::Remove(EntryId id, const std::string& version) {
 
 void EntryTable::NoteChange(EntryId id, Slot& slot) {
   slot.changed = ++generation_;
-  if (std::exchange(slot.damaged, false)) Unstore(id, slot.entry);
+  if (std::exchange(slot.damaged, false)) outbox_.DeleteRows(slot.entry);
   losses_.erase(id);
-  unsaved_[id] = Change::kMeasurements;
-  if (shared_ && IsOurs(slot.entry)) unshared_.insert(id);
+  outbox_.Save(id);
+  if (shared_ && IsOurs(slot.entry)) outbox_.SetUnshared(id, true);
 }
 
 void EntryTable::NoteLoss(EntryId id, Loss loss) {
@@ -210,23 +203,16 @@ void EntryTable::NoteDamagedInFile(const std::string& device, const std::string&
 void EntryTable::NoteDamagedInStore(EntryId id) {
   const std::scoped_lock lock(mutex_);
   if (slots_.contains(id)) {
-    unshared_.insert(id);
+    outbox_.SetUnshared(id, true);
   } else {
     NoteLoss(id, Loss::kDamaged);
   }
 }
 
-void EntryTable::Unstore(EntryId id, const CacheEntry& entry) {
-  removed_[id] = {entry.device, entry.problem};
-}
-
 void EntryTable::Erase(EntryId id) {
   const auto slot = slots_.find(id);
   Account(slot->second.entry, -1);
-  // If the file cannot be written for long, the next start evicts what is left out here.
-  if (removed_.size() < std::max(kMostNotes, slots_.size())) Unstore(id, slot->second.entry);
-  unsaved_.erase(id);
-  unshared_.erase(id);
+  outbox_.Drop(slot->second.entry, std::max(kMostNotes, slots_.size()));
   slots_.erase(slot);
 }
 
@@ -255,12 +241,12 @@ void EntryTable::Use(std::span<const EntryId> ids) {
     if (slot == slots_.end()) continue;
     CacheEntry& entry = slot->second.entry;
     if (shared_ && entry.last_used / kSecondsPerSharedUse < now / kSecondsPerSharedUse) {
-      unshared_.insert(id);
+      outbox_.SetUnshared(id, true);
     }
     ++entry.uses;
     entry.last_used = now;
-    unsaved_.try_emplace(id, Change::kUse);
   }
+  outbox_.SaveUses(ids);
 }
 
 bool EntryTable::ChangedSince(uint64_t generation, std::span<const EntryId> ids) const {
@@ -284,55 +270,17 @@ void EntryTable::Describe(CacheStats& stats) const {
   stats.evictions = evictions_;
 }
 
-bool EntryTable::HasUnsaved() const {
-  const std::scoped_lock lock(mutex_);
-  return !removed_.empty() || !unsaved_.empty();
-}
-
-EntryTable::Unsaved EntryTable::TakeUnsaved(size_t most) {
-  const std::scoped_lock lock(mutex_);
-  Unsaved unsaved;
-  for (auto& [id, entry] : std::exchange(removed_, {})) unsaved.removed.push_back(std::move(entry));
-  while (!unsaved_.empty() && unsaved.written.size() < most) {
-    const auto change = unsaved_.extract(unsaved_.begin());
-    const CacheEntry& entry = slots_[change.key()].entry;
-    unsaved.written.push_back(change.mapped() == Change::kUse ? WithoutMeasurements(entry) : entry);
-  }
-  return unsaved;
-}
-
-void EntryTable::PutBack(Unsaved unsaved) {
-  const std::scoped_lock lock(mutex_);
-  for (CacheEntry& entry : unsaved.removed) {
-    const EntryId id = entry.id();
-    removed_[id] = std::move(entry);
-  }
-  for (const CacheEntry& entry : unsaved.written) {
-    if (const EntryId id = entry.id(); slots_.contains(id)) unsaved_[id] = Change::kMeasurements;
-  }
-}
-
 void EntryTable::MarkAllUnsaved() {
   const std::scoped_lock lock(mutex_);
-  for (const auto& [id, slot] : slots_) unsaved_[id] = Change::kMeasurements;
+  for (const auto& [id, slot] : slots_) outbox_.Save(id);
 }
 
 void EntryTable::MarkUnshared(const std::string& device) {
   const std::scoped_lock lock(mutex_);
   shared_ = true;
   for (const auto& [id, slot] : slots_) {
-    if (slot.entry.device == device) unshared_.insert(id);
+    if (slot.entry.device == device) outbox_.SetUnshared(id, true);
   }
-}
-
-std::vector<CacheEntry> EntryTable::TakeUnshared(size_t most) {
-  const std::scoped_lock lock(mutex_);
-  std::vector<CacheEntry> entries;
-  while (!unshared_.empty() && entries.size() < most) {
-    const CacheEntry& entry = slots_[unshared_.extract(unshared_.begin()).value()].entry;
-    if (!entry.measurements.empty() || entry.edition > 0) entries.push_back(entry);
-  }
-  return entries;
 }
 
 }  // namespace opserve

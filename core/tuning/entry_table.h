@@ -6,28 +6,21 @@
 #include <map>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "core/tuning/outbox.h"
 #include "core/tuning/tuning_cache.h"
 
 namespace opserve {
 
-// The cache's entries in memory, within a size limit. It notes what the file and the replicas have
-// yet to hear of. Thread-safe.
+// The cache's entries in memory, within a size limit. Thread-safe.
 class EntryTable {
  public:
   enum class Source : uint8_t { kTuner, kImport, kReplica };
-
-  // Changes for the file, in the order in which to make them.
-  struct Unsaved {
-    std::vector<CacheEntry> removed;  // Without measurements.
-    std::vector<CacheEntry> written;  // Without measurements if only their use has changed.
-  };
 
   EntryTable(uint64_t max_bytes, std::vector<std::string> devices)
       : max_bytes_(max_bytes), devices_(std::move(devices)) {}
@@ -62,14 +55,12 @@ class EntryTable {
   // Sets the sizes of the families in `stats.lookups`, the bytes and the evictions.
   void Describe(CacheStats& stats) const;
 
-  bool HasUnsaved() const;
-  Unsaved TakeUnsaved(size_t most);
-  void PutBack(Unsaved unsaved);
+  // Each change is noted there.
+  Outbox& outbox() { return outbox_; }
   void MarkAllUnsaved();
 
   // Marks all entries of one of our devices. From now on removals leave a trace for the replicas.
   void MarkUnshared(const std::string& device);
-  std::vector<CacheEntry> TakeUnshared(size_t most);
 
  private:
   struct Slot {
@@ -78,21 +69,19 @@ class EntryTable {
     bool damaged = false;
   };
   enum class Loss : uint8_t { kEvicted, kDamaged };
-  enum class Change : uint8_t { kUse, kMeasurements };
 
   bool IsOurs(const CacheEntry& entry) const;
-  bool Matches(const CacheEntry& entry, const EntryFilter& filter, int64_t now) const;
   Slot& FindOrAdd(EntryId id, const CacheEntry& key);
   void Account(const CacheEntry& entry, int64_t sign);
   void NoteChange(EntryId id, Slot& slot);
   void NoteLoss(EntryId id, Loss loss);
-  void Unstore(EntryId id, const CacheEntry& entry);
   void Erase(EntryId id);
   void MakeRoom(std::optional<EntryId> newcomer);
 
   const uint64_t max_bytes_;
   const std::vector<std::string> devices_;
   Listeners listeners_;
+  Outbox outbox_;
   std::atomic<uint64_t> generation_ = 0;
 
   mutable std::mutex mutex_;
@@ -102,11 +91,7 @@ class EntryTable {
   uint64_t bytes_ = 0;
   uint64_t evictions_ = 0;
   std::map<std::string, uint64_t> sizes_;
-
-  absl::flat_hash_map<EntryId, CacheEntry> removed_;
-  std::map<EntryId, Change> unsaved_;
   bool shared_ = false;
-  std::set<EntryId> unshared_;
 };
 
 }  // namespace opserve
