@@ -2,8 +2,10 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <bit>
 #include <ctime>
+#include <tuple>
 #include <utility>
 
 #include "core/base/hash.h"
@@ -118,6 +120,35 @@ absl::Status Insert(Database& database, const std::vector<CacheEntry>& entries) 
   return absl::OkStatus();
 }
 
+// In the order of the tables' keys: in any other, each row of a large file would dirty its own
+// page.
+absl::Status Save(Database& database, Outbox::Unsaved& unsaved, const EntryTable& table) {
+  const auto key_of = [](const CacheEntry& entry) { return std::tie(entry.device, entry.problem); };
+  std::ranges::sort(unsaved.removed, {}, key_of);
+  std::vector<CacheEntry> keys;
+  for (const auto& [id, change] : unsaved.changed) {
+    if (const auto entry = table.Get(id)) keys.push_back({entry->device, entry->problem});
+  }
+  std::ranges::sort(keys, {}, key_of);
+  for (size_t begin = 0; begin == 0 || begin < keys.size(); begin += kEntriesPerTransaction) {
+    std::vector<CacheEntry> written;
+    for (size_t i = begin; i < std::min(keys.size(), begin + kEntriesPerTransaction); ++i) {
+      const EntryId id = keys[i].id();
+      std::optional<CacheEntry> entry = table.Get(id);
+      if (!entry) continue;
+      if (unsaved.changed[id] == Outbox::Change::kUse) entry->measurements.clear();
+      written.push_back(*std::move(entry));
+    }
+    ABSL_RETURN_IF_ERROR(database.Transact([&]() -> absl::Status {
+      if (begin == 0) {
+        ABSL_RETURN_IF_ERROR(Delete(database, unsaved.removed));
+      }
+      return Insert(database, written);
+    }));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 EntryFile::EntryFile(const std::filesystem::path& folder, bool read_only, EntryTable& table)
@@ -149,19 +180,8 @@ absl::Status EntryFile::Read(Database& database) {
 
 absl::Status EntryFile::Write(Database& database, bool everything) {
   if (everything) table_.MarkAllUnsaved();
-  Outbox::Unsaved unsaved = table_.outbox().TakeUnsaved(kEntriesPerTransaction);
-  std::vector<CacheEntry> written;
-  for (const auto& [id, change] : unsaved.changed) {
-    std::optional<CacheEntry> entry = table_.Get(id);
-    if (!entry) continue;
-    if (change == Outbox::Change::kUse) entry->measurements.clear();
-    written.push_back(*std::move(entry));
-  }
-  absl::Status status = database.Transact([&]() -> absl::Status {
-    ABSL_RETURN_IF_ERROR(Delete(database, unsaved.removed));
-    return Insert(database, written);
-  });
-  if (!status.ok()) {
+  Outbox::Unsaved unsaved = table_.outbox().TakeUnsaved();
+  if (absl::Status status = Save(database, unsaved, table_); !status.ok()) {
     table_.outbox().PutBack(std::move(unsaved));
     return status;
   }

@@ -41,13 +41,10 @@ bool Outbox::HasUnsaved() const {
   return !removed_.empty() || !unsaved_.empty();
 }
 
-Outbox::Unsaved Outbox::TakeUnsaved(size_t most) {
+Outbox::Unsaved Outbox::TakeUnsaved() {
   const std::scoped_lock lock(mutex_);
-  Unsaved unsaved;
+  Unsaved unsaved{.changed = std::exchange(unsaved_, {})};
   for (auto& [id, entry] : std::exchange(removed_, {})) unsaved.removed.push_back(std::move(entry));
-  while (!unsaved_.empty() && unsaved.changed.size() < most) {
-    unsaved.changed.insert(unsaved_.extract(unsaved_.begin()));
-  }
   return unsaved;
 }
 

@@ -34,7 +34,7 @@ class Outbox {
   void Drop(const CacheEntry& entry, size_t most_removals);
 
   bool HasUnsaved() const;
-  Unsaved TakeUnsaved(size_t most);
+  Unsaved TakeUnsaved();
   void PutBack(Unsaved unsaved);
 
   std::vector<EntryId> TakeUnshared(size_t most);
