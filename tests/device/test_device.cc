@@ -27,7 +27,15 @@ class TestDevice : public Device {
     const absl::StatusOr<Buffer> backing = memory_.Allocate(bytes, purpose);
     if (!backing.ok()) return ResourceExhausted(info_.name(), " is out of memory for ", purpose);
     std::fill_n(backing->get(), bytes, std::byte{0xFF});
-    return Buffer(*backing, static_cast<std::byte*>(Translate(backing->get())));
+    const auto book = [ledger = script_.ledger, bytes](const char* sign) {
+      if (!ledger.empty()) std::ofstream(ledger, std::ios::app) << absl::StrCat(sign, bytes, "\n");
+    };
+    book("+");
+    return Buffer(static_cast<std::byte*>(Translate(backing->get())),
+                  [book, kept = *backing](std::byte*) mutable {
+                    kept.reset();
+                    book("-");
+                  });
   }
 
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override {

@@ -26,6 +26,8 @@ struct DeviceScript {
   // A file that gets a line whenever the host asks a stream for something: "upload", "download",
   // "kernel", "record", "replay" or "wait", and "forget" when a recording is destroyed.
   std::string trace;
+  // A file that gets a line with the bytes of each allocation, and their negative when it is freed.
+  std::string ledger;
 };
 
 class TestStream : public Stream {

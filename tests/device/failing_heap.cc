@@ -1,0 +1,125 @@
+// Loads, tunes and runs a model again and again, each time in a new process whose Nth operator new
+// throws. The argument is the step from one N to the next.
+
+#include <execinfo.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cstdlib>
+#include <iostream>
+#include <new>
+
+#include "core/backends/cpu/cpu_device.h"
+#include "core/base/exceptions.h"
+#include "core/graph/graph_builder.h"
+#include "core/ops/ops.h"
+#include "core/runtime/engine.h"
+
+namespace {
+
+std::atomic<int64_t> countdown = 0;  // It is off while not positive.
+
+}  // namespace
+
+void* operator new(size_t bytes) {
+  if (countdown > 0 && --countdown == 0) {
+    std::array<void*, 12> frames{};
+    backtrace_symbols_fd(frames.data(), backtrace(frames.data(), frames.size()), STDERR_FILENO);
+    throw std::bad_alloc();
+  }
+  if (void* const memory = std::malloc(bytes)) return memory;
+  throw std::bad_alloc();
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
+
+namespace opserve::testing {
+namespace {
+
+constexpr int kSound = 0;
+constexpr int kUnsound = 1;
+constexpr int kNotReached = 2;
+
+absl::StatusOr<Tensor> Filled(Shape shape, float value, HostAllocator& allocator) {
+  ABSL_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate({.shape = shape}, allocator, "a test"));
+  std::fill_n(tensor.as<float>(), tensor.type().elements(), value);
+  return tensor;
+}
+
+absl::StatusOr<std::shared_ptr<Model>> Load(const Platform& platform) {
+  GraphBuilder builder(platform.ops());
+  ABSL_ASSIGN_OR_RETURN(const Tensor weights, Filled({8, 8}, 2, platform.allocator()));
+  ABSL_RETURN_IF_ERROR(builder.AddConstant("w", weights));
+  ABSL_RETURN_IF_ERROR(
+      builder.AddOp({"matmul_v2", {{"X", {"x"}}, {"Y", {"w"}}}, {{"Out", {"a"}}}}, 0));
+  ABSL_RETURN_IF_ERROR(builder.AddOp({"relu", {{"X", {"a"}}}, {{"Out", {"y"}}}}, 1));
+  ABSL_ASSIGN_OR_RETURN(Graph graph, std::move(builder).Finish({}));
+  return std::make_shared<Model>(std::string(64, 'a'), std::move(graph));
+}
+
+// Loads the model if it is missing.
+absl::Status Request(const Platform& platform, Engine& engine, std::shared_ptr<Model>& model) {
+  if (model == nullptr) {
+    ABSL_ASSIGN_OR_RETURN(model, Load(platform));
+  }
+  ABSL_ASSIGN_OR_RETURN(const Tensor x, Filled({3, 8}, 3, platform.allocator()));
+  const RunOptions options{.backend = "CPU"};
+  RunControl control;
+  ABSL_ASSIGN_OR_RETURN(const RunResult result, engine.Run(*model, {{"x", x}}, options, control));
+  engine.RecordShapes(*model, {{"x", x}}, options);
+  const Tensor& y = result.outputs.at(0).second;
+  if (std::count(y.as<float>(), y.as<float>() + 24, 48.0F) != 24) return Internal("a wrong answer");
+  return absl::OkStatus();
+}
+
+absl::Status Session(const Platform& platform, int64_t failing, bool& reached) {
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine,
+                        Engine::Start(platform, {.tuning = TuningMode::kBlocking}));
+  std::shared_ptr<Model> model;
+  countdown = failing;
+  absl::Status first = CatchExceptions([&] { return Request(platform, *engine, model); });
+  reached = countdown.exchange(0) <= 0;
+  if (!first.ok() && !absl::IsResourceExhausted(first)) return first;
+  ABSL_RETURN_IF_ERROR(WithContext(Request(platform, *engine, model), "the next request"));
+  if (engine->cache_stats().failed_tactics > 0) return Internal("a tactic was blamed");
+  if (engine->load().queued + engine->load().running > 0) return Internal("a request is left");
+  return absl::OkStatus();
+}
+
+int Try(const Platform& platform, int64_t failing) {
+  constexpr unsigned kPatienceSeconds = 30;
+  alarm(kPatienceSeconds);
+  bool reached = false;
+  absl::Status status = Session(platform, failing, reached);
+  if (platform.allocator().used_bytes() > 0) status.Update(Internal("memory is left in use"));
+  if (status.ok()) return reached ? kSound : kNotReached;
+  std::cerr << status << "\n";
+  return kUnsound;
+}
+
+int Sweep(int64_t step) {
+  Platform platform(size_t{64} << 20);
+  if (!RegisterOps(platform.ops()).ok() || !RegisterCpu(platform, 1).ok()) return 1;
+  int64_t sound = 0;
+  int64_t unsound = 0;
+  for (int64_t failing = 1;; failing += step) {
+    if (fork() == 0) _exit(Try(platform, failing));
+    int outcome = 0;
+    wait(&outcome);
+    if (WIFEXITED(outcome) && WEXITSTATUS(outcome) == kNotReached) break;
+    ++(outcome == 0 ? sound : unsound);
+    std::cerr << "N = " << failing << (outcome == 0 ? ": sound " : ": UNSOUND ") << outcome << "\n";
+  }
+  std::cout << sound + unsound << " sessions had an operator new fail, " << unsound
+            << " unsoundly\n";
+  return sound > 0 && unsound == 0 ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace opserve::testing
+
+int main(int argc, char** argv) {
+  return opserve::testing::Sweep(argc > 1 ? std::strtol(argv[1], nullptr, 10) : 1);
+}
