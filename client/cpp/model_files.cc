@@ -52,6 +52,14 @@ absl::StatusOr<fs::path> FindProgram(const fs::path& folder, const std::string& 
     return absl::InvalidArgumentError(
         absl::StrCat("'", folder.string(), "' holds several models; name one of ", names));
   }
+  for (const std::string_view suffix : {".pdparams", ".pt", ".pth", ".ckpt", ".safetensors"}) {
+    if (const std::vector<fs::path> found = Matching(folder, stem, suffix); !found.empty()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("'", found[0].string(),
+                       "' is a training checkpoint, not a model; export it with paddle.jit.save or "
+                       "torch.onnx.export"));
+    }
+  }
   return absl::InvalidArgumentError(absl::StrCat("'", folder.string(), "' holds no model such as ",
                                                  stem.empty() ? "inference" : stem, ".pdmodel"));
 }
@@ -112,7 +120,9 @@ std::vector<fs::path> WeightsOf(const fs::path& program) {
 bool IsPirProgram(const fs::path& path) {
   std::string start(4096, '\0');
   std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-  return absl::StrContains(start, "\"base_code\"");
+  // A damaged one is known by its weights, and the server then says what is wrong with it.
+  return absl::StrContains(start, "\"base_code\"") ||
+         !Matching(path.parent_path(), path.stem(), kWeightsSuffix).empty();
 }
 
 absl::StatusOr<std::vector<fs::path>> FindModelFiles(const fs::path& path) {

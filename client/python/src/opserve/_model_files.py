@@ -12,6 +12,7 @@ from opserve._errors import Error, invalid_argument
 # The server judges the format. These only tell a program from its weights.
 _PROGRAM_SUFFIXES = (".pdmodel", ".json", ".onnx")
 _WEIGHTS_SUFFIX = ".pdiparams"
+_CHECKPOINT_SUFFIXES = (".pdparams", ".pt", ".pth", ".ckpt", ".safetensors")
 
 
 def find_model_files(path: Path) -> list[Path]:
@@ -57,6 +58,9 @@ def _named_files(program: Path, tag: bytes) -> list[Path]:
 
 
 def _is_pir_program(path: Path) -> bool:
+    # A damaged one is known by its weights, and the server then says what is wrong with it.
+    if _matching(path.parent, path.stem, _WEIGHTS_SUFFIX):
+        return True
     with path.open("rb") as file:
         return b'"base_code"' in file.read(4096)
 
@@ -83,4 +87,10 @@ def _find_program(folder: Path, stem: str) -> Path:
             raise invalid_argument(f"'{folder}' holds several models; name one of {names}")
         if found:
             return found[0]
+    for suffix in _CHECKPOINT_SUFFIXES:
+        if found := _matching(folder, stem, suffix):
+            raise invalid_argument(
+                f"'{found[0]}' is a training checkpoint, not a model; "
+                "export it with paddle.jit.save or torch.onnx.export"
+            )
     raise invalid_argument(f"'{folder}' holds no model such as {stem or 'inference'}.pdmodel")
