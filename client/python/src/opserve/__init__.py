@@ -1,5 +1,6 @@
 """Runs neural-network operators and models on an opserve server, with NumPy in and out."""
 
+from opserve._async_client import AsyncClient, AsyncModel
 from opserve._bench import BenchCase, BenchCheck, BenchReport, BenchTiming, Mismatch
 from opserve._client import Client, Model
 from opserve._errors import Error
@@ -15,11 +16,13 @@ from opserve._results import (
     Inspection,
     OpInfo,
     PlanCacheStats,
+    ReplicaHealth,
     Result,
     SharedCacheStats,
     SlotInfo,
     StepTiming,
 )
+from opserve._trace import trace
 from opserve._tuning import (
     CacheEntry,
     Candidate,
@@ -31,6 +34,8 @@ from opserve._tuning import (
 )
 
 __all__ = [
+    "AsyncClient",
+    "AsyncModel",
     "AttrInfo",
     "Batching",
     "BenchCase",
@@ -55,6 +60,7 @@ __all__ = [
     "OpDesc",
     "OpInfo",
     "PlanCacheStats",
+    "ReplicaHealth",
     "Result",
     "Rule",
     "RuleCheck",
@@ -62,4 +68,5 @@ __all__ = [
     "SlotInfo",
     "StepTiming",
     "op",
+    "trace",
 ]

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from opserve._connection import Connection
+from opserve._connection import Connection, Relay
 from opserve._errors import invalid_argument
 from opserve._proto import message
+from opserve._residency import Residency
 from opserve._results import record
 from opserve._tensors import Tensors, encode
 
@@ -102,8 +102,9 @@ def _to_list(source: str | os.PathLike[str]) -> dict[str, object]:
 
 class BenchCalls:
     _connection: Connection
+    _residency: Residency
 
-    def bench(
+    async def bench(
         self,
         problems: Problems = (),
         *,
@@ -150,12 +151,18 @@ class BenchCalls:
             },
         )
         encode(feeds or {}, request.feeds)
-        cases = []
-        responses: Any = self._connection.stream("Bench", request, timeout)
-        with closing(responses):
-            for response in responses:
-                if response.HasField("result"):
-                    cases.append(_to_case(response.result))
-                    if on_case is not None:
-                        on_case(cases[-1])
-        return record(BenchReport, response.summary, cases=cases)
+        cases: list[BenchCase] = []
+        summary = message("BenchSummary")
+
+        def receive(response: Any) -> None:
+            summary.MergeFrom(response.summary)
+            if response.HasField("result"):
+                cases.append(_to_case(response.result))
+                if on_case is not None:
+                    on_case(cases[-1])
+
+        if request.model:
+            await self._residency.call(request.model, "Bench", request, timeout, Relay(receive))
+        else:
+            await self._connection.call("Bench", request, timeout, Relay(receive))
+        return record(BenchReport, summary, cases=cases)

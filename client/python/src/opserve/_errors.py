@@ -1,3 +1,6 @@
+import inspect
+import warnings
+
 import grpc
 
 
@@ -22,6 +25,16 @@ def translate(error: grpc.RpcError, address: str) -> Error:
     code, message = error.code(), error.details() or ""
     if code == grpc.StatusCode.UNAVAILABLE:
         message += f" (is opserve-server running at {address}?)"
+    elif code == grpc.StatusCode.UNAUTHENTICATED:
+        message += " (the client's token or token_file)"
     elif "message larger than max" in message:
         message += " (the server's --max-message-size)"
     return Error(code, message)
+
+
+def warn(text: str) -> None:
+    """Blames the first caller outside this package."""
+    level, frame = 1, inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__package__") == __package__:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(text, stacklevel=level)

@@ -16,6 +16,8 @@ class OpDesc(Protocol):
 
 Slots = Mapping[str, str | Sequence[str]]
 
+_OWN = message_class("OpDesc")
+
 # Paddle's attribute type and field, for one value and for a list. The first that fits is used.
 _INT32 = range(-(2**31), 2**31)
 _INT64 = range(-(2**63), 2**63)
@@ -75,12 +77,11 @@ def _attr(op_type: str, name: str, value: object) -> dict[str, object]:
 
 
 def to_messages(ops: Iterable[OpDesc | bytes]) -> list[Any]:
-    own = message_class("OpDesc")
     try:
         return [
             desc
-            if isinstance(desc, own)
-            else own.FromString(desc if isinstance(desc, bytes) else desc.SerializeToString())
+            if isinstance(desc, _OWN)
+            else _OWN.FromString(desc if isinstance(desc, bytes) else desc.SerializeToString())
             for desc in ops
         ]
     except (AttributeError, DecodeError) as error:

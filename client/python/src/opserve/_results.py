@@ -165,6 +165,15 @@ class DeviceInfo:
     workers: int
 
 
+@dataclass(frozen=True)
+class ReplicaHealth:
+    """`problem` says why it is not serving."""
+
+    address: str
+    serving: bool
+    problem: str
+
+
 class Result(Mapping[str, Array]):
     """The outputs by name, in order, and how they were computed."""
 

@@ -12,11 +12,11 @@ Tensors = Mapping[str, ArrayLike]
 
 def to_wire_order(name: str, value: ArrayLike) -> Array:
     """Returns the array as row-major and little-endian, copying only if it is not."""
-    array = np.asarray(value)
-    if array.dtype.hasobject:
+    array = np.asarray(value, order="C")
+    dtype = array.dtype
+    if dtype.hasobject:
         raise invalid_argument(f"tensor {name!r} holds Python objects, not numbers")
-    dtype = array.dtype.newbyteorder("<") if array.dtype.byteorder == ">" else array.dtype
-    return np.asarray(array, dtype=dtype, order="C")
+    return array.astype(dtype.newbyteorder("<")) if dtype.byteorder == ">" else array
 
 
 def header_of(name: str, array: Array) -> dict[str, object]:
@@ -38,4 +38,4 @@ def array_of(tensor: Any, data: bytes | memoryview) -> Array:
 
         dtype = ml_dtypes.bfloat16
     # The copy is aligned and writable, as the message's bytes are not.
-    return np.frombuffer(data, dtype).reshape(tuple(tensor.shape)).copy()
+    return np.ndarray(tensor.shape[:], dtype, data).copy()

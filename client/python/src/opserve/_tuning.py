@@ -2,13 +2,14 @@
 
 import os
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, BinaryIO, TypedDict
 
-from opserve._connection import Connection
-from opserve._errors import invalid_argument
+from opserve._connection import Connection, Relay
+from opserve._errors import invalid_argument, warn
 from opserve._proto import message
 from opserve._results import record
 
@@ -144,30 +145,27 @@ def _rule_fields(tactic: str | Sequence[str], conditions: Conditions) -> dict[st
     return fields
 
 
-def _write_whole(path: Path, responses: Iterable[Any]) -> int:
+@contextmanager
+def _written_whole(path: Path) -> Iterator[BinaryIO]:
     # A link, a pipe or a device is written through.
     replaces = not path.is_symlink() and (path.is_file() or not path.exists())
     draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}") if replaces else path
-    entries = 0
     try:
         with draft.open("wb") as file:
-            for response in responses:
-                file.write(response.chunk)
-                entries = response.entries
+            yield file
         if replaces:
             draft.replace(path)
     finally:
         if replaces:
             draft.unlink(missing_ok=True)
-    return entries
 
 
 class TuningCalls:
-    """The part of `Client` that steers the choice of kernels."""
+    """The part of a client that steers the choice of kernels."""
 
     _connection: Connection
 
-    def ban(
+    async def ban(
         self,
         tactic: str | Sequence[str] = (),
         *,
@@ -176,9 +174,9 @@ class TuningCalls:
         **conditions: "Unpack[Conditions]",
     ) -> Rule:
         """Keeps tactics from running, on replicas too. In a tactic id, * stands for any text."""
-        return self._add_rule("ban", reason, source, _rule_fields(tactic, conditions))
+        return await self._add_rule("ban", reason, source, _rule_fields(tactic, conditions))
 
-    def pin(
+    async def pin(
         self,
         tactic: str | Sequence[str] = (),
         *,
@@ -187,18 +185,18 @@ class TuningCalls:
         **conditions: "Unpack[Conditions]",
     ) -> Rule:
         """Runs these tactics wherever they can run and are not banned, however fast others are."""
-        return self._add_rule("pin", reason, source, _rule_fields(tactic, conditions))
+        return await self._add_rule("pin", reason, source, _rule_fields(tactic, conditions))
 
-    def rules(self) -> list[Rule]:
-        return [_to_rule(rule) for rule in self._call("ListRules").rules]
+    async def rules(self) -> list[Rule]:
+        return [_to_rule(rule) for rule in (await self._call("ListRules")).rules]
 
-    def remove_rule(self, rule: Rule | str) -> Rule:
+    async def remove_rule(self, rule: Rule | str) -> Rule:
         """Removes a rule that `ban` or `pin` added. Takes it, or its id."""
         return _to_rule(
-            self._call("RemoveRule", id=rule if isinstance(rule, str) else rule.id).rule
+            (await self._call("RemoveRule", id=rule if isinstance(rule, str) else rule.id)).rule
         )
 
-    def check_rules(
+    async def check_rules(
         self,
         library: str,
         version: str,
@@ -209,7 +207,7 @@ class TuningCalls:
         layout: str = "",
     ) -> RuleCheck:
         """Says what the rules mean for a version of a library, whether or not it is installed."""
-        response = self._call(
+        response = await self._call(
             "CheckRules",
             library=library,
             version=version,
@@ -220,53 +218,68 @@ class TuningCalls:
         )
         return record(RuleCheck, response, rules=[_to_rule(rule) for rule in response.rules])
 
-    def explain(self, problem: str, *, device: str = "", backend: str = "") -> Explanation:
+    async def explain(self, problem: str, *, device: str = "", backend: str = "") -> Explanation:
         """Takes the `problem` of a profiled step or a cache entry, or an entry's `id`."""
-        response = self._call("Explain", problem=problem, device=device, backend=backend)
+        response = await self._call("Explain", problem=problem, device=device, backend=backend)
         candidates = [
             record(Candidate, candidate, **vars(record(Measurement, candidate.measurement)))
             for candidate in response.candidates
         ]
         return record(Explanation, response, candidates=candidates)
 
-    def cache_entries(self, *, limit: int = 0, **only: "Unpack[Filter]") -> list[CacheEntry]:
+    async def cache_entries(self, *, limit: int = 0, **only: "Unpack[Filter]") -> list[CacheEntry]:
         """The most used first."""
         return [
             record(CacheEntry, x, measurements=[record(Measurement, m) for m in x.measurements])
-            for x in self._call("ListCacheEntries", filter=only, limit=limit).entries
+            for x in (await self._call("ListCacheEntries", filter=only, limit=limit)).entries
         ]
 
-    def export_cache(self, path: str | os.PathLike[str], **only: "Unpack[Filter]") -> int:
+    async def export_cache(self, path: str | os.PathLike[str], **only: "Unpack[Filter]") -> int:
         """Writes entries, added rules and hot shapes to a file. Returns the number of entries."""
         request = message("ExportCacheRequest", filter=only)
+        entries = 0
+
+        def receive(response: Any) -> None:
+            nonlocal entries
+            file.write(response.chunk)
+            entries = response.entries
+
         try:
-            return _write_whole(Path(path), self._connection.stream("ExportCache", request, None))
+            with _written_whole(Path(path)) as file:
+                await self._connection.call("ExportCache", request, None, Relay(receive))
         except OSError as error:
             raise invalid_argument(f"cannot write '{path}': {error.strerror}") from None
+        return entries
 
-    def import_cache(self, path: str | os.PathLike[str]) -> ImportCounts:
+    async def import_cache(self, path: str | os.PathLike[str]) -> ImportCounts:
         """Merges an export: all of it or, if any of it is at fault, none."""
         try:
-            data = Path(path).read_bytes()
+            data = await self._connection.transport.offload(Path(path).read_bytes)
         except OSError as error:
             raise invalid_argument(f"cannot read '{path}': {error.strerror}") from None
-        requests = (
-            message("ImportCacheRequest", chunk=data[start : start + _CHUNK_BYTES])
-            for start in range(0, len(data), _CHUNK_BYTES)
-        )
-        return record(ImportCounts, self._connection.call("ImportCache", requests))
 
-    def prune_cache(self, **only: "Unpack[Filter]") -> int:
+        def requests() -> Iterator[Any]:
+            for start in range(0, len(data), _CHUNK_BYTES):
+                yield message("ImportCacheRequest", chunk=data[start : start + _CHUNK_BYTES])
+
+        return record(ImportCounts, await self._connection.call("ImportCache", requests))
+
+    async def prune_cache(self, **only: "Unpack[Filter]") -> int:
         """Removes the entries that a filter selects, from replicas too. Returns their number."""
-        return int(self._call("PruneCache", filter=only).entries)
+        return int((await self._call("PruneCache", filter=only)).entries)
 
-    def clear_cache(self) -> int:
+    async def clear_cache(self) -> int:
         """Removes every entry, from replicas too, and returns their number. Rules stay."""
-        return int(self._call("ClearCache").entries)
+        return int((await self._call("ClearCache")).entries)
 
-    def _add_rule(self, action: str, reason: str, source: str, fields: dict[str, Any]) -> Rule:
+    async def _add_rule(
+        self, action: str, reason: str, source: str, fields: dict[str, Any]
+    ) -> Rule:
         rule = {"action": action, "reason": reason, "source": source, **fields}
-        return _to_rule(self._call("AddRule", rule=rule).rule)
+        added = (await self._call("AddRule", rule=rule)).rule
+        if added.warning:
+            warn(added.warning)
+        return _to_rule(added)
 
-    def _call(self, method: str, /, **fields: Any) -> Any:
-        return self._connection.call(method, message(f"{method}Request", **fields))
+    async def _call(self, method: str, /, **fields: Any) -> Any:
+        return await self._connection.call(method, message(f"{method}Request", **fields))

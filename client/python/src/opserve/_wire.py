@@ -52,12 +52,16 @@ def _before_data(
     return _opening(field, len(header) + length) + header
 
 
-def _append_tensors(parts: list[Any], field: int, tensors: Tensors) -> None:
+def _append_tensors(parts: list[Any], field: int, tensors: Tensors) -> int:
+    """Returns the number of bytes that it has added."""
+    added = 0
     for name, value in tensors.items():
         array = to_wire_order(name, value)
-        parts.append(_before_data(field, name, array.dtype, array.shape, array.nbytes))
-        if array.nbytes:
-            parts.append(array.reshape(-1).view(np.uint8))
+        length = array.nbytes
+        before = _before_data(field, name, array.dtype, array.shape, length)
+        parts += (before, array)
+        added += len(before) + length
+    return added
 
 
 @lru_cache(maxsize=256)
@@ -77,12 +81,15 @@ def graph_request(
 ) -> bytes:
     """A parser merges the parts of a message that comes twice, here the graph."""
     parts: list[Any] = []
+    length = 0
     for op in ops:
         encoded = op.SerializeToString()
-        parts += (_opening(_OPS, len(encoded)), encoded)
-    _append_tensors(parts, _CONSTANTS, constants)
-    opening = _opening(_GRAPH, sum(map(len, parts)))
-    return b"".join([_graph_settings(tuple(fetch), **options), opening, *parts])
+        opening = _opening(_OPS, len(encoded))
+        parts += (opening, encoded)
+        length += len(opening) + len(encoded)
+    if constants:
+        length += _append_tensors(parts, _CONSTANTS, constants)
+    return b"".join([_graph_settings(tuple(fetch), **options), _opening(_GRAPH, length), *parts])
 
 
 def with_feeds(request: bytes, feeds: Tensors) -> bytes:
@@ -130,7 +137,8 @@ def outputs_and_report(response: bytes) -> tuple[dict[str, Array], Any]:
     """Reads a serialised RunResponse."""
     if len(response) < _WORTH_FRAMING_BYTES:
         parsed = _parse_response(response)
-        return {x.name: array_of(x, x.data) for x in parsed.outputs}, parsed.report
+        # A slice is quicker to walk than the field.
+        return {x.name: array_of(x, x.data) for x in parsed.outputs[:]}, parsed.report
     tensors, rest = _take(memoryview(response), _OUTPUTS)
     outputs = {}
     for tensor in tensors:

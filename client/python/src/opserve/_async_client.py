@@ -1,0 +1,296 @@
+"""Every operation, as a coroutine. The blocking client runs the same ones."""
+
+import copy
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import grpc
+
+from opserve._access import Access, AccessOptions
+from opserve._bench import BenchCalls
+from opserve._connection import Connection
+from opserve._errors import Error, invalid_argument, warn
+from opserve._ops import OpDesc, to_messages
+from opserve._proto import message
+from opserve._residency import Residency
+from opserve._results import (
+    Batching,
+    CacheStats,
+    DeviceInfo,
+    Inspection,
+    OpInfo,
+    ReplicaHealth,
+    Result,
+    record,
+    to_batching,
+    to_cache_stats,
+    to_inputs,
+    to_inspection,
+    to_op_info,
+)
+from opserve._tensors import Array, Tensors, encode
+from opserve._transport import AsyncioTransport, Transport
+from opserve._tuning import TuningCalls
+from opserve._upload import announce_batching, announce_constants, announce_files, load_requests
+from opserve._wire import graph_request, model_request, outputs_and_report, with_feeds
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def _names(fetch: str | Sequence[str]) -> Sequence[str]:
+    return [fetch] if isinstance(fetch, str) else fetch
+
+
+def _options(device: str, backend: str, precision: str, deterministic: bool) -> dict[str, object]:
+    options: dict[str, object] = {}
+    if device:
+        options["device"] = device
+    if backend:
+        options["backend"] = backend
+    if precision:
+        options["precision"] = precision
+    if deterministic:
+        options["deterministic"] = deterministic
+    return options
+
+
+class ModelState:
+    """All that the coroutines of `AsyncModel` use."""
+
+    def __init__(self, residency: Residency, info: Any, options: dict[str, object]) -> None:
+        self._residency = residency
+        self._options = options
+        self._plain_requests: dict[str, bytes] = {}
+        self.handle: str = info.handle
+        self.name: str = info.name
+        self.version: int | None = info.version if info.HasField("version") else None
+        """Of a model from the server's --model-repository."""
+        self.batching = to_batching(info)
+        self.inputs = to_inputs(info)
+        self.outputs: list[str] = list(info.outputs)
+
+    def __repr__(self) -> str:
+        return f"<opserve.{type(self).__name__} {self.name or self.handle}>"
+
+
+class AsyncModel(ModelState):
+    """A resident model. Get one from `AsyncClient.load` or `AsyncClient.model`."""
+
+    async def run(
+        self,
+        feeds: Tensors | None = None,
+        *,
+        device: str = "",
+        backend: str = "",
+        precision: str = "",
+        deterministic: bool = False,
+        reference: bool = False,
+        profile: bool = False,
+        timeout: float | None = None,
+    ) -> Result:
+        """Runs the model. Options that are left out are those that it was loaded with."""
+        model = self.name or self.handle
+        if device or backend or precision or deterministic or reference or profile:
+            options = self._options | _options(device, backend, precision, deterministic)
+            request = model_request(model, reference=reference, profile=profile, **options)
+        elif not (request := self._plain_requests.get(model, b"")):
+            request = self._plain_requests[model] = model_request(model, **self._options)
+        response = await self._residency.call(
+            model, "Run", with_feeds(request, feeds or {}), timeout
+        )
+        return Result(*outputs_and_report(response))
+
+    async def tune(
+        self,
+        feeds: Tensors | None = None,
+        *,
+        device: str = "",
+        backend: str = "",
+        precision: str = "",
+        deterministic: bool = False,
+        progress: Callable[[int, int], None] | None = None,
+        timeout: float | None = None,
+    ) -> Result:
+        """Returns when these shapes are tuned on every replica, with a result that has no outputs.
+
+        `progress` is called with the number of ops that are done, and their total.
+        """
+        options = self._options | _options(device, backend, precision, deterministic)
+        request = message("TuneRequest", model=self.name or self.handle, options=options)
+        encode(feeds or {}, request.feeds)
+        ends = []
+
+        def receive(response: Any) -> None:
+            if progress is not None:
+                progress(response.ops_done, response.ops_total)
+            if response.done:
+                ends.append(response)
+
+        await self._residency.call_each(request.model, "Tune", request, timeout, receive)
+        worst = min(ends, key=lambda response: response.tuned)
+        if not worst.tuned:
+            reasons = dict(worst.report.cache.misses_by_reason)
+            warn(f"the server left ops untuned: {reasons}")
+        return Result({}, worst.report)
+
+    async def unload(self) -> None:
+        await self._residency.unload(self.name or self.handle)
+
+
+class AsyncClient(BenchCalls, TuningCalls):
+    """A connection to a server or its replicas, for the tasks of one event loop.
+
+    A failed call raises `opserve.Error`.
+    """
+
+    _transport_type: Callable[[Access], Transport] = AsyncioTransport
+
+    def __init__(
+        self,
+        address: str | Sequence[str] | None = None,
+        *,
+        timeout: float | None = None,
+        retry_seconds: float | None = None,
+        **access: "Unpack[AccessOptions]",
+    ) -> None:
+        """`address` is HOST:PORT or unix:PATH, or several. A HOST stands for all its addresses.
+
+        `timeout` is each call's default, in seconds. `retry_seconds` is how long a call waits while
+        no server answers: by default 10 with replicas, and 0 with one server.
+        """
+        if address is None:
+            address = os.environ.get("OPSERVE_SERVER") or "127.0.0.1:8001"
+        transport = type(self)._transport_type(Access(access))
+        self._connection = Connection(address, transport, timeout, retry_seconds)
+        self._residency = Residency(self._connection)
+
+    async def __aenter__(self) -> "AsyncClient":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._connection.transport.close()
+
+    async def run(
+        self,
+        ops: Iterable[OpDesc | bytes],
+        feeds: Tensors | None = None,
+        fetch: str | Sequence[str] = (),
+        *,
+        constants: Tensors | None = None,
+        device: str = "auto",
+        backend: str = "",
+        precision: str = "",
+        deterministic: bool = False,
+        reference: bool = False,
+        profile: bool = False,
+        timeout: float | None = None,
+    ) -> Result:
+        """Runs ops in order. Without `fetch`, returns every result that no op reads.
+
+        `precision` is how coarsely a GPU may compute on float32: "tf32", "float16" or "bfloat16".
+        `deterministic` uses only tactics that give the same bytes on every run.
+        `reference` uses only the plain, slow kernels against which the others are checked.
+        `profile` times each step.
+        """
+        options = _options(device, backend, precision, deterministic)
+        request = graph_request(
+            to_messages(ops),
+            constants or {},
+            _names(fetch),
+            reference=reference,
+            profile=profile,
+            **options,
+        )
+        attempt = partial(self._connection.send, "Run", with_feeds(request, feeds or {}))
+        return Result(*outputs_and_report(await self._connection.on_any(attempt, timeout)))
+
+    async def load(
+        self,
+        source: str | os.PathLike[str] | Iterable[OpDesc | bytes],
+        *,
+        name: str = "",
+        constants: Tensors | None = None,
+        fetch: str | Sequence[str] = (),
+        device: str = "auto",
+        backend: str = "",
+        precision: str = "",
+        deterministic: bool = False,
+        batching: Batching | None = None,
+        reload: bool = True,
+        timeout: float | None = None,
+    ) -> AsyncModel:
+        """Makes resident a model's file or folder on this machine, or ops with their constants.
+
+        To load it again on a server that has restarted, the client keeps the path, or the arrays
+        themselves, until `unload`. With `reload=False` it keeps neither.
+        """
+        options = _options(device, backend, precision, deterministic)
+        common = message("LoadHeader", options=options, graph={"fetch": _names(fetch)})
+        if batching is not None:
+            announce_batching(common, batching)
+        if isinstance(source, str | os.PathLike):
+            if constants:
+                raise invalid_argument("constants go with ops; a model's files have their own")
+            announce = partial(announce_files, path=Path(source).absolute())
+        else:
+            common.graph.ops.extend(to_messages(source))
+            announce = partial(announce_constants, constants=dict(constants or {}))
+
+        def read() -> tuple[Any, list[Array]]:
+            header = copy.deepcopy(common)
+            return header, announce(header)
+
+        info = await self._residency.load(name, read, timeout, reload)
+        return AsyncModel(self._residency, info, options)
+
+    async def inspect(self, path: str | os.PathLike[str]) -> Inspection:
+        """Says what is in a model's file or folder, and whether it would load."""
+        header = message("LoadHeader")
+        parts = await self._connection.transport.offload(
+            partial(announce_files, header, Path(path))
+        )
+        requests = partial(load_requests, header, parts)
+        return to_inspection(await self._connection.call("Inspect", requests))
+
+    async def models(self) -> list[AsyncModel]:
+        """Those of all replicas."""
+        attempt = partial(self._connection.send, "ListModels", message("ListModelsRequest"))
+        responses = await self._connection.on_each(attempt, None, repeatable=True)
+        infos = {(x.name, x.version, x.handle): x for some in responses for x in some.models}
+        return [AsyncModel(self._residency, info, {}) for info in infos.values()]
+
+    async def model(self, name_or_handle: str) -> AsyncModel:
+        """Finds a model that is already loaded."""
+        models = await self.models()
+        for model in models:
+            if name_or_handle in (model.name or model.handle, model.handle):
+                return model
+            if model.version is not None and name_or_handle == f"{model.name}/{model.version}":
+                model.name = name_or_handle
+                return model
+        names = [model.name for model in models if model.name]
+        raise Error(
+            grpc.StatusCode.NOT_FOUND, f"no model {name_or_handle!r} is loaded; known: {names}"
+        )
+
+    async def ops(self) -> dict[str, OpInfo]:
+        return {info.name: to_op_info(info) for info in (await self._call("ListOps")).ops}
+
+    async def devices(self) -> list[DeviceInfo]:
+        response = await self._call("ListDevices")
+        return [record(DeviceInfo, x, backends=list(x.backends)) for x in response.devices]
+
+    async def cache_stats(self) -> CacheStats:
+        """Of one replica."""
+        return to_cache_stats(await self._call("GetCacheStats"))
+
+    async def health(self, *, timeout: float | None = None) -> list[ReplicaHealth]:
+        """Asks each replica whether it is serving."""
+        return await self._connection.health(timeout)
