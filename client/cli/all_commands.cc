@@ -1,6 +1,7 @@
 #include "client/cli/bench_command.h"
 #include "client/cli/command.h"
 #include "client/cli/commands.h"
+#include "client/cli/health_command.h"
 #include "client/cli/profile_command.h"
 #include "client/cli/tuning_commands.h"
 
@@ -12,6 +13,7 @@ std::vector<Command> AllCommands() {
   commands.push_back(CacheCommand());
   commands.push_back(BenchCommand());
   commands.push_back(ProfileCommand());
+  commands.push_back(HealthCommand());
   return commands;
 }
 

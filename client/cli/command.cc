@@ -8,7 +8,7 @@
 namespace opserve::cli {
 
 client::Client Connect(const GlobalOptions& global) {
-  client::Client client(global.server);
+  client::Client client = client::Client(global.server, global.connection).WithTrace(global.trace);
   if (global.timeout_seconds == 0) return client;
   return client.WithTimeout(std::chrono::duration<double>(global.timeout_seconds));
 }

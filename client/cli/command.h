@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "client/cpp/client_options.h"
 #include "core/base/status.h"
 
 // Commands as plain data, so that only main.cc compiles the parser.
@@ -23,6 +24,8 @@ struct GlobalOptions {
   std::string server = "127.0.0.1:8001";
   double timeout_seconds = 0;  // 0 for none.
   bool json = false;
+  client::ClientOptions connection;
+  client::Trace trace;
 };
 
 struct Option {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/numbers.h"
 #include "client/cli/graph_file.h"
 #include "client/cli/json_output.h"
 #include "client/cli/progress_line.h"
@@ -80,9 +81,33 @@ absl::StatusOr<std::string> Tune(const GlobalOptions& global, const ModelArgumen
       });
 }
 
+absl::StatusOr<uint32_t> ToCount(std::string_view flag, const std::string& text) {
+  uint32_t count = 0;
+  if (text.empty() || absl::SimpleAtoi(text, &count)) return count;
+  return InvalidArgument(flag, " is ", Quote(text), ": it must be a whole number, 0 or more");
+}
+
+absl::StatusOr<v1::Batching> BatchingOf(const BatchingArguments& arguments) {
+  ABSL_ASSIGN_OR_RETURN(const uint32_t rows, ToCount("--max-batch-size", arguments.max_size));
+  ABSL_ASSIGN_OR_RETURN(const uint32_t queue, ToCount("--max-queue-size", arguments.max_queue));
+  v1::Batching batching;
+  batching.set_max_batch_size(rows);
+  batching.set_max_queue_size(queue);
+  batching.set_max_delay_seconds(arguments.max_delay_seconds);
+  for (const std::string& text : arguments.preferred_sizes) {
+    ABSL_ASSIGN_OR_RETURN(const uint32_t size, ToCount("--preferred-batch-size", text));
+    batching.add_preferred_batch_sizes(size);
+  }
+  if (rows == 0 && batching.ByteSizeLong() > 0) {
+    return InvalidArgument("the other batching flags need --max-batch-size");
+  }
+  return batching;
+}
+
 absl::StatusOr<std::string> Load(const GlobalOptions& global, const ModelArguments& arguments) {
-  return Format(LoadTarget(Connect(global), arguments, {arguments.name, OptionsOf(arguments)}),
-                global);
+  client::LoadOptions options{arguments.name, OptionsOf(arguments)};
+  ABSL_ASSIGN_OR_RETURN(options.batching, BatchingOf(arguments.batching));
+  return Format(LoadTarget(Connect(global), arguments, options), global);
 }
 
 absl::StatusOr<std::string> Inspect(const GlobalOptions& global, const ModelArguments& arguments) {
@@ -173,6 +198,14 @@ std::vector<Command> ModelCommands() {
   std::vector<Option> load =
       SourceOptions(arguments, "A model's file or folder, or a graph in .json or .txtpb");
   load.push_back({"-n,--name", &arguments.name, "The name to run it by"});
+  BatchingArguments& batching = arguments.batching;
+  load.push_back({"--max-batch-size", &batching.max_size,
+                  "Join waiting requests into runs of up to this many rows"});
+  load.push_back({"--max-delay-seconds", &batching.max_delay_seconds,
+                  "How long a request may wait for others"});
+  load.push_back({"--max-queue-size", &batching.max_queue, "Requests that may wait for a batch"});
+  load.push_back({"--preferred-batch-size", &batching.preferred_sizes,
+                  "A size that starts without further delay"});
   return {
       {"run", "Run a model or a graph", run, action(Run)},
       {"load", "Make a model or a graph resident", load, action(Load)},

@@ -10,6 +10,13 @@
 
 namespace opserve::cli {
 
+struct BatchingArguments {
+  std::string max_size;
+  double max_delay_seconds = 0;
+  std::string max_queue;
+  std::vector<std::string> preferred_sizes;
+};
+
 // Which model a command works on, with which inputs and how.
 struct ModelArguments {
   std::string target;  // A path, a model's name or handle, or an op's name.
@@ -24,6 +31,7 @@ struct ModelArguments {
   bool deterministic = false;
   bool reference = false;
   bool profile = false;
+  BatchingArguments batching;
 };
 
 // The model, its inputs and the options of its run.

@@ -1,3 +1,4 @@
+#include <iostream>
 #include <memory>
 
 #include "client/cli/commands.h"
@@ -34,6 +35,7 @@ Text AddRule(const GlobalOptions& global, const RuleArguments& arguments) {
   fill(rule.mutable_layouts(), arguments.layouts);
   fill(rule.mutable_problems(), arguments.problems);
   ABSL_ASSIGN_OR_RETURN(rule, TuningClient(Connect(global)).AddRule(rule));
+  if (!rule.warning().empty()) std::cerr << "opserve: warning: " << rule.warning() << "\n";
   return global.json ? ToJson(rule) : ToText(rule);
 }
 

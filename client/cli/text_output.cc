@@ -56,6 +56,7 @@ std::string ToText(const v1::RunReport& report) {
       Milliseconds(report.plan_seconds()), " planning and tuning; cache hits ",
       report.cache().hits(), ", misses ", report.cache().misses(),
       report.plan_fingerprint().empty() ? "" : "; plan ", report.plan_fingerprint(), "\n");
+  if (report.batch_size() > 0) absl::StrAppend(&text, "batch size: ", report.batch_size(), "\n");
   if (!report.fallbacks().empty()) {
     absl::StrAppend(&text, "ran elsewhere: ", absl::StrJoin(report.fallbacks(), ", "), "\n");
   }
@@ -108,6 +109,10 @@ std::string ToText(const v1::ModelInfo& model) {
   if (!model.name().empty()) rows.insert(rows.begin(), {"name", model.name()});
   AddPorts(model, rows);
   rows.push_back({"size", absl::StrCat(model.ops(), " ops, ", FormatBytes(model.bytes()))});
+  if (const v1::Batching& batching = model.batching(); batching.max_batch_size() > 0) {
+    rows.push_back({"batching", absl::StrCat("up to ", batching.max_batch_size(), " rows, within ",
+                                             Milliseconds(batching.max_delay_seconds()))});
+  }
   return Table(rows);
 }
 

@@ -1,6 +1,6 @@
 #include "client/cpp/bench_client.h"
 
-#include "client/cpp/call.h"
+#include "client/cpp/residency.h"
 #include "opserve/v1/bench.grpc.pb.h"
 
 namespace opserve::client {
@@ -14,7 +14,13 @@ absl::StatusOr<v1::BenchReport> Bench(const Client& client, const v1::BenchReque
     *report.add_cases() = response.result();
     return on_case ? on_case(response.result()) : absl::OkStatus();
   };
-  ABSL_RETURN_IF_ERROR(Call(client).Read(&v1::BenchService::Stub::Bench, request, receive));
+  const auto send = [&](Call& call) {
+    return call.Read(&v1::BenchService::Stub::Bench, request, receive);
+  };
+  const Router router(client);
+  ABSL_RETURN_IF_ERROR(request.model().empty()
+                           ? router.Repeat(send)
+                           : ResidencyOf(client).OnAny(router, request.model(), send));
   return report;
 }
 

@@ -1,21 +1,87 @@
 #include "client/cpp/call.h"
 
-#include <chrono>
-#include <string>
+#include <google/protobuf/empty.pb.h>
+#include <google/protobuf/wrappers.pb.h>
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/impl/proto_utils.h>
 
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 
 namespace opserve::client {
+namespace {
 
-Call::Call(const Client& client) : client_(client) {
-  if (!client.timeout_) return;
-  context_.set_deadline(std::chrono::system_clock::now() +
-                        std::chrono::duration_cast<std::chrono::microseconds>(*client.timeout_));
+absl::Status AddMark(grpc::ClientContext& context, const std::string& key,
+                     const std::string& value) {
+  constexpr size_t kMaxLength = 128;
+  if (value.size() > kMaxLength || !std::ranges::all_of(value, absl::ascii_isprint)) {
+    return absl::InvalidArgumentError(absl::StrCat(key, " '", absl::CEscape(value),
+                                                   "' must be at most ", kMaxLength,
+                                                   " printable ASCII characters"));
+  }
+  if (!value.empty()) context.AddMetadata(key, value);
+  return absl::OkStatus();
 }
 
-absl::Status Call::Finish(grpc::internal::ClientStreamingInterface& stream,
-                          const absl::Status& local) {
-  if (!local.ok()) context_.TryCancel();
+}  // namespace
+
+absl::Status Call::Send(absl::FunctionRef<absl::Status(grpc::ClientContext&)> rpc) {
+  Access& access = connection_.access;
+  ABSL_RETURN_IF_ERROR(access.status());
+  grpc::ClientContext context;
+  if (deadline_ != Clock::time_point::max()) {
+    context.set_deadline(std::chrono::system_clock::now() +
+                         std::chrono::ceil<std::chrono::microseconds>(deadline_ - Clock::now()));
+  }
+  const std::string authorization = access.authorization();
+  if (!authorization.empty()) context.AddMetadata("authorization", authorization);
+  ABSL_RETURN_IF_ERROR(AddMark(context, "traceparent", trace_.traceparent));
+  ABSL_RETURN_IF_ERROR(AddMark(context, "x-request-id", trace_.request_id));
+  absl::Status status = rpc(context);
+  if (status.ok()) {
+    const auto& trailer = context.GetServerTrailingMetadata();
+    const auto id = trailer.find("opserve-instance");
+    instance_ =
+        id == trailer.end() ? replica_->address : std::string(id->second.data(), id->second.size());
+  } else if (IsOutage(status)) {
+    connection_.replicas.Rest(*replica_);
+  } else if (absl::IsUnauthenticated(status)) {
+    ABSL_RETURN_IF_ERROR(access.ReadTokenFile());
+    if (access.authorization() != authorization) return Send(rpc);
+  }
+  return status;
+}
+
+absl::StatusOr<bool> Call::IsServing() {
+  // On the wire these are the health service's request for the whole server, and its response.
+  using Request = google::protobuf::Empty;
+  using Response = google::protobuf::Int32Value;
+  constexpr int kServing = 1;
+  Response response;
+  ABSL_RETURN_IF_ERROR(Send([&](grpc::ClientContext& context) {
+    grpc::CompletionQueue queue;
+    grpc::Status status;
+    const auto rpc =
+        grpc::TemplatedGenericStub<Request, Response>(replica_->channel)
+            .PrepareUnaryCall(&context, "/grpc.health.v1.Health/Check", Request(), &queue);
+    rpc->StartCall();
+    rpc->Finish(&response, &status, &response);
+    void* tag = nullptr;
+    bool ok = false;
+    while (queue.Next(&tag, &ok)) queue.Shutdown();
+    return Translate(status);
+  }));
+  return response.value() == kServing;
+}
+
+absl::Status Call::Finish(grpc::ClientContext& context,
+                          grpc::internal::ClientStreamingInterface& stream,
+                          const absl::Status& local) const {
+  if (!local.ok()) context.TryCancel();
   const absl::Status remote = Translate(stream.Finish());
   return local.ok() ? remote : local;
 }
@@ -23,7 +89,7 @@ absl::Status Call::Finish(grpc::internal::ClientStreamingInterface& stream,
 absl::Status Call::Translate(const grpc::Status& status) const {
   std::string message = status.error_message();
   if (status.error_code() == grpc::StatusCode::UNAVAILABLE) {
-    message += " (is opserve-server running at " + client_.address_ + "?)";
+    message += " (is opserve-server running at " + replica_->address + "?)";
   } else if (absl::StrContains(message, "message larger than max")) {
     message += " (the server's --max-message-size)";
   }

@@ -1,30 +1,61 @@
 #ifndef OPSERVE_CLIENT_CPP_CALL_H_
 #define OPSERVE_CLIENT_CPP_CALL_H_
 
-#include <grpcpp/channel.h>
 #include <grpcpp/client_context.h>
 #include <grpcpp/support/sync_stream.h>
 
 #include <memory>
+#include <optional>
+#include <string>
+#include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status_macros.h"
-#include "client/cpp/client.h"
+#include "absl/status/statusor.h"
+#include "client/cpp/replicas.h"
 
 namespace opserve::client {
 
-// One RPC of any service, with the client's connection and deadline. The client outlives it.
+// What all calls of a client and its copies share.
+struct Connection {
+  Connection(const std::string& addresses, const ClientOptions& options)
+      : access(options), replicas(addresses, access, options), retry_time(options.retry_time) {}
+
+  Access access;
+  Replicas replicas;
+  const std::optional<std::chrono::duration<double>> retry_time;
+};
+
+// A server that stops cancels the calls that it has no time for.
+inline bool IsOutage(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsCancelled(status);
+}
+
+// RPCs of any service to one replica, until one deadline. The connection outlives it.
 class Call {
  public:
-  explicit Call(const Client& client);
+  Call(Connection& connection, std::shared_ptr<Replica> replica, Trace trace,
+       Clock::time_point deadline)
+      : connection_(connection),
+        replica_(std::move(replica)),
+        trace_(std::move(trace)),
+        deadline_(deadline) {}
 
-  // Call(client).Unary(&v1::OpserveService::Stub::ListOps, request)
+  const std::shared_ptr<Replica>& replica() const { return replica_; }
+  Clock::time_point deadline() const { return deadline_; }
+
+  // Names the server's process, after a Load or a ListModels.
+  const std::string& instance() const { return instance_; }
+  // Whether Read has passed on a response, after which the call cannot start over.
+  bool has_delivered() const { return has_delivered_; }
+
+  // call.Unary(&v1::OpserveService::Stub::ListOps, request, response)
   template <typename Stub, typename Request, typename Response>
-  absl::StatusOr<Response> Unary(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                                              Response*),
-                                 const Request& request) {
-    Response response;
-    ABSL_RETURN_IF_ERROR(Translate((Stub(channel()).*method)(&context_, request, &response)));
-    return response;
+  absl::Status Unary(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+                     const Request& request, Response& response) {
+    return Send([&](grpc::ClientContext& context) {
+      return Translate((Stub(replica_->channel).*method)(&context, request, &response));
+    });
   }
 
   // Passes each response to `receive`. A status that it returns, unless OK, ends the call.
@@ -32,37 +63,52 @@ class Call {
   absl::Status Read(std::unique_ptr<grpc::ClientReader<Response>> (Stub::*method)(
                         grpc::ClientContext*, const Request&),
                     const Request& request, Receive receive) {
-    const auto reader = (Stub(channel()).*method)(&context_, request);
-    absl::Status status;
-    for (Response response; status.ok() && reader->Read(&response);) status = receive(response);
-    return Finish(*reader, status);
+    return Send([&](grpc::ClientContext& context) {
+      const auto reader = (Stub(replica_->channel).*method)(&context, request);
+      absl::Status status;
+      for (Response response; status.ok() && reader->Read(&response);) {
+        has_delivered_ = true;
+        status = receive(response);
+      }
+      return Finish(context, *reader, status);
+    });
   }
 
-  // Gives `send` the call's writer. A write fails once the server has refused the call, and the
-  // result then says why.
-  template <typename Stub, typename Request, typename Response, typename Send>
-  absl::StatusOr<Response> Write(
+  // Gives `write` the call's writer, perhaps twice. A write fails once the server has refused the
+  // call, and the result then says why.
+  template <typename Stub, typename Request, typename Response, typename Writes>
+  absl::Status Write(
       std::unique_ptr<grpc::ClientWriter<Request>> (Stub::*method)(grpc::ClientContext*, Response*),
-      Send send) {
-    Response response;
-    const auto writer = (Stub(channel()).*method)(&context_, &response);
-    const absl::Status status = send(*writer);
-    if (status.ok()) writer->WritesDone();
-    ABSL_RETURN_IF_ERROR(Finish(*writer, status));
-    return response;
+      Writes write, Response& response) {
+    return Send([&](grpc::ClientContext& context) {
+      const auto writer = (Stub(replica_->channel).*method)(&context, &response);
+      const absl::Status status = write(*writer);
+      if (status.ok()) writer->WritesDone();
+      return Finish(context, *writer, status);
+    });
   }
+
+  // Whether grpc.health.v1 says SERVING.
+  absl::StatusOr<bool> IsServing();
 
  private:
-  const std::shared_ptr<grpc::Channel>& channel() const { return client_.channel_; }
+  // Calls `rpc` with a context, and again if its token was refused and the file has a new one.
+  absl::Status Send(absl::FunctionRef<absl::Status(grpc::ClientContext&)> rpc);
 
   // A failure on this side cancels the call, and is the result.
-  absl::Status Finish(grpc::internal::ClientStreamingInterface& stream, const absl::Status& local);
+  absl::Status Finish(grpc::ClientContext& context,
+                      grpc::internal::ClientStreamingInterface& stream,
+                      const absl::Status& local) const;
 
   // Adds what gRPC's own messages leave out.
   absl::Status Translate(const grpc::Status& status) const;
 
-  const Client& client_;
-  grpc::ClientContext context_;
+  Connection& connection_;
+  std::shared_ptr<Replica> replica_;
+  Trace trace_;
+  Clock::time_point deadline_;
+  std::string instance_;
+  bool has_delivered_ = false;
 };
 
 }  // namespace opserve::client

@@ -11,13 +11,13 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/cpp/client_options.h"
 #include "client/cpp/messages.h"
 
-namespace grpc {
-class Channel;
-}  // namespace grpc
-
 namespace opserve::client {
+
+struct Connection;
+class Residency;
 
 // Called with how much is done, of how much: bytes for a load, ops for tuning.
 using ProgressCallback = std::function<void(uint64_t done, uint64_t total)>;
@@ -25,17 +25,31 @@ using ProgressCallback = std::function<void(uint64_t done, uint64_t total)>;
 struct LoadOptions {
   std::string name;
   v1::RunOptions defaults;
-  ProgressCallback progress;
+  ProgressCallback progress;  // Starts over for each replica.
+  v1::Batching batching;
+  // To load it again on a server that has restarted, the client keeps the path, or a share in the
+  // constants, until Unload.
+  bool reload = true;
 };
 
-// A connection to one server. Thread-safe, and cheap to copy.
+struct ReplicaHealth {
+  std::string address;
+  absl::Status status;  // OK if it is serving.
+};
+
+// A connection to a server or its replicas. Thread-safe, and cheap to copy.
 class Client {
  public:
-  // `address` is HOST:PORT or unix:PATH. It connects at the first call.
-  explicit Client(std::string address = "127.0.0.1:8001");
+  // `address` is HOST:PORT or unix:PATH, or several with commas; a HOST stands for all its
+  // addresses. If empty, it is OPSERVE_SERVER or 127.0.0.1:8001. The client connects at the first
+  // call, and a fault in `options` fails every call.
+  explicit Client(std::string address = "", const ClientOptions& options = {});
 
   // The same connection, with a deadline on each call.
   Client WithTimeout(std::chrono::duration<double> timeout) const;
+
+  // The same connection, with these marks on each call.
+  Client WithTrace(Trace trace) const;
 
   // Runs a graph once.
   absl::StatusOr<v1::RunResponse> Run(const v1::Graph& graph, const std::vector<v1::Tensor>& feeds,
@@ -57,23 +71,28 @@ class Client {
   absl::StatusOr<v1::InspectResponse> Inspect(const std::filesystem::path& path,
                                               const ProgressCallback& progress = nullptr) const;
 
-  // Returns when these shapes are tuned.
+  // Returns when these shapes are tuned on every replica.
   absl::StatusOr<v1::TuneResponse> Tune(const std::string& model,
                                         const std::vector<v1::Tensor>& feeds,
                                         const v1::RunOptions& options = {},
                                         const ProgressCallback& progress = nullptr) const;
 
   absl::Status Unload(const std::string& model) const;
-  absl::StatusOr<v1::ListModelsResponse> ListModels() const;
+  absl::StatusOr<v1::ListModelsResponse> ListModels() const;  // Of all replicas.
   absl::StatusOr<v1::ListOpsResponse> ListOps(const std::string& only = "") const;
   absl::StatusOr<v1::ListDevicesResponse> ListDevices() const;
-  absl::StatusOr<v1::GetCacheStatsResponse> GetCacheStats() const;
+  absl::StatusOr<v1::GetCacheStatsResponse> GetCacheStats() const;  // Of one replica.
+
+  // Asks each replica whether it is serving.
+  std::vector<ReplicaHealth> Health() const;
 
  private:
-  friend class Call;
+  friend class Router;
+  friend Residency& ResidencyOf(const Client& client) { return *client.residency_; }
 
-  std::string address_;
-  std::shared_ptr<grpc::Channel> channel_;
+  std::shared_ptr<Connection> connection_;
+  std::shared_ptr<Residency> residency_;
+  Trace trace_;
   std::optional<std::chrono::duration<double>> timeout_;
 };
 

@@ -8,7 +8,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
-#include "client/cpp/call.h"
+#include "client/cpp/router.h"
 #include "opserve/v1/tuning.grpc.pb.h"
 
 namespace opserve::client {
@@ -46,24 +46,24 @@ absl::StatusOr<v1::TacticRule> TuningClient::Pin(const std::string& tactic,
 absl::StatusOr<v1::TacticRule> TuningClient::AddRule(const v1::TacticRule& rule) const {
   v1::AddRuleRequest request;
   *request.mutable_rule() = rule;
-  ABSL_ASSIGN_OR_RETURN(const auto response, Call(client_).Unary(&Stub::AddRule, request));
+  ABSL_ASSIGN_OR_RETURN(const auto response, Router(client_).Change(&Stub::AddRule, request));
   return response.rule();
 }
 
 absl::StatusOr<v1::TacticRule> TuningClient::RemoveRule(const std::string& id) const {
   v1::RemoveRuleRequest request;
   request.set_id(id);
-  ABSL_ASSIGN_OR_RETURN(const auto response, Call(client_).Unary(&Stub::RemoveRule, request));
+  ABSL_ASSIGN_OR_RETURN(const auto response, Router(client_).Change(&Stub::RemoveRule, request));
   return response.rule();
 }
 
 absl::StatusOr<v1::ListRulesResponse> TuningClient::ListRules() const {
-  return Call(client_).Unary(&Stub::ListRules, v1::ListRulesRequest());
+  return Router(client_).Ask(&Stub::ListRules, v1::ListRulesRequest());
 }
 
 absl::StatusOr<v1::CheckRulesResponse> TuningClient::CheckRules(
     const v1::CheckRulesRequest& question) const {
-  return Call(client_).Unary(&Stub::CheckRules, question);
+  return Router(client_).Ask(&Stub::CheckRules, question);
 }
 
 absl::StatusOr<v1::ExplainResponse> TuningClient::Explain(const std::string& problem,
@@ -73,7 +73,7 @@ absl::StatusOr<v1::ExplainResponse> TuningClient::Explain(const std::string& pro
   request.set_problem(problem);
   request.set_device(device);
   request.set_backend(backend);
-  return Call(client_).Unary(&Stub::Explain, request);
+  return Router(client_).Ask(&Stub::Explain, request);
 }
 
 absl::StatusOr<v1::ListCacheEntriesResponse> TuningClient::ListCacheEntries(
@@ -81,19 +81,19 @@ absl::StatusOr<v1::ListCacheEntriesResponse> TuningClient::ListCacheEntries(
   v1::ListCacheEntriesRequest request;
   *request.mutable_filter() = filter;
   request.set_limit(limit);
-  return Call(client_).Unary(&Stub::ListCacheEntries, request);
+  return Router(client_).Ask(&Stub::ListCacheEntries, request);
 }
 
 absl::StatusOr<uint64_t> TuningClient::PruneCache(const v1::CacheFilter& filter) const {
   v1::PruneCacheRequest request;
   *request.mutable_filter() = filter;
-  ABSL_ASSIGN_OR_RETURN(const auto response, Call(client_).Unary(&Stub::PruneCache, request));
+  ABSL_ASSIGN_OR_RETURN(const auto response, Router(client_).Change(&Stub::PruneCache, request));
   return response.entries();
 }
 
 absl::StatusOr<uint64_t> TuningClient::ClearCache() const {
   ABSL_ASSIGN_OR_RETURN(const auto response,
-                        Call(client_).Unary(&Stub::ClearCache, v1::ClearCacheRequest()));
+                        Router(client_).Change(&Stub::ClearCache, v1::ClearCacheRequest()));
   return response.entries();
 }
 
@@ -114,11 +114,12 @@ absl::StatusOr<uint64_t> TuningClient::ExportCache(const fs::path& path,
   v1::ExportCacheRequest request;
   *request.mutable_filter() = filter;
   uint64_t entries = 0;
-  ABSL_RETURN_IF_ERROR(
-      Call(client_).Read(&Stub::ExportCache, request, [&](const v1::ExportCacheResponse& response) {
-        entries = response.entries();
-        return (file << response.chunk()).flush() ? absl::OkStatus() : FileError("write", path);
-      }));
+  const auto receive = [&](const v1::ExportCacheResponse& response) {
+    entries = response.entries();
+    return (file << response.chunk()).flush() ? absl::OkStatus() : FileError("write", path);
+  };
+  ABSL_RETURN_IF_ERROR(Router(client_).Repeat(
+      [&](Call& call) { return call.Read(&Stub::ExportCache, request, receive); }));
   file.close();
   if (!file) return FileError("write", path);
   if (!replaces) return entries;
@@ -128,19 +129,22 @@ absl::StatusOr<uint64_t> TuningClient::ExportCache(const fs::path& path,
 }
 
 absl::StatusOr<v1::ImportCacheResponse> TuningClient::ImportCache(const fs::path& path) const {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) return FileError("read", path);
-  return Call(client_).Write(&Stub::ImportCache,
-                             [&](grpc::ClientWriter<v1::ImportCacheRequest>& writer) {
-                               std::string chunk(1 << 18, '\0');
-                               v1::ImportCacheRequest request;
-                               for (bool open = true; open && file; open = writer.Write(request)) {
-                                 if (file.read(chunk.data(), std::ssize(chunk)).bad())
-                                   return FileError("read", path);
-                                 request.set_chunk(chunk.data(), file.gcount());
-                               }
-                               return absl::OkStatus();
-                             });
+  const auto write = [&](grpc::ClientWriter<v1::ImportCacheRequest>& writer) {
+    std::ifstream file(path, std::ios::binary);
+    if (!file) return FileError("read", path);
+    std::string chunk(1 << 18, '\0');
+    v1::ImportCacheRequest request;
+    for (bool open = true; open && file; open = writer.Write(request)) {
+      if (file.read(chunk.data(), std::ssize(chunk)).bad()) return FileError("read", path);
+      request.set_chunk(chunk.data(), file.gcount());
+    }
+    return absl::OkStatus();
+  };
+  const Router router(client_);
+  ABSL_ASSIGN_OR_RETURN(Call call, router.FindHealthy());
+  v1::ImportCacheResponse response;
+  ABSL_RETURN_IF_ERROR(call.Write(&Stub::ImportCache, write, response));
+  return response;
 }
 
 }  // namespace opserve::client

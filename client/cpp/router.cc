@@ -1,0 +1,117 @@
+#include "client/cpp/router.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "absl/strings/str_cat.h"
+
+namespace opserve::client {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr auto kRetryTime = std::chrono::seconds(10);
+constexpr auto kHealthTimeout = std::chrono::seconds(3);
+constexpr Clock::duration kLongestPause = milliseconds(100);
+
+}  // namespace
+
+Clock::time_point Router::Deadline() const {
+  constexpr auto kForever = std::chrono::years(100);
+  if (!timeout_ || *timeout_ > kForever) return Clock::time_point::max();
+  return Clock::now() + std::chrono::duration_cast<Clock::duration>(*timeout_);
+}
+
+absl::Status Router::Repeat(absl::FunctionRef<absl::Status(Call&)> send) const {
+  return OnAny([&](Call& call) { return Outcome::Of(call, send(call)); });
+}
+
+absl::Status Router::OnAny(Attempt attempt) const {
+  const Clock::time_point began = Clock::now();
+  const Clock::time_point deadline = Deadline();
+  Clock::time_point outage_began = Clock::time_point::max();
+  while (true) {
+    connection_.replicas.Refresh(deadline);
+    std::vector<absl::Status> reasons;
+    bool loading = false;
+    for (std::shared_ptr<Replica>& replica : connection_.replicas.InTurn()) {
+      Call call(connection_, std::move(replica), trace_, deadline);
+      const Outcome outcome = attempt(call);
+      if (outcome.kind == Outcome::Kind::kFinal) return outcome.status;
+      loading |= outcome.kind == Outcome::Kind::kLoading;
+      reasons.push_back(outcome.status);
+    }
+    const Clock::time_point now = Clock::now();
+    outage_began = std::min(outage_began, now);
+    if (!loading) {
+      ABSL_RETURN_IF_ERROR(CheckHope(reasons, now - outage_began));
+    }
+    std::this_thread::sleep_for(
+        std::min({milliseconds(1) + (now - began) / 4, kLongestPause, deadline - now}));
+    if (Clock::now() >= deadline) {
+      return absl::DeadlineExceededError(absl::StrCat(
+          "no replica answered in time: ",
+          loading ? "the model is still being loaded again" : reasons.back().message()));
+    }
+  }
+}
+
+absl::Status Router::OnEach(Attempt attempt, bool repeatable) const {
+  const Clock::time_point began = Clock::now();
+  while (true) {
+    ABSL_RETURN_IF_ERROR(FindHealthy().status());
+    std::vector<absl::Status> reasons;
+    bool answered = false;
+    for (const std::shared_ptr<Replica>& replica : connection_.replicas.All()) {
+      Call call = To(replica);
+      const auto [kind, status] = attempt(call);
+      if (kind != Outcome::Kind::kFinal) {
+        reasons.push_back(status);
+      } else if (status.ok()) {
+        answered = true;
+      } else {
+        if (!connection_.replicas.several()) return status;
+        return {status.code(), absl::StrCat(replica->address, ": ", status.message())};
+      }
+    }
+    if (answered) return absl::OkStatus();
+    ABSL_RETURN_IF_ERROR(CheckHope(reasons, Clock::now() - began));
+    if (!repeatable) return reasons.back();
+    std::this_thread::sleep_for(kLongestPause);
+  }
+}
+
+absl::StatusOr<Call> Router::FindHealthy() const {
+  std::optional<Call> found;
+  ABSL_RETURN_IF_ERROR(Repeat([&](Call& call) {
+    found.emplace(call);
+    const bool has_choice = connection_.replicas.several() || connection_.retry_time.has_value();
+    return has_choice ? call.IsServing().status() : absl::OkStatus();
+  }));
+  return found.value();
+}
+
+std::vector<ReplicaHealth> Router::Health() const {
+  const Router brisk(connection_, timeout_.value_or(kHealthTimeout), trace_);
+  connection_.replicas.Refresh(brisk.Deadline());
+  std::vector<ReplicaHealth> found;
+  for (const std::shared_ptr<Replica>& replica : connection_.replicas.All()) {
+    const absl::StatusOr<bool> serving = brisk.To(replica).IsServing();
+    found.push_back({replica->address, serving.value_or(true)
+                                           ? serving.status()
+                                           : absl::UnavailableError("NOT_SERVING")});
+  }
+  return found;
+}
+
+absl::Status Router::CheckHope(const std::vector<absl::Status>& reasons,
+                               Clock::duration waited) const {
+  if (const auto lasting = std::ranges::find_if_not(reasons, IsOutage); lasting != reasons.end()) {
+    return *lasting;
+  }
+  const auto patience = connection_.retry_time.value_or(
+      connection_.replicas.several() ? kRetryTime : std::chrono::seconds(0));
+  return waited >= patience ? reasons.back() : absl::OkStatus();
+}
+
+}  // namespace opserve::client
