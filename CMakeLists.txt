@@ -1,7 +1,11 @@
 cmake_minimum_required(VERSION 3.28)
 project(opserve VERSION 0.1.0 LANGUAGES C CXX)
 
-option(OPSERVE_BUILD_TESTS "Build the tests, the test device and the benchmark's echo server" ON)
+include(CMakeDependentOption)
+option(OPSERVE_CLIENT_ONLY "Build only the C++ client, which needs only gRPC" OFF)
+cmake_dependent_option(
+  OPSERVE_BUILD_TESTS "Build the tests, the test device and the benchmark's echo server" ON
+  "NOT OPSERVE_CLIENT_ONLY" OFF)
 set(OPSERVE_SANITIZER "" CACHE STRING "address or thread; see the presets asan and tsan")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -22,9 +26,12 @@ endif()
 include(cmake/targets.cmake)
 
 add_subdirectory(proto)
-add_subdirectory(core)
-add_subdirectory(server)
+if(NOT OPSERVE_CLIENT_ONLY)
+  add_subdirectory(core)
+  add_subdirectory(server)
+endif()
 add_subdirectory(client)
+include(cmake/install_client.cmake)
 
 if(OPSERVE_BUILD_TESTS)
   enable_testing()

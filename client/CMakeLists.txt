@@ -1,3 +1,5 @@
 set(OPSERVE_HEADERS rpc)
 add_subdirectory(cpp)
-add_subdirectory(cli)
+if(NOT OPSERVE_CLIENT_ONLY)
+  add_subdirectory(cli)
+endif()
