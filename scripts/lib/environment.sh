@@ -88,10 +88,14 @@ ensure_python_packages() {
   touch "$stamp"
 }
 
-# Installs the headers that the GPU backend needs, if there is an nvcc where CMake looks for one.
+# Whether there is an nvcc where CMake looks for one.
+has_nvcc() {
+  PATH=$PATH:${CUDAToolkit_ROOT:-${CUDA_PATH:-/usr/local/cuda}}/bin command -v nvcc >/dev/null
+}
+
+# Installs the headers that the GPU backend needs, if it can be built.
 ensure_cuda_headers() {
-  PATH=$PATH:${CUDAToolkit_ROOT:-${CUDA_PATH:-/usr/local/cuda}}/bin command -v nvcc >/dev/null ||
-    return 0
+  has_nvcc || return 0
   ensure_python_packages "$ROOT/core/backends/cuda/requirements.txt" \
     --no-deps --upgrade --target "$CONDA_PREFIX/cudnn-frontend"
 }
