@@ -14,6 +14,9 @@ copy_licences() {
     mkdir -p "$1/$package"
     sed -n 's/^ *"license": "\(.*\)".*/\1/p' "$record" >"$1/$package/SPDX"
     [[ ! -d $licences ]] || cp -rL "$licences/." "$1/$package"
+    # GCC's libraries install theirs.
+    sed -n 's|^ *"\(share/licenses/[^"]*\)".*|\1|p' "$record" |
+      xargs -I{} cp -L "$CONDA_PREFIX/{}" "$1/$package"
   done
 }
 
@@ -31,7 +34,7 @@ copy_relocatable() {
   done < <(environment_libraries "${files[@]/#/$tree/}")
   "${STRIP:-strip}" --strip-unneeded "$tree"/bin/* "$tree"/lib/*
   for file in "${files[@]}"; do
-    cmake -DFILE="$tree/$file" -P "$ROOT/cmake/relocate.cmake"
+    cmake -DFILE="$tree/$file" -P "$ROOT/cmake/relocate.cmake" >/dev/null
   done
   cp "$ROOT/LICENSE" "$tree"
   copy_licences "$tree/licenses" "${names[@]}"

@@ -80,7 +80,8 @@ def test_relocated_programs_need_nothing_of_the_environment(tmp_path):
         assert f"{tree}/" in libraries
         assert sys.prefix not in libraries
         assert "not found" not in libraries
-    assert list(tree.glob("licenses/onednn-*/*"))
+    assert list(tree.glob("licenses/onednn-*/LICENSE"))
+    assert list(tree.glob("licenses/libstdcxx-*/RUNTIME.LIBRARY.EXCEPTION"))
 
     version = run(tree / "bin/opserve-server", "--version", env={}).strip()
     assert f'\nversion = "{version}"\n' in (ROOT / "client/python/pyproject.toml").read_text()
