@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -138,17 +138,17 @@ class Residency:
                 if source.loads == 0:
                     del self._sources[reference]
 
-    async def call(
+    def call(
         self,
         model: str,
         method: str,
         request: Any,
         timeout: float | None,
         relay: Relay | None = None,
-    ) -> Any:
+    ) -> Awaitable[Any]:
         """One call to any replica that has the model."""
         attempt = partial(self._attempt, model, method, request, relay, monotonic())
-        return await self._connection.on_any(attempt, timeout, relay)
+        return self._connection.on_any(attempt, timeout, relay)
 
     async def call_each(
         self, model: str, method: str, request: Any, timeout: float | None, receive: Receive
