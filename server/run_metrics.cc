@@ -1,12 +1,7 @@
 #include "server/run_metrics.h"
 
-#include <utf8_validity.h>
-
 #include <algorithm>
 #include <array>
-#include <utility>
-
-#include "absl/strings/escaping.h"
 
 namespace opserve {
 namespace {
@@ -16,11 +11,6 @@ constexpr size_t kMaxNamedModels = 100;
 constexpr std::array kSeconds = {0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025,
                                  0.05,   0.1,     0.25,   0.5,   1.0,    2.5,   10.0, 60.0};
 constexpr std::array kRows = {1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0};
-
-// A folder's name may be any bytes, and Prometheus drops a whole page that is not UTF-8.
-std::string LabelOf(const std::string& model) {
-  return utf8_range::IsStructurallyValid(model) ? model : absl::CEscape(model);
-}
 
 }  // namespace
 
@@ -52,19 +42,18 @@ RunMetrics::Series& RunMetrics::SeriesOf(std::string_view model) {
 RunMetrics::ByModel RunMetrics::Collect(
     absl::FunctionRef<bool(const std::string& model)> is_loaded) {
   std::unique_lock lock(mutex_);
-  ByModel named = named_;
+  ByModel all = named_;
+  const bool full = named_.size() == kMaxNamedModels;
   // No model's name starts with a slash.
-  ByModel labelled = {{"/unnamed", unnamed_}, {"/other", other_}};
+  all.emplace("/unnamed", unnamed_);
+  if (!other_.outcomes.empty()) all.emplace("/other", other_);
   lock.unlock();
-  if (labelled.at("/other").outcomes.empty()) labelled.erase("/other");
-  for (auto& [model, series] : named) {
-    labelled.emplace(LabelOf(model), std::move(series));
-    if (named.size() == kMaxNamedModels && !is_loaded(model)) {
-      const std::scoped_lock erasing(mutex_);
-      named_.erase(model);
-    }
+  for (const auto& [model, series] : all) {
+    if (!full || model.starts_with('/') || is_loaded(model)) continue;
+    const std::scoped_lock erasing(mutex_);
+    named_.erase(model);
   }
-  return labelled;
+  return all;
 }
 
 }  // namespace opserve
