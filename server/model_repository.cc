@@ -147,6 +147,7 @@ class ModelRepository::Impl {
         continue;
       }
       model->second.Unload();
+      model->second.ForgetNotes();
       spdlog::info("unloaded model {}, whose folder is gone", Quote(name));
       const std::scoped_lock lock(mutex_);
       model = tracked_.erase(model);

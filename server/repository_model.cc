@@ -51,8 +51,10 @@ absl::Status RepositoryModel::Load(const std::string& config_json, RunControl& c
 }
 
 void RepositoryModel::Unload() {
-  ForgetNotes();
+  served_handle_.clear();
   parts_.models.Unload(name_).IgnoreError();
+  if (loaded_.empty()) return;
+  ForgetNotes();
   for (const int64_t version : std::views::keys(loaded_)) {
     // The name takes its versions with it, but only if the highest has loaded.
     parts_.models.Unload(VersionedName(name_, version)).IgnoreError();

@@ -44,6 +44,7 @@ class RepositoryModel {
   // Of the folder when it was last loaded.
   uint64_t stamp() const { return stamp_; }
   Notes notes() const;
+  void ForgetNotes();
 
  private:
   absl::Status LoadVersion(const ModelFolder& folder, int64_t version, RunControl& control);
@@ -53,7 +54,6 @@ class RepositoryModel {
   void Retire(const std::vector<int64_t>& wanted);
   void Refuse(std::optional<int64_t> version, const absl::Status& status);
   void Explain(const std::string& name, const absl::Status& status);
-  void ForgetNotes();
   void SetNote(std::optional<int64_t> version, std::optional<Note> note);
 
   const std::filesystem::path path_;

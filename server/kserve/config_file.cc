@@ -11,6 +11,7 @@
 #include <fstream>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "core/base/numbers.h"
 
@@ -176,7 +177,8 @@ absl::StatusOr<std::string> ReadText(const fs::path& path) {
   if (text.find('\0') != std::string::npos) {
     return InvalidArgument(Quote(path.string()), " is not text in UTF-8; is it in UTF-16?");
   }
-  return std::string(absl::StripPrefix(text, "\xEF\xBB\xBF"));
+  return absl::StrReplaceAll(absl::StripPrefix(text, "\xEF\xBB\xBF"),
+                             {{"\r\n", "\n"}, {"\r", "\n"}});
 }
 
 }  // namespace opserve::kserve

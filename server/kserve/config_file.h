@@ -22,7 +22,7 @@ absl::StatusOr<inference::ModelConfig> ParseConfigJson(std::string_view json);
 absl::StatusOr<std::filesystem::path> PathInside(const std::filesystem::path& folder,
                                                  const std::string& name, std::string_view setting);
 
-// Reads a text file of at most 16 MiB, without its byte order mark.
+// Reads a text file of at most 16 MiB, without its byte order mark. Its lines end in "\n".
 absl::StatusOr<std::string> ReadText(const std::filesystem::path& path);
 
 }  // namespace opserve::kserve

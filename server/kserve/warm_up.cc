@@ -135,9 +135,15 @@ absl::StatusOr<NamedTensors> Zeros(const Signature& inputs, HostAllocator& alloc
 
 absl::StatusOr<size_t> WarmUp::Run(const std::string& predecessor, const fs::path& folder) const {
   ABSL_ASSIGN_OR_RETURN(size_t shapes, engine.Warm(*loaded.model, control, predecessor));
-  const auto& samples = loaded.config->settings.model_warmup();
-  if (shapes == 0 && samples.empty()) return RunDeclaredShapes(*this);
-  for (const inference::ModelWarmup& sample : samples) {
+  const inference::ModelConfig& settings = loaded.config->settings;
+  // What a model has been run on counts for more than the hints in its file.
+  const bool has_own_shapes = shapes > 0 && predecessor.empty();
+  const bool configured = settings.input_size() + settings.output_size() > 0;
+  if (settings.model_warmup().empty() && (configured || !has_own_shapes)) {
+    ABSL_ASSIGN_OR_RETURN(const size_t declared, RunDeclaredShapes(*this));
+    shapes += declared;
+  }
+  for (const inference::ModelWarmup& sample : settings.model_warmup()) {
     ABSL_RETURN_IF_ERROR(
         WithContext(RunSample(*this, sample, folder), "model_warmup " + Quote(sample.name())));
     ++shapes;

@@ -15,8 +15,8 @@ absl::StatusOr<NamedTensors> Zeros(const Signature& inputs, HostAllocator& alloc
 
 struct WarmUp {
   // Runs a repository's model on its hot shapes, or else on those of the `predecessor` that it is
-  // to replace, or else on those that it declares; and on the samples of its model_warmup, whose
-  // files lie in `folder`. Returns how many shapes ran. An error means that it is not fit to serve.
+  // to replace; then on the samples of its model_warmup, whose files lie in `folder`, or else on
+  // the shapes that it declares. Returns how many ran. An error means that it is not fit to serve.
   absl::StatusOr<size_t> Run(const std::string& predecessor,
                              const std::filesystem::path& folder) const;
 
