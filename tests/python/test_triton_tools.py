@@ -1,0 +1,113 @@
+"""NVIDIA's perf_analyzer and tritonclient, as published, on a small model and on a real one."""
+
+import csv
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tritonclient.utils import shared_memory
+
+from harness.compare import TOLERANCE, relative_error
+from harness.server import Server
+from kserve_support import (
+    BATCHED,
+    connect,
+    in_shared_memory,
+    inputs_of,
+    region,
+    save_scale,
+    statistics_of,
+)
+from support import ROOT
+
+CLASSIFIER = """
+max_batch_size: 8
+input [{ name: "x" data_type: TYPE_FP32 dims: [3, 48, 192] }]
+dynamic_batching {}
+"""
+REQUESTS = 24
+
+
+@pytest.fixture(scope="module")
+def perf_analyzer():
+    """The command. Its wheel needs glibc 2.38, so it runs on that of its own environment."""
+    script = """
+        source scripts/lib/environment.sh
+        prefix=$(ensure_environment "$ROOT/tests/perf_analyzer/environment.yml")
+        ensure_python_packages "$ROOT/tests/perf_analyzer/requirements.txt" --no-deps --upgrade \
+          --platform manylinux_2_38_x86_64 --target "$CONDA_PREFIX/perf-analyzer" >&2
+        echo "$prefix"
+    """
+    prefix = subprocess.check_output(["bash", "-euc", script], cwd=ROOT, text=True).strip()
+    glibc = Path(prefix, "x86_64-conda-linux-gnu/sysroot/lib64")
+    return [
+        *(glibc / "ld-linux-x86-64.so.2", "--library-path", f"{glibc}:{sys.prefix}/lib"),
+        Path(sys.prefix, "perf-analyzer/perf_analyzer/bin/perf_analyzer"),
+    ]
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return tmp_path_factory.mktemp("models")
+
+
+@pytest.fixture(scope="module")
+def served(root, tmp_path_factory):
+    flags = "--model-repository", str(root), "--system-shared-memory", "--tuning=off"
+    with Server(tmp_path_factory.mktemp("cache"), *flags) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def small(served, root):
+    save_scale(root, "small", config=BATCHED + "dynamic_batching {}")
+    with connect(served) as client:
+        client.load_model("small")
+    return "small"
+
+
+@pytest.fixture(scope="module")
+def classifier(served, root, real_models):
+    shutil.copytree(real_models / "ppocr_v2_cls", root / "classifier/1")
+    (root / "classifier/config.pbtxt").write_text(CLASSIFIER)
+    with connect(served) as client:
+        client.load_model("classifier")
+    return "classifier"
+
+
+@pytest.mark.parametrize("model", ["small", "classifier"])
+@pytest.mark.parametrize(
+    "flags", [(), ("--shared-memory", "system"), ("--streaming", "--async")], ids=" ".join
+)
+def test_perf_analyzer(request, served, perf_analyzer, tmp_path, model, flags):
+    name = request.getfixturevalue(model)
+    words = [*perf_analyzer, "-i", "grpc", "-u", served.address, "-m", name, "-b", "2", *flags]
+    words += ["--concurrency-range", "4", "--request-count", str(REQUESTS), "-f", tmp_path / "csv"]
+    with connect(served) as client:
+        before = statistics_of(client, name).inference_stats
+        run = subprocess.run(words, capture_output=True, text=True, timeout=120, check=False)
+        after = statistics_of(client, name).inference_stats
+        assert not client.get_system_shared_memory_status().regions
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert (after.queue.count - before.queue.count, after.fail.count) == (REQUESTS, 0)
+    assert re.search(r"Successful request count: [1-9]", run.stdout), run.stdout
+    (row,) = csv.DictReader((tmp_path / "csv").read_text().splitlines())
+    assert float(row["Inferences/Second"]) > 0
+
+
+def test_tritonclient_gets_the_real_models_answer(served, classifier, real_models):
+    x, expected = (np.load(real_models / f"ppocr_v2_cls/{n}.npy") for n in ("input", "expected"))
+    with connect(served) as client:
+        (output,) = client.get_model_metadata(classifier).outputs
+        assert (output.datatype, output.shape) == ("FP32", [-1, 2])
+        actual = client.infer(classifier, inputs_of(x=x)).as_numpy(output.name)
+        assert relative_error(actual, expected) <= TOLERANCE
+        with region(client, "x", x.nbytes) as (source, _), region(client, "y", 64) as (target, _):
+            shared_memory.set_shared_memory_region(source, [x])
+            client.infer(classifier, **in_shared_memory(x.shape, "x", "y", 64, output=output.name))
+            shared = shared_memory.get_contents_as_numpy(target, np.float32, expected.shape).copy()
+        assert relative_error(shared, expected) <= TOLERANCE
