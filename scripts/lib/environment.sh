@@ -88,6 +88,12 @@ ensure_python_packages() {
   touch "$stamp"
 }
 
+ensure_test_packages() {
+  ensure_python_packages "$ROOT/tests/requirements.txt"
+  ensure_python_packages "$ROOT/tests/requirements-paddle2.txt" \
+    --no-deps --upgrade --target "$CONDA_PREFIX/paddle2"
+}
+
 # Whether there is an nvcc where CMake looks for one.
 has_nvcc() {
   PATH=$PATH:${CUDAToolkit_ROOT:-${CUDA_PATH:-/usr/local/cuda}}/bin command -v nvcc >/dev/null
