@@ -1,9 +1,9 @@
 """The rewrites round convolutions, tensors that share memory, and what both must leave alone."""
 
-import numpy as np
 import pytest
 
 from onnx_nets import Net, kinds
+from onnx_patterns import enlarged, gate
 
 
 @pytest.fixture
@@ -18,14 +18,6 @@ def image(net, channels, batch=1, height=6, width=8):
 
 def others(problems):
     return [kind for kind in kinds(problems) if not kind.startswith("conv")]
-
-
-def gate(net, x, channels, inner="Relu", outer="HardSigmoid"):
-    pooled = net.GlobalAveragePool(x) if net.between(0, 1) else net.ReduceMean(x, axes=[2, 3])
-    hidden = net.between(1, 20)
-    y = net.conv(pooled, channels, hidden, bias=net.between(0, 2) > 0)
-    y = net.Mul(y, net.Sigmoid(y)) if inner == "Swish" else getattr(net, inner)(y)
-    return getattr(net, outer)(net.conv(y, hidden, channels)), pooled
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -108,10 +100,6 @@ def test_slices_of_an_image(check, seed):
         part = net.Slice(x, [first, rows[0]], [first + count, rows[1]], [1, 2], [1, rows[2]])
         parts.append(net.conv(part, count, 8))
     assert check(net, *parts)
-
-
-def enlarged(net, x, factor, mode="nearest"):
-    return net.Resize(x, "", np.float32([1, 1, factor, factor]), mode=mode)
 
 
 @pytest.mark.parametrize("seed", range(8))
