@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import opserve
+from cache_support import entries_of, export_text, import_text, sealed
 from onnx_nets import Net, assert_close, kinds
 from support import Code, binary, conv, noise, refused
 
@@ -115,3 +116,27 @@ def test_whole_plans_are_timed_once(start):
     second = start("--tuning", "blocking").client
     assert second.run(ops, **run).plan_fingerprint == result.plan_fingerprint
     assert second.cache_stats().measurements == 0
+
+
+def test_only_a_rule_that_binds_keeps_a_plan_from_being_timed_whole(start, tmp_path):
+    ops = [conv(f"v{i}", out=f"v{i + 1}", paddings=[1, 1]) for i in range(8)]
+    run = {"feeds": {"v0": noise(1, 16, 12, 12)}, "constants": {"w": noise(16, 16, 3, 3) / 8}}
+    (default,) = {
+        x for x in start("--tuning=off").client.run(ops, **run).tactics if "reorder" not in x
+    }
+    server = start("--tuning=blocking")
+    client = server.client
+    client.run(ops, **run)
+    # With its default made slow, the tuned plan has a rival.
+    (record,) = (x for x in entries_of(server, tmp_path) if x["family"] == "conv_forward")
+    for measurement in record["measurements"]:
+        measurement["seconds"] *= 100 if measurement["tactic"] == default else 1
+    client.clear_cache()
+    import_text(server, tmp_path, export_text(sealed(record)))
+
+    client.ban("simd/attention*", reason="it is not in this plan")
+    client.run(ops, **run)
+    assert client.prune_cache(family="plan") == 1
+    client.ban(default, reason="it is")
+    client.run(ops, **run)
+    assert client.cache_entries(family="plan") == []

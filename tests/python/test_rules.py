@@ -289,3 +289,16 @@ def test_the_command(serve, tmp_path):
     check = command(server, "rules", "check", "test", "9", "--tactic", "test/fast").stdout
     assert f"banned by rule {rules[0]['id']}" in check
     assert "--reason" in command(server, "ban", "test/slow", status=2).stderr
+
+
+def test_mistyped_tactic_gets_a_warning_and_the_near_id(serve, recwarn):
+    server = serve()
+    run(server.client)
+    server.client.ban("test/sl*", reason="it is known")
+    assert not recwarn
+    warning = "'test/fsat' matches no tactic in the autotune cache; did you mean 'test/fast'"
+    with pytest.warns(UserWarning, match=warning):
+        server.client.ban("test/fsat", reason="it is mistyped")
+    assert warning in command(server, "pin", "test/fsat", "--reason", "again").stderr
+    assert warning in server.log()
+    assert len(server.client.rules()) == 3
