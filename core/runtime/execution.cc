@@ -10,6 +10,7 @@
 #include "core/graph/eager_context.h"
 #include "core/runtime/background_tuner.h"
 #include "core/runtime/turns.h"
+#include "core/tensor/memory_checks.h"
 #include "core/tuning/tuning_cache.h"
 
 namespace opserve {
@@ -73,6 +74,7 @@ absl::Status Execution::RunEager(const Model& model, size_t index, Scope& scope)
   ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> outputs, op.Run());
   size_t next = 0;
   for (const ValueId output : std::views::join(node.outputs)) {
+    ABSL_RETURN_IF_ERROR(CheckGuards(outputs[next].buffer()));
     ABSL_RETURN_IF_ERROR(memory_.Hold(outputs[next]));
     scope.Set(output, std::move(outputs[next++]));
   }
