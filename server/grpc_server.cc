@@ -14,6 +14,7 @@
 #include <chrono>
 
 #include "server/config.h"
+#include "server/screen.h"
 #include "server/services.h"
 
 namespace opserve {
@@ -30,14 +31,14 @@ void LimitThreads(grpc::ServerBuilder& builder, int threads) {
   builder.SetResourceQuota(quota.SetMaxThreads(threads));
 }
 
-void LimitReading(grpc::ServerBuilder& builder, const ServerConfig& config) {
+void LimitReading(grpc::ServerBuilder& builder, const Screen& screen) {
   // Left to size its own window, gRPC reads tens of megabytes ahead of an upload, outside
   // --max-memory and on top of the two copies that a load holds.
   constexpr int kReadAheadBytes = 4 << 20;
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kReadAheadBytes);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kReadAheadBytes);
-  builder.SetMaxReceiveMessageSize(static_cast<int>(config.max_message_size));
+  builder.SetMaxReceiveMessageSize(screen.transport_limit());
 }
 
 void SetConnectionLife(grpc::ServerBuilder& builder, const ServerConfig& config) {
@@ -96,6 +97,7 @@ class RunningServer final : public GrpcServer {
   RunningServer(const ServerParts& parts, const AccessControl& access)
       : config_(parts.config),
         rpc_(parts.requests, access.tokens.get(), config_.max_calls),
+        screen_(parts),
         services_(MakeServices(parts, rpc_)) {}
 
   ~RunningServer() override {
@@ -110,9 +112,12 @@ class RunningServer final : public GrpcServer {
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
     LimitThreads(builder, config_.max_calls + kSpareThreads);
-    LimitReading(builder, config_);
+    LimitReading(builder, screen_);
     SetConnectionLife(builder, config_);
-    for (const NamedService& named : services_) builder.RegisterService(named.service.get());
+    for (const auto& [name, service] : services_) {
+      builder.RegisterService(
+          screened_.emplace_back(Screened(name, *service, screen_, rpc_)).get());
+    }
     ABSL_RETURN_IF_ERROR(main_.Open(
         builder, "--listen", config_.listen,
         tls != nullptr ? tls->credentials() : grpc::InsecureServerCredentials(), services_));
@@ -141,7 +146,9 @@ class RunningServer final : public GrpcServer {
 
   const ServerConfig& config_;
   Rpc rpc_;
+  const Screen screen_;
   const std::vector<NamedService> services_;
+  std::vector<std::unique_ptr<grpc::Service>> screened_;
   Port main_;
   Port health_;
 };

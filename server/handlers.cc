@@ -11,6 +11,7 @@
 #include "core/runtime/precision_names.h"
 #include "server/describe.h"
 #include "server/kserve/model_config.h"
+#include "server/parse_cost.h"
 #include "server/tensor_codec.h"
 #include "server/upload.h"
 
@@ -114,6 +115,8 @@ absl::Status Handlers::Inspect(LoadReader read, v1::InspectResponse& response) c
   ABSL_ASSIGN_OR_RETURN(Upload upload, Upload::Begin(header, platform_.allocator()));
   ABSL_ASSIGN_OR_RETURN(const ModelSource* const source, upload.Receive(read));
   const absl::Status verdict = source->Import("", platform_).status();
+  ABSL_ASSIGN_OR_RETURN(const Buffer reserved,
+                        ReserveForParsing(source->files[0], platform_.allocator()));
   const absl::StatusOr<ModelSummary> summary =
       (IsOnnx(source->files) ? SummarizeOnnx : SummarizePaddle)(source->files[0]);
   // Of a file that cannot be read at all, the importer knows more.

@@ -7,8 +7,10 @@
 #include "absl/strings/match.h"
 #include "core/base/fault_points.h"
 #include "core/base/hash.h"
+#include "core/base/limits.h"
 #include "core/formats/onnx/importer.h"
 #include "core/formats/opdesc/op_desc.h"
+#include "server/parse_cost.h"
 
 namespace opserve {
 namespace {
@@ -16,13 +18,14 @@ namespace {
 absl::StatusOr<Graph> ImportGraph(const ModelSource& source, const Platform& platform) {
   PausePoint("import");
   const Strings fetch(source.graph.fetch().begin(), source.graph.fetch().end());
-  if (IsOnnx(source.files)) {
-    return ImportOnnx(source.files, fetch, platform.ops(), platform.allocator());
-  }
   if (!source.files.empty()) {
-    return ImportPaddle(source.files, fetch, platform.ops(), platform.allocator());
+    ABSL_ASSIGN_OR_RETURN(const Buffer reserved,
+                          ReserveForParsing(source.files[0], platform.allocator()));
+    return (IsOnnx(source.files) ? ImportOnnx : ImportPaddle)(source.files, fetch, platform.ops(),
+                                                              platform.allocator());
   }
   if (source.graph.ops().empty() && fetch.empty()) return InvalidArgument("the graph has no ops");
+  ABSL_RETURN_IF_ERROR(CheckOpCount(source.graph.ops_size()));
   GraphBuilder builder(platform.ops());
   for (const auto& [name, tensor] : source.constants) {
     ABSL_RETURN_IF_ERROR(builder.AddConstant(name, tensor));
@@ -31,6 +34,18 @@ absl::StatusOr<Graph> ImportGraph(const ModelSource& source, const Platform& pla
     ABSL_RETURN_IF_ERROR(AddOpDesc(source.graph.ops(position), position, builder));
   }
   return std::move(builder).Finish(fetch);
+}
+
+// The weights were counted when they were allocated, but a graph of many ops is large too.
+absl::StatusOr<std::shared_ptr<const Model>> MakeModel(std::string handle, Graph graph,
+                                                       HostAllocator& allocator) {
+  auto model = std::make_unique<const Model>(std::move(handle), std::move(graph));
+  ABSL_ASSIGN_OR_RETURN(Buffer reserved, Reserve(model->graph_bytes(), "the graph", allocator));
+  return std::shared_ptr<const Model>(model.release(),
+                                      [reserved = std::move(reserved)](const Model* spent) mutable {
+                                        delete spent;
+                                        reserved.reset();
+                                      });
 }
 
 }  // namespace
@@ -60,14 +75,14 @@ std::string ModelSource::Handle() const {
 absl::StatusOr<std::shared_ptr<const Model>> ModelSource::Import(std::string handle,
                                                                  const Platform& platform) const {
   ABSL_ASSIGN_OR_RETURN(Graph imported, ImportGraph(*this, platform));
-  return std::make_shared<const Model>(std::move(handle), std::move(imported));
+  return MakeModel(std::move(handle), std::move(imported), platform.allocator());
 }
 
 absl::StatusOr<std::shared_ptr<const Model>> ModelSource::HashAndImport(
     const Platform& platform) const {
   std::future<std::string> handle = std::async(std::launch::async, [this] { return Handle(); });
   ABSL_ASSIGN_OR_RETURN(Graph imported, ImportGraph(*this, platform));
-  return std::make_shared<const Model>(handle.get(), std::move(imported));
+  return MakeModel(handle.get(), std::move(imported), platform.allocator());
 }
 
 }  // namespace opserve

@@ -1,6 +1,7 @@
 #include "opserve/v1/opserve.grpc.pb.h"
 #include "server/call_ids.h"
 #include "server/handlers.h"
+#include "server/screen.h"
 #include "server/services.h"
 
 namespace opserve {
@@ -10,7 +11,13 @@ using Context = grpc::ServerContext;
 
 class Service final : public v1::OpserveService::Service {
  public:
-  Service(Handlers& handlers, const Rpc& rpc) : handlers_(handlers), rpc_(rpc) {}
+  Service(const ServerParts& parts, const Rpc& rpc)
+      : handlers_(parts.handlers), screen_(parts), rpc_(rpc) {
+    MarkMethodStreamed(MethodIndex("opserve.v1.OpserveService.Load"),
+                       RawHandler(this, &Service::RawLoad));
+    MarkMethodStreamed(MethodIndex("opserve.v1.OpserveService.Inspect"),
+                       RawHandler(this, &Service::RawInspect));
+  }
 
   grpc::Status Run(Context* context, const v1::RunRequest* request,
                    v1::RunResponse* response) override {
@@ -19,20 +26,20 @@ class Service final : public v1::OpserveService::Service {
     });
   }
 
-  grpc::Status Load(Context* context, grpc::ServerReader<v1::LoadRequest>* reader,
-                    v1::LoadResponse* response) override {
-    const auto read = [reader](v1::LoadRequest& request) { return reader->Read(&request); };
+  grpc::Status RawLoad(Context* context, RawReader* reader, v1::LoadResponse* response) {
+    ScreenedReader read(screen_, *reader);
     IdentifyProcess(*context);
     return rpc_.Serve("Load", Access::kLoad, *context, [&](RunControl& control) {
-      return handlers_.Load(read, control, *response, rpc_.Check(Access::kAdmin, *context));
+      return read.Explain(
+          handlers_.Load(read, control, *response, rpc_.Check(Access::kAdmin, *context)));
     });
   }
 
-  grpc::Status Inspect(Context* context, grpc::ServerReader<v1::LoadRequest>* reader,
-                       v1::InspectResponse* response) override {
-    const auto read = [reader](v1::LoadRequest& request) { return reader->Read(&request); };
-    return rpc_.Serve("Inspect", Access::kUse, *context,
-                      [&](RunControl&) { return handlers_.Inspect(read, *response); });
+  grpc::Status RawInspect(Context* context, RawReader* reader, v1::InspectResponse* response) {
+    ScreenedReader read(screen_, *reader);
+    return rpc_.Serve("Inspect", Access::kUse, *context, [&](RunControl&) {
+      return read.Explain(handlers_.Inspect(read, *response));
+    });
   }
 
   grpc::Status Tune(Context* context, const v1::TuneRequest* request,
@@ -83,13 +90,14 @@ class Service final : public v1::OpserveService::Service {
 
   const std::string instance_ = FreshId();
   Handlers& handlers_;
+  const Screen screen_;
   const Rpc& rpc_;
 };
 
 }  // namespace
 
-NamedService MakeOpserveService(Handlers& handlers, const Rpc& rpc) {
-  return MakeService<v1::OpserveService, Service>(handlers, rpc);
+NamedService MakeOpserveService(const ServerParts& parts, const Rpc& rpc) {
+  return MakeService<v1::OpserveService, Service>(parts, rpc);
 }
 
 }  // namespace opserve

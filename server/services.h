@@ -28,7 +28,7 @@ NamedService MakeService(Arguments&&... arguments) {
 // Each service has a file of its own, and passes every call through `rpc`.
 NamedService MakeBenchService(const ServerParts& parts, const Rpc& rpc);
 NamedService MakeKServeService(const ServerParts& parts, const Rpc& rpc);
-NamedService MakeOpserveService(Handlers& handlers, const Rpc& rpc);
+NamedService MakeOpserveService(const ServerParts& parts, const Rpc& rpc);
 NamedService MakeTuningService(const ServerParts& parts, const Rpc& rpc);
 
 std::vector<NamedService> MakeServices(const ServerParts& parts, const Rpc& rpc);

@@ -1,4 +1,5 @@
 #include "opserve/v1/tuning.grpc.pb.h"
+#include "server/screen.h"
 #include "server/services.h"
 #include "server/tuning_handlers.h"
 
@@ -10,7 +11,10 @@ using Context = grpc::ServerContext;
 class Service final : public v1::TuningService::Service {
  public:
   Service(const ServerParts& parts, const Rpc& rpc)
-      : handlers_(parts.platform, parts.engine), rpc_(rpc) {}
+      : handlers_(parts.platform, parts.engine), screen_(parts), rpc_(rpc) {
+    MarkMethodStreamed(MethodIndex("opserve.v1.TuningService.ImportCache"),
+                       RawHandler(this, &Service::RawImportCache));
+  }
 
   grpc::Status AddRule(Context* context, const v1::AddRuleRequest* request,
                        v1::AddRuleResponse* response) override {
@@ -70,15 +74,17 @@ class Service final : public v1::TuningService::Service {
                       [&](RunControl&) { return handlers_.ExportCache(*request, write); });
   }
 
-  grpc::Status ImportCache(Context* context, grpc::ServerReader<v1::ImportCacheRequest>* reader,
-                           v1::ImportCacheResponse* response) override {
-    const auto read = [reader](v1::ImportCacheRequest& part) { return reader->Read(&part); };
-    return rpc_.Serve("ImportCache", Access::kAdmin, *context,
-                      [&](RunControl&) { return handlers_.ImportCache(read, *response); });
+  grpc::Status RawImportCache(Context* context, RawReader* reader,
+                              v1::ImportCacheResponse* response) {
+    ScreenedReader read(screen_, *reader);
+    return rpc_.Serve("ImportCache", Access::kAdmin, *context, [&](RunControl&) {
+      return read.Explain(handlers_.ImportCache(read, *response));
+    });
   }
 
  private:
   TuningHandlers handlers_;
+  const Screen screen_;
   const Rpc& rpc_;
 };
 

@@ -106,11 +106,13 @@ class StreamServer::Session {
   bool ServeNext() {
     if (!TakeTurnToRead()) return false;
     Request request;
-    const bool read = stream_.Read(&request);
+    ScreenedReader reader(Screen(server_.parts_), stream_);
+    const bool read = reader(request);
     const size_t bytes = request.ByteSizeLong();
     std::unique_lock lock(mutex_);
     reading_ = false;
     if (!read || closed_) {
+      status_.Update(reader.refusal());
       closed_ = true;
       readable_.notify_all();
       return false;

@@ -10,12 +10,12 @@
 #include "inference/infer.pb.h"
 #include "server/kserve/shared_memory.h"
 #include "server/rpc.h"
+#include "server/screen.h"
 #include "server/server_parts.h"
 
 namespace opserve::kserve {
 
-using InferStream =
-    grpc::ServerReaderWriter<inference::ModelStreamInferResponse, inference::ModelInferRequest>;
+using InferStream = RawReaderWriter<inference::ModelStreamInferResponse>;
 
 // Serves streams. The requests of one run at the same time, so that they can share a batch, and are
 // answered in their order. Thread-safe.

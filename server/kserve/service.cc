@@ -37,7 +37,10 @@ class Service final : public inference::GRPCInferenceService::Service {
       : parts_(parts),
         rpc_(rpc),
         memory_(parts.config.system_shared_memory),
-        streams_(parts_, memory_, rpc) {}
+        streams_(parts_, memory_, rpc) {
+    MarkMethodStreamed(MethodIndex("inference.GRPCInferenceService.ModelStreamInfer"),
+                       RawHandler(this, &Service::RawStreamInfer));
+  }
 
   grpc::Status ServerLive(grpc::ServerContext* context, const inference::ServerLiveRequest*,
                           inference::ServerLiveResponse* response) override {
@@ -84,7 +87,7 @@ class Service final : public inference::GRPCInferenceService::Service {
     });
   }
 
-  grpc::Status ModelStreamInfer(grpc::ServerContext* context, InferStream* stream) override {
+  grpc::Status RawStreamInfer(grpc::ServerContext* context, InferStream* stream) {
     return rpc_.Serve("ModelStreamInfer", Access::kUse, *context, [&](RunControl& control) {
       return streams_.Serve(*context, *stream, control);
     });

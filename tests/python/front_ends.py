@@ -22,6 +22,7 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 import opserve
 from harness.server import BUILD, Server
 from opserve._proto import message
+from opserve._wire import model_request, outputs_and_report, with_feeds
 from support import Code, binary, noise, unary, wait_until
 
 _serial = itertools.count()
@@ -68,8 +69,9 @@ class FrontEnd:
 
 class Python(FrontEnd):
     def infer(self, name, feeds, timeout=None):
-        model = opserve.Model(self.server.client._connection, message("ModelInfo", name=name), {})
-        return dict(model.run(feeds, timeout=timeout))
+        # Client.model would refuse an unknown name itself.
+        request = with_feeds(model_request(name), feeds)
+        return outputs_and_report(self.server.client._connection.call("Run", request, timeout))[0]
 
 
 class OneShot(Python):
@@ -272,5 +274,6 @@ def at_rest(server, arena_bytes=4 << 20):
 
     _, before = in_flight()
     yield
+    wait_until(lambda: in_flight()[0] == 0)
     assert server.client.run([unary("relu")], {"x": np.float32([-1, 2])})["y"].tolist() == [0, 2]
     wait_until(lambda: (now := in_flight())[0] == 0 and now[1] <= before)
