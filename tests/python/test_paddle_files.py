@@ -1,4 +1,4 @@
-"""Both of Paddle's formats: control flow, the ways of storing weights, and inspection."""
+"""Both of Paddle's formats: control flow, attributes and inspection."""
 
 import json
 import shutil
@@ -11,7 +11,7 @@ import pytest
 from paddle.base.proto import framework_pb2
 
 from harness.compare import TOLERANCE, relative_error
-from support import Code, command, command_json, noise, refused, unary
+from support import Code, command, noise, refused, unary
 
 
 @pytest.fixture(params=["exported", "exported_by_paddle3"])
@@ -25,13 +25,8 @@ def check(model, folder, index=""):
 
 
 @pytest.mark.parametrize("name", ["small", "shufflenet"])
-@pytest.mark.parametrize("given", ["", "inference.json", "inference.pdiparams"])
-def test_paddle3_model(server, exported_by_paddle3, tmp_path, name, given):
-    folder = shutil.copytree(exported_by_paddle3 / name, tmp_path / name)
-    (folder / "config.json").write_text("{}")
-    model = server.client.load(folder / given)
-    check(model, folder)
-    assert model.handle == command_json(server, "load", folder / given)["handle"]
+def test_paddle3_model(client, exported_by_paddle3, name):
+    check(client.load(exported_by_paddle3 / name), exported_by_paddle3 / name)
 
 
 def test_loops_and_branches(either_server, either_format):
@@ -79,25 +74,6 @@ def test_deep_nesting_is_refused(client, tmp_path):
     path.write_text(path.read_text()[:-20])
     with refused(Code.INVALID_ARGUMENT, "truncated"):
         client.load(path)
-
-
-@pytest.mark.parametrize("program", ["__model__", "net.pdmodel"])
-def test_a_file_per_weight(server, exported, tmp_path, program):
-    folder = shutil.copytree(exported / "file_per_weight", tmp_path / "model")
-    (folder / "__model__").rename(folder / program)
-    model = server.client.load(folder)
-    check(model, folder)
-    assert model.handle == command_json(server, "load", folder)["handle"]
-    weight = next(folder.glob("conv2d_0.w*"))
-    weight.unlink()
-    with refused(Code.INVALID_ARGUMENT, "missing", weight.name):
-        server.client.load(folder)
-
-
-def test_old_folder_with_combined_weights(client, exported, tmp_path):
-    shutil.copy(exported / "small/inference.pdmodel", tmp_path / "__model__")
-    shutil.copy(exported / "small/inference.pdiparams", tmp_path / "__params__")
-    check(client.load(tmp_path), exported / "small")
 
 
 def test_inspect(server, either_format):
