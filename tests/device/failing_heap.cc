@@ -1,18 +1,20 @@
-// Loads, tunes and runs a model again and again, each time in a new process whose Nth operator new
-// throws. The argument is the step from one N to the next.
+// Loads, tunes and runs a model again and again, each time in a new process that has no memory left
+// from its Nth operator new on. The argument is the step from one N to the next.
 
-#include <execinfo.h>
+#include <malloc.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
 #include <atomic>
 #include <cstdlib>
+#include <fstream>
 #include <iostream>
 #include <new>
 
 #include "core/backends/cpu/cpu_device.h"
 #include "core/base/exceptions.h"
+#include "core/base/heap_reserve.h"
 #include "core/graph/graph_builder.h"
 #include "core/ops/ops.h"
 #include "core/runtime/engine.h"
@@ -21,16 +23,36 @@ namespace {
 
 std::atomic<int64_t> countdown = 0;  // It is off while not positive.
 
+void* volatile hoard = nullptr;
+
+void LimitAddressSpace(rlim_t bytes) {
+  rlimit limit{};
+  getrlimit(RLIMIT_AS, &limit);
+  limit.rlim_cur = std::min(bytes, limit.rlim_max);
+  setrlimit(RLIMIT_AS, &limit);
+}
+
+// Forbids the process to grow, and takes all that its heap has free.
+void RunOutOfMemory() {
+  rlim_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  LimitAddressSpace(pages * sysconf(_SC_PAGE_SIZE));
+  for (size_t bytes = 1 << 16; bytes > 0; bytes -= bytes > 1024 ? bytes / 2 : 8) {
+    while (void* const memory = std::malloc(bytes)) hoard = memory;
+  }
+}
+
 }  // namespace
 
+// As the standard one, but for its first line.
 void* operator new(size_t bytes) {
-  if (countdown > 0 && --countdown == 0) {
-    std::array<void*, 12> frames{};
-    backtrace_symbols_fd(frames.data(), backtrace(frames.data(), frames.size()), STDERR_FILENO);
-    throw std::bad_alloc();
+  if (countdown > 0 && --countdown == 0) RunOutOfMemory();
+  while (true) {
+    if (void* const memory = std::malloc(bytes)) return memory;
+    const std::new_handler handler = std::get_new_handler();
+    if (handler == nullptr) throw std::bad_alloc();
+    handler();
   }
-  if (void* const memory = std::malloc(bytes)) return memory;
-  throw std::bad_alloc();
 }
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory); }
@@ -81,6 +103,7 @@ absl::Status Session(const Platform& platform, int64_t failing, bool& reached) {
   countdown = failing;
   absl::Status first = CatchExceptions([&] { return Request(platform, *engine, model); });
   reached = countdown.exchange(0) <= 0;
+  LimitAddressSpace(RLIM_INFINITY);
   if (!first.ok() && !absl::IsResourceExhausted(first)) return first;
   ABSL_RETURN_IF_ERROR(WithContext(Request(platform, *engine, model), "the next request"));
   if (engine->cache_stats().failed_tactics > 0) return Internal("a tactic was blamed");
@@ -100,6 +123,9 @@ int Try(const Platform& platform, int64_t failing) {
 }
 
 int Sweep(int64_t step) {
+  // The heaps of other threads would have address space in hand.
+  mallopt(M_ARENA_MAX, 1);
+  KeepHeapReserve();
   Platform platform(size_t{64} << 20);
   if (!RegisterOps(platform.ops()).ok() || !RegisterCpu(platform, 1).ok()) return 1;
   int64_t sound = 0;
@@ -110,10 +136,9 @@ int Sweep(int64_t step) {
     wait(&outcome);
     if (WIFEXITED(outcome) && WEXITSTATUS(outcome) == kNotReached) break;
     ++(outcome == 0 ? sound : unsound);
-    std::cerr << "N = " << failing << (outcome == 0 ? ": sound " : ": UNSOUND ") << outcome << "\n";
+    if (outcome != 0) std::cerr << "N = " << failing << ": wait status " << outcome << "\n";
   }
-  std::cout << sound + unsound << " sessions had an operator new fail, " << unsound
-            << " unsoundly\n";
+  std::cout << sound + unsound << " sessions ran out of memory, " << unsound << " unsoundly\n";
   return sound > 0 && unsound == 0 ? 0 : 1;
 }
 
