@@ -1,9 +1,12 @@
 """What the tests of the cache's stores share. The records are written from docs/autotuning.md."""
 
-import hashlib
 import json
-import struct
 
+import numpy as np
+import pytest
+
+from front_ends import KServe, OneShot
+from harness.cache_records import sealed
 from support import conv, conv_feeds, device_flags
 
 DEVICE = "test device"
@@ -24,29 +27,21 @@ def run(server, side=8):
     return server.client.run([conv()], conv_feeds(side), device="test")
 
 
+both_protocols = pytest.mark.parametrize("kind", [OneShot, KServe])
+
+
+def misses(server, side=8, kind=OneShot, **options):
+    """Runs a convolution through a front end, checks the answer, and counts its misses."""
+    feeds, before = conv_feeds(side), server.client.cache_stats().misses
+    windows = np.lib.stride_tricks.sliding_window_view(feeds["x"], (3, 3), (2, 3))
+    expected = np.einsum("nihwyx,oiyx->nohw", windows, feeds["w"])
+    actual = kind(server, None).run([conv()], feeds, **options)["y"]
+    np.testing.assert_allclose(actual, expected, atol=1e-4)
+    return server.client.cache_stats().misses - before
+
+
 def measurements(server):
     return server.client.cache_stats().measurements
-
-
-def sealed(record):
-    """The record with its checksum."""
-    layouts = {
-        "entry": {"device": "", "family": "", "problem": "", "edition": 0, "uses": 0}
-        | {"last_used": 0},
-        "end": {"records": 0},
-        "measurement": {"tactic": "", "version": "", "seconds": 0.0, "spread": 0.0}
-        | {"scratch_bytes": 0, "failure": ""},
-    }
-    parts = [(record, layouts.get(record["kind"], {"key": "", "value": "", "stamp": 0}))]
-    parts += [(item, layouts["measurement"]) for item in record.get("measurements", [])]
-    values = [record["kind"].encode()]
-    for item, layout in parts:
-        for name, zero in layout.items():
-            value = item.get(name, zero)
-            code = {int: "<q", float: "<d"}.get(type(zero))
-            values.append(struct.pack(code, value) if code else value.encode())
-    digest = hashlib.sha256(b"".join(struct.pack("<Q", len(value)) + value for value in values))
-    return record | {"checksum": digest.hexdigest()[:16]}
 
 
 def entry(problem, device=DEVICE, family="conv_forward", version="1", **seconds):
@@ -56,12 +51,6 @@ def entry(problem, device=DEVICE, family="conv_forward", version="1", **seconds)
     ]
     keys = {"kind": "entry", "device": device, "family": family, "problem": problem}
     return sealed(keys | {"measurements": timings})
-
-
-def export_text(*records):
-    end = sealed({"kind": "end", "records": len(records)})
-    lines = ({"kind": "opserve-cache", "version": 1}, *records, end)
-    return "".join(json.dumps(line) + "\n" for line in lines)
 
 
 def import_text(server, folder, text):

@@ -1,21 +1,25 @@
 """The test's side of core/base/fault_points.h.
 
-| Point       | The thread                                                  | Can fail |
-|-------------|-------------------------------------------------------------|----------|
-| import      | is about to import a model                                  |          |
-| publish     | has loaded a client's model, which has no name yet          |          |
-| dispatch    | has a request's model and feeds, and has not queued it      |          |
-| batch       | has formed a batch                                          |          |
-| plan        | is about to build a plan                                    |          |
-| slow-kernel | is inside the tuner's reference check                       |          |
-| sample      | is a worker, about to time one candidate                    |          |
-| step        | is a worker, before a step of a plan                        |          |
-| respond     | has a request's result                                      |          |
-| allocate    | allocates a buffer, on the host or the test device          | yes      |
-| disk-write  | is halfway through a write of SQLite's, with `FAILING_DISK` | yes      |
+The points, with what a thread is doing at each. The last two can fail.
+
+import           is about to import a model
+publish          has loaded a client's model, which has no name yet
+repository-warm  has warmed a repository's version, which is not live yet
+dispatch         has a request's model and feeds, and has not queued it
+batch            has formed a batch
+plan             is about to build a plan
+slow-kernel      is inside the tuner's reference check
+sample           is a worker, about to time one candidate
+step             is a worker, before a step of a plan
+respond          has a request's result
+allocate         allocates a buffer, on the host or the test device
+disk-write       is halfway through a write of SQLite's, with `FAILING_DISK`
 """
 
+import os
+import signal
 import socket
+import struct
 import threading
 from contextlib import contextmanager, suppress
 
@@ -28,33 +32,42 @@ FAILING_DISK = "--backend-module", f"{BUILD}/lib/libopserve_failing_disk.so"
 class Arrivals:
     """The threads that have come to a point. The first is number 1."""
 
-    def __init__(self, holds, fails):
+    def __init__(self, action, when):
         self.count = 0
         self.failed = 0
         self.held = []
-        self._holds, self._fails = holds, fails
+        self._action, self._when = action, when
 
     def wait(self, held=1):
         wait_until(lambda: len(self.held) >= held)
 
     def release(self):
         """Lets those go on that are held now."""
-        held, self.held = self.held, []
-        for connection in held:
-            connection.close()
+        for _ in range(len(self.held)):
+            self.held.pop(0).close()
 
     def answer(self, listener):
         with suppress(OSError):
             while True:
                 connection = listener.accept()[0]
                 self.count += 1
-                if self._holds(self.count):
-                    self.held.append(connection)
-                    continue
-                with connection, suppress(OSError):
-                    if self._fails(self.count):
-                        self.failed += 1
-                        connection.send(b"!")
+                if self._when(self.count):
+                    self._action(self, connection)
+                else:
+                    connection.close()
+
+    def hold(self, connection):
+        self.held.append(connection)
+
+    def fail(self, connection):
+        self.failed += 1
+        with connection, suppress(OSError):
+            connection.send(b"!")
+
+    def kill(self, connection):
+        with connection:
+            peer = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+            os.kill(struct.unpack("3i", peer)[0], signal.SIGKILL)
 
 
 class FaultPoints:
@@ -66,10 +79,14 @@ class FaultPoints:
 
     def pause(self, point, when=lambda number: True):
         """Holds threads at the point until the end of the `with` block."""
-        return self._watch(point, Arrivals(when, lambda number: False))
+        return self._watch(point, Arrivals(Arrivals.hold, when))
 
     def fail(self, point, when):
-        return self._watch(point, Arrivals(lambda number: False, when))
+        return self._watch(point, Arrivals(Arrivals.fail, when))
+
+    def kill(self, point, when):
+        """Kills the server whose thread has come."""
+        return self._watch(point, Arrivals(Arrivals.kill, when))
 
     def count(self, point):
         return self.fail(point, lambda number: False)

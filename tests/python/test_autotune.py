@@ -6,6 +6,8 @@ from functools import partial
 import numpy as np
 import pytest
 
+from cache_support import both_protocols, misses
+from front_ends import KServe, OneShot
 from support import binary, conv, conv_feeds, device_flags, noise, unary
 
 
@@ -131,20 +133,22 @@ def run_on_test_device(start, tmp_path, *tactics, **settings):
 
 
 def test_fastest_tactic_wins_despite_one_slow_sample(start, tmp_path):
-    for position in (1, 2, 3):
+    for position, kind in ((1, OneShot), (2, KServe), (3, OneShot)):
         spiky = [1.0] * 20
         spiky[position] = 500.0
         tactics = tactic("steady", 1.5), tactic("spiky", *spiky), tactic("slow", 9.0)
-        result, _ = run_on_test_device(start, tmp_path, *tactics, fingerprint=str(position))
+        server = start(*device_flags(tmp_path, tactics, fingerprint=str(position)))
+        assert misses(server, kind=kind, device="test") == 1
+        result = server.client.run([conv()], conv_feeds(), device="test")
         assert result.tactics == ["test/spiky"]
 
 
 @pytest.mark.parametrize("fault", ["wrong", "idle", "prepare", "run"])
 def test_faulty_tactic_never_wins(start, tmp_path, fault):
     tactics = tactic("faulty", 1.0, fault=fault), tactic("sound", 5.0)
-    for misses in (1, 0):
+    for missed in (1, 0):
         result, _ = run_on_test_device(start, tmp_path, *tactics)
-        assert (result.tactics, result.cache.misses) == (["test/sound"], misses)
+        assert (result.tactics, result.cache.misses) == (["test/sound"], missed)
 
 
 def test_with_every_tactic_faulty_the_cpu_runs_it(start, tmp_path):
@@ -167,9 +171,26 @@ def test_upgrade_measures_what_it_touched_and_rollback_nothing(start, tmp_path):
 
 
 def test_entries_of_another_thread_count_are_kept_but_not_used(start):
-    for threads, misses in (("1", 1), ("2", 1), ("1", 0)):
+    for threads, missed in (("1", 1), ("2", 1), ("1", 0)):
         server = start("--threads", threads)
         server.client.run([conv()], conv_feeds())
         family = server.client.cache_stats().families["conv_forward"]
-        assert (family.size, family.misses) == (1, misses)
+        assert (family.size, family.misses) == (1, missed)
         server.stop()
+
+
+@both_protocols
+@pytest.mark.parametrize(
+    ("device", "library"), [({"fingerprint": "another"}, {}), ({}, {"version": "2"})]
+)
+def test_winner_of_another_device_or_version_is_checked_before_it_runs(
+    start, tmp_path, kind, device, library
+):
+    sound = tactic("a", 2.0), tactic("b", 1.0)
+    assert run_on_test_device(start, tmp_path, *sound)[0].tactics == ["test/b"]
+    spoiled = tactic("a", 2.0), tactic("b", 1.0, fault="wrong", **library)
+    for tuning in ("frozen", "blocking"):
+        with start("--tuning", tuning, *device_flags(tmp_path, spoiled, **device)) as server:
+            assert misses(server, kind=kind, device="test") == 1
+    result, stats = run_on_test_device(start, tmp_path, *sound)
+    assert (result.tactics, stats.measurements) == (["test/b"], 0)

@@ -11,14 +11,13 @@ from cache_support import (
     BLOCKING,
     entries_of,
     entry,
-    export_text,
     exported,
     import_text,
     measurements,
     run,
-    sealed,
     two_tactics,
 )
+from harness.cache_records import export_text, sealed
 from harness.server import Server
 from support import ROOT, Code, refused
 

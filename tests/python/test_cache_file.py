@@ -16,15 +16,18 @@ import pytest
 import opserve
 from cache_support import (
     BLOCKING,
+    both_protocols,
     entries_of,
     entry,
-    export_text,
     exported,
     import_text,
     measurements,
+    misses,
     run,
     two_tactics,
 )
+from front_ends import KServe, OneShot
+from harness.cache_records import export_text
 from support import ROOT, Code, conv, conv_feeds, device_flags, noise, refused, unary, wait_until
 
 
@@ -47,10 +50,6 @@ def stored_convs(database):
     return len(
         sql(database, "SELECT DISTINCT problem FROM measurements WHERE family = 'conv_forward'")
     )
-
-
-def misses(server, side=8):
-    return server.client.run([conv()], conv_feeds(side)).cache.misses
 
 
 def fill(start):
@@ -86,21 +85,23 @@ def test_problem_text_is_what_released_caches_hold(client):
     ) in [step.problem for step in result.steps]
 
 
-def test_written_entries_survive_sigkill(start, database):
+@both_protocols
+def test_written_entries_survive_sigkill(start, database, kind):
     server = start()
-    misses(server)
+    misses(server, kind=kind)
     wait_until(lambda: stored_convs(database) == 1)
     server.stop(signal.SIGKILL)
     restarted = start()
-    misses(restarted)
+    misses(restarted, kind=kind)
     assert restarted.client.cache_stats().families["conv_forward"].misses == 0
 
 
-def test_altered_row_is_a_counted_miss_and_is_repaired(start, database):
+@both_protocols
+def test_altered_row_is_a_counted_miss_and_is_repaired(start, database, kind):
     fill(start)
     sql(database, "UPDATE measurements SET seconds = seconds / 2 WHERE family = 'conv_forward'")
     server = start()
-    misses(server)
+    misses(server, kind=kind)
     stats = server.client.cache_stats()
     assert stats.families["conv_forward"].misses_by_reason == {"corrupt": 1}
     assert stats.damaged_rows > 0
@@ -108,45 +109,52 @@ def test_altered_row_is_a_counted_miss_and_is_repaired(start, database):
     assert start().client.cache_stats().damaged_rows == 0
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:5000], lambda data: b"junk" + data[4:]])
-def test_unreadable_file_is_set_aside(start, database, damage):
+@pytest.mark.parametrize(
+    ("damage", "kind"),
+    [(lambda data: data[:5000], KServe), (lambda data: b"junk" + data[4:], OneShot)],
+)
+def test_unreadable_file_is_set_aside(start, database, damage, kind):
     fill(start)
     damaged = damage(database.read_bytes())
     database.write_bytes(damaged)
-    fill(start)
+    with start() as server:
+        assert misses(server, kind=kind) > 0
     assert damaged in [file.read_bytes() for file in database.parent.glob("*.damaged-*")]
     assert misses(start()) == 0
 
 
-def test_file_of_a_newer_format_is_left_alone(start, database):
+@both_protocols
+def test_file_of_a_newer_format_is_left_alone(start, database, kind):
     fill(start)
     sql(database, "PRAGMA user_version = 2")
     before = database.read_bytes()
     server = start()
-    assert (misses(server) > 0, misses(server)) == (True, 0)
+    assert (misses(server, kind=kind) > 0, misses(server, kind=kind)) == (True, 0)
     assert server.stop() == 0
     assert "format version 2" in server.log()
     assert database.read_bytes() == before
 
 
-def test_two_servers_on_one_folder_and_a_third_sees_the_union(start):
+@both_protocols
+def test_two_servers_on_one_folder_and_a_third_sees_the_union(start, kind):
     servers = start(), start()
     for server, side in zip(servers, (8, 12), strict=True):
-        misses(server, side)
+        misses(server, side, kind=kind)
     for server in servers:
         assert server.stop() == 0
         assert "[error]" not in server.log()
     third = start()
-    assert (misses(third, 8), misses(third, 12)) == (0, 0)
+    assert (misses(third, 8, kind=kind), misses(third, 12, kind=kind)) == (0, 0)
 
 
-def test_full_disk_is_counted_and_written_when_there_is_room(start, database):
+@both_protocols
+def test_full_disk_is_counted_and_written_when_there_is_room(start, database, kind):
     server = start()
     unlimited = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (1, unlimited[1]))
-    misses(server)
+    misses(server, kind=kind)
     wait_until(lambda: server.client.cache_stats().store_errors > 0)
-    assert misses(server) == 0
+    assert misses(server, kind=kind) == 0
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, unlimited)
     wait_until(lambda: stored_convs(database) == 1)
 
@@ -250,8 +258,8 @@ def start_bound_by_permissions(start, *flags):
         return pool.submit(launch).result()
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
-def test_read_only_folder_is_read_and_written_once_it_can_be(start, database, tmp_path, how):
+@pytest.mark.parametrize(("how", "kind"), [(signal.SIGTERM, KServe), (signal.SIGKILL, OneShot)])
+def test_read_only_folder_is_read_and_written_once_it_can_be(start, database, tmp_path, how, kind):
     flags = two_tactics(tmp_path)
     server = start(*flags)
     run(server)
@@ -261,7 +269,7 @@ def test_read_only_folder_is_read_and_written_once_it_can_be(start, database, tm
         path.chmod(0o555)
     before = contents(database.parent)
     server = start_bound_by_permissions(start, *flags)
-    assert [run(server, side).cache.misses for side in (8, 10, 10)] == [0, 1, 0]
+    assert [misses(server, side, kind, device="test") for side in (8, 10, 10)] == [0, 1, 0]
     wait_until(lambda: server.client.cache_stats().store_errors > 0)
     assert contents(database.parent) == before
     for path in (database.parent, *database.parent.iterdir()):

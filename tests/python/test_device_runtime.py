@@ -197,7 +197,7 @@ def test_sticky_error_fails_health_and_ends_the_process(start, tmp_path):
     assert start(*flags).client.run([conv()], conv_feeds(), device="gpu").cache.hits == 1
 
 
-def test_sticky_error_while_tuning_blames_no_tactic_for_good(start, tmp_path):
+def test_one_sticky_error_while_tuning_excludes_no_tactic(start, tmp_path):
     def flags(**script):
         tactics = kernels("conv2d", **script)
         return "--tuning", "blocking", *device_flags(tmp_path, tactics, kind="gpu")

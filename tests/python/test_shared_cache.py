@@ -15,13 +15,14 @@ from cache_support import (
     BLOCKING,
     entries_of,
     entry,
-    export_text,
     import_text,
     measurements,
+    misses,
     run,
-    sealed,
     two_tactics,
 )
+from front_ends import KServe, OneShot
+from harness.cache_records import export_text, sealed
 from harness.server import Server
 from support import ROOT, conv, conv_feeds, wait_until
 from valkey import HOST, SlowLink, Valkey, make_certificate
@@ -194,8 +195,8 @@ def test_hung_store_fails_nothing(replica, valkey):
     server = replica(valkey.url)
     valkey.hang()
     late = replica(valkey.url)
-    for each in (server, late):
-        assert [run(each, side).cache.misses for side in (8, 10, 8)] == [1, 1, 0]
+    for each, kind in ((server, KServe), (late, OneShot)):
+        assert [misses(each, side, kind, device="test") for side in (8, 10, 8)] == [1, 1, 0]
         wait_until(lambda each=each: "no answer in time" in each.log())
     valkey.process.send_signal(signal.SIGCONT)
     wait_until(lambda: len(valkey.values("entries:*")) == 2)
@@ -206,8 +207,8 @@ def test_slow_store_is_not_waited_for_but_gets_the_entries(replica, valkey):
     server = replica(link.url)
     link.delay = 0.6
     sides = range(8, 16)
-    for side in sides:
-        run(server, side)
+    for side, kind in zip(sides, itertools.cycle((OneShot, KServe))):
+        assert misses(server, side, kind, device="test") == 1
     link.delay = 0
     wait_until(lambda: len(valkey.values("entries:*")) == len(sides))
     assert shared(server).leases_won <= 2

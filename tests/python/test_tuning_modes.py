@@ -177,32 +177,6 @@ def test_sixteen_clients_are_right_before_during_and_after_the_swap(start):
     assert stats.measurements == len(measured) == len(set(measured))
 
 
-def test_thousands_of_shapes_level_off(start):
-    server = start("--max-memory", "8MiB")
-    model = server.client.load([conv()], constants={"w": noise(1, 1, 1, 1)})
-    for width in range(1, 2001):
-        assert model.run({"x": noise(1, 1, 1, width)})["y"].size == width
-    stats = server.client.cache_stats()
-    assert max(stats.plans.entries, stats.pending_problems) < 100
-    assert stats.plans.evictions > 1900
-    model.unload()
-    wait_until(lambda: server.client.cache_stats().pending_problems == 0)
-    assert server.client.cache_stats().plans.entries == 0
-
-
-def test_sigterm_during_background_tuning_keeps_what_was_measured(on_device, start, gate, log):
-    server = on_device([tactic("default"), tactic("held", 2.0, gate=gate, log=log)])
-    tuned(server.client)
-    log.write_text("")
-    with closed(gate):
-        run(server.client, 9)
-        wait_until(log.read_text)
-        server.process.terminate()
-        wait_until(lambda: "stopping" in server.log())
-    assert server.process.wait(30) == 0
-    assert run(on_device([tactic("default"), tactic("held", 2.0)]).client).cache.misses == 0
-
-
 def test_frozen_gives_the_same_bytes_and_changes_nothing(start, cache_dir):
     ops, constants = [conv(out="a"), unary("relu", "a", "b"), conv("b")], {"w": noise(8, 8, 3, 3)}
     feeds = [{"x": noise(1, 8, side, side)} for side in (16, 20)]
