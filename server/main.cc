@@ -9,6 +9,7 @@
 #include "absl/time/time.h"
 #include "core/backends/cpu/cpu_device.h"
 #include "core/base/exceptions.h"
+#include "core/base/heap_reserve.h"
 #include "core/base/numbers.h"
 #include "core/base/version.h"
 #include "core/ops/ops.h"
@@ -137,6 +138,7 @@ absl::StatusOr<int> Main(int argc, const char* const* argv) {
   SetLimits(config.limits);
   if (config.check_memory) EnableMemoryChecks();
   KeepFreedMemory();
+  KeepHeapReserve();
   ABSL_RETURN_IF_ERROR(Serve(config, BlockStopSignals()));
   spdlog::info("stopped");
   return 0;

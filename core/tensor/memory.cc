@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/base/fault_points.h"
+#include "core/base/heap_reserve.h"
 #include "core/base/numbers.h"
 #include "core/tensor/memory_checks.h"
 
@@ -15,7 +16,7 @@ namespace {
 constexpr size_t kHugePage = size_t{2} << 20;
 
 std::byte* AllocateAligned(size_t bytes) {
-  if (FaultPoint("allocate")) return nullptr;
+  if (FaultPoint("allocate") || !RenewHeapReserve()) return nullptr;
   // The spare bytes let a vector load run past the last element.
   const size_t padded = RoundUp(bytes + 64, kAlignment);
   const bool huge = bytes >= 2 * kHugePage;

@@ -10,10 +10,10 @@ from contextlib import contextmanager, suppress
 import grpc
 import numpy as np
 import tritonclient.grpc as triton
-from front_ends import KServe, KServeStream, Python
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import opserve
+from front_ends import KServe, KServeStream, Python
 from opserve._proto import message
 from opserve._tensors import encode
 from support import conv, unary, wait_until

@@ -1,6 +1,5 @@
 """Models' lifetimes, large messages, health, settings and metrics."""
 
-
 import grpc
 import numpy as np
 import pytest

@@ -8,7 +8,6 @@ from contextlib import suppress
 import numpy as np
 import pytest
 import tritonclient.grpc as triton
-from front_ends import Python, Repository
 from tritonclient.utils import InferenceServerException
 
 import opserve
@@ -21,6 +20,7 @@ from fault_support import (
     scripted,
     wait_for_queue,
 )
+from front_ends import Python, Repository
 from support import Code, binary, conv, conv_feeds, device_flags, noise, refused, unary, wait_until
 
 
