@@ -27,6 +27,11 @@ using google::protobuf::MethodDescriptor;
 using grpc::internal::MethodHandler;
 using grpc::internal::RpcMethod;
 
+absl::Status Malformed(const google::protobuf::Descriptor& type) {
+  return InvalidArgument("the message is not a valid ", type.full_name(),
+                         ": it is cut short, is of another type, or has text that is not UTF-8");
+}
+
 // Puts off the parsing until the call has a context, so that a refusal is counted and logged.
 class ScreenedHandler final : public MethodHandler {
  public:
@@ -47,14 +52,18 @@ class ScreenedHandler final : public MethodHandler {
     auto* const bytes = static_cast<grpc_byte_buffer*>(call.request);
     auto& context = static_cast<grpc::ServerContext&>(*call.server_context);
     const absl::StatusOr<Buffer> admitted = Admit(bytes, context);
+    absl::Status refusal = admitted.status();
     grpc::Status status;
     void* request = nullptr;
     if (admitted.ok()) {
       request = inner_.Deserialize(call.call->call(), bytes, &status, nullptr);
+      if (!status.ok()) refusal = Malformed(*method_.input_type());
     } else {
       grpc_byte_buffer_destroy(bytes);
-      status = rpc_.Serve(method_.name(), Access::kUse, context,
-                          [&](RunControl&) { return admitted.status(); });
+    }
+    if (!refusal.ok()) {
+      status =
+          rpc_.Serve(method_.name(), Access::kUse, context, [&](RunControl&) { return refusal; });
     }
     inner_.RunHandler({call.call, &context, request, status, nullptr, nullptr});
   }
@@ -145,7 +154,7 @@ absl::Status ScreenedReader::Parse(grpc::ByteBuffer& bytes, google::protobuf::Me
   if (reserved != nullptr) reserved_ = std::move(reserved);
   grpc::ProtoBufferReader reader(&bytes);
   if (message.ParseFromZeroCopyStream(&reader)) return absl::OkStatus();
-  return InvalidArgument("the message is not a valid ", message.GetTypeName());
+  return Malformed(*message.GetDescriptor());
 }
 
 }  // namespace opserve

@@ -198,6 +198,15 @@ class KServeStream(KServe):
         return response.infer_response
 
 
+def send_bytes(server, path, content):
+    """Sends one message to a method of any kind, as a client that adds nothing to an error."""
+    with grpc.insecure_channel(server.address) as channel:
+        try:
+            return list(channel.stream_stream(path)(iter([content]), timeout=60))
+        except grpc.RpcError as error:
+            raise opserve.Error(error.code(), error.details()) from None
+
+
 def wire_field(number, payload):
     """A protobuf field that holds these bytes."""
     head, size = [number << 3 | 2], len(payload)

@@ -1,6 +1,7 @@
 """Bad input gets a clear error through every front end, after which the server is as it was."""
 
 import json
+import random
 import shutil
 
 import numpy as np
@@ -17,6 +18,7 @@ from front_ends import (
     OneShot,
     Repository,
     at_rest,
+    send_bytes,
     serve_repository,
     through,
 )
@@ -81,6 +83,23 @@ def test_malformed_kserve_tensor(front):
             request.raw_input_contents.append(bytes(size))
         with refused(Code.INVALID_ARGUMENT, "'x'", *parts):
             front.send(request)
+
+
+@pytest.mark.parametrize(
+    ("method", "request_type"),
+    [
+        ("opserve.v1.OpserveService/Run", "opserve.v1.RunRequest"),
+        ("opserve.v1.OpserveService/Tune", "opserve.v1.TuneRequest"),
+        ("opserve.v1.OpserveService/Load", "opserve.v1.LoadRequest"),
+        ("inference.GRPCInferenceService/ModelInfer", "inference.ModelInferRequest"),
+        ("inference.GRPCInferenceService/ModelStreamInfer", "inference.ModelInferRequest"),
+    ],
+)
+def test_bytes_that_are_no_message(server, method, request_type):
+    draw = random.Random(0)
+    for size in (0, 100, 100_000):
+        with refused(Code.INVALID_ARGUMENT, f"not a valid {request_type}"):
+            send_bytes(server, f"/{method}", b"\x0a\xff\xff\xff\x7f" + draw.randbytes(size))
 
 
 def test_unknown_dtype(server):

@@ -6,7 +6,6 @@ import resource
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import grpc
 import numpy as np
 import pytest
 
@@ -19,6 +18,7 @@ from front_ends import (
     Repository,
     at_rest,
     paddle_program,
+    send_bytes,
     serve_repository,
     through,
     wire_field,
@@ -85,14 +85,6 @@ def past(flag):
     return refused(Code.RESOURCE_EXHAUSTED, f"({flag})")
 
 
-def send_bytes(server, path, content):
-    """Sends one message to a method of any kind, and returns the text of its RESOURCE_EXHAUSTED."""
-    with grpc.insecure_channel(server.address) as channel, pytest.raises(grpc.RpcError) as caught:
-        list(channel.stream_stream(path)(iter([content]), timeout=60))
-    assert caught.value.code() == Code.RESOURCE_EXHAUSTED, caught.value
-    return caught.value.details()
-
-
 @through(*RUNNERS)
 def test_message_size(front):
     relu, x = [unary("relu")], noise((1 << 18) - 100)
@@ -113,7 +105,8 @@ def test_message_size(front):
     ],
 )
 def test_every_kind_of_method_names_the_flag_to_any_client(strict, path):
-    assert "(--max-message-size)" in send_bytes(strict, path, bytes(2 << 20))
+    with past("--max-message-size"):
+        send_bytes(strict, path, bytes(2 << 20))
 
 
 def test_message_far_past_the_limit(strict):
@@ -162,7 +155,8 @@ def empties(number):
     ],
 )
 def test_message_that_is_huge_once_parsed(plain, path, content, flag):
-    assert f"({flag})" in send_bytes(plain, path, content())
+    with past(flag):
+        send_bytes(plain, path, content())
 
 
 @pytest.mark.parametrize(
