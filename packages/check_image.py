@@ -64,6 +64,10 @@ def run_model(client: opserve.Client, folder: Path | None) -> None:
     require(error <= TOLERANCE, f"it serves {name}, to within {error:.1e}")
 
 
+def problems_in_cache(client: opserve.Client) -> set[str]:
+    return {entry.problem for entry in client.cache_entries()}
+
+
 def make_volumes(scratch: Path, model: Path | None) -> list[str]:
     cache, models = scratch / "cache", scratch / "models"
     cache.mkdir()
@@ -99,7 +103,7 @@ def main() -> None:
             with first.serving() as pid, opserve.Client(address) as client:
                 check_confinement(first, pid)
                 run_model(client, model)
-                cold = client.cache_stats()
+                cold, written = client.cache_stats(), problems_in_cache(client)
             require(not first.is_healthy(), "the health check passes only while it serves")
         require(
             cold.measurements > 0, f"it measured {cold.measurements} tactics, and exited with 0"
@@ -107,10 +111,10 @@ def main() -> None:
         with Container(image, volumes, variables) as second:  # noqa: SIM117 - reads as the first
             with second.serving(), opserve.Client(address) as client:
                 run_model(client, model)
-                warm = client.cache_stats()
+                warm, kept = client.cache_stats(), problems_in_cache(client)
         require(
-            warm.measurements == warm.misses == 0 and warm.size == cold.size and warm.hits > 0,
-            f"a new container on the same volume has all {cold.size} entries, and measures nothing",
+            warm.measurements == warm.misses == 0 and kept == written and warm.hits > 0,
+            f"a new container on the volume has all {len(written)} entries, and measures nothing",
             warm,
         )
 
