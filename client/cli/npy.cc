@@ -9,7 +9,6 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "client/cpp/messages.h"
 #include "core/base/numbers.h"
 
 namespace opserve::cli {
@@ -96,8 +95,11 @@ absl::StatusOr<v1::Tensor> ParseNpy(std::string_view bytes) {
     return InvalidArgument(ToString(header.type), " takes ", header.type.bytes(),
                            " bytes, but it has ", bytes.size());
   }
-  return client::MakeTensor("", Name(header.type.dtype), header.type.shape,
-                            ToWireOrder(header, bytes));
+  v1::Tensor tensor;
+  tensor.set_dtype(Name(header.type.dtype));
+  tensor.mutable_shape()->Assign(header.type.shape.begin(), header.type.shape.end());
+  tensor.set_data(absl::Cord(ToWireOrder(header, bytes)));
+  return tensor;
 }
 
 absl::StatusOr<TensorType> TypeOf(const v1::Tensor& tensor) {

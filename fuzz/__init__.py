@@ -1,0 +1,1 @@
+"""Runs the fuzzers. Their targets are the C++ files beside this one."""
