@@ -139,6 +139,7 @@ Engine::Engine(const Platform& platform, EngineConfig config)
       planner_(std::make_unique<Planner>(platform, cache_, rules_)),
       plans_(std::make_unique<PlanCache>(platform.allocator().limit_bytes() / 4)) {
   cache_.DeclareFamily(ReorderSchema().family());
+  cache_.DeclareFamily("plan");
   for (const auto& [name, schema] : platform.ops().schemas()) {
     if (schema.tunable()) cache_.DeclareFamily(schema.family());
   }

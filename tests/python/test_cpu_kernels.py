@@ -116,6 +116,7 @@ def test_whole_plans_are_timed_once(start):
     second = start("--tuning", "blocking").client
     assert second.run(ops, **run).plan_fingerprint == result.plan_fingerprint
     assert second.cache_stats().measurements == 0
+    assert second.cache_stats().families["plan"].size == len(contests)
 
 
 def test_only_a_rule_that_binds_keeps_a_plan_from_being_timed_whole(start, tmp_path):
