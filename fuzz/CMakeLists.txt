@@ -1,7 +1,8 @@
 opserve_library(fuzz opserve_runtime opserve_cpu opserve_onnx opserve_paddle opserve_problem_text
-                opserve_proto)
-# Without the rest of the command, which needs gRPC.
-target_sources(opserve_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/client/cli/npy.cc)
+                opserve_proto opserve_model_config_proto)
+# Without the rest of the command and of the server, which need gRPC.
+target_sources(opserve_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/client/cli/npy.cc
+                                    ${PROJECT_SOURCE_DIR}/server/kserve/config_file.cc)
 opserve_compile_quickly(opserve_fuzz)
 
 add_executable(opserve-fuzz main.cc)

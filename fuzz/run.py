@@ -25,6 +25,8 @@ LIMITS = ["-timeout=60", "-rss_limit_mb=2048", "-malloc_limit_mb=256", "-max_len
 # Plans are freed by other threads, which makes libFuzzer look for leaks after every input.
 # LeakSanitizer still looks once, at the end.
 SETTINGS = ["-detect_leaks=0", "-report_slow_units=60", "-print_funcs=0", "-len_control=0"]
+# For speed. Seeing a finding again gives the whole report.
+ASAN_OPTIONS = ":malloc_context_size=0:quarantine_size_mb=16"
 PAST_FINDINGS = ["-fork=1", "-ignore_crashes=1", "-ignore_timeouts=1", "-ignore_ooms=1"]
 
 
@@ -39,9 +41,10 @@ def fuzz(target: str, seconds: int, keep_going: bool) -> bool:
     command = [str(BUILD / "bin/opserve-fuzz"), f"--target={target}", *LIMITS, *SETTINGS]
     command += [f"-max_total_time={seconds}", f"-artifact_prefix={findings}/"]
     command += [*(PAST_FINDINGS if keep_going else []), str(inputs), str(folder / "seeds")]
+    env = os.environ | {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ASAN_OPTIONS}
     started = time.monotonic()
     with (folder / "log").open("w") as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log)
+        process = subprocess.Popen(command, stdout=log, stderr=log, env=env)
         _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     progress = re.findall(r"^#(\d+).* cov: (\d+)", (folder / "log").read_text("latin-1"), re.M)

@@ -9,6 +9,7 @@
 #include "core/formats/problem_text/problem_text.h"
 #include "core/ops/ops.h"
 #include "core/runtime/engine.h"
+#include "core/tensor/memory_checks.h"
 #include "core/tuning/test_bench.h"
 #include "core/tuning/test_data.h"
 #include "fuzz/promises.h"
@@ -46,6 +47,8 @@ std::optional<RunResult> Run(const Model& model, const NamedTensors& feeds,
 const Platform& SmallPlatform() {
   static const Platform* const platform = [] {
     SetLimits({.ops = 2048, .op_work = 1 << 24});
+    // The sanitizer cannot see from one value of an arena into the next.
+    EnableMemoryChecks();
     auto* const made = new Platform(kMemoryBytes);
     Require(RegisterOps(made->ops()).ok() && RegisterCpu(*made, 1).ok(), "the platform starts");
     return made;

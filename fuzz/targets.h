@@ -20,6 +20,7 @@ struct Target {
 
 extern const Target kCacheImportTarget;
 extern const Target kGraphTarget;
+extern const Target kModelConfigTarget;
 extern const Target kNpyTarget;
 extern const Target kOnnxTarget;
 extern const Target kPaddle2Target;
@@ -27,9 +28,9 @@ extern const Target kPaddle3Target;
 extern const Target kProblemTextTarget;
 extern const Target kRulesTarget;
 
-inline constexpr std::array kTargets = {&kCacheImportTarget, &kGraphTarget,   &kNpyTarget,
-                                        &kOnnxTarget,        &kPaddle2Target, &kPaddle3Target,
-                                        &kProblemTextTarget, &kRulesTarget};
+inline constexpr std::array kTargets = {
+    &kCacheImportTarget, &kGraphTarget,   &kModelConfigTarget, &kNpyTarget,  &kOnnxTarget,
+    &kPaddle2Target,     &kPaddle3Target, &kProblemTextTarget, &kRulesTarget};
 
 }  // namespace opserve::fuzz
 

@@ -35,7 +35,8 @@ void RunConvolution(Engine& engine) {
   const std::optional<Tensor> w = MakeFeed({DType::kFloat32, {8, 8, 3, 3}});
   if (!x || !w) return;
   const absl::Status status = engine.Run(model, {{"x", *x}, {"w", *w}}, {}, control).status();
-  Require(status.ok() || absl::IsFailedPrecondition(status), "a good request is answered", status.message());
+  Require(status.ok() || absl::IsFailedPrecondition(status), "a good request is answered",
+          status.message());
 }
 
 void RunRules(std::string_view text) {

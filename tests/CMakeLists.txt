@@ -4,6 +4,7 @@ if(TARGET opserve_cuda)
   add_subdirectory(cuda)
 endif()
 add_subdirectory(device)
+add_subdirectory(planted)
 add_subdirectory(${PROJECT_SOURCE_DIR}/fuzz ${PROJECT_BINARY_DIR}/fuzz)
 
 set(OPSERVE_HEADERS test)
