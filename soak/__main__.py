@@ -22,8 +22,8 @@ from soak.networks import NETWORKS
 
 CLIENTS = 4
 READINGS = 240
-# So small that plans, graphs and cache entries are being evicted within minutes.
-FLAGS = "--max-memory=64MiB", "--max-cache-size=2MiB", "--threads=2", "--workers=2"
+# So small that plans, graphs and cache entries are being evicted within the first third.
+FLAGS = "--max-memory=32MiB", "--max-cache-size=512KiB", "--threads=2", "--workers=2"
 
 
 def make_slots(scratch: Path, repository: Path) -> list[Slot]:

@@ -78,7 +78,7 @@ class Actor:
         slot.unload(self._client, self._connections.kserve)
 
     def _one_of(self, choices: Sequence[_T]) -> _T:
-        return choices[self._random.integers(len(choices))]
+        return choices[int(self._random.integers(len(choices)))]
 
     def _shape_number(self) -> int:
         """A few shapes are hot at a time, and they drift."""
@@ -112,7 +112,7 @@ class Actor:
         self._infer(6)
 
     def _one_shot(self) -> None:
-        x, w = noise(self._random, self._shape_number(), 24), noise(self._random, 24, 40)
+        x, w = noise(self._random, self._shape_number(), 64), noise(self._random, 64, 96)
         ops = [_binary("matmul_v2", "x", "w", "a"), _binary("elementwise_mul", "a", "a", "y")]
         if not is_close(self._client.run(ops, {"x": x}, constants={"w": w})["y"], (x @ w) ** 2):
             raise WrongAnswerError(f"a graph on {x.shape}")

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeAlias
 
 import onnxruntime
 import tritonclient.grpc as triton
@@ -19,7 +20,7 @@ _CONFIG = (
 )
 
 # None stands for no model.
-Oracle = onnxruntime.InferenceSession | None
+Oracle: TypeAlias = onnxruntime.InferenceSession | None
 
 
 def _open(model: bytes) -> Oracle:
