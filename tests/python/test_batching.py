@@ -1,15 +1,12 @@
 """Dynamic batching, and the workers' fairness between models."""
 
 import random
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import opserve
-from fault_points import FaultPoints
 from opserve import Batching
 from support import Code, binary, noise, refused, unary, wait_until
 
@@ -21,12 +18,6 @@ WEIGHTS = noise(8, 5, seed=1)
 def pool():
     with ThreadPoolExecutor(24) as pool:
         yield pool
-
-
-@pytest.fixture
-def points():
-    with tempfile.TemporaryDirectory() as folder:
-        yield FaultPoints(Path(folder))
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import json
 import socket
 
 import pytest
-from access_support import ADMIN, STRANGER, TOKENS, USER, make_certificates, replace, tls_flags
 
 import opserve
+from access_support import ADMIN, STRANGER, TOKENS, USER, make_certificates, replace, tls_flags
 from harness.server import Server
 from replica_support import CLIENTS, Fleet, factor_of, times
 from support import Code, command, noise, refused, unary, wait_until
