@@ -85,14 +85,15 @@ def test_server_without_a_repository(server):
 
 
 @pytest.mark.parametrize("tuning", ["background", "blocking"])
-def test_old_version_serves_until_the_new_one_is_warm(serve, root, points, tuning):
+@pytest.mark.parametrize("point", ["plan", "repository-warm"])
+def test_old_version_serves_until_the_new_one_is_warm(serve, root, points, tuning, point):
     server = serve("--tuning", tuning, env=points.env)
     with connect(server) as client, ThreadPoolExecutor() as pool:
         assert factor_of(client, "m") == 1
         save_scale(root, "m", 2, version=2, shape=(None, None))
-        with points.pause("plan") as planning:
+        with points.pause(point) as held:
             loading = pool.submit(client.load_model, "m")
-            planning.wait()
+            held.wait()
             assert states(client) == {("m", "1"): ("READY", ""), ("m", "2"): ("LOADING", "")}
             assert (factor_of(client, "m"), client.is_model_ready("m", "2")) == (1, False)
         loading.result()
