@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import time
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ from harness.server import BUILD
 
 ROOT = Path(__file__).parents[2]
 Code = grpc.StatusCode
+# A sanitizer multiplies the server's memory and time, so tests put no bound on either.
+SANITIZED = bool(os.environ.get("OPSERVE_SANITIZED"))
 
 
 def noise(*shape, seed=0, dtype=np.float32):

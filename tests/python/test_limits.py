@@ -24,7 +24,7 @@ from front_ends import (
     wire_field,
 )
 from onnx_cases import ENDLESS_LOOP, save_nested_branches, save_text
-from support import Code, binary, noise, refused, unary, wait_until
+from support import SANITIZED, Code, binary, noise, refused, unary, wait_until
 
 LOW_LIMITS = (
     "--tuning=blocking",
@@ -44,6 +44,8 @@ OPSERVE = "/opserve.v1.OpserveService/"
 
 def cap(server):
     """Has the kernel allow the server only 1 GiB and 20 seconds of processor time more."""
+    if SANITIZED:
+        return server
     pid = server.process.pid
     data = int(re.search(r"VmData:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) << 10
     ticks = sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15]))

@@ -14,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 import opserve
 from opserve._proto import message
 from opserve._upload import load_requests
-from support import Code, noise, refused
+from support import SANITIZED, Code, noise, refused
 
 DTYPES = [
     *map(np.dtype, ["f4", "f8", "f2", "i1", "u1", "i2", "i4", "i8", "?"]),
@@ -338,6 +338,7 @@ def test_a_changed_byte_never_crashes_the_server(load):
     assert codes <= {Code.INVALID_ARGUMENT, Code.OUT_OF_RANGE, Code.UNIMPLEMENTED}
 
 
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer holds on to freed memory")
 @pytest.mark.parametrize("raw", [False, True])
 def test_loading_takes_twice_the_size_of_the_file(start, raw):
     server = start("--tuning", "off")
