@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import opserve
-from cache_support import entries_of, export_text, import_text, sealed
+from cache_support import entries_of, import_text
+from harness.cache_records import export_text, sealed
 from onnx_nets import Net, assert_close, kinds
 from support import Code, binary, conv, noise, refused
 
