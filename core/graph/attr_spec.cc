@@ -19,7 +19,7 @@ Floats NumbersOf(const Attribute& value) {
 // A message must fit gRPC's metadata, however long the list.
 std::string Abbreviate(const Attribute& value) {
   constexpr size_t kMaxLength = 256;
-  const std::string text = ToString(value);
+  std::string text = ToString(value);
   if (text.size() <= kMaxLength) return text;
   // Between two items, and so between characters.
   return text.substr(0, text.find_last_of(",'", kMaxLength) + 1) + "...";
