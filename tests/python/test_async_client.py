@@ -54,9 +54,19 @@ def test_every_kind_of_call(start, tmp_path):
             assert await client.models() == []
             with refused(Code.NOT_FOUND, "conv"):
                 await model.run({"x": x})
-            # Refused at its header, while the bytes are still being written.
-            with refused(Code.INVALID_ARGUMENT, "model name"):
-                await client.load([unary("relu")], constants={"x": noise(1 << 23)}, name="a/b")
+
+    asyncio.run(use())
+
+
+def test_upload_that_is_cut_short_reports_why(untuned_server):
+    constants = {"x": noise(1 << 21)}
+
+    async def use():
+        # The refusal races with a write, so one try proves little.
+        for _ in range(50):
+            async with opserve.AsyncClient(untuned_server.address) as client:
+                with refused(Code.INVALID_ARGUMENT, "model name"):
+                    await client.load([unary("relu")], constants=constants, name="a/b")
 
     asyncio.run(use())
 

@@ -40,6 +40,7 @@ _WATCHED_OPTIONS = {
     "grpc.http2.ping_timeout_ms": 10000,
     "grpc.http2.max_pings_without_data": 0,
 }
+_FAILED_WRITE = (grpc.StatusCode.INTERNAL, "Internal error from Core")
 
 
 @dataclass(eq=False)
@@ -153,7 +154,7 @@ class Transport(ABC):
 
 
 def complete(work: Coroutine[Any, Any, _T]) -> _T:
-    """Runs a coroutine that awaits only a BlockingTransport."""
+    """Runs a coroutine that never has to wait, such as one that awaits a BlockingTransport."""
     try:
         work.send(None)
     except StopIteration as end:
@@ -193,6 +194,25 @@ class BlockingTransport(Transport):
         channel.close()
 
 
+async def _end_of_upload(call: Any) -> Any:
+    """A write that a refusal has cut short makes grpc.aio replace the refusal with INTERNAL."""
+    statuses = []
+
+    def note_status(_: Any) -> None:
+        statuses.append((complete(call.code()), complete(call.details())))
+
+    call.add_done_callback(note_status)
+    try:
+        return await call
+    except grpc.aio.AioRpcError as error:
+        for code, details in statuses:
+            if (code, details) != _FAILED_WRITE:
+                raise grpc.aio.AioRpcError(
+                    code, error.initial_metadata(), error.trailing_metadata(), details
+                ) from None
+        raise
+
+
 class AsyncioTransport(Transport):
     _grpc = grpc.aio
 
@@ -204,13 +224,14 @@ class AsyncioTransport(Transport):
         self, replica: Replica, method: str, request: Any, timeout: float | None, metadata: Metadata
     ) -> Any:
         send = replica.methods.get(method) or self.method(replica, method)
-        return await send(request, timeout=timeout, metadata=metadata)
+        call = send(request, timeout=timeout, metadata=metadata)
+        return await (_end_of_upload(call) if isinstance(call, grpc.aio.StreamUnaryCall) else call)
 
     async def call_with_trailer(
         self, replica: Replica, method: str, request: Any, timeout: float | None, metadata: Metadata
     ) -> tuple[Any, dict[str, Any]]:
         call = self.method(replica, method)(request, timeout=timeout, metadata=metadata)
-        return await call, dict(iter(await call.trailing_metadata()))
+        return await _end_of_upload(call), dict(iter(await call.trailing_metadata()))
 
     async def read(self, responses: Any, receive: Receive) -> None:
         async for response in responses:
