@@ -54,7 +54,11 @@ absl::StatusOr<WindowNd> ResolvePoolWindow(Attributes& attrs, const Shape& input
     attrs.Set("kernel_shape", Ints(input.size(), 1));
   }
   const Ints& kernel = attrs.IntList("kernel_shape");
-  if (!attrs.Bool("adaptive")) return SlideWindowNd(attrs, input, kernel, attrs.Bool("ceil_mode"));
+  if (!attrs.Bool("adaptive")) {
+    return SlideWindowNd(
+        attrs, input, kernel,
+        attrs.Bool("ceil_mode") ? Overhanging::kLastWindow : Overhanging::kOnlyWindow);
+  }
   ABSL_ASSIGN_OR_RETURN(WindowNd window, ReadWindowNd(attrs, input, kernel));
   for (WindowAxis& axis : window) axis.output = axis.kernel;
   return window;

@@ -96,7 +96,8 @@ absl::StatusOr<WindowNd> ReadWindowNd(const Attributes& attrs, const Shape& inpu
 }
 
 absl::StatusOr<WindowNd> SlideWindowNd(const Attributes& attrs, const Shape& input,
-                                       const Shape& kernel, bool round_up) {
+                                       const Shape& kernel, Overhanging overhanging) {
+  const bool round_up = overhanging == Overhanging::kLastWindow;
   ABSL_ASSIGN_OR_RETURN(WindowNd window, ReadWindowNd(attrs, input, kernel));
   const std::string& auto_pad = attrs.String("auto_pad");
   for (WindowAxis& axis : window) {
@@ -104,7 +105,7 @@ absl::StatusOr<WindowNd> SlideWindowNd(const Attributes& attrs, const Shape& inp
       SplitPadding(axis, auto_pad == "VALID" ? 0 : SamePadding(axis), auto_pad == "SAME_UPPER");
     }
     const int64_t span = axis.padded() - axis.extent() + (round_up ? axis.stride - 1 : 0);
-    if (span < 0) {
+    if (span <= (overhanging == Overhanging::kOnlyWindow ? -axis.stride : -1)) {
       return InvalidArgument("the kernel spans ", axis.extent(), ", more than the padded input's ",
                              axis.padded());
     }

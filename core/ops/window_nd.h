@@ -38,10 +38,17 @@ absl::Status ExpectLength(const Attributes& attrs, std::string_view name, size_t
 absl::StatusOr<WindowNd> ReadWindowNd(const Attributes& attrs, const Shape& input,
                                       const Shape& kernel);
 
-// Also applies auto_pad and fills in `output`. `round_up` keeps a last window that overhangs,
-// unless it starts past the input.
+// Which window may overhang the padded input, by less than a stride.
+enum class Overhanging : uint8_t {
+  kNone,
+  kOnlyWindow,  // As in ONNX Runtime's pooling, which divides toward zero.
+  kLastWindow,  // Unless it starts past the input.
+};
+
+// Also applies auto_pad and fills in `output`.
 absl::StatusOr<WindowNd> SlideWindowNd(const Attributes& attrs, const Shape& input,
-                                       const Shape& kernel, bool round_up = false);
+                                       const Shape& kernel,
+                                       Overhanging overhanging = Overhanging::kNone);
 
 // Shares `total` cells of padding between the two ends.
 void SplitPadding(WindowAxis& axis, int64_t total, bool odd_cell_last);

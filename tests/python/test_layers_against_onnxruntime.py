@@ -86,6 +86,18 @@ def average_pool(d):
     return Node("AveragePool", inputs, attrs | {"count_include_pad": d.randint(0, 1)})
 
 
+def pool_of_a_smaller_image(d):
+    rank = d.choice([1, 2, 2, 3])
+    sides, strides, pads = ints(d, rank, 1, 3), ints(d, rank, 2, 3), ints(d, 2 * rank, 0, 1)
+    kernel = [sides[i] + pads[i] + pads[rank + i] + d.randrange(strides[i]) for i in range(rank)]
+    attrs = {"kernel_shape": kernel, "strides": strides, "pads": pads}
+    if d.randint(0, 1):
+        return Node("MaxPool", [noise(2, 3, *sides)], attrs, outputs=d.randint(1, 2))
+    return Node(
+        "AveragePool", [noise(2, 3, *sides)], attrs | {"count_include_pad": d.randint(0, 1)}
+    )
+
+
 def global_pool(d):
     name = d.choice(["GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool"])
     return Node(name, [noise(2, 3, *ints(d, d.randint(1, 3), 1, 6))])
@@ -140,7 +152,7 @@ def grid_sample(d):
 
 
 DRAWS = [average_pool, conv, conv_transpose, global_pool, grid_sample, max_pool, resize]
-DRAWS += [resize_channels_last, softmax, upsample]
+DRAWS += [pool_of_a_smaller_image, resize_channels_last, softmax, upsample]
 
 
 @pytest.mark.parametrize("draw", DRAWS, ids=lambda draw: draw.__name__)

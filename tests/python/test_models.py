@@ -5,7 +5,7 @@ import onnxruntime
 import pytest
 
 from harness.compare import TOLERANCE, relative_error
-from support import Code, command, refused
+from support import Code, command, noise, refused
 
 REAL = ["ppocr_v3_det", "ppocr_v2_cls", "humanseg_v2_lite"]
 
@@ -38,6 +38,15 @@ def test_detector_at_other_sizes(either_server, real_models, batch, height, widt
     (expected,) = onnxruntime.InferenceSession(next(folder.glob("*.onnx"))).run(None, {"x": x})
     (output,) = either_server.client.load(folder).run({"x": x}).values()
     assert relative_error(output, expected) <= TOLERANCE
+
+
+def test_classifier_at_its_declared_size_where_a_window_overhangs(either_server, real_models):
+    folder, feeds = real_models / "ppocr_v2_cls", {"x": noise(2, 3, 32, 100)}
+    export = next(folder.glob("*.onnx"))
+    (expected,) = onnxruntime.InferenceSession(export).run(None, feeds)
+    for path in (folder / "inference.pdmodel", export):
+        (output,) = either_server.client.load(path).run(feeds).values()
+        assert relative_error(output, expected) <= TOLERANCE
 
 
 def test_all_unsupported_ops_are_listed_at_once(client, exported):

@@ -67,6 +67,22 @@ def pool2d(d):
     return Case("pool2d", {"X": x}, expected, attrs)
 
 
+def pool2d_of_a_smaller_image(d):
+    sides, strides, paddings = d.ints(2, 1, 3), d.ints(2, 2, 3), d.ints(2, 0, 1)
+    x = d.tensor([2, d.choice([3, 8]), *sides])
+    axes = zip(sides, strides, paddings, strict=True)
+    attrs = {
+        "ksize": [side + 2 * padding + d.randint(0, stride - 1) for side, stride, padding in axes],
+        "strides": strides,
+        "paddings": paddings,
+        "ceil_mode": d.coin(),
+        "exclusive": d.coin(),
+        "data_format": "NCHW",
+        "pooling_type": d.choice(["max", "avg"]),
+    }
+    return Case("pool2d", {"X": x}, C.pool2d(x, *attrs.values(), False, False, "EXPLICIT"), attrs)
+
+
 def interpolate(d):
     x, layout = d.image(d.choice([1, 3, 8]))
     method = d.choice(["nearest", "bilinear"])
@@ -265,7 +281,8 @@ def shuffle(d):
 
 
 DRAWS = [batch_norm, concat, conv2d, conv2d_transpose, creation, dropout, elementwise, interpolate]
-DRAWS += [layer_norm, matmul, pool2d, reshaping, shuffle, slicing, softmax, split, transpose]
+DRAWS += [layer_norm, matmul, pool2d, pool2d_of_a_smaller_image, reshaping, shuffle, slicing]
+DRAWS += [softmax, split, transpose]
 
 
 @pytest.mark.parametrize("draw", DRAWS, ids=lambda draw: draw.__name__)
