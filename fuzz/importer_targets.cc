@@ -40,7 +40,7 @@ void RunOnDeclaredInputs(Graph graph) {
   RunGraph(std::move(graph), feeds);
 }
 
-void Import(std::string_view input, const std::string& program_name) {
+void Import(std::string_view input, std::string_view program_name) {
   // Each file has memory of its own, so that the sanitizer sees a read past its end.
   std::vector<std::vector<char>> contents;
   std::vector<ModelFile> files;

@@ -26,7 +26,8 @@ struct Site {
 
   // An index past the end appends.
   template <typename T>
-  void Set(T value, void (Reflection::*set)(Message*, const FieldDescriptor*, T) const) const {
+  void Set(const T& value,
+           void (Reflection::*set)(Message*, const FieldDescriptor*, T) const) const {
     if (!field->is_repeated()) return (reflection().*set)(message, field, value);
     const auto list = reflection().GetMutableRepeatedFieldRef<T>(message, field);
     index < list.size() ? list.Set(index, value) : list.Add(value);

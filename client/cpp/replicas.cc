@@ -45,8 +45,7 @@ std::vector<std::string> SplitAddresses(const std::string& text) {
 // Both empty unless the address is NAME:PORT.
 std::pair<std::string, std::string> HostAndPort(std::string_view address) {
   if (absl::ConsumePrefix(&address, "dns:")) absl::ConsumePrefix(&address, "///");
-  const std::pair<std::string, std::string> parts =
-      absl::StrSplit(address, absl::MaxSplits(':', 1));
+  std::pair<std::string, std::string> parts = absl::StrSplit(address, absl::MaxSplits(':', 1));
   const auto& [host, port] = parts;
   const bool is_name = host.find_first_not_of("0123456789.") != host.npos &&
                        host.find_first_of("/[") == host.npos && host != "localhost" &&

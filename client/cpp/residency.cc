@@ -93,7 +93,7 @@ absl::StatusOr<v1::ModelInfo> Residency::Load(const Router& router, Upload uploa
     }
     return Outcome::Of(call, loaded.status());
   };
-  const absl::Status status = router.OnEach(attempt, /*repeatable=*/false);
+  absl::Status status = router.OnEach(attempt, /*repeatable=*/false);
   // A name cannot be given back, so it is kept on the replicas that took it.
   if (!status.ok() && (!named || reached.empty())) {
     for (const auto& replica : reached)
@@ -145,7 +145,7 @@ absl::Status Residency::OnEach(const Router& router, const std::string& model, S
   const auto attempt = [&](Call& call) -> Outcome {
     const Clock::time_point began = Clock::now();
     do {
-      const Outcome outcome = Attempt(model, send, began, call);
+      Outcome outcome = Attempt(model, send, began, call);
       if (IsOutage(outcome.status)) return {Kind::kTryAnother, outcome.status};
       if (outcome.kind != Kind::kLoading) return outcome;
       std::this_thread::sleep_for(std::chrono::milliseconds(20));

@@ -88,7 +88,8 @@ absl::StatusOr<Call> Router::FindHealthy() const {
     const bool has_choice = connection_.replicas.several() || connection_.retry_time.has_value();
     return has_choice ? call.IsServing().status() : absl::OkStatus();
   }));
-  return found.value();
+  if (!found) return absl::InternalError("no replica was tried");
+  return *found;
 }
 
 std::vector<ReplicaHealth> Router::Health() const {

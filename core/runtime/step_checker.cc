@@ -108,7 +108,7 @@ absl::Status StepChecker::RunWith(Filler filler, const Step& step, const ArenaUs
   const std::vector<uint64_t> before = ChecksumsOf(bystanders);
 
   std::ranges::for_each(use.gaps, CloseGap);
-  const absl::Status status = CatchExceptions(run);
+  absl::Status status = CatchExceptions(run);
   std::ranges::for_each(use.gaps, OpenGap);
 
   for (const Memory gap : use.gaps) {

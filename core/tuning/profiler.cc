@@ -146,7 +146,7 @@ absl::StatusOr<std::vector<Measurement>> Profile(const Problem& problem,
                                                  std::span<const Candidate> candidates,
                                                  const ProfileContext& context) {
   std::vector<Measurement> measurements(candidates.size());
-  const absl::Status status = Measure(problem, candidates, context, measurements);
+  absl::Status status = Measure(problem, candidates, context, measurements);
   if (status.ok() || !context.site.device.Health().ok()) return measurements;
   return status;
 }

@@ -43,7 +43,7 @@ std::string LastError() { return std::generic_category().message(errno); }
 
 absl::StatusOr<std::shared_ptr<const Region>> Region::Open(Spec spec) {
   ABSL_RETURN_IF_ERROR(CheckKey(spec.key));
-  const std::shared_ptr<Region> region(new Region(std::move(spec)));
+  std::shared_ptr<Region> region(new Region(std::move(spec)));
   const std::string& key = region->spec_.key;
   // Neither follow a link out of the folder, nor wait on a pipe.
   region->descriptor_ = shm_open(key.c_str(), O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0);

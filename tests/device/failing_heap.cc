@@ -44,9 +44,11 @@ void RunOutOfMemory() {
 
 }  // namespace
 
-// As the standard one, but for its first line.
+// As the standard one, but for the countdown.
 void* operator new(size_t bytes) {
-  if (countdown > 0 && --countdown == 0) RunOutOfMemory();
+  if (countdown > 0) {
+    if (--countdown == 0) RunOutOfMemory();
+  }
   while (true) {
     if (void* const memory = std::malloc(bytes)) return memory;
     const std::new_handler handler = std::get_new_handler();
@@ -64,7 +66,7 @@ constexpr int kSound = 0;
 constexpr int kUnsound = 1;
 constexpr int kNotReached = 2;
 
-absl::StatusOr<Tensor> Filled(Shape shape, float value, HostAllocator& allocator) {
+absl::StatusOr<Tensor> Filled(const Shape& shape, float value, HostAllocator& allocator) {
   ABSL_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate({.shape = shape}, allocator, "a test"));
   std::fill_n(tensor.as<float>(), tensor.type().elements(), value);
   return tensor;
