@@ -74,17 +74,17 @@ std::string MutateFiles(std::string_view input, std::string_view type, Dice& dic
 
 }  // namespace
 
-const Target kOnnxTarget = {
+constexpr Target kOnnxTarget = {
     "onnx", [](std::string_view input) { Import(input, "model.onnx"); },
     [](std::string_view input, Dice& dice) { return MutateFiles(input, "onnx.ModelProto", dice); }};
 
-const Target kPaddle2Target = {"paddle2",
-                               [](std::string_view input) { Import(input, "inference.pdmodel"); },
-                               [](std::string_view input, Dice& dice) {
-                                 return MutateFiles(input, "opserve.paddle.ProgramDesc", dice);
-                               }};
+constexpr Target kPaddle2Target = {
+    "paddle2", [](std::string_view input) { Import(input, "inference.pdmodel"); },
+    [](std::string_view input, Dice& dice) {
+      return MutateFiles(input, "opserve.paddle.ProgramDesc", dice);
+    }};
 
-const Target kPaddle3Target = {
+constexpr Target kPaddle3Target = {
     "paddle3", [](std::string_view input) { Import(input, "inference.json"); },
     [](std::string_view input, Dice& dice) { return MutateFiles(input, "", dice); }};
 
