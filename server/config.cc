@@ -207,6 +207,10 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
     app.parse(argc, argv);
     RefuseInvalidVariables(app);
     RefuseContradictions(config);
+  } catch (const CLI::ConfigError& error) {
+    const std::string key(absl::StripPrefix(error.what(), "INI was not able to parse "));
+    app.exit(CLI::ValidationError("--config", "'" + key + "' is not a flag and its value"));
+    return 2;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }

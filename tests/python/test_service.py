@@ -82,7 +82,7 @@ def test_flag_beats_variable_beats_config_file(start, tmp_path):
     config.write_bytes(b'# a note\rlog-level = "INFO"\rthreads = 6\r')
     assert threads() == "threads=6"
     config.write_text("thread = 3")
-    with pytest.raises(RuntimeError, match="thread"):
+    with pytest.raises(RuntimeError, match="--config: 'thread' is not a flag"):
         threads()
 
 
