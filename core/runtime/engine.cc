@@ -248,6 +248,7 @@ absl::StatusOr<Explanation> Engine::Explain(const Problem& problem, const RunOpt
 void Engine::Forget(const std::string& handle) {
   plans_->Drop(handle);
   placement_->Forget(handle);
+  hot_shapes_->Forget(handle);
 }
 
 bool Engine::FreeMemory(absl::FunctionRef<bool()> first_resort) {

@@ -120,6 +120,11 @@ void HotShapes::Record(const std::string& handle, const NamedTensors& feeds,
   stored_.Put(key, absl::StrCat(kHeader, "\nuses ", uses, "\n", text, "\n")).IgnoreError();
 }
 
+void HotShapes::Forget(const std::string& handle) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto counts = tallies_.extract(handle)) size_ -= counts.mapped().size();
+}
+
 std::vector<HotShape> HotShapes::Of(const std::string& handle) const {
   std::vector<HotShape> shapes;
   for (const Document& document : stored_.List(handle + "/")) {

@@ -28,6 +28,9 @@ class HotShapes {
 
   void Record(const std::string& handle, const NamedTensors& feeds, const RunOptions& options);
 
+  // Frees the model's counts. What is stored stays.
+  void Forget(const std::string& handle);
+
   // The hottest first. Those that are stored in an unknown form are left out.
   std::vector<HotShape> Of(const std::string& handle) const;
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from harness.server import BUILD, Server
-from support import Code, noise, refused, unary
+from support import SANITIZED, Code, noise, refused, unary
 
 X = noise(3, 5)
 # The softmax before and after puts relu's operands in the arena, and not in buffers of their own.
@@ -35,6 +35,7 @@ def run(client, fault, ops):
         client.remove_rule(rule)
 
 
+@pytest.mark.skipif(SANITIZED, reason="ASan ends the server at some of these first")
 @pytest.mark.parametrize(
     ("fault", "ops", "message"),
     [

@@ -10,7 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from harness.compare import TOLERANCE, relative_error
 from harness.server import BUILD
-from support import ROOT, Code, conv, noise, refused, wait_until
+from support import ROOT, Code, conv, noise, refused, unary, wait_until
 
 
 def save_scaling(folder, factor, **options):
@@ -115,6 +115,16 @@ def test_load_by_a_client_is_warmed_with_its_options_and_no_data_is_stored(start
     assert client.cache_stats().plans.entries == 1
     model.run({"a \n'é": secret}, backend="CPU", deterministic=True)
     assert client.cache_stats().plans.misses == 1
+
+
+def test_counts_of_an_unloaded_model_go_on_from_what_is_stored(start, tmp_path):
+    client = start("--tuning=off").client
+    for _ in range(3):
+        model = client.load([unary("relu")])
+        model.run({"x": noise(4)})
+        model.unload()
+    client.export_cache(tmp_path / "export")
+    assert "uses 3\\n" in (tmp_path / "export").read_text()
 
 
 def test_stored_hot_shapes_of_format_1_warm_and_others_are_passed_over(start):
