@@ -5,12 +5,14 @@ import shutil
 import pytest
 
 from harness.server import BUILD
-from support import Code, noise, refused, unary
+from support import SANITIZED, Code, noise, refused, unary
 
 MODULE = BUILD / "lib/libopserve_cuda.so"
 NO_CARDS = {"CUDA_VISIBLE_DEVICES": ""}
 
-pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="only nvcc builds the module")
+pytestmark = pytest.mark.skipif(
+    SANITIZED or not shutil.which("nvcc"), reason="the module takes nvcc, and no sanitizer"
+)
 
 
 def test_module_without_a_gpu_says_why_and_leaves_the_cpu_serving(start):
