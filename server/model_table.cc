@@ -1,14 +1,28 @@
 #include "server/model_table.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "core/base/limits.h"
 #include "core/base/suggest.h"
 #include "server/batcher.h"
 
 namespace opserve {
+namespace {
+
+// A model and its plans lie scattered over many threads' heaps, which would keep those pages.
+// Call it before taking the table's lock, so that no request waits for the trimming.
+auto TrimHeapsOnReturnIf(const bool& dropped) {
+  return absl::Cleanup([&dropped] {
+    if (dropped) malloc_trim(0);
+  });
+}
+
+}  // namespace
 
 std::shared_ptr<const Model> ModelTable::FindResident(const std::string& handle) {
   if (std::shared_ptr<const Model> model = recent_.Find(handle)) return model;
@@ -26,6 +40,8 @@ absl::Status ModelTable::Load(LoadedModel loaded, const absl::Status& may_admini
     ABSL_RETURN_IF_ERROR(may_administer);
   }
   ABSL_RETURN_IF_ERROR(Validate(loaded.batching));
+  bool replaces = false;
+  const auto trim = TrimHeapsOnReturnIf(replaces);
   const std::scoped_lock lock(mutex_);
   if (AddsEntry(loaded)) {
     ABSL_RETURN_IF_ERROR(CheckModelCount(Listed().size() + 1));
@@ -44,7 +60,8 @@ absl::Status ModelTable::Load(LoadedModel loaded, const absl::Status& may_admini
   } else {
     ++resident.names;
     resident.unbatched_names += batched ? 0 : 1;
-    if (by_name_.contains(loaded.name)) DropName(loaded.name);
+    replaces = by_name_.contains(loaded.name);
+    if (replaces) DropName(loaded.name);
     by_name_[loaded.name] = loaded;
     absences_.erase(loaded.name);
   }
@@ -73,6 +90,8 @@ absl::StatusOr<LoadedModel> ModelTable::Find(const std::string& reference) const
 }
 
 absl::Status ModelTable::Unload(const std::string& reference, const absl::Status& may_administer) {
+  bool unloaded = false;
+  const auto trim = TrimHeapsOnReturnIf(unloaded);
   const std::scoped_lock lock(mutex_);
   if (by_name_.contains(reference)) {
     ABSL_RETURN_IF_ERROR(may_administer);
@@ -81,6 +100,7 @@ absl::Status ModelTable::Unload(const std::string& reference, const absl::Status
       if (name == reference || name.starts_with(reference + "/")) names.push_back(name);
     }
     for (const std::string& name : names) DropName(name);
+    unloaded = true;
     return absl::OkStatus();
   }
   const auto found = by_handle_.find(reference);
@@ -95,6 +115,7 @@ absl::Status ModelTable::Unload(const std::string& reference, const absl::Status
     resident.names = 0;
   }
   DropIfUnused(reference);
+  unloaded = !by_handle_.contains(reference);
   return absl::OkStatus();
 }
 

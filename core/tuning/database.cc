@@ -79,6 +79,8 @@ absl::StatusOr<Database> Database::Open(const std::filesystem::path& path, const
     if (sqlite3_errcode(database.connection_.get()) != SQLITE_BUSY) break;
   }
   ABSL_RETURN_IF_ERROR(status);
+  // Every row is in memory already, so SQLite need not keep more than 256 KiB of pages.
+  ABSL_RETURN_IF_ERROR(database.Execute("PRAGMA cache_size = -256"));
   const std::string stamp =
       database.version_ == 0 ? absl::StrCat("PRAGMA user_version = ", kFormatVersion) : "";
   ABSL_RETURN_IF_ERROR(
