@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 Array = NDArray[Any]
+# It fills the widest vector, so every op has a tactic left while oneDNN is banned.
 WIDTH = 16
 VOCABULARY = 50
 
@@ -52,8 +53,9 @@ class _Graph:
 
 def _image(seed: int) -> bytes:
     net = _Graph(seed)
-    x = net.add("Relu", net.add("Conv", "x", net.weight(8, 3, 3, 3), net.weight(8), pads=[1] * 4))
-    inner = net.add("Conv", x, net.weight(8, 1, 3, 3), group=8, pads=[1] * 4)
+    x = net.add("Conv", "x", net.weight(WIDTH, 3, 3, 3), net.weight(WIDTH), pads=[1] * 4)
+    x = net.add("Relu", x)
+    inner = net.add("Conv", x, net.weight(WIDTH, 1, 3, 3), group=WIDTH, pads=[1] * 4)
     net.add("MaxPool", net.add("Add", x, inner), kernel_shape=[2, 2], strides=[2, 2])
     return net.finish(TensorProto.FLOAT, ["n", 3, "h", "w"], 4)
 
