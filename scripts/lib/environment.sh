@@ -115,6 +115,8 @@ enter_sanitizers() {
   export ASAN_OPTIONS=$symbolizer:detect_container_overflow=0:allocator_may_return_null=1
   export UBSAN_OPTIONS=$symbolizer:print_stacktrace=1
   export TSAN_OPTIONS=$symbolizer:ignore_noninstrumented_modules=1:halt_on_error=1
+  # Archer shows OpenMP's barriers to TSan. conda-forge renames it, so that it is off by default.
+  export OMP_TOOL_LIBRARIES=$OPSERVE_LLVM/lib/libarcher.so.bak
 }
 
 # Builds the given CMake targets in build/$PRESET, which is build/release unless that is set.
