@@ -21,6 +21,14 @@ namespace {
 namespace fs = std::filesystem;
 namespace io = google::protobuf::io;
 
+// Protobuf's messages repeat the bytes at fault, even a part of a character.
+std::string Printable(std::string_view message) {
+  constexpr size_t kMaxLength = 300;
+  std::string text(message.substr(0, kMaxLength));
+  std::ranges::replace_if(text, [](char c) { return !absl::ascii_isprint(c); }, '?');
+  return text;
+}
+
 class Remarks : public io::ErrorCollector {
  public:
   void RecordError(int line, io::ColumnNumber /*column*/, std::string_view message) override {
@@ -38,13 +46,6 @@ class Remarks : public io::ErrorCollector {
   const std::vector<std::string>& skipped() const { return skipped_; }
 
  private:
-  static std::string Printable(std::string_view message) {
-    constexpr size_t kMaxLength = 300;
-    std::string text(message.substr(0, kMaxLength));
-    std::ranges::replace_if(text, [](char c) { return !absl::ascii_isprint(c); }, '?');
-    return text;
-  }
-
   absl::Status status_;
   std::vector<std::string> skipped_;
 };
@@ -145,8 +146,8 @@ absl::StatusOr<inference::ModelConfig> ParseConfigJson(std::string_view json) {
   google::protobuf::json::ParseOptions options;
   options.ignore_unknown_fields = true;
   inference::ModelConfig config;
-  ABSL_RETURN_IF_ERROR(
-      WithContext(google::protobuf::json::JsonStringToMessage(json, &config, options), kSource));
+  const absl::Status parsed = google::protobuf::json::JsonStringToMessage(json, &config, options);
+  if (!parsed.ok()) return InvalidArgument(kSource, ": ", Printable(parsed.message()));
   ABSL_RETURN_IF_ERROR(WithContext(CheckSupported(config), kSource));
   return config;
 }

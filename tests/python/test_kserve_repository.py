@@ -76,6 +76,8 @@ def test_names_stay_inside_the_repository(serve, root):
             client.load_model("m", config="{}", files={"file:1/model.onnx": b""})
         with rejected(Code.INVALID_ARGUMENT, "parameter 'config'"):
             client.load_model("m", config="{")
+        with rejected(Code.INVALID_ARGUMENT, "unexpected character: '?'"):
+            client.load_model("m", config='{"input": é}')
         assert factor_of(client, "m") == 1
 
 
