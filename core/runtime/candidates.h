@@ -1,6 +1,7 @@
 #ifndef OPSERVE_CORE_RUNTIME_CANDIDATES_H_
 #define OPSERVE_CORE_RUNTIME_CANDIDATES_H_
 
+#include <algorithm>
 #include <memory>
 #include <span>
 #include <string>
@@ -26,7 +27,8 @@ std::vector<Tier> TiersOf(const PlanContext& context);
 // Remembers the tactics of tunable problems, since a library takes milliseconds to list them.
 class CandidateLists : public LruCache<const std::vector<Candidate>> {
  public:
-  CandidateLists() : LruCache(size_t{16} << 20) {}
+  explicit CandidateLists(size_t memory_limit)
+      : LruCache(std::min(size_t{16} << 20, memory_limit / 64)) {}
 };
 
 // The candidates of one tier.

@@ -28,7 +28,10 @@ struct Workplace {
 class Planner {
  public:
   Planner(const Platform& platform, TuningCache& cache, const RuleBook& rules)
-      : platform_(platform), rules_(rules), commons_(cache) {}
+      : platform_(platform),
+        rules_(rules),
+        commons_(cache),
+        lists_(platform.allocator().limit_bytes()) {}
 
   absl::StatusOr<PlanCache::Shared> Build(const std::string& key, PlanRecipe recipe,
                                           const Workplace& place);
