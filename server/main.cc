@@ -1,8 +1,10 @@
 #include <malloc.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 #include <optional>
 #include <utility>
 
@@ -45,6 +47,11 @@ sigset_t BlockStopSignals() {
 void KeepFreedMemory() {
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
+}
+
+// glibc would make eight heaps a core. Each comes to hold as much as any call's thread once needed.
+void LimitHeaps(int threads) {
+  if (std::getenv("MALLOC_ARENA_MAX") == nullptr) mallopt(M_ARENA_MAX, std::max(2, threads));
 }
 
 absl::Status Register(const ServerConfig& config, Platform& platform) {
@@ -138,6 +145,7 @@ absl::StatusOr<int> Main(int argc, const char* const* argv) {
   SetLimits(config.limits);
   if (config.check_memory) EnableMemoryChecks();
   KeepFreedMemory();
+  LimitHeaps(config.threads);
   KeepHeapReserve();
   ABSL_RETURN_IF_ERROR(Serve(config, BlockStopSignals()));
   spdlog::info("stopped");
