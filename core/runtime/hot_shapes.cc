@@ -42,8 +42,9 @@ std::string Format(const NamedTensors& feeds, const RunOptions& options) {
 
 bool ParseFeed(std::string_view text, HotShape& shape) {
   const std::vector<std::string_view> parts = absl::StrSplit(text, absl::MaxSplits(' ', 2));
+  if (parts.size() != 3) return false;
   const std::optional<DType> dtype = DTypeFromName(parts[0]);
-  if (parts.size() != 3 || !dtype) return false;
+  if (!dtype) return false;
   auto& [name, type] = shape.feeds.emplace_back();
   type.dtype = *dtype;
   for (const std::string_view dim : absl::StrSplit(parts[1], ',', absl::SkipEmpty())) {
