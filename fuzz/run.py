@@ -5,7 +5,7 @@ each finding. To see one again:
 
     scripts/shell --sanitizers build/asan/bin/opserve-fuzz --target=TARGET FILE
 
-Once it is mended, add it to fuzz/corpus/TARGET.
+Once it is mended, add it to fuzz/corpus/TARGET, under a name that starts with "finding".
 """
 
 import argparse
