@@ -25,8 +25,8 @@ LIMITS = ["-timeout=60", "-rss_limit_mb=2048", "-malloc_limit_mb=256", "-max_len
 # Plans are freed by other threads, which makes libFuzzer look for leaks after every input.
 # LeakSanitizer still looks once, at the end.
 SETTINGS = ["-detect_leaks=0", "-report_slow_units=60", "-print_funcs=0", "-len_control=0"]
-# For speed. Seeing a finding again gives the whole report.
-ASAN_OPTIONS = ":malloc_context_size=0:quarantine_size_mb=16"
+# For speed. Seeing a finding again gives the whole report. With no frames, no leak is reported.
+ASAN_OPTIONS = ":malloc_context_size=2:quarantine_size_mb=16"
 PAST_FINDINGS = ["-fork=1", "-ignore_crashes=1", "-ignore_timeouts=1", "-ignore_ooms=1"]
 
 

@@ -113,6 +113,7 @@ enter_sanitizers() {
   export OPSERVE_LLVM OMP_WAIT_POLICY=passive
   # The libraries are not instrumented: they neither mark their containers nor show their locks.
   export ASAN_OPTIONS=$symbolizer:detect_container_overflow=0:allocator_may_return_null=1
+  export LSAN_OPTIONS=suppressions=$ROOT/cmake/sanitizers/leaks.txt:print_suppressions=0
   export UBSAN_OPTIONS=$symbolizer:print_stacktrace=1
   export TSAN_OPTIONS=$symbolizer:ignore_noninstrumented_modules=1:halt_on_error=1
   # Archer shows OpenMP's barriers to TSan. conda-forge renames it, so that it is off by default.
