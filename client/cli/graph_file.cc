@@ -14,6 +14,7 @@
 #include "absl/strings/strip.h"
 #include "client/cli/files.h"
 #include "client/cpp/model_files.h"
+#include "core/base/printable.h"
 
 namespace opserve::cli {
 namespace {
@@ -63,7 +64,7 @@ absl::StatusOr<std::optional<v1::Graph>> ParseJson(std::string_view text) {
   try {
     json = Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
   } catch (const Json::exception& error) {
-    return InvalidArgument(error.what());
+    return InvalidArgument(Printable(error.what()));
   }
   if (json.is_array() || json.contains("type")) json = Json::object({{"ops", AsList(json)}});
   if (json.contains("fetch")) json["fetch"] = AsList(json["fetch"]);
@@ -72,14 +73,16 @@ absl::StatusOr<std::optional<v1::Graph>> ParseJson(std::string_view text) {
     ABSL_RETURN_IF_ERROR(WithContext(ExpandShortForm(json["ops"][i]), absl::StrCat("op ", i)));
   }
   v1::Graph graph;
-  ABSL_RETURN_IF_ERROR(google::protobuf::json::JsonStringToMessage(json.dump(), &graph));
+  const absl::Status parsed = google::protobuf::json::JsonStringToMessage(json.dump(), &graph);
+  if (!parsed.ok()) return InvalidArgument(Printable(parsed.message()));
   return graph;
 }
 
 class FirstError : public google::protobuf::io::ErrorCollector {
  public:
   void RecordError(int line, int column, std::string_view message) override {
-    status_.Update(InvalidArgument("line ", line + 1, ", column ", column + 1, ": ", message));
+    status_.Update(
+        InvalidArgument("line ", line + 1, ", column ", column + 1, ": ", Printable(message)));
   }
 
   const absl::Status& status() const { return status_; }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_replace.h"
+#include "core/base/printable.h"
 #include "core/base/suggest.h"
 
 namespace opserve {
@@ -64,10 +65,9 @@ absl::StatusOr<Json> ParseJson(std::string_view text) {
     ABSL_RETURN_IF_ERROR(status);
     return json;
   } catch (const Json::exception& error) {
-    // It repeats the bytes at fault.
-    std::string message = error.what();
-    std::ranges::replace_if(message, [](char c) { return (c & 0x80) != 0; }, '?');
-    return InvalidArgument("not JSON in UTF-8: ", message.substr(message.find("] ") + 2));
+    const std::string_view message = error.what();
+    return InvalidArgument("not JSON in UTF-8: ",
+                           Printable(message.substr(message.find("] ") + 2)));
   }
 }
 

@@ -10,24 +10,16 @@
 #include <array>
 #include <fstream>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "core/base/numbers.h"
+#include "core/base/printable.h"
 
 namespace opserve::kserve {
 namespace {
 
 namespace fs = std::filesystem;
 namespace io = google::protobuf::io;
-
-// Protobuf's messages repeat the bytes at fault, even a part of a character.
-std::string Printable(std::string_view message) {
-  constexpr size_t kMaxLength = 300;
-  std::string text(message.substr(0, kMaxLength));
-  std::ranges::replace_if(text, [](char c) { return !absl::ascii_isprint(c); }, '?');
-  return text;
-}
 
 class Remarks : public io::ErrorCollector {
  public:

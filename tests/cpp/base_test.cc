@@ -1,5 +1,6 @@
 #include "core/base/host.h"
 #include "core/base/lru_cache.h"
+#include "core/base/printable.h"
 #include "core/tensor/memory.h"
 #include "tests/cpp/support.h"
 
@@ -37,6 +38,17 @@ TEST(CgroupTest, NoQuota) {
   root.Write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
   root.Write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
   EXPECT_EQ(ReadCgroupLimits(root.path()).cpus, std::nullopt);
+}
+
+TEST(PrintableTest, MakesOneLineOfAscii) {
+  EXPECT_EQ(Printable(" bad   byte:\r\n\t'\xC3' or '\x1B'\n"), "bad byte: '?' or '?'");
+  EXPECT_EQ(Printable(" \n"), "");
+}
+
+TEST(PrintableTest, CutsAtTheSamePlaceWhateverTheSpacing) {
+  const std::string rest(298, 'x');
+  EXPECT_EQ(Printable("a   " + rest), "a " + rest);
+  EXPECT_EQ(Printable("a   " + rest + "y"), "a " + rest + "...");
 }
 
 TEST(LruCacheTest, EvictsWhatWasUsedLongestAgo) {

@@ -102,10 +102,12 @@ def test_ops_and_devices(server):
     ("name", "content", "cause"),
     [
         ("g.json", b'{"ops": [', "line 1"),
-        ("g.json", b'{"opps": []}', "opps"),
+        ("g.json", b'{"opps": []}', "no such field: 'opps'"),
+        ("g.json", b'{"ops": \xff}', "line 1"),
         ("g.json", json.dumps([RELU | {"attrs": {"a": {}}}]).encode(), "attribute 'a'"),
         ("g.json", json.dumps([RELU]).encode("utf-16"), "UTF-8"),
         ("g.txtpb", b"ops {\n  typo: 1 }", "line 2"),
+        ("g.txtpb", b'ops: "\xff"', "line 1"),
     ],
 )
 def test_bad_graph_file_is_explained(server, tmp_path, name, content, cause):
@@ -113,6 +115,7 @@ def test_bad_graph_file_is_explained(server, tmp_path, name, content, cause):
     message = command(server, "run", name, "-i", "x.npy", status=1).stderr
     assert name in message
     assert cause in message
+    assert "  " not in message
 
 
 def test_bad_tensor_file_is_explained(server, tmp_path):

@@ -76,9 +76,14 @@ def test_names_stay_inside_the_repository(serve, root):
             client.load_model("m", config="{}", files={"file:1/model.onnx": b""})
         with rejected(Code.INVALID_ARGUMENT, "parameter 'config'"):
             client.load_model("m", config="{")
-        with rejected(Code.INVALID_ARGUMENT, "unexpected character: '?'"):
-            client.load_model("m", config='{"input": é}')
         assert factor_of(client, "m") == 1
+
+
+def test_bad_config_reads_the_same_each_time(serve):
+    with connect(serve()) as client:
+        for _ in range(20):  # Protobuf spaces its message at random.
+            with rejected(Code.INVALID_ARGUMENT, "1:11 (offset 10): unexpected character: '?'"):
+                client.load_model("m", config='{"input": é}')
 
 
 def test_server_without_a_repository(server):

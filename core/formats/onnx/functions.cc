@@ -1,10 +1,12 @@
 #include "core/formats/onnx/functions.h"
 
 #include <algorithm>
+#include <exception>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "core/base/printable.h"
 #include "onnx/defs/schema.h"
 
 namespace opserve::onnx_import {
@@ -73,19 +75,12 @@ absl::StatusOr<onnx::FunctionProto> BuildForInputs(const onnx::NodeProto& node,
     const onnx::FunctionBodyBuildContextImpl context(node, types);
     if (schema.BuildContextDependentFunction(context, function, version)) return function;
   } catch (const std::exception& error) {
-    return InvalidArgument("ONNX cannot expand it: ", Explain(error));
+    return InvalidArgument("ONNX cannot expand it: ", Printable(error.what()));
   }
   return Unimplemented("ONNX cannot expand it with what the model says of its inputs");
 }
 
 }  // namespace
-
-std::string Explain(const std::exception& error) {
-  constexpr size_t kMaxLength = 300;
-  std::string text(std::string_view(error.what()).substr(0, kMaxLength));
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c > '~'; }, ' ');
-  return text;
-}
 
 absl::StatusOr<onnx::FunctionProto> FunctionOf(const onnx::NodeProto& node,
                                                const onnx::OpSchema& schema, int opset,

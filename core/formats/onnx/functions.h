@@ -1,16 +1,12 @@
 #ifndef OPSERVE_CORE_FORMATS_ONNX_FUNCTIONS_H_
 #define OPSERVE_CORE_FORMATS_ONNX_FUNCTIONS_H_
 
-#include <exception>
 #include <string>
 
 #include "core/formats/onnx/scope.h"
 #include "onnx/onnx_pb.h"
 
 namespace opserve::onnx_import {
-
-// What libonnx has thrown, as one line that is safe to show.
-std::string Explain(const std::exception& error);
 
 // The function by which ONNX defines the op of `node`. UNIMPLEMENTED, without a message, if none.
 absl::StatusOr<onnx::FunctionProto> FunctionOf(const onnx::NodeProto& node,

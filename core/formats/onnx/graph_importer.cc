@@ -9,6 +9,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "core/base/limits.h"
+#include "core/base/printable.h"
 #include "core/formats/onnx/functions.h"
 #include "onnx/defs/schema.h"
 
@@ -69,7 +70,7 @@ absl::StatusOr<const onnx::OpSchema*> FindSchema(const onnx::NodeProto& node, in
     // A deprecated op is still well defined.
     if (schema != nullptr && !schema->deprecated()) schema->Verify(node);
   } catch (const std::exception& error) {
-    return InvalidArgument("it breaks ONNX's rules: ", Explain(error));
+    return InvalidArgument("it breaks ONNX's rules: ", Printable(error.what()));
   }
   return schema;
 }
