@@ -34,8 +34,12 @@ absl::Status Call::Send(absl::FunctionRef<absl::Status(grpc::ClientContext&)> rp
   ABSL_RETURN_IF_ERROR(access.status());
   grpc::ClientContext context;
   if (deadline_ != Clock::time_point::max()) {
-    context.set_deadline(std::chrono::system_clock::now() +
-                         std::chrono::ceil<std::chrono::microseconds>(deadline_ - Clock::now()));
+    const auto left = std::chrono::ceil<std::chrono::microseconds>(deadline_ - Clock::now());
+    // gRPC would send it all the same, and it might take effect.
+    if (left.count() <= 0) {
+      return absl::DeadlineExceededError("the call's deadline passed before it was sent");
+    }
+    context.set_deadline(std::chrono::system_clock::now() + left);
   }
   const std::string authorization = access.authorization();
   if (!authorization.empty()) context.AddMetadata("authorization", authorization);

@@ -136,9 +136,11 @@ TEST_F(ClientTest, BansAndPinsTactics) {
   EXPECT_EQ(tuning.ListRules().value().rules_size(), 1);
 }
 
-TEST_F(ClientTest, KeepsItsDeadline) {
-  EXPECT_THAT(client_.WithTimeout(std::chrono::seconds(0)).ListOps(),
-              StatusIs(StatusCode::kDeadlineExceeded));
+TEST_F(ClientTest, SendsNothingPastItsDeadline) {
+  const Client late = client_.WithTimeout(std::chrono::seconds(0));
+  for (int i = 0; i < 500; ++i) {  // gRPC's timer would lose only some of its races.
+    ASSERT_THAT(late.ListOps("relu"), StatusIs(StatusCode::kDeadlineExceeded));
+  }
   EXPECT_EQ(client_.ListOps("relu").value().ops(0).name(), "relu");
 }
 

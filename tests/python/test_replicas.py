@@ -346,6 +346,15 @@ def test_only_what_is_safe_is_sent_again(failing, connect, tmp_path):
         assert failing.take() == ["Run"]
 
 
+@pytest.mark.parametrize("timeout", [0, -1])
+def test_nothing_is_sent_past_the_deadline(failing, connect, timeout):
+    client = connect(failing.address.split(",")[0], timeout=timeout)
+    for call in (client.devices, client.clear_cache) * 100:
+        with refused(Code.DEADLINE_EXCEEDED, "before it was sent"):
+            call()
+    assert failing.take() == []
+
+
 def test_command_over_replicas(make_fleet, tmp_path):
     fleet = make_fleet(2)
     np.save(x := tmp_path / "x.npy", np.float32([[3]]))

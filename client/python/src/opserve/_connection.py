@@ -77,6 +77,8 @@ class Connection:
         trailer: bool = False,
     ) -> Any:
         """One call to one replica. A `request` that is a function makes a stream of them."""
+        if timeout is not None and timeout <= 0:  # gRPC would send it, and it might take effect.
+            raise Error(_Code.DEADLINE_EXCEEDED, "the call's deadline passed before it was sent")
         transport = self.transport
         token = transport.access.metadata
         metadata = token + TRACE.get()
