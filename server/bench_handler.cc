@@ -4,9 +4,8 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
+#include "core/base/plain_text.h"
 #include "core/base/stopwatch.h"
 #include "core/bench/driver.h"
 #include "core/formats/problem_text/problem_text.h"
@@ -27,8 +26,7 @@ absl::Status ReadList(const v1::ProblemList& list, const Platform& platform, Run
   if (list.text().find('\0') != std::string::npos) {
     return InvalidArgument(name, "the problems are not UTF-8 text");
   }
-  const std::string text = absl::StrReplaceAll(absl::StripPrefix(list.text(), "\xEF\xBB\xBF"),
-                                               {{"\r\n", "\n"}, {"\r", "\n"}});
+  const std::string text = PlainText(list.text());
   int number = 0;
   for (const std::string_view line : absl::StrSplit(text, '\n')) {
     ++number;

@@ -9,10 +9,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "core/base/hash.h"
+#include "core/base/plain_text.h"
 
 namespace opserve {
 namespace {
@@ -93,8 +92,7 @@ std::optional<Bearer> TokenFile::Find(std::string_view token) const {
 absl::StatusOr<TokenFile::Entries> TokenFile::Parse(std::string_view text) {
   if (absl::StrContains(text, '\0'))
     return InvalidArgument("it is not UTF-8 text; save it as such");
-  const std::string clean =
-      absl::StrReplaceAll(absl::StripPrefix(text, "\xEF\xBB\xBF"), {{"\r\n", "\n"}, {"\r", "\n"}});
+  const std::string clean = PlainText(text);
   Entries entries;
   absl::flat_hash_map<std::string_view, int> first_lines;
   int number = 0;

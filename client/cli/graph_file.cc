@@ -10,10 +10,9 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
 #include "client/cli/files.h"
 #include "client/cpp/model_files.h"
+#include "core/base/plain_text.h"
 #include "core/base/printable.h"
 
 namespace opserve::cli {
@@ -113,8 +112,7 @@ absl::StatusOr<std::optional<v1::Graph>> ReadGraphFile(const std::string& path) 
   if (bytes.find('\0') != bytes.npos) {
     return InvalidArgument(Quote(path), " is not UTF-8 text; save it as UTF-8");
   }
-  const std::string text =
-      absl::StrReplaceAll(absl::StripPrefix(bytes, "\xEF\xBB\xBF"), {{"\r\n", "\n"}, {"\r", "\n"}});
+  const std::string text = PlainText(bytes);
   absl::StatusOr<std::optional<v1::Graph>> graph =
       suffix == ".json" ? ParseJson(text) : ParseText(text);
   if (!graph.ok()) return WithContext(graph.status(), Quote(path));

@@ -10,9 +10,8 @@
 #include <array>
 #include <fstream>
 
-#include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
 #include "core/base/numbers.h"
+#include "core/base/plain_text.h"
 #include "core/base/printable.h"
 
 namespace opserve::kserve {
@@ -170,8 +169,7 @@ absl::StatusOr<std::string> ReadText(const fs::path& path) {
   if (text.find('\0') != std::string::npos) {
     return InvalidArgument(Quote(path.string()), " is not text in UTF-8; is it in UTF-16?");
   }
-  return absl::StrReplaceAll(absl::StripPrefix(text, "\xEF\xBB\xBF"),
-                             {{"\r\n", "\n"}, {"\r", "\n"}});
+  return PlainText(text);
 }
 
 }  // namespace opserve::kserve
