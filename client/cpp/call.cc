@@ -52,6 +52,7 @@ absl::Status Call::Send(absl::FunctionRef<absl::Status(grpc::ClientContext&)> rp
     instance_ =
         id == trailer.end() ? replica_->address : std::string(id->second.data(), id->second.size());
   } else if (IsOutage(status)) {
+    met_outage_ = true;
     connection_.replicas.Rest(*replica_);
   } else if (absl::IsUnauthenticated(status)) {
     ABSL_RETURN_IF_ERROR(access.ReadTokenFile());

@@ -48,6 +48,8 @@ class Call {
   const std::string& instance() const { return instance_; }
   // Whether Read has passed on a response, after which the call cannot start over.
   bool has_delivered() const { return has_delivered_; }
+  // Whether one of its own RPCs has ended in an outage.
+  bool met_outage() const { return met_outage_; }
 
   // call.Unary(&v1::OpserveService::Stub::ListOps, request, response)
   template <typename Stub, typename Request, typename Response>
@@ -109,6 +111,7 @@ class Call {
   Clock::time_point deadline_;
   std::string instance_;
   bool has_delivered_ = false;
+  bool met_outage_ = false;
 };
 
 }  // namespace opserve::client

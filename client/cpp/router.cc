@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "client/cpp/retries.h"
 
 namespace opserve::client {
 namespace {
@@ -30,14 +32,22 @@ absl::Status Router::OnAny(Attempt attempt) const {
   const Clock::time_point began = Clock::now();
   const Clock::time_point deadline = Deadline();
   Clock::time_point outage_began = Clock::time_point::max();
+  Retries retries;
+  bool loading = false;
   while (true) {
     connection_.replicas.Refresh(deadline);
     std::vector<absl::Status> reasons;
-    bool loading = false;
+    const bool was_loading = std::exchange(loading, false);
     for (std::shared_ptr<Replica>& replica : connection_.replicas.InTurn()) {
+      if (absl::Status objection = retries.Objection(*replica, was_loading); !objection.ok()) {
+        reasons.push_back(std::move(objection));
+        continue;
+      }
       Call call(connection_, std::move(replica), trace_, deadline);
       const Outcome outcome = attempt(call);
       if (outcome.kind == Outcome::Kind::kFinal) return outcome.status;
+      if (call.met_outage()) retries.Note(*call.replica(), outcome.status);
+      if (retries.spent()) return outcome.status;
       loading |= outcome.kind == Outcome::Kind::kLoading;
       reasons.push_back(outcome.status);
     }
@@ -58,14 +68,20 @@ absl::Status Router::OnAny(Attempt attempt) const {
 
 absl::Status Router::OnEach(Attempt attempt, bool repeatable) const {
   const Clock::time_point began = Clock::now();
+  Retries retries;
   while (true) {
     ABSL_RETURN_IF_ERROR(FindHealthy().status());
     std::vector<absl::Status> reasons;
     bool answered = false;
     for (const std::shared_ptr<Replica>& replica : connection_.replicas.All()) {
+      if (absl::Status objection = retries.Objection(*replica); !objection.ok()) {
+        reasons.push_back(std::move(objection));
+        continue;
+      }
       Call call = To(replica);
       const auto [kind, status] = attempt(call);
       if (kind != Outcome::Kind::kFinal) {
+        if (call.met_outage()) retries.Note(*replica, status);
         reasons.push_back(status);
       } else if (status.ok()) {
         answered = true;
@@ -76,7 +92,7 @@ absl::Status Router::OnEach(Attempt attempt, bool repeatable) const {
     }
     if (answered) return absl::OkStatus();
     ABSL_RETURN_IF_ERROR(CheckHope(reasons, Clock::now() - began));
-    if (!repeatable) return reasons.back();
+    if (!repeatable || retries.spent()) return reasons.back();
     std::this_thread::sleep_for(kLongestPause);
   }
 }

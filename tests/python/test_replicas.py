@@ -286,13 +286,14 @@ def test_patience_with_absent_servers_is_bounded(connect, tmp_path):
 class Failing(grpc.GenericRpcHandler):
     """Healthy servers that end every call with one status, and note its method."""
 
-    def __init__(self, stack):
+    def __init__(self, stack, count=2):
         self.code = Code.UNAVAILABLE
         self.calls = []
+        self.on_call = lambda: None
         server = grpc.server(stack.enter_context(ThreadPoolExecutor(16)))
         health_pb2_grpc.add_HealthServicer_to_server(health.HealthServicer(), server)
         server.add_generic_rpc_handlers([self])
-        ports = [server.add_insecure_port("127.0.0.1:0") for _ in range(2)]
+        ports = [server.add_insecure_port("127.0.0.1:0") for _ in range(count)]
         self.address = ",".join(f"127.0.0.1:{port}" for port in ports)
         server.start()
         stack.callback(server.stop, 0)
@@ -300,6 +301,7 @@ class Failing(grpc.GenericRpcHandler):
     def service(self, details):
         def fail(_, context):
             self.calls.append(method := details.method.rpartition("/")[2])
+            self.on_call()
             if method == "Bench":
                 yield message("BenchResponse", result={"problem": "p"}).SerializeToString()
             context.abort(self.code, "scripted")
@@ -344,6 +346,66 @@ def test_only_what_is_safe_is_sent_again(failing, connect, tmp_path):
         with refused(failing.code):
             client.run([unary("relu")], {"x": noise(1)})
         assert failing.take() == ["Run"]
+
+
+@pytest.mark.parametrize("count", [3, 7])
+def test_call_that_servers_fail_is_sent_five_times(connect, tmp_path, count):
+    with ExitStack() as stack:
+        failing = Failing(stack, count)
+        failing.address += f",unix:{tmp_path}/absent"
+        client = connect(failing.address)
+        for call, words, expected in [
+            (client.devices, ["devices"], ["ListDevices"] * 5),
+            (client.models, ["models"], ["ListModels"] * max(count, 5)),  # Each is asked.
+        ]:
+            with refused(Code.UNAVAILABLE):
+                call()
+            assert failing.take() == expected
+            assert "UNAVAILABLE" in command(failing, *words, status=1).stderr
+            assert failing.take() == expected
+        with refused(Code.UNAVAILABLE, "scripted"):
+            client.run([unary("relu")], {"x": noise(1)})
+        assert failing.take() == ["Run"] * 5
+
+
+def test_pauses_before_a_call_is_sent_again_grow_and_differ(failing, monkeypatch):
+    """On a clock that only the client's own sleep moves."""
+    clock = [time.monotonic()]
+
+    async def sleep(_, seconds):
+        clock[0] += min(seconds, 0.001)
+
+    monkeypatch.setattr("opserve._transport.BlockingTransport.sleep", sleep)
+    for module in ("_connection", "_retries"):
+        monkeypatch.setattr(f"opserve.{module}.monotonic", lambda: clock[0])
+    failing.on_call = lambda: moments.append(clock[0])
+    pauses = []
+    with opserve.Client(failing.address.split(",")[0], retry_seconds=60) as client:
+        for _ in range(3):
+            moments = []
+            with refused(Code.UNAVAILABLE, "scripted"):
+                client.devices()
+            pauses.append(np.diff(moments))
+    longest = np.array([0.1, 0.4, 1.6, 6.4])
+    assert np.all((longest / 2 <= pauses) & (pauses <= longest + 0.002))
+    assert np.ptp(pauses, axis=0).max() > 0.01
+
+
+def test_tries_that_reach_no_server_do_not_count(make_fleet, connect):
+    fleet = make_fleet(6)
+    for index in range(6):
+        fleet.stop(index)
+    with ThreadPoolExecutor(3) as pool:
+        calls = [
+            pool.submit(connect(fleet.addresses, retry_seconds=60).devices),
+            pool.submit(connect(fleet.addresses[0], retry_seconds=60).devices),
+            pool.submit(command, fleet, "--retry-seconds=60", "devices"),
+        ]
+        # Six tries fail at once, so a call that counted them would have ended by now.
+        with refused(Code.UNAVAILABLE, "running at"):
+            connect(fleet.addresses, retry_seconds=0.5).devices()
+        fleet.start(0)
+        assert all(call.result() for call in calls)
 
 
 @pytest.mark.parametrize("timeout", [0, -1])

@@ -11,6 +11,7 @@ import grpc
 from opserve._errors import Error, translate
 from opserve._replicas import Replicas, split_addresses
 from opserve._results import ReplicaHealth
+from opserve._retries import Retries
 from opserve._trace import TRACE
 from opserve._transport import Receive, Replica, Transport
 
@@ -120,12 +121,17 @@ class Connection:
         began = now = monotonic()
         deadline = math.inf if timeout is None else began + timeout
         outage_began = math.inf
+        retries = Retries()
+        loading = False
         while True:
             if now >= self.replicas.next_lookup:
                 await self.replicas.refresh(deadline)
                 now = monotonic()
             reasons: list[Error | None] = []
             for replica in self.replicas.in_turn(now):
+                if objection := retries.objection(replica, has_prospect=loading):
+                    reasons.append(objection)
+                    continue
                 try:
                     return await attempt(replica, None if timeout is None else deadline - now)
                 except LacksModelError as lack:
@@ -133,10 +139,14 @@ class Connection:
                 except Error as error:
                     if not is_outage(error) or self.transport.closed or (relay and relay.started):
                         raise
+                    retries.note(replica, error)
+                    if retries.spent:
+                        raise
                     reasons.append(error)
                 now = monotonic()
             outage_began = min(outage_began, now)
-            if None not in reasons:
+            loading = None in reasons
+            if not loading:
                 self._give_up_if_hopeless([x for x in reasons if x], now - outage_began)
             await self.transport.sleep(max(0, min(0.001 + (now - began) / 4, 0.1, deadline - now)))
             now = monotonic()
@@ -154,10 +164,14 @@ class Connection:
         if timeout is None:
             timeout = self._timeout
         began = monotonic()
+        retries = Retries()
         while True:
             _, left = await self.find_healthy(timeout)
             answers, reasons = [], []
             for replica in self.replicas.all:
+                if objection := retries.objection(replica):
+                    reasons.append(objection)
+                    continue
                 try:
                     answers.append(
                         await attempt(replica, timeout if self.replicas.several else left)
@@ -169,10 +183,12 @@ class Connection:
                         raise
                     if not is_outage(error):
                         raise Error(error.code, f"{replica.address}: {error.message}") from None
+                    retries.note(replica, error)
                     reasons.append(error)
             if answers:
                 return answers
-            self._give_up_if_hopeless(reasons, monotonic() - began if repeatable else math.inf)
+            again = repeatable and not retries.spent
+            self._give_up_if_hopeless(reasons, monotonic() - began if again else math.inf)
             await self.transport.sleep(0.1)
 
     async def find_healthy(self, timeout: float | None) -> tuple[Replica, float | None]:
