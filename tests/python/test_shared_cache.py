@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import signal
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -332,9 +333,42 @@ def test_many_entries_arrive_whole_and_the_store_keeps_to_the_limit(replica, val
     assert size(replica(valkey.url)) == len(values)
 
 
+def documented_user():
+    """The name and the rules of the user that the docs ask for."""
+    (line,) = re.findall("^ACL SETUSER (.*)", (ROOT / "docs/autotuning.md").read_text(), re.M)
+    return line.replace("PASSWORD", SECRET).split()
+
+
+def test_documented_user_may_do_all_that_a_replica_does_and_no_more(replica, start_valkey):
+    valkey = start_valkey("--user", *documented_user())
+    url = f"redis://tuner:{SECRET_IN_URL}@{HOST}:{valkey.port}/3"
+    first = replica(url, "--max-cache-size=1MiB")
+    run(first)
+    wait_until(lambda: valkey.values("entries:*", database=3))
+    second = replica(url)
+    assert size(second) == 1
+    second.stop()
+
+    # A full store drops its oldest entry.
+    (key, field), *_ = valkey.values("entries:*", database=3)
+    valkey("HSET", key, "#bytes", 1 << 30, database=3)
+    run(first, 10)
+    wait_until(lambda: (key, field) not in valkey.values("entries:*", database=3))
+    ((key, field),) = valkey.values("entries:*", database=3)
+    first.stop()
+
+    # A lease that would never expire is taken over.
+    valkey("FLUSHALL")
+    valkey("SET", key.replace(":values", f":lease:{field}"), "another", database=3)
+    run(replica(url), 10)
+
+    assert valkey("ACL", "LOG") == []
+    used = set(re.findall(r"^cmdstat_(\w+):calls=[1-9]", valkey("INFO", "commandstats"), re.M))
+    assert {rule[1:] for rule in documented_user() if rule.startswith("+")} <= used
+
+
 def test_passwords_users_and_databases(replica, start_valkey, tmp_path):
-    acl = ["--user", "tuner", "on", f">{SECRET}", "~opserve:*", "+@all", "-@dangerous"]
-    valkey = start_valkey(*acl, password=SECRET)
+    valkey = start_valkey("--user", *documented_user(), password=SECRET)
     place = f"{HOST}:{valkey.port}/3"
     file = tmp_path / "password"
     file.write_text(f"\ufeff{SECRET}\r\n")
