@@ -71,6 +71,10 @@ absl::Status InferDft(OpContext& op) {
 }
 
 absl::Status InferShortTimeDft(OpContext& op) {
+  if (const Shape real = op.Type("X").shape; real.size() == 2) {
+    op.SetInput("X", op.Reshape(op.Input("X"), {real[0], real[1], 1}));
+    ABSL_RETURN_IF_ERROR(op.status());
+  }
   ABSL_RETURN_IF_ERROR(CheckSignal(op));
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", 3));
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X", "Window"}));
@@ -111,7 +115,9 @@ absl::Status RegisterFourierOps(OpRegistry& registry) {
           .Infer(InferDft),
       OpSchema("short_time_dft")
           .Doc("The discrete Fourier transform of each frame of a signal.")
-          .Input("X", "[batch, samples, 1] real or [batch, samples, 2] complex numbers.")
+          .Input("X",
+                 "[batch, samples] or [batch, samples, 1] real, or [batch, samples, 2] complex "
+                 "numbers.")
           .Input("Window", "Multiplies each frame.", kOptional)
           .Output("Out", "[batch, frames, bins, 2].")
           .Attr(IntAttr("step", "The samples from one frame's start to the next's.").AtLeast(1))

@@ -172,6 +172,7 @@ ShapeRule InEitherOrder(std::string slot, std::string attr, ShapeRule rule) {
 absl::Status RegisterLayerOps(OpRegistry& registry) {
   ABSL_RETURN_IF_ERROR(registry.AddAll(EinsumOps()));
   return registry.AddAll({
+      MultiHeadAttentionOp(),
       OpSchema("prelu")
           .Doc("x where it is positive, Alpha * x elsewhere.")
           .Input("X", "Any tensor.")

@@ -13,6 +13,7 @@
 namespace opserve {
 
 std::vector<OpSchema> EinsumOps();
+OpSchema MultiHeadAttentionOp();
 std::vector<OpSchema> PatchOps();
 std::vector<OpSchema> PoolNdOps();
 

@@ -73,7 +73,10 @@ absl::Status InferPoolNd(OpContext& op, const std::string& kind) {
     return InvalidArgument("input X has an empty image of ", ToString(SpatialDims(x.shape)));
   }
   const bool indexed = kind == "max" && op.OutputCount("Indices") > 0;
-  ABSL_ASSIGN_OR_RETURN(const WindowNd window, ResolvePoolWindow(attrs, SpatialDims(x.shape)));
+  ABSL_ASSIGN_OR_RETURN(WindowNd window, ResolvePoolWindow(attrs, SpatialDims(x.shape)));
+  if (kind == "avg" && attrs.Bool("count_overhang") && !attrs.Bool("adaptive")) {
+    for (WindowAxis& axis : window) axis.pad_after = std::max(axis.pad_after, Overhang(axis));
+  }
   const bool padded = std::ranges::any_of(
       window, [](const WindowAxis& axis) { return axis.padded() > axis.input; });
   const bool counts_padding = kind == "avg" && padded && attrs.Bool("count_include_pad");
@@ -221,6 +224,8 @@ std::vector<OpSchema> PoolNdOps() {
           .Infer([](OpContext& op) { return InferPoolNd(op, "max"); }),
       WithWindowAttrs(Pool("average_pool_nd", "The average of each window, as in ONNX."))
           .Attr(BoolAttr("count_include_pad", "The padding counts as zeros.").Default(false))
+          .Attr(BoolAttr("count_overhang", "What a window covers past the padding is padding too.")
+                    .Default(false))
           .Infer([](OpContext& op) { return InferPoolNd(op, "avg"); }),
       WithWindowAttrs(Pool("lp_pool_nd", "The p-norm of each window, as in ONNX."))
           .Attr(IntAttr("p", "The norm's exponent.").Default(2).GreaterThan(0))

@@ -112,6 +112,10 @@ absl::Status InferNearestVolume(OpContext& op) {
 absl::Status ReplaceWithResize(OpContext& op, int64_t rank, const std::string& mode,
                                const std::string& mapping) {
   ABSL_ASSIGN_OR_RETURN(const Target target, ReadTarget(op, rank));
+  if (const DType dtype = op.Type("X").dtype; !IsFloat(dtype)) {
+    return Unimplemented("input X is ", Name(dtype), ", which Paddle's ", mode,
+                         " interpolation is not supported for");
+  }
   const bool aligned = op.attrs().Bool("align_corners");
   Ints axes(rank);
   std::iota(axes.begin(), axes.end(), 2);

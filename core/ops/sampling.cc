@@ -15,6 +15,9 @@ namespace opserve {
 namespace {
 
 constexpr std::string_view kCrop = "tf_crop_and_resize";
+constexpr std::string_view kFractionalCorners = "fractional_align_corners";
+// A position this near to a half is a tie that division has blurred, as ONNX Runtime has it.
+constexpr float kTieWidth = 1e-6F;
 
 // What happens to one axis.
 struct Stretch {
@@ -92,6 +95,12 @@ absl::StatusOr<std::vector<Stretch>> ReadStretches(const Attributes& attrs, cons
     }
   }
   if (keeps_ratio) KeepAspectRatio(axes, policy == "not_larger", stretches);
+  if (attrs.Bool("antialias") && attrs.String("mode") != "nearest") {
+    // As in ONNX Runtime and Pillow, an axis that keeps its size is not filtered.
+    for (Stretch& stretch : stretches) {
+      if (stretch.output == stretch.input) stretch.scale = 0;
+    }
+  }
   return stretches;
 }
 
@@ -113,12 +122,38 @@ int64_t WidenedTaps(const Stretch& axis) {
   return static_cast<int64_t>(std::clamp(4 / scale, 4.0, 8.0 * axis.input));
 }
 
+// As in ONNX Runtime, integers are cut toward zero, but rounded after antialiasing. The way through
+// float32 removes the error that would cut a whole number to the one below it.
+ValueId InterpolateIntegers(OpContext& op) {
+  ValueId y = op.Emit("resize", {Cast(op, op.Input("X"), DType::kFloat64)}, op.attrs());
+  const DType dtype = op.Type("X").dtype;
+  y = Cast(op, Cast(op, y, DType::kFloat32), DType::kFloat64);
+  if (op.attrs().Bool("antialias")) y = op.Emit("round", {y});
+  const double values = std::exp2(8 * SizeOf(dtype));
+  const double least = dtype == DType::kUInt8 ? 0 : -values / 2;
+  return Cast(op, op.Emit("clip", {y}, {{"min", least}, {"max", least + values - 1}}), dtype);
+}
+
+// ONNX Runtime and PyTorch copy a tensor whose scales change none of its sizes.
+bool IsCopy(const Attributes& attrs, const std::vector<Stretch>& axes) {
+  const bool only_steps = !attrs.FloatList("scales").empty() && !attrs.IntList("sizes").empty();
+  return !only_steps && std::ranges::all_of(axes, [](const Stretch& axis) {
+    return axis.output == axis.input && axis.start == 0 && axis.end == 1;
+  });
+}
+
+bool IsPowerOfTwo(float value) {
+  int exponent = 0;
+  return std::frexp(value, &exponent) == 0.5F;
+}
+
 // Kernels resize the last two axes of an image; anything else is made of such steps.
 absl::Status InferResizeNd(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectRankAtLeast(op, "X", 1));
   const TensorType x = op.Type("X");
   Attributes& attrs = op.attrs();
-  if (!IsFloat(x.dtype) && attrs.String("mode") != "nearest") {
+  const bool blends_integers = !IsFloat(x.dtype) && attrs.String("mode") != "nearest";
+  if (blends_integers && (x.dtype == DType::kBool || x.dtype == DType::kInt64)) {
     return Unimplemented("attribute 'mode' is ", Quote(attrs.String("mode")), ", but ",
                          Name(x.dtype), " can only be resized to the nearest cell");
   }
@@ -131,6 +166,10 @@ absl::Status InferResizeNd(OpContext& op) {
     op.AddOutput(x.WithShape(result));  // To be refused like any result of that size.
   } else if (Product(result) == 0) {
     op.Replace(op.Constant(x.WithShape(result), {0}));
+  } else if (IsCopy(attrs, axes)) {
+    op.Replace(y);
+  } else if (blends_integers) {
+    op.Replace(InterpolateIntegers(op));
   } else if (image && !axes[1].changes() && (axes[2].changes() || axes[3].changes())) {
     if (attrs.Bool("antialias") && attrs.String("mode") != "nearest") {
       ABSL_RETURN_IF_ERROR(
@@ -173,6 +212,43 @@ absl::Status InferGridSampler(OpContext& op) {
   return absl::OkStatus();
 }
 
+// The centres of `size` cells on a scale from -1 to 1.
+ValueId CellCentres(OpContext& op, int64_t size) {
+  const auto number = [&](double value) { return op.Constant({DType::kFloat64}, {value}); };
+  const auto count = static_cast<double>(size);
+  const bool aligned = op.attrs().Bool("align_corners");
+  const double step = 2 / std::max(aligned ? count - 1 : count, 1.0);
+  return op.Emit("scale", {op.Emit("range", {number(0), number(count), number(1)})},
+                 {{"scale", step}, {"bias", aligned ? -1 : step / 2 - 1}});
+}
+
+absl::Status InferAffineGrid(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(ExpectFloat(op, "Theta"));
+  const Ints size = op.attrs().IntList("size");
+  const int64_t rank = std::ssize(size) - 2;
+  ABSL_RETURN_IF_ERROR(ExpectShape(op, "Theta", {size[0], rank, rank + 1}));
+  const auto column = [&](int64_t index) {
+    Shape shape(rank + 2, 1);
+    shape.front() = size[0];
+    shape.back() = rank;
+    const Attributes bounds = {
+        {"axes", Ints{2}}, {"starts", Ints{index}}, {"ends", Ints{index + 1}}};
+    return op.Reshape(op.Emit("slice", {op.Input("Theta")}, bounds), shape);
+  };
+  ValueId grid = column(rank);
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    Shape shape(rank + 2, 1);
+    shape[1 + axis] = size[2 + axis];
+    const ValueId centres = Cast(op, CellCentres(op, size[2 + axis]), op.Type("Theta").dtype);
+    // A point's coordinates run from the last axis to the first.
+    const ValueId term =
+        op.Emit("elementwise_mul", {op.Reshape(centres, shape), column(rank - 1 - axis)});
+    grid = op.Emit("elementwise_add", {grid, term});
+  }
+  op.Replace(grid);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 double CubicWeight(double distance, double a) {
@@ -199,29 +275,34 @@ AxisSampler::AxisSampler(const Problem& problem, size_t dimension)
   const auto output = static_cast<float>(stretch.output);
   scale_ = scales.empty() ? output / input : static_cast<float>(stretch.scale);
   // The output's length before it was made a whole number.
-  const float length = scales.empty() ? output : input * scale_;
+  const float length = input * scale_;
   const std::string& mode = attrs.String("mode");
   if (mode != "nearest") filter_ = mode == "linear" ? Filter::kLinear : Filter::kCubic;
   if (attrs.Bool("antialias")) sharpness_ = std::clamp<double>(scale_, 0.5 / input, 1);
 
   const std::string& mapping = attrs.String("coordinate_transformation_mode");
-  if (mapping == "align_corners" || mapping == kCrop) {
+  if (mapping == "align_corners" || mapping == kFractionalCorners || mapping == kCrop) {
     mapping_ = mapping == kCrop ? Mapping::kCrop : Mapping::kCorners;
-    span_ = static_cast<float>(stretch.end - stretch.start) * (input - 1);
-    origin_ = static_cast<float>(stretch.start) * (input - 1);
-    if (length > 1) {
-      steps_ = length - 1;
-    } else {
-      if (mapping == kCrop) origin_ += span_ / 2;
-      span_ = 0;
+    const auto start = static_cast<float>(stretch.start);
+    const auto end = static_cast<float>(stretch.end);
+    origin_ = start * (input - 1);
+    if (output > 1) {
+      const bool fractional = mapping == kFractionalCorners && scale_ < 1 && !IsPowerOfTwo(scale_);
+      span_ = end - start;
+      steps_ = (fractional ? length : output) - 1;
+    } else if (mapping == kCrop) {
+      origin_ = (start + end) / 2 * (input - 1);
     }
+  } else if (mapping == "half_pixel_symmetric") {
+    mapping_ = Mapping::kSymmetric;
+    origin_ = input / 2 * (1 - output / length);
   } else if (mapping == "tf_half_pixel_for_nn") {
     shift_ = 0.5F;
   } else if (mapping == "paddle_half_pixel" && output == 1) {
     origin_ = -0.5F;
   } else if (mapping != "asymmetric" && (mapping != "pytorch_half_pixel" || output > 1)) {
     shift_ = 0.5F;
-    origin_ = mapping == "half_pixel_symmetric" ? input / 2 * (1 - output / length) - 0.5F : -0.5F;
+    origin_ = -0.5F;
   }
 
   const std::string& rounding = attrs.String("nearest_mode");
@@ -234,9 +315,14 @@ AxisSampler::AxisSampler(const Problem& problem, size_t dimension)
 
 float AxisSampler::SourceOf(int64_t position) const {
   const auto target = static_cast<float>(position);
-  const float source =
-      (mapping_ == Mapping::kScaled ? (target + shift_) / scale_ : target * span_ / steps_) +
-      origin_;
+  float source = 0;
+  if (mapping_ == Mapping::kScaled) {
+    source = (target + shift_) / scale_ + origin_;
+  } else if (mapping_ == Mapping::kSymmetric) {
+    source = static_cast<float>(origin_ + (target + 0.5) / scale_ - 0.5);
+  } else {
+    source = target * span_ * static_cast<float>(input_ - 1) / steps_ + origin_;
+  }
   // Far outside, every cell is the edge's. This also disposes of NaN.
   const auto far = static_cast<float>(8 * input_);
   return source > -far ? std::min(source, far) : -far;
@@ -260,8 +346,8 @@ ResizeParams::Tap AxisSampler::TapOf(int64_t position) const {
   if (low >= input_ - 1) return {input_ - 1, input_ - 1, 0};
   const float weight = source - static_cast<float>(low);
   if (filter_ != Filter::kNearest) return {low, weight == 0 ? low : low + 1, weight};
-  const bool up = (rounding_ == Rounding::kHalfDown && weight > 0.5F) ||
-                  (rounding_ == Rounding::kHalfUp && weight >= 0.5F) ||
+  const bool up = (rounding_ == Rounding::kHalfDown && weight - 0.5F > kTieWidth) ||
+                  (rounding_ == Rounding::kHalfUp && weight - 0.5F >= -kTieWidth) ||
                   (rounding_ == Rounding::kUp && weight > 0);
   return up ? ResizeParams::Tap{low + 1, low + 1, 0} : ResizeParams::Tap{low, low, 0};
 }
@@ -270,7 +356,7 @@ absl::Status RegisterSamplingOps(OpRegistry& registry) {
   return registry.AddAll({
       OpSchema("resize")
           .Doc("Resizes any axes of a tensor, as in ONNX.")
-          .Input("X", "Any tensor; of floats unless `mode` is nearest.")
+          .Input("X", "Any tensor; not of bool or int64 unless `mode` is nearest.")
           .Output("Out", "The resized tensor.")
           .Attr(IntsAttr("axes", "The axes to resize; all if empty.").Default(Ints()))
           .Attr(FloatsAttr("scales", "A factor for each axis.")
@@ -284,11 +370,14 @@ absl::Status RegisterSamplingOps(OpRegistry& registry) {
                     .Default("nearest")
                     .OneOf({"nearest", "linear", "cubic"}))
           .Attr(StringAttr("coordinate_transformation_mode",
-                           "How a position in the output maps to one in X.")
+                           "How a position in the output maps to one in X. Where a scale below 1 "
+                           "is no power of two, fractional_align_corners aligns X's end with size "
+                           "* scale, unrounded.")
                     .Default("half_pixel")
                     .OneOf({"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
                             "paddle_half_pixel", "align_corners", "asymmetric",
-                            "tf_half_pixel_for_nn", std::string(kCrop)}))
+                            "tf_half_pixel_for_nn", std::string(kCrop),
+                            std::string(kFractionalCorners)}))
           .Attr(StringAttr("nearest_mode", "How a position rounds to a cell.")
                     .Default("round_prefer_floor")
                     .OneOf({"round_prefer_floor", "round_prefer_ceil", "floor", "ceil",
@@ -316,6 +405,17 @@ absl::Status RegisterSamplingOps(OpRegistry& registry) {
           .Attr(BoolAttr("align_corners", "-1 and 1 are the centres of the corner cells.")
                     .Default(true))
           .Infer(InferGridSampler),
+      OpSchema("affine_grid_nd")
+          .Doc("A Grid for grid_sampler: each cell's centre under an affine map, as in ONNX.")
+          .Input("Theta", "[batch, 2, 3] for images, or [batch, 3, 4] for volumes.")
+          .Output("Out", "[batch, spatial dimensions..., coordinates].")
+          .Attr(IntsAttr("size", "[batch, channels, spatial dimensions...].")
+                    .Length({4, 5})
+                    .AtLeast(0)
+                    .AtMost(kMaxElements))
+          .Attr(BoolAttr("align_corners", "-1 and 1 are the centres of the corner cells.")
+                    .Default(false))
+          .Infer(InferAffineGrid),
   });
 }
 

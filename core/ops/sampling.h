@@ -50,18 +50,17 @@ class AxisSampler {
   }
 
  private:
-  enum class Mapping : uint8_t { kUnchanged, kScaled, kCorners, kCrop };
+  enum class Mapping : uint8_t { kUnchanged, kScaled, kSymmetric, kCorners, kCrop };
   enum class Rounding : uint8_t { kHalfDown, kHalfUp, kDown, kUp };
 
-  // Single precision, as in ONNX Runtime: it decides which cell is the nearest.
+  // Rounded at the same steps as in ONNX Runtime, since that decides which cell is the nearest.
   float SourceOf(int64_t position) const;
 
   int64_t input_;
   Filter filter_ = Filter::kNearest;
   Mapping mapping_ = Mapping::kScaled;
   Rounding rounding_ = Rounding::kDown;
-  // kScaled samples at (position + shift) / scale + origin, the others at position * span / steps
-  // + origin.
+  // The terms of SourceOf.
   float scale_ = 1;
   float shift_ = 0;
   float origin_ = 0;

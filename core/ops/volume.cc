@@ -150,7 +150,8 @@ absl::Status InferConvTransposeNd(OpContext& op) {
       if (auto_pad == "VALID") SplitPadding(axis, 0, true);
       axis.output = unpadded - axis.pad_before - axis.pad_after;
     } else {
-      axis.output = sizes.empty() ? axis.input * axis.stride : sizes[i];
+      // As in ONNX Runtime, SAME only ever crops, even if the kernel is shorter than the stride.
+      axis.output = sizes.empty() ? std::min(axis.input * axis.stride, unpadded) : sizes[i];
       SplitPadding(axis, unpadded - axis.output, auto_pad == "SAME_UPPER");
     }
     if (axis.input == 0 || axis.output <= 0) {

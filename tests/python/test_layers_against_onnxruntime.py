@@ -1,46 +1,15 @@
 """ONNX's layers against ONNX Runtime, on seeded random shapes and attributes."""
 
 import random
-from dataclasses import dataclass, field
 
 import numpy as np
-import onnxruntime
 import pytest
-from onnx import helper, numpy_helper
+from onnx import helper
 
+from onnx_layers import Node, assert_matches_onnxruntime, ints
 from support import noise
 
 SEEDS = 40
-
-
-@dataclass
-class Node:
-    """The first input is fed; the others are weights, or None where absent."""
-
-    type: str
-    inputs: list
-    attrs: dict = field(default_factory=dict)
-    opset: int = 19
-    outputs: int = 1
-
-    def model(self):
-        names = ["" if x is None else f"in{i}" for i, x in enumerate(self.inputs)]
-        outputs = [f"out{i}" for i in range(self.outputs)]
-        x = self.inputs[0]
-        weights = zip(self.inputs[1:], names[1:], strict=True)
-        graph = helper.make_graph(
-            [helper.make_node(self.type, names, outputs, **self.attrs)],
-            "layer",
-            [helper.make_tensor_value_info("in0", helper.np_dtype_to_tensor_dtype(x.dtype), None)],
-            [helper.make_empty_tensor_value_info(name) for name in outputs],
-            [numpy_helper.from_array(value, name) for value, name in weights if name],
-        )
-        opsets = [helper.make_opsetid("", self.opset)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
-
-
-def ints(d, count, low, high):
-    return [d.randint(low, high) for _ in range(count)]
 
 
 def window(d, rank, least_kernel=1):
@@ -60,30 +29,57 @@ def conv(d):
 
 
 def conv_transpose(d):
-    rank, group = d.randint(1, 3), d.choice([1, 2])
-    attrs = window(d, rank, least_kernel=2) | {"group": group}
-    if "pads" in attrs:
-        attrs["output_padding"] = [d.randrange(stride) for stride in attrs["strides"]]
-    x = noise(2, 2 * group, *ints(d, rank, 3, 5))
-    w = noise(2 * group, 3, *attrs["kernel_shape"], seed=1)
-    return Node("ConvTranspose", [x, w, d.choice([None, noise(3 * group)])], attrs)
+    rank, group = d.choice([1, 2, 2, 3]), d.choice([1, 2])
+    kernel, strides, sides = ints(d, rank, 1, 4), ints(d, rank, 1, 3), ints(d, rank, 3, 5)
+    dilations = ints(d, rank, 1, d.choice([1, 3]))
+    attrs = {"strides": strides, "dilations": dilations, "group": group}
+    attrs |= d.choice([{}, {"output_padding": [d.randrange(stride) for stride in strides]}])
+    if d.randint(0, 1):
+        attrs["auto_pad"] = d.choice(["VALID", "SAME_UPPER", "SAME_LOWER"])
+    else:
+        attrs["pads"] = ints(d, 2 * rank, 0, 1)
+    if d.random() < 0.3:
+        axes = zip(sides, strides, kernel, dilations, strict=True)
+        attrs["output_shape"] = [
+            (side - 1) * stride + (size - 1) * gap + d.randint(-1, stride)
+            for side, stride, size, gap in axes
+        ]
+    x, w = noise(2, 2 * group, *sides), noise(2 * group, 3, *kernel, seed=1)
+    bias = d.choice([None, noise(3 * group)])
+    return Node("ConvTranspose", [x, w, bias], attrs, d.choice([10, 11, 22]))
 
 
-def pool_operands(d):
+def pool_operands(d, dilated=True):
     rank = d.choice([1, 2, 2, 3])
-    attrs = window(d, rank, least_kernel=2) | {"ceil_mode": d.randint(0, 1)}
-    return [noise(2, 3, *ints(d, rank, 5, 9))], attrs
+    kernel = ints(d, rank, 1, 4)
+    attrs = {"kernel_shape": kernel, "ceil_mode": d.randint(0, 1)}
+    if d.random() < 0.4:
+        # With dilations or with gaps between the windows, ONNX Runtime pads wrongly for SAME.
+        attrs["auto_pad"] = d.choice(["VALID", "SAME_UPPER", "SAME_LOWER"])
+        attrs["strides"] = [d.randint(1, size) for size in kernel]
+    else:
+        attrs["pads"] = [d.randrange(size) for size in 2 * kernel]
+        attrs["strides"] = ints(d, rank, 1, 4)
+        attrs |= {"dilations": ints(d, rank, 1, d.choice([1, 2]))} if dilated else {}
+    return noise(2, d.choice([3, 8]), *ints(d, rank, 7, 10)), attrs
 
 
 def max_pool(d):
-    inputs, attrs = pool_operands(d)
+    x, attrs = pool_operands(d)
+    x = d.choice([x, np.round(2 * x), (9 * x).astype(np.int8)])  # Ties decide the indices.
     attrs["storage_order"] = d.randint(0, 1)
-    return Node("MaxPool", inputs, attrs, outputs=d.randint(1, 2))
+    return Node("MaxPool", [x], attrs, d.choice([12, 22]), outputs=d.randint(1, 2))
 
 
 def average_pool(d):
-    inputs, attrs = pool_operands(d)
-    return Node("AveragePool", inputs, attrs | {"count_include_pad": d.randint(0, 1)})
+    opset = d.choice([10, 11, 19, 22])
+    x, attrs = pool_operands(d, dilated=opset >= 19)
+    return Node("AveragePool", [x], attrs | {"count_include_pad": d.randint(0, 1)}, opset)
+
+
+def lp_pool(d):
+    x, attrs = pool_operands(d)
+    return Node("LpPool", [x], attrs | {"p": d.randint(1, 3)}, d.choice([18, 22]))
 
 
 def pool_of_a_smaller_image(d):
@@ -93,9 +89,8 @@ def pool_of_a_smaller_image(d):
     attrs = {"kernel_shape": kernel, "strides": strides, "pads": pads}
     if d.randint(0, 1):
         return Node("MaxPool", [noise(2, 3, *sides)], attrs, outputs=d.randint(1, 2))
-    return Node(
-        "AveragePool", [noise(2, 3, *sides)], attrs | {"count_include_pad": d.randint(0, 1)}
-    )
+    attrs["count_include_pad"] = d.randint(0, 1)
+    return Node("AveragePool", [noise(2, 3, *sides)], attrs, d.choice([7, 11, 19]))
 
 
 def global_pool(d):
@@ -109,33 +104,15 @@ def softmax(d):
     return Node(d.choice(["Softmax", "LogSoftmax"]), [x], attrs, d.choice([11, 13]))
 
 
-def resize(d):
-    x = noise(2, 3, *ints(d, d.choice([1, 2, 2, 3]), 4, 9))
-    mode = d.choice(["nearest", "linear", "cubic"] if x.ndim == 4 else ["nearest"])
-    mappings = ["half_pixel", "pytorch_half_pixel", "asymmetric", "half_pixel_symmetric"]
-    attrs = {
-        "mode": mode,
-        "nearest_mode": d.choice(["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]),
-    }
-    if d.random() < 0.5:
-        scales = [1, 1] + [d.choice([0.6, 1.5, 2, 3]) for _ in x.shape[2:]]
-        attrs["coordinate_transformation_mode"] = d.choice(mappings)
-        return Node("Resize", [x, None, np.float32(scales)], attrs)
-    attrs["coordinate_transformation_mode"] = d.choice([*mappings[:3], "align_corners"])
-    sizes = np.int64([2, 3, *ints(d, x.ndim - 2, 1, 20)])
-    return Node("Resize", [x, None, None, sizes], attrs)
-
-
-def resize_channels_last(d):
-    scales = np.float32([1, d.choice([0.5, 2]), d.choice([1, 1.5]), 1])
-    attrs = {"mode": d.choice(["nearest", "linear"])}
-    return Node("Resize", [noise(2, *ints(d, 2, 4, 9), 3), None, scales], attrs)
-
-
 def upsample(d):
     x, attrs = noise(1, 3, *ints(d, 2, 4, 9)), {"mode": d.choice(["nearest", "linear"])}
     opset = d.choice([7, 9, 10])
-    scales = [1.0, 1.0, d.choice([1.5, 2.0]), d.choice([0.6, 3.0]) if opset == 10 else 2.0]
+    scales = [
+        1.0,
+        1.0,
+        d.choice([1.05, 1.5, 2.0]),
+        d.choice([0.6, 1.1, 3.0]) if opset == 10 else 2.0,
+    ]
     if opset == 7:
         return Node("Upsample", [x], attrs | {"scales": scales}, opset)
     return Node("Upsample" if opset == 9 else "Resize", [x, np.float32(scales)], attrs, opset)
@@ -151,27 +128,56 @@ def grid_sample(d):
     return Node("GridSample", [x, grid], attrs, opset=20)
 
 
-DRAWS = [average_pool, conv, conv_transpose, global_pool, grid_sample, max_pool, resize]
-DRAWS += [pool_of_a_smaller_image, resize_channels_last, softmax, upsample]
+def affine_grid(d):
+    rank, batch = d.randint(2, 3), d.randint(1, 2)
+    inputs = [noise(batch, rank, rank + 1), np.int64([batch, 3, *ints(d, rank, 2, 5)])]
+    return Node("AffineGrid", inputs, {"align_corners": d.randint(0, 1)}, opset=20)
+
+
+def stft(d):
+    length, parts = d.choice([1, 2, 3, 4, 5, 6, 8, 16]), d.choice([[], [1], [2]])
+    signal = noise(d.randint(1, 3), length + d.randint(0, 20), *parts)
+    taper, size = noise(length, seed=1), np.int64(length)
+    inputs = [signal, np.int64(d.randint(1, 9)), *d.choice([[taper], [taper, size], [None, size]])]
+    return Node("STFT", inputs, d.choice([{}, {"onesided": 0}]), opset=17)
+
+
+DRAWS = [affine_grid, average_pool, conv, conv_transpose, global_pool, grid_sample, lp_pool]
+DRAWS += [max_pool, pool_of_a_smaller_image, softmax, stft, upsample]
 
 
 @pytest.mark.parametrize("draw", DRAWS, ids=lambda draw: draw.__name__)
 def test_layer_matches_onnxruntime(untuned_server, tmp_path, draw):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
     for seed in range(SEEDS):
-        node, path = draw(random.Random(seed)), tmp_path / f"{seed}.onnx"
-        path.write_bytes(node.model())
-        feeds = {"in0": node.inputs[0]}
-        expected = onnxruntime.InferenceSession(path, options).run(None, feeds)
-        model = untuned_server.client.load(path)
-        for reference in (False, True):
-            result = model.run(feeds, reference=reference)
-            note = f"{seed=} {node.type} {node.attrs} {reference=}"
-            for i, values in enumerate(expected):
-                actual = result[f"out{i}"]
-                np.testing.assert_allclose(actual, values, 2e-5, 2e-5, err_msg=note, strict=True)
-        model.unload()
+        node = draw(random.Random(seed))
+        assert_matches_onnxruntime(untuned_server.client, tmp_path, node, f"{seed=}")
+
+
+def test_stft_takes_a_real_signal_without_an_axis_of_parts(untuned_server, tmp_path):
+    inputs = [np.arange(8, dtype=np.float32)[None], np.int64(4), np.ones(4, np.float32)]
+    for (y,) in Node("STFT", inputs, opset=17).on_server(untuned_server.client, tmp_path):
+        assert y.shape == (1, 2, 3, 2)
+        assert y[0, :, 0].tolist() == [[6, 0], [22, 0]]
+
+
+FAR = np.float32([-60000, -300.7, -3, -0.5, 127.9, 255.5, 256, 300, 60000])
+INFINITE = np.float32([-np.inf, -2, np.nan, 2, np.inf])
+EDGES = [
+    Node("Cast", [FAR], {"to": helper.np_dtype_to_tensor_dtype(np.dtype(dtype))})
+    for dtype in (np.int8, np.uint8, np.int16)
+]
+EDGES += [
+    Node("CastLike", [FAR, np.uint8(0)]),
+    Node("Clip", [INFINITE, np.float32(0)]),
+    Node("Clip", [INFINITE, None, np.float32(0)]),
+    Node("Clip", [INFINITE], {"min": 0.0}, opset=10),
+    Node("OneHot", [np.int64([0, -1, 3, -4]), np.int64(3), np.float32([2, 5])], opset=9),
+]
+
+
+@pytest.mark.parametrize("node", EDGES, ids=lambda node: node.type)
+def test_value_out_of_range_gives_what_it_does_in_onnxruntime(untuned_server, tmp_path, node):
+    assert_matches_onnxruntime(untuned_server.client, tmp_path, node)
 
 
 IMAGE = noise(1, 8, 9, 9)

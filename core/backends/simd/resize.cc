@@ -21,6 +21,11 @@ constexpr int64_t kSegmentFloats = 1024;
 
 bool IsOnnxResize(const Problem& problem) { return problem.schema->name() == "resize"; }
 
+// A weight of 0 would turn an infinity or a NaN in the unused cell, or in the used one, into NaN.
+Tap WithoutZeroWeight(const Tap& tap) {
+  return tap.weight == 0 ? Tap{tap.low, tap.low, 0.5F} : tap;
+}
+
 // kLanes is the number of floats per pixel, or 0 where only the run knows it.
 template <int64_t kLanes>
 class ResizeKernel : public Kernel {
@@ -37,12 +42,14 @@ class ResizeKernel : public Kernel {
       nearest_ = down.nearest() && across.nearest();
       for (int64_t y = 0; y < out[2]; ++y) rows_.push_back(down.TapOf(y));
       for (int64_t x = 0; x < out[3]; ++x) columns_.push_back(across.TapOf(x));
-      return;
+    } else {
+      const ResizeParams resize(problem);
+      nearest_ = resize.nearest();
+      for (int64_t y = 0; y < out[2]; ++y) rows_.push_back(resize.TapOf(0, y));
+      for (int64_t x = 0; x < out[3]; ++x) columns_.push_back(resize.TapOf(1, x));
     }
-    const ResizeParams resize(problem);
-    nearest_ = resize.nearest();
-    for (int64_t y = 0; y < out[2]; ++y) rows_.push_back(resize.TapOf(0, y));
-    for (int64_t x = 0; x < out[3]; ++x) columns_.push_back(resize.TapOf(1, x));
+    std::ranges::transform(rows_, rows_.begin(), WithoutZeroWeight);
+    std::ranges::transform(columns_, columns_.begin(), WithoutZeroWeight);
   }
 
   absl::Status Run(const KernelArgs& args) const override {

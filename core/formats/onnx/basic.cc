@@ -18,15 +18,26 @@ absl::Status ConvertConstant(OnnxNode& node) {
   return InvalidArgument("attribute 'value' is missing");
 }
 
+// ONNX leaves open what a float becomes that a short integer cannot hold. ONNX Runtime, NumPy and
+// PyTorch wrap it round, as a cast from int32 does.
+Var CastSource(OnnxNode& node, std::optional<DType> to) {
+  const Var x = node.Input(0);
+  const bool is_short = to == DType::kInt8 || to == DType::kUInt8 || to == DType::kInt16;
+  const bool wraps = is_short && IsFloat(node.KnownDType(x).value_or(DType::kFloat32));
+  return wraps ? node.Cast(x, DType::kInt32) : x;
+}
+
 // `saturate` and `round_mode` concern 8-bit floats alone.
 absl::Status ConvertCast(OnnxNode& node) {
   node.Ignore({"saturate", "round_mode"});
-  return node.Return(node.Cast(node.Input(0), node.DTypeAttr("to")));
+  const DType to = node.DTypeAttr("to");
+  return node.Return(node.Cast(CastSource(node, to), to));
 }
 
 absl::Status ConvertCastLike(OnnxNode& node) {
   node.Ignore({"saturate", "round_mode"});
-  return node.Return(node.CastLike(node.Input(0), node.Input(1)));
+  const Var like = node.Input(1);
+  return node.Return(node.CastLike(CastSource(node, node.KnownDType(like)), like));
 }
 
 absl::Status ConvertDropout(OnnxNode& node) {

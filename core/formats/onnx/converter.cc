@@ -164,6 +164,8 @@ std::optional<Shape> OnnxNode::KnownShape(const Var& var) {
   return state_.surroundings.KnownShape(var);
 }
 
+bool OnnxNode::IsModelInput(const Var& var) const { return state_.surroundings.IsModelInput(var); }
+
 Var OnnxNode::Emit(std::string_view op, const Vars& inputs, const Attributes& attrs,
                    const TensorAttrs& tensor_attrs) {
   const OpSchema* schema = FindOp(state_, op);

@@ -81,6 +81,8 @@ class OnnxNode {
   // too. Many models do not say, so prefer an op whose shape rule looks.
   std::optional<DType> KnownDType(const Var& var);
   std::optional<Shape> KnownShape(const Var& var);
+  // Whether it is an input of the whole model, and one without an initializer.
+  bool IsModelInput(const Var& var) const;
 
   // `inputs` fill the op's slots in order; a duplicable slot takes all the rest. Returns the first
   // output.

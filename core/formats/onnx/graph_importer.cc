@@ -158,7 +158,7 @@ absl::Status GraphImporter::AddMainGraph(Scope& scope) {
   for (const auto& tensor : graph.sparse_initializer()) initialized.insert(tensor.values().name());
   for (const onnx::ValueInfoProto& input : graph.input()) {
     if (initialized.contains(input.name())) continue;
-    ABSL_RETURN_IF_ERROR(scope.Define(input.name()));
+    ABSL_RETURN_IF_ERROR(scope.DefineModelInput(input.name()));
     ABSL_RETURN_IF_ERROR(scope.builder().AddInput(input.name(), DeclaredType(input)));
   }
   Opsets opsets;

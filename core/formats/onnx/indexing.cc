@@ -115,7 +115,7 @@ absl::Status ConvertOneHot(OnnxNode& node) {
                             {{"axis", node.Int("axis", -1)},
                              {"dtype", PaddleNumber(DType::kInt32)},
                              {"allow_out_of_range", true},
-                             {"allow_negative", node.opset() >= 11}},
+                             {"allow_negative", true}},
                             {{"depth", node.Cast(node.Input(1), DType::kInt64)}});
   return node.Return(node.Emit("take", {node.Input(2), hot}));
 }

@@ -1,4 +1,4 @@
-// Convolution, pooling, normalisation, resizing and matrix products.
+// Convolution, pooling, normalisation, attention, resizing and matrix products.
 
 #include "core/formats/onnx/converter.h"
 #include "core/formats/onnx/rotary.h"
@@ -77,6 +77,8 @@ absl::Status ConvertGlobalMaxPool(OnnxNode& node) {
 absl::Status ConvertAveragePool(OnnxNode& node) {
   Attributes attrs = PoolAttrs(node);
   attrs.Set("count_include_pad", node.Bool("count_include_pad", false));
+  // For a window larger than the padded image, ONNX Runtime's divisor depends on the opset.
+  attrs.Set("count_overhang", node.opset() < 19 && !attrs.Bool("ceil_mode"));
   return node.Return(node.Emit("average_pool_nd", {node.Input(0)}, attrs));
 }
 
@@ -139,6 +141,25 @@ absl::Status ConvertSoftmax(OnnxNode& node) {
                                {{"axis", node.Int("axis")}, {"flatten", node.opset() < 13}}));
 }
 
+absl::Status ConvertAttention(OnnxNode& node) {
+  Attributes attrs = {{"heads", node.Int("q_num_heads", 0)},
+                      {"key_heads", node.Int("kv_num_heads", 0)},
+                      {"scale", node.Float("scale", 0)},
+                      {"softcap", node.Float("softcap")},
+                      {"causal", node.Bool("is_causal")},
+                      {"pad_mask", node.opset() >= 24},
+                      {"scores_stage", node.Int("qk_matmul_output_mode")}};
+  if (node.HasAttr("scale") && attrs.Float("scale") <= 0) {
+    return OutOfRange("attribute 'scale' is ", attrs.Float("scale"), ": must be greater than 0");
+  }
+  node.Ignore({"softmax_precision"});  // Every softmax is computed in float32 at least.
+  Vars inputs = {node.Input(0), node.Input(1), node.Input(2)};
+  for (size_t i = inputs.size(); i < node.input_count(); ++i) {
+    inputs.push_back(node.OptionalInput(i));
+  }
+  return node.ReturnAll(node.EmitAll("multi_head_attention", inputs, attrs));
+}
+
 // Also Resize before opset 11.
 absl::Status ConvertUpsample(OnnxNode& node) {
   const std::string mode = node.String("mode");
@@ -162,6 +183,12 @@ absl::Status ConvertResize(OnnxNode& node) {
   for (const char* name : {"cubic_coeff_a", "extrapolation_value"}) {
     attrs.Set(name, node.Float(name));
   }
+  // Two of ONNX's node tests contradict ONNX Runtime, PyTorch and OpenVINO. They feed their scales,
+  // which an exported model holds or computes, so only a model like them gets their answer.
+  if (attrs.String("coordinate_transformation_mode") == "align_corners" && node.opset() >= 19 &&
+      node.IsModelInput(node.OptionalInput(2))) {
+    attrs.Set("coordinate_transformation_mode", "fractional_align_corners");
+  }
   const Var roi = node.OptionalInput(1);
   const bool crops = attrs.String("coordinate_transformation_mode") == "tf_crop_and_resize";
   return node.Return(node.Emit("resize", {node.Input(0)}, attrs,
@@ -179,10 +206,19 @@ absl::Status ConvertGridSample(OnnxNode& node) {
                                 {"align_corners", node.Bool("align_corners")}}));
 }
 
+// ONNX's own function for it fails on a batch of one.
+absl::Status ConvertAffineGrid(OnnxNode& node) {
+  return node.Return(node.Emit("affine_grid_nd", {node.Input(0)},
+                               {{"align_corners", node.Bool("align_corners")}},
+                               {{"size", node.Input(1)}}));
+}
+
 }  // namespace
 
 void RegisterLayerConverters(ConverterTable& table) {
   table.insert({
+      {"AffineGrid", ConvertAffineGrid},
+      {"Attention", ConvertAttention},
       {"AveragePool", ConvertAveragePool},
       {"BatchNormalization", ConvertBatchNormalization},
       {"Col2Im", ConvertCol2Im},

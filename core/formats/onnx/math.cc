@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/formats/onnx/converter.h"
+#include "core/tensor/float_limits.h"
 
 namespace opserve::onnx_import {
 namespace {
@@ -83,8 +84,13 @@ absl::Status ConvertSwish(OnnxNode& node) {
 }
 
 absl::Status ConvertClip(OnnxNode& node) {
-  return node.Return(
-      node.Emit("clip", {node.Input(0), node.AttrOrInput("min", 1), node.AttrOrInput("max", 2)}));
+  // A limit that is left out is the dtype's largest finite number, so infinities are clipped.
+  Attributes attrs;
+  if (const auto dtype = node.KnownDType(node.Input(0)); dtype && IsFloat(*dtype)) {
+    attrs = {{"min", -LargestFinite(*dtype)}, {"max", LargestFinite(*dtype)}};
+  }
+  return node.Return(node.Emit(
+      "clip", {node.Input(0), node.AttrOrInput("min", 1), node.AttrOrInput("max", 2)}, attrs));
 }
 
 absl::Status ConvertMod(OnnxNode& node) {

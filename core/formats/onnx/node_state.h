@@ -19,6 +19,7 @@ class Surroundings {
   virtual Var NewName() = 0;
   virtual std::optional<DType> KnownDType(const Var& var) = 0;
   virtual std::optional<Shape> KnownShape(const Var& var) = 0;
+  virtual bool IsModelInput(const Var& var) const = 0;
 };
 
 // A node in our own types, and what its converter has made of it so far.

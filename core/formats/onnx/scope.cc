@@ -11,6 +11,11 @@ absl::Status Scope::Define(const Var& name) {
   return InvalidArgument(Quote(name), " is defined twice");
 }
 
+absl::Status Scope::DefineModelInput(const Var& name) {
+  model_inputs_.insert(name);
+  return Define(name);
+}
+
 bool Scope::Sees(const Var& name) const {
   return variables_.contains(name) || (outer_ != nullptr && outer_->Sees(name));
 }
@@ -49,5 +54,7 @@ Var Scope::NewName() {
 std::optional<DType> Scope::KnownDType(const Var& var) { return DTypeFromOnnx(TypeOf(var).dtype); }
 
 std::optional<Shape> Scope::KnownShape(const Var& var) { return TypeOf(var).shape; }
+
+bool Scope::IsModelInput(const Var& var) const { return model_inputs_.contains(var); }
 
 }  // namespace opserve::onnx_import

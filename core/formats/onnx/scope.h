@@ -20,6 +20,7 @@ class Scope final : public Surroundings {
   GraphBuilder& builder() { return builder_; }
 
   absl::Status Define(const Var& name);
+  absl::Status DefineModelInput(const Var& name);
   bool Sees(const Var& name) const;
 
   // Adds to what is known of a variable.
@@ -31,11 +32,13 @@ class Scope final : public Surroundings {
   Var NewName() override;
   std::optional<DType> KnownDType(const Var& var) override;
   std::optional<Shape> KnownShape(const Var& var) override;
+  bool IsModelInput(const Var& var) const override;
 
  private:
   GraphBuilder builder_;
   Scope* outer_ = nullptr;
   absl::flat_hash_set<Var> variables_;
+  absl::flat_hash_set<Var> model_inputs_;
   absl::flat_hash_map<Var, ValueType> types_;
   int64_t names_made_ = 0;
 };
