@@ -113,8 +113,7 @@ absl::Status ReplaceWithResize(OpContext& op, int64_t rank, const std::string& m
                                const std::string& mapping) {
   ABSL_ASSIGN_OR_RETURN(const Target target, ReadTarget(op, rank));
   if (const DType dtype = op.Type("X").dtype; !IsFloat(dtype)) {
-    return Unimplemented("input X is ", Name(dtype), ", which Paddle's ", mode,
-                         " interpolation is not supported for");
+    return Unimplemented("input X is ", Name(dtype), ", but ", mode, " interpolation needs floats");
   }
   const bool aligned = op.attrs().Bool("align_corners");
   Ints axes(rank);

@@ -122,12 +122,12 @@ int64_t WidenedTaps(const Stretch& axis) {
   return static_cast<int64_t>(std::clamp(4 / scale, 4.0, 8.0 * axis.input));
 }
 
-// As in ONNX Runtime, integers are cut toward zero, but rounded after antialiasing. The way through
-// float32 removes the error that would cut a whole number to the one below it.
+// As in ONNX Runtime, integers are cut toward zero, but rounded after antialiasing.
 ValueId InterpolateIntegers(OpContext& op) {
   ValueId y = op.Emit("resize", {Cast(op, op.Input("X"), DType::kFloat64)}, op.attrs());
   const DType dtype = op.Type("X").dtype;
-  y = Cast(op, Cast(op, y, DType::kFloat32), DType::kFloat64);
+  // Or a rounding error would cut a whole number to the one below it.
+  y = op.Emit("scale", {y}, {{"scale", 1 + 1e-12}});
   if (op.attrs().Bool("antialias")) y = op.Emit("round", {y});
   const double values = std::exp2(8 * SizeOf(dtype));
   const double least = dtype == DType::kUInt8 ? 0 : -values / 2;

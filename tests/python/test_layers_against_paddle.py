@@ -297,6 +297,8 @@ def test_groups_must_divide_the_channels(client):
         client.run([op], {"x": noise(1, 6, 2, 2)})
 
 
-def test_integers_are_not_interpolated_by_resize(client):
-    with refused(Code.UNIMPLEMENTED, "'mode'", "int32"):
-        client.run([unary("resize", mode="linear", sizes=[4])], {"x": np.int32([1, 2])})
+def test_integers_that_cannot_be_interpolated_are_refused(client):
+    with refused(Code.UNIMPLEMENTED, "'mode'", "int64"):
+        client.run([unary("resize", mode="linear", sizes=[4])], {"x": np.int64([1, 2])})
+    with refused(Code.UNIMPLEMENTED, "input X", "int32"):
+        client.run([unary("linear_interp_v2", out_w=4)], {"x": np.int32([[[1, 2]]])})

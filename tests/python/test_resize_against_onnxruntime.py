@@ -117,6 +117,14 @@ def test_integers_neither_fade_nor_wrap_round(untuned_server, tmp_path):
             assert (y[:, 18:] == 0).all()
 
 
+def test_large_integers_keep_their_last_digits(untuned_server, tmp_path):
+    x = np.int32([2**31 - 3, 2**31 - 1])
+    attrs = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    node = Node("Resize", [x, None, None, np.int64([3])], attrs)
+    for (y,) in node.on_server(untuned_server.client, tmp_path):
+        assert y.tolist() == [2**31 - 3, 2**31 - 2, 2**31 - 1]
+
+
 def test_infinity_stays_one_and_reaches_only_its_neighbours(untuned_server, tmp_path):
     x = np.float32([[[[1, np.inf, 3]]]])
     attrs = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
