@@ -30,17 +30,18 @@ absl::StatusOr<std::pair<Shape, int64_t>> CheckFactors(const OpContext& op) {
 
 absl::Status InferAttention(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "Q"));
-  ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"Q", "K", "V", "Mask"}));
+  ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"Q", "K", "V", "Mask", "Keep"}));
   ABSL_ASSIGN_OR_RETURN(const auto factors, CheckFactors(op));
   const auto& [shape, keys] = factors;
-  if (op.Has("Mask")) {
+  for (const char* slot : {"Mask", "Keep"}) {
+    if (!op.Has(slot)) continue;
     const Shape scores = {shape[0], shape[2], shape[1], keys};
-    const Shape mask = PadToRank(op.Type("Mask").shape, scores.size());
+    const Shape mask = PadToRank(op.Type(slot).shape, scores.size());
     if (mask.size() != scores.size() || Broadcast(mask, scores).value_or(Shape()) != scores) {
-      return InvalidArgument("input Mask has shape ", ToString(op.Type("Mask").shape),
+      return InvalidArgument("input ", slot, " has shape ", ToString(op.Type(slot).shape),
                              ", which does not broadcast to the scores' ", ToString(scores));
     }
-    op.SetInput("Mask", op.Reshape(op.Input("Mask"), mask));
+    op.SetInput(slot, op.Reshape(op.Input(slot), mask));
   }
   const int64_t per_score = op.Type("Q").shape.back() + shape[3] + kCellWork;
   ABSL_RETURN_IF_ERROR(CheckWork({shape[0], shape[1], shape[2], keys, per_score}));
@@ -69,6 +70,7 @@ AttentionParams::AttentionParams(const Problem& problem)
       k(SourceOf(problem, 1)),
       v(SourceOf(problem, 2)),
       mask(problem.Find("Mask")),
+      keep(problem.Find("Keep")),
       zero_nan_rows(problem.attrs.Bool("zero_nan_rows")) {}
 
 absl::Status RegisterAttentionOps(OpRegistry& registry) {
@@ -81,6 +83,10 @@ absl::Status RegisterAttentionOps(OpRegistry& registry) {
           .Input("K", "[batch, keys, heads, depth].", kOptional)
           .Input("V", "[batch, keys, heads, value depth].", kOptional)
           .Input("Mask", "Broadcasts to [batch, heads, queries, keys].", kOptional)
+          .Input("Keep",
+                 "Broadcasts as Mask does, and has its dtype. Where it is 0 the score is Mask "
+                 "alone, whatever Q and K hold.",
+                 kOptional)
           .Output("Out", "[batch, queries, heads, value depth].")
           .Attr(FloatAttr("scale", "Multiplies the products of Q and K.").Default(1.0))
           .Attr(BoolAttr("zero_nan_rows",

@@ -81,7 +81,8 @@ Values EmitGated(Rewriter& graph, ValueId x, double factor, const Scaled& gate,
   }
   const auto [offset, slope, square, cube] = argument;
   if (gate.bias != 0 || square != 0 || cube != 0 || slope == 0) return {};
-  if (function.kind == Kind::kSigmoid && offset == 0) {
+  // A steeper slope could overflow, which the sigmoid alone bears but the product does not.
+  if (function.kind == Kind::kSigmoid && offset == 0 && std::abs(slope) <= 1) {
     return {Times(graph, graph.Emit("swish", {Times(graph, x, slope)}), factor / slope)};
   }
   Pointwise step{Kind::kHardSwish, function.alpha * slope, function.alpha * offset + function.beta};

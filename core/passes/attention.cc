@@ -15,8 +15,6 @@ using Kind = Pointwise::Kind;
 constexpr size_t kMaxMasks = 3;
 // Beyond this, separate products make better use of the cache.
 constexpr int64_t kMaxDepth = 256;
-// Added to a score, this leaves nothing of it.
-constexpr double kSwallowsScores = -1e30;
 // Put in a score's place, this leaves it no weight beside a real one.
 constexpr double kHidesScores = -1e9;
 
@@ -61,26 +59,33 @@ std::optional<Scores> FindScores(const Rewriter& graph, ValueId id, size_t masks
   return {};
 }
 
-// What the masks make of scores of 0, or kNoValue if adding that would not do the same as they.
-ValueId AdditiveMask(Rewriter& graph, const std::vector<Masking>& masks) {
-  const TensorType scores = masks[0].node->problem.output();
-  const TensorType scalar = scores.WithShape({});
-  ValueId total = kNoValue;
+// The fused op's inputs that stand for the masks. Either may be kNoValue.
+struct MaskInputs {
+  ValueId mask = kNoValue;  // What the masks make of scores of 0.
+  ValueId keep = kNoValue;  // 0 where one of them drops the score, which no addition could do.
+};
+
+std::optional<MaskInputs> JoinMasks(Rewriter& graph, const std::vector<Masking>& masks) {
+  MaskInputs joined;
   for (const auto& [node, side] : masks) {
-    if (node->problem.output().shape != scores.shape) return kNoValue;
+    const TensorType& scores = node->problem.output();
+    if (scores.shape != masks[0].node->problem.output().shape) return {};
     if (!IsOp(*node, "where")) {
       const ValueId term = node->inputs[1 - side];
-      total = total == kNoValue ? term : graph.Emit("elementwise_add", {total, term});
+      joined.mask =
+          joined.mask == kNoValue ? term : graph.Emit("elementwise_add", {joined.mask, term});
       continue;
     }
     Values inputs = node->inputs;
-    const double filler = graph.ScalarOf(inputs[3 - side]).value_or(0);
-    if (!(filler <= (masks.size() == 1 ? kHidesScores : kSwallowsScores))) return kNoValue;
-    if (filler > kSwallowsScores) inputs[3 - side] = graph.Fill(scalar, kSwallowsScores);
-    inputs[side] = total == kNoValue ? graph.Fill(scalar, 0) : total;
-    total = graph.Emit("where", inputs);
+    if (!(graph.ScalarOf(inputs[3 - side]).value_or(0) <= kHidesScores)) return {};
+    const auto scalar = [&](double value) { return graph.Fill(scores.WithShape({}), value); };
+    inputs[side] = joined.mask == kNoValue ? scalar(0) : joined.mask;
+    joined.mask = graph.Emit("where", inputs);
+    inputs[side] = joined.keep == kNoValue ? scalar(1) : joined.keep;
+    inputs[3 - side] = scalar(0);
+    joined.keep = graph.Emit("where", inputs);
   }
-  return total;
+  return joined;
 }
 
 // The p of where(isnan(p), 0, p), or kNoValue.
@@ -125,11 +130,8 @@ Values EmitAttention(Rewriter& graph, const TypedNode& blend, const Scores& scor
   const Scaled k = Unscaled(graph, product.inputs[1]);
   Shape shape = (scores.masks.empty() ? product : *scores.masks[0].node).problem.output().shape;
   if (shape.size() != 3 && shape.size() != 4) return {};
-  ValueId mask = kNoValue;
-  if (!scores.masks.empty()) {
-    mask = AdditiveMask(graph, scores.masks);
-    if (mask == kNoValue) return {};
-  }
+  std::optional<MaskInputs> masks = JoinMasks(graph, scores.masks);
+  if (!masks) return {};
   if (shape.size() == 3) {
     // The one batch dimension counts heads if it was moved in front of the positions.
     const bool moved =
@@ -137,13 +139,15 @@ Values EmitAttention(Rewriter& graph, const TypedNode& blend, const Scores& scor
                             [](const TypedNode* move) { return IsOp(*move, "transpose2"); });
     const int axis = moved ? 0 : 1;
     shape.insert(shape.begin() + axis, 1);
-    if (mask != kNoValue) mask = graph.Emit("unsqueeze2", {mask}, {{"axes", Ints{axis}}});
+    for (ValueId* const input : {&masks->mask, &masks->keep}) {
+      if (*input != kNoValue) *input = graph.Emit("unsqueeze2", {*input}, {{"axes", Ints{axis}}});
+    }
   }
   const Values inputs = {
       ByPosition(graph, q.x, shape[0], shape[1], false),
       ByPosition(graph, k.x, shape[0], shape[1], !product.problem.attrs.Bool("trans_y")),
       ByPosition(graph, blend.inputs[1], shape[0], shape[1], blend.problem.attrs.Bool("trans_y")),
-      mask};
+      masks->mask, masks->keep};
   const ValueId result =
       graph.Emit("attention", inputs,
                  {{"scale", scores.scale * q.scale * k.scale}, {"zero_nan_rows", guarded}});

@@ -7,6 +7,7 @@
 
 #include "core/ops/conv.h"
 #include "core/passes/absorb.h"
+#include "core/passes/non_finite.h"
 
 namespace opserve {
 namespace {
@@ -102,6 +103,8 @@ absl::Status FoldIntoWeights(TypedGraph& graph, HostAllocator& allocator) {
         if (std::ranges::any_of(affine->factors, [](double x) { return x != 1; })) {
           ABSL_ASSIGN_OR_RETURN(const Tensor filter,
                                 ScaleFilter(conv.problem, affine->factors, allocator));
+          // So would a weight that overflows, where it meets a zero.
+          if (HasNonFinite(filter)) return false;
           SetInput(graph, conv, 1, filter);
         }
         ABSL_ASSIGN_OR_RETURN(const Tensor bias, NewBias(conv.problem, *affine, allocator));

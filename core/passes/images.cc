@@ -5,6 +5,7 @@
 #include "core/ops/channels_last.h"
 #include "core/ops/reduction.h"
 #include "core/passes/matching.h"
+#include "core/passes/non_finite.h"
 #include "core/passes/rewrite_rules.h"
 
 namespace opserve {
@@ -45,7 +46,8 @@ Values FoldPadIntoConv(Rewriter& graph, const TypedNode& node) {
   const TypedNode* const pad =
       graph.SoleProducer(channels_last ? producer->inputs[0] : node.inputs[0], "pad");
   if (pad == nullptr || pad->problem.attrs.String("mode") != "constant" ||
-      graph.ScalarOf(pad->inputs[1]) != 0 || pad->problem.HasEmptyOperand()) {
+      graph.ScalarOf(pad->inputs[1]) != 0 || pad->problem.HasEmptyOperand() ||
+      HasNonFinite(graph.ConstantOf(node.inputs[1]))) {
     return {};
   }
   Values inputs = node.inputs;

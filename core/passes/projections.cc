@@ -21,9 +21,12 @@ bool IsSelfAttention(const TypedNode& node) {
 Values EmitPacked(Rewriter& graph, const TypedNode& node, ValueId packed) {
   Shape shape = node.problem.input().shape;
   shape.insert(shape.begin() + 2, kParts);
-  const ValueId mask = node.problem.Find("Mask") < 0 ? kNoValue : node.inputs.back();
-  return {graph.Emit("attention", {graph.Reshape(packed, shape), kNoValue, kNoValue, mask},
-                     node.problem.attrs)};
+  Values inputs = {graph.Reshape(packed, shape), kNoValue, kNoValue};
+  for (const char* slot : {"Mask", "Keep"}) {
+    const int at = node.problem.Find(slot);
+    inputs.push_back(at < 0 ? kNoValue : node.inputs[at]);
+  }
+  return {graph.Emit("attention", inputs, node.problem.attrs)};
 }
 
 // x W + bias, with constant weights.

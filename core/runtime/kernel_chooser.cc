@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "core/ops/reorder.h"
+#include "core/passes/non_finite.h"
 #include "core/rules/algorithm_selector.h"
 #include "core/runtime/candidates.h"
 #include "core/runtime/ranking.h"
@@ -212,7 +213,9 @@ absl::StatusOr<Choices> ChooseKernels(const Problem& problem, const PlanContext&
   const bool heavy = problem.schema->tunable() && !problem.fixed_layouts;
   Choices choices;
   Strings rules;
-  for (const Tier& tier : TiersOf(context)) {
+  std::vector<Tier> tiers = TiersOf(context);
+  if (PadsNonFiniteFilter(problem)) tiers = {tiers.back()};  // The reference.
+  for (const Tier& tier : tiers) {
     TierRanking ranking(problem, tier, context);
     ABSL_RETURN_IF_ERROR(ranking.Rank(choices));
     if (!choices.options.empty()) break;

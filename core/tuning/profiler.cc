@@ -7,7 +7,7 @@
 #include "core/base/stopwatch.h"
 #include "core/tuning/device_loss.h"
 #include "core/tuning/selector.h"
-#include "core/tuning/test_data.h"
+#include "core/tuning/verification.h"
 
 namespace opserve {
 namespace {
@@ -50,23 +50,11 @@ absl::Status Blame(const absl::Status& status, const Device& device, Measurement
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Tensor>> ComputeExpected(const Problem& problem,
-                                                    const std::vector<Tensor>& inputs,
-                                                    const ProfileContext& context) {
+absl::StatusOr<Verifier> MakeVerifier(const Problem& problem, const std::vector<Tensor>& inputs,
+                                      const ProfileContext& context) {
   ABSL_ASSIGN_OR_RETURN(const Candidate reference, context.platform.kernels().Reference(problem));
   TestBench bench(problem, inputs, context.host, context.platform.allocator());
-  ABSL_ASSIGN_OR_RETURN(const TestBench::Trial trial, bench.Prepare(reference));
-  return bench.Compute(trial);
-}
-
-absl::Status Verify(TestBench& bench, const TestBench::Trial& trial,
-                    const std::vector<Tensor>& expected) {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> actual, bench.Compute(trial));
-  for (size_t i = 0; i < actual.size(); ++i) {
-    const std::string mismatch = FindMismatch(actual[i], expected[i]);
-    if (!mismatch.empty()) return Internal("wrong result: ", mismatch);
-  }
-  return absl::OkStatus();
+  return Verifier::Create(bench, reference);
 }
 
 void DropHopeless(std::vector<Contestant>& contestants, double ratio) {
@@ -114,9 +102,9 @@ absl::Status Measure(const Problem& problem, std::span<const Candidate> candidat
   const auto& [test_problem, inputs] = test;
   // The reference is a candidate only on its own, with nothing to be checked or timed against.
   const bool contested = !candidates.front().provider->is_reference();
-  std::vector<Tensor> expected;
+  Verifier verifier;
   if (contested) {
-    ABSL_ASSIGN_OR_RETURN(expected, ComputeExpected(test_problem, inputs, context));
+    ABSL_ASSIGN_OR_RETURN(verifier, MakeVerifier(test_problem, inputs, context));
   }
   TestBench bench(test_problem, inputs, context.site, allocator, context.lender);
   std::vector<Contestant> contestants;
@@ -126,7 +114,7 @@ absl::Status Measure(const Problem& problem, std::span<const Candidate> candidat
     measurement = {.tactic = candidates[i].tactic.id, .version = candidates[i].provider->version()};
     absl::StatusOr<TestBench::Trial> trial = bench.Prepare(candidates[i]);
     const absl::Status verdict =
-        trial.ok() && contested ? Verify(bench, *trial, expected) : trial.status();
+        trial.ok() && contested ? verifier.Check(bench, *trial) : trial.status();
     ABSL_RETURN_IF_ERROR(Blame(verdict, context.site.device, measurement));
     if (!verdict.ok()) continue;
     measurement.scratch_bytes = static_cast<int64_t>(trial->kernel->scratch_bytes());

@@ -1,6 +1,8 @@
 #include "core/tuning/test_bench.h"
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 
 #include "core/tuning/cooling.h"
 #include "core/tuning/test_data.h"
@@ -17,6 +19,15 @@ absl::StatusOr<Tensor> Converted(const Tensor& tensor, Layout from, Layout to,
   ABSL_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(type, allocator, kPurpose));
   ConvertLayout(type.shape, SizeOf(type.dtype), from, tensor.data(), to, result.data());
   return result;
+}
+
+// Where a layout puts an element of the plain one.
+int64_t PositionIn(Layout layout, const Shape& shape, int64_t index) {
+  if (layout == Layout::kPlain) return index;
+  const int64_t pixels = shape[2] * shape[3];
+  const int64_t lanes = Lanes(layout, shape[1]);
+  const int64_t plane = index / pixels;
+  return (plane / lanes * pixels + index % pixels) * lanes + plane % lanes;
 }
 
 }  // namespace
@@ -57,7 +68,7 @@ absl::StatusOr<const void*> TestBench::InputIn(size_t input, Layout layout) {
 }
 
 absl::StatusOr<TestBench::Trial> TestBench::Prepare(const Candidate& candidate) {
-  Trial trial{.output_layouts = candidate.tactic.outputs};
+  Trial trial{.input_layouts = candidate.tactic.inputs, .output_layouts = candidate.tactic.outputs};
   ABSL_ASSIGN_OR_RETURN(trial.kernel,
                         candidate.provider->Prepare(problem_, candidate.tactic,
                                                     {site_.device, site_.stream, weights_}));
@@ -79,22 +90,52 @@ absl::StatusOr<TestBench::Trial> TestBench::Prepare(const Candidate& candidate) 
   return trial;
 }
 
-absl::StatusOr<std::vector<Tensor>> TestBench::Compute(const Trial& trial) {
-  std::vector<Tensor> results;
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    const TensorType type = problem_.outputs[i].WithLayout(Layout::kPlain);
-    ABSL_ASSIGN_OR_RETURN(results.emplace_back(), Tensor::Allocate(type, allocator_, kPurpose));
-    std::fill_n(results[i].data(), type.bytes(), std::byte{0xFF});
-    ABSL_RETURN_IF_ERROR(Upload(results[i], outputs_[i].get()));
-  }
-  ABSL_RETURN_IF_ERROR(Run(trial).status());
-  for (size_t i = 0; i < outputs_.size(); ++i) {
-    absl::Status status =
-        site_.stream.Download(outputs_[i].get(), results[i].data(), results[i].type().bytes());
+absl::Status TestBench::Plant(const Trial& trial, std::span<const Probe> probes) {
+  for (const auto& [input, index, value] : probes) {
+    const TensorType& type = inputs_[input].type();
+    const Layout layout = trial.input_layouts[input];
+    const size_t size = SizeOf(type.dtype);
+    alignas(double) std::array<std::byte, sizeof(double)> element{};
+    StoreFloat(type.dtype, element.data(), 0, value);
+    std::byte* const target =
+        placed_inputs_.at({input, layout}).get() + PositionIn(layout, type.shape, index) * size;
+    absl::Status status = site_.stream.Upload(element.data(), target, size);
     status.Update(site_.stream.Synchronize());
     ABSL_RETURN_IF_ERROR(status);
-    ABSL_ASSIGN_OR_RETURN(
-        results[i], Converted(results[i], trial.output_layouts[i], Layout::kPlain, allocator_));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Tensor>> TestBench::ComputeInLayout(const Trial& trial,
+                                                               std::span<const Probe> probes) {
+  std::vector<Tensor> results;
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const TensorType type = problem_.outputs[i].WithLayout(trial.output_layouts[i]);
+    ABSL_ASSIGN_OR_RETURN(results.emplace_back(), Tensor::Allocate(type, allocator_, kPurpose));
+    std::memset(results[i].data(), 0xFF, type.bytes());
+    ABSL_RETURN_IF_ERROR(Upload(results[i], outputs_[i].get()));
+  }
+  std::vector<Probe> originals(probes.begin(), probes.end());
+  for (Probe& original : originals) {
+    original.value = inputs_[original.input].FloatAt(original.index);
+  }
+  absl::Status status = Plant(trial, probes);
+  if (status.ok()) status = Run(trial).status();
+  status.Update(Plant(trial, originals));
+  for (size_t i = 0; status.ok() && i < outputs_.size(); ++i) {
+    status = site_.stream.Download(outputs_[i].get(), results[i].data(), results[i].type().bytes());
+    status.Update(site_.stream.Synchronize());
+  }
+  ABSL_RETURN_IF_ERROR(status);
+  return results;
+}
+
+absl::StatusOr<std::vector<Tensor>> TestBench::Compute(const Trial& trial) {
+  ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> results, ComputeInLayout(trial, {}));
+  for (Tensor& result : results) {
+    const Tensor laid_out(result.type().WithLayout(Layout::kPlain), result.buffer());
+    ABSL_ASSIGN_OR_RETURN(result,
+                          Converted(laid_out, result.type().layout, Layout::kPlain, allocator_));
   }
   return results;
 }

@@ -3,12 +3,14 @@
 
 #include <map>
 #include <memory>
+#include <span>
 #include <utility>
 #include <vector>
 
 #include "core/base/status.h"
 #include "core/kernel/kernel_registry.h"
 #include "core/tuning/lender.h"
+#include "core/tuning/probes.h"
 
 namespace opserve {
 
@@ -24,6 +26,7 @@ class TestBench {
   // A prepared tactic with its arguments.
   struct Trial {
     std::unique_ptr<Kernel> kernel;
+    std::vector<Layout> input_layouts;
     std::vector<Layout> output_layouts;
     std::vector<const void*> inputs;
   };
@@ -36,10 +39,16 @@ class TestBench {
             HostAllocator& allocator, Lender* lender = nullptr)
       : problem_(problem), inputs_(inputs), site_(site), allocator_(allocator), lender_(lender) {}
 
+  const Problem& problem() const { return problem_; }
+
   absl::StatusOr<Trial> Prepare(const Candidate& candidate);
 
   // Runs once, over outputs filled with NaN, and returns them in the plain layout.
   absl::StatusOr<std::vector<Tensor>> Compute(const Trial& trial);
+
+  // Likewise, but in the tactic's layouts, and with `probes` in the inputs meanwhile.
+  absl::StatusOr<std::vector<Tensor>> ComputeInLayout(const Trial& trial,
+                                                      std::span<const Probe> probes);
 
   // With its packed weights as cold as in the run of a whole model.
   absl::StatusOr<double> Time(const Trial& trial);
@@ -47,6 +56,7 @@ class TestBench {
  private:
   absl::StatusOr<double> Run(const Trial& trial);
   absl::StatusOr<const void*> InputIn(size_t input, Layout layout);
+  absl::Status Plant(const Trial& trial, std::span<const Probe> probes);
   absl::Status Upload(const Tensor& tensor, void* target);
 
   const Problem& problem_;

@@ -119,6 +119,22 @@ void Normalization(Case& c) {
   c.Add("softmax", {{"X", {"x"}}}, {{"axis", c.Between(0, 3)}});
 }
 
+void Attention(Case& c) {
+  const Shape scores = {c.Between(1, 2), c.Between(1, 3), c.Between(1, 40), c.Between(1, 250)};
+  const int64_t depth = c.Between(1, 20);
+  const std::string q = c.Input({scores[0], scores[2], scores[1], depth});
+  OpSpec::Slots inputs = {{"Q", {q}},
+                          {"K", {c.Input({scores[0], scores[3], scores[1], depth})}},
+                          {"V", {c.Input({scores[0], scores[3], scores[1], c.Between(1, 20)})}}};
+  for (const char* slot : {"Mask", "Keep"}) {
+    Shape shape = scores;
+    for (int64_t& dim : shape) dim = c.Coin() ? 1 : dim;
+    if (c.Coin()) inputs.push_back({slot, {c.Input(shape)}});
+  }
+  c.Add("attention", inputs, {{"scale", 0.5}, {"zero_nan_rows", c.Coin()}});
+}
+
+TEST_F(TacticsTest, Attention) { CheckSeeds(Attention); }
 TEST_F(TacticsTest, Conv) {
   CheckSeeds([](Case& c) { Convolution(c, false); });
 }

@@ -109,15 +109,20 @@ absl::Status Attend(const DnnAttention& spec, const KernelArgs& args) {
   };
   ForEach(spec.out.dims, [&](const Index& at) {
     const auto [b, h, query, d] = at;
-    double total = 0;
-    double mixed = 0;
+    std::vector<double> scores;
     for (int64_t key = 0; key < spec.k.dims[2]; ++key) {
       double score = spec.mask ? load(3, *spec.mask, {b, h, query, key}) : 0;
       for (int64_t i = 0; i < spec.q.dims[3]; ++i) {
         score += spec.scale * load(0, spec.q, {b, h, query, i}) * load(1, spec.k, {b, h, key, i});
       }
-      total += std::exp(score);
-      mixed += std::exp(score) * load(2, spec.v, {b, h, key, d});
+      scores.push_back(score);
+    }
+    const double largest = std::ranges::max(scores);
+    double total = 0;
+    double mixed = 0;
+    for (int64_t key = 0; key < spec.k.dims[2]; ++key) {
+      total += std::exp(scores[key] - largest);
+      mixed += std::exp(scores[key] - largest) * load(2, spec.v, {b, h, key, d});
     }
     StoreFloat(spec.dtype, args.outputs[0], OffsetOf(spec.out, at), mixed / total);
   });
@@ -208,7 +213,8 @@ class HostLibraries : public cuda::Libraries {
 
   std::shared_ptr<const Kernel> ClearNans(const cuda::NanClearing& clearing) const override {
     return MakeKernel([clearing](const KernelArgs& args) {
-      for (int64_t i = 0; i < clearing.elements; ++i) clearing.Apply(args.outputs[0], i);
+      const void* const values = args.inputs.empty() ? nullptr : args.inputs[0];
+      for (int64_t i = 0; i < clearing.elements; ++i) clearing.Apply(values, args.outputs[0], i);
       return absl::OkStatus();
     });
   }

@@ -10,7 +10,7 @@
 #include "core/backends/cuda/providers/providers.h"
 #include "core/ops/ops.h"
 #include "core/tuning/test_bench.h"
-#include "core/tuning/test_data.h"
+#include "core/tuning/verification.h"
 #include "tests/cpp/support.h"
 #include "tests/cuda/emulator/emulated_device.h"
 #include "tests/cuda/host_libraries.h"
@@ -18,7 +18,9 @@
 namespace opserve::testing {
 namespace {
 
+using ::testing::AnyOf;
 using ::testing::Contains;
+using ::testing::HasSubstr;
 using ::testing::IsSupersetOf;
 using Kind = Pointwise::Kind;
 
@@ -170,13 +172,9 @@ class LibraryTacticsTest : public ::testing::TestWithParam<Temper> {
     Shape mask = {batch, heads, queries, keys};
     for (int64_t& dim : mask) dim = Between(0, 2) == 0 ? 1 : dim;
     if (Between(0, 3) > 0) AddInput(problem, "Mask", mask);
+    for (int64_t& dim : mask) dim = Between(0, 2) == 0 ? 1 : dim;
+    if (Between(0, 3) == 0) AddInput(problem, "Keep", mask);
     return problem;
-  }
-
-  Tensor Compute(const Problem& problem, const std::vector<Tensor>& inputs, Site site,
-                 const Candidate& candidate) {
-    TestBench bench(problem, inputs, site, platform_.allocator());
-    return bench.Compute(bench.Prepare(candidate).value()).value().front();
   }
 
   // Returns the ids of the tactics. `adjust` may change the inputs.
@@ -184,14 +182,15 @@ class LibraryTacticsTest : public ::testing::TestWithParam<Temper> {
                               const std::function<void(const std::vector<Tensor>&)>& adjust = {}) {
     const auto [problem, inputs] = TestBench::MakeInputs(drawn, platform_.allocator()).value();
     if (adjust) adjust(inputs);
-    const Tensor expected = Compute(problem, inputs, {platform_.host(), *host_stream_},
-                                    platform_.kernels().Reference(problem).value());
+    TestBench host(problem, inputs, {platform_.host(), *host_stream_}, platform_.allocator());
+    const Verifier verifier =
+        Verifier::Create(host, platform_.kernels().Reference(problem).value()).value();
     std::set<std::string> ids;
     for (const Candidate& candidate : platform_.kernels().List(problem, kGpuBackends)) {
       const std::string& id = candidate.tactic.id;
       EXPECT_TRUE(ids.insert(id).second) << id << " is listed twice";
-      EXPECT_EQ(FindMismatch(Compute(problem, inputs, {*gpu_, *gpu_stream_}, candidate), expected),
-                "")
+      TestBench bench(problem, inputs, {*gpu_, *gpu_stream_}, platform_.allocator());
+      EXPECT_THAT(verifier.Check(bench, bench.Prepare(candidate).value()), IsOk())
           << id << " on " << ToString(problem);
     }
     EXPECT_FALSE(ids.empty()) << "the GPU has nothing for " << ToString(problem);
@@ -241,6 +240,21 @@ TEST_P(LibraryTacticsTest, Matmul) {
   EXPECT_EQ(ids.contains("cublaslt/matmul(fused=3,host=1)"), willing());
 }
 
+TEST_P(LibraryTacticsTest, NoDefaultLeavesAReluToTheLibrary) {
+  for (int seed = 0; seed < kSeeds / 4; ++seed) {
+    random_.seed(seed);
+    Problem problem = Coin() ? Matmul() : Convolution(false);
+    if (const int bias = problem.Find("Bias"); bias >= 0) problem.inputs.resize(bias);
+    problem.epilogue = {{Kind::kRelu}};
+    std::set<std::pair<const KernelProvider*, std::vector<Layout>>> seen;
+    for (const auto& [provider, backend, tactic] :
+         platform_.kernels().List(problem, kGpuBackends)) {
+      if (!seen.insert({provider, tactic.outputs}).second) continue;
+      EXPECT_THAT(tactic.id, AnyOf(HasSubstr("fusion=none"), HasSubstr("fused=0")));
+    }
+  }
+}
+
 TEST_P(LibraryTacticsTest, Attention) {
   EXPECT_THAT(CheckSeeds([this] { return Attention(); }),
               IsSupersetOf({"cudnn/attention(host=1)", "cublaslt/attention(qk_host=1,pv_host=1)"}));
@@ -251,10 +265,11 @@ TEST_P(LibraryTacticsTest, AttentionToNothing) {
     random_.seed(seed);
     const Problem problem = Attention();
     if (problem.Find("Mask") < 0) continue;
-    Check(problem, [](const std::vector<Tensor>& inputs) {
-      const TensorType& mask = inputs.back().type();
+    Check(problem, [&](const std::vector<Tensor>& inputs) {
+      const Tensor& data = inputs[problem.Find("Mask")];
+      const TensorType& mask = data.type();
       for (int64_t key = 0; key < mask.shape[3]; ++key) {
-        StoreFloat(mask.dtype, inputs.back().data(), key, -std::numeric_limits<double>::infinity());
+        StoreFloat(mask.dtype, data.data(), key, -std::numeric_limits<double>::infinity());
       }
     });
   }

@@ -86,19 +86,6 @@ def test_strassen_keeps_a_row_from_spoiling_the_others(start, odd_one):
             assert not np.isfinite(got).any()
 
 
-def test_winograd_keeps_a_nan_within_its_tiles(untuned_server):
-    x = noise(2, 32, 24, 24)
-    x[0, 5, 12, 12] = np.nan
-    result = untuned_server.client.run(
-        [conv(paddings=[1, 1])], {"x": x}, constants={"w": noise(32, 32, 3, 3, seed=1)}
-    )
-    assert any("winograd" in tactic for tactic in result.tactics)
-    spoiled = np.isnan(result["y"])
-    assert spoiled[0, :, 11:14, 11:14].all()
-    spoiled[0, :, 8:17, 8:17] = False
-    assert not spoiled.any()
-
-
 def test_whole_plans_are_timed_once(start):
     ops = [conv(f"v{i}", out=f"v{i + 1}", paddings=[1, 1]) for i in range(8)]
     run = {"feeds": {"v0": noise(1, 16, 12, 12)}, "constants": {"w": noise(16, 16, 3, 3) / 8}}

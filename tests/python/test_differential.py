@@ -1,5 +1,7 @@
 """Random graphs give the reference kernels' answer on every path, under --check-memory.
 
+So they do with a NaN in a feed. With an outlier in its place, what the NaN did not reach stays.
+
 OPSERVE_TEST_GRAPHS=FIRST:END runs other seeds than the usual few; with -s it prints the counts.
 """
 
@@ -18,7 +20,9 @@ from random_graphs import AIMS, Graph
 USUAL_SEEDS = range(len(AIMS))
 # Of an output's largest element, or of 1, which is the size of what it was computed from.
 TOLERANCE = 1e-4
+SPREAD = 1e-3  # Of an output's root mean square.
 SEEDS_PER_SERVER = 50
+OUTLIERS = (-3.4e38, 1e9, 1e6, -1e4, np.inf, -np.inf)
 MUST_RUN = {
     *("attention", "layer_norm", "residual_layer_norm", "channel_gate", "interleave", "shuffle"),
     *("concat_enlarged", "conv_block", "simd/winograd", "simd/strassen", "onednn/conv"),
@@ -43,6 +47,41 @@ class Comparison:
         self.random = graph.random
         self.expected = model.run(self.feeds, reference=True)
         assert all(np.isfinite(x).all() for x in self.expected.values())
+        self.probes = []
+        # A fed filter is left alone: kernels may multiply it by the padding's zeros, or not.
+        filters = {node.input[1] for node in graph.nodes if node.op_type == "Conv"}
+        names = [x for x, y in self.feeds.items() if y.dtype == np.float32 and y.size > 0]
+        for name in self.random.permutation([x for x in names if x not in filters])[:2]:
+            self.add_probes(model, str(name))
+
+    def add_probes(self, model, name):
+        """Each is feeds, and for each output its values and where they are known."""
+        index = self.random.integers(self.feeds[name].size)
+
+        def planted(value):
+            data = self.feeds[name].copy()
+            data.flat[index] = value
+            return self.feeds | {name: data}
+
+        with_nan = model.run(planted(np.nan), reference=True)
+        self.probes.append((planted(np.nan), {x: (y, True) for x, y in with_nan.items()}))
+        feeds = planted(self.random.choice(OUTLIERS))
+        # A model may replace NaN, so the reference must agree that the outlier is not felt.
+        with_outlier = model.run(feeds, reference=True)
+        spared = {
+            x: (y, (with_nan[x] == y) & (with_outlier[x] == y)) for x, y in self.expected.items()
+        }
+        self.probes.append((feeds, spared))
+
+    def run_probes(self, model, path, **options):
+        for feeds, outputs in self.probes:
+            result = model.run(feeds, **options)
+            for name, (expected, known) in outputs.items():
+                bound = SPREAD * np.sqrt(np.square(self.expected[name]).sum() / (expected.size or 1))
+                bound = max(bound, TOLERANCE)
+                close = np.isclose(result[name], expected, rtol=0, atol=bound, equal_nan=True)
+                wrong = np.count_nonzero(~close & known)
+                assert wrong == 0, f"{path}: a probe spoils {wrong} of {name} on {result.tactics}"
 
     def run(self, model, path, **options):
         result = model.run(self.feeds, profile=True, **options)
@@ -53,6 +92,7 @@ class Comparison:
             assert error <= bound, f"{path}: {name} is off by {error}\n" + "\n".join(
                 f"{step.tactic} on {step.problem}" for step in result.steps
             )
+        self.run_probes(model, path, **options)
         self.counts[f"{path} runs"] += 1
         for step in result.steps:
             self.counts.update({step.problem.split()[0], step.tactic.split("(")[0]})

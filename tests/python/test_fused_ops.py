@@ -36,9 +36,14 @@ def test_attention(either_server, seed):
     mask = net.noise(*(net.one_of(1, size, size) for size in (batch, heads, queries, keys)))
     mask[0, 0, -1, :200] = -np.inf
     mask[-1, -1, 0, -1] = net.one_of(0, 30, np.nan, np.inf)
-    weights = softmax(0.3 * np.einsum("bqhd,bkhd->bhqk", q.astype(float), k) + mask)
-    expected = np.einsum("bhqk,bkhd->bqhd", np.nan_to_num(weights) if guarded else weights, v)
     feeds = {"Q": q, "K": k, "V": v, "Mask": mask}
+    if seed % 3 == 0:
+        shape = [net.one_of(1, size, size) for size in (batch, heads, queries, keys)]
+        feeds["Keep"] = np.maximum(net.noise(*shape), 0)
+        k[0, -1, 0, 0] = np.nan
+    products = 0.3 * np.einsum("bqhd,bkhd->bhqk", q.astype(float), k)
+    weights = softmax(np.where(feeds.get("Keep", 1), products, 0) + mask)
+    expected = np.einsum("bhqk,bkhd->bqhd", np.nan_to_num(weights) if guarded else weights, v)
     for result in run(either_server.client, "attention", feeds, scale=0.3, zero_nan_rows=guarded):
         assert_close(result["y"], expected.astype(np.float32))
 
@@ -116,6 +121,7 @@ def test_attention_without_keys_gives_zeros(client):
         ("attention", {"Q": (1, 2, 3, 4), "K": (1, 2, 3, 4)}, {}, "together"),
         ("attention", {"Q": (1, 2, 3, 4), "K": (1, 2, 3, 5), "V": (1, 2, 3, 4)}, {}, "input K"),
         ("attention", {"Q": (1, 2, 3, 1, 4), "Mask": (3, 2)}, {}, "Mask has shape [3,2]"),
+        ("attention", {"Q": (1, 2, 3, 1, 4), "Keep": (3, 2)}, {}, "Keep has shape [3,2]"),
         ("interleave", {"X": (1, 4, 2, 2)}, {"sections": [3]}, "add up to 4"),
         ("interleave", {"X": (1, 4, 2, 2)}, {"sections": [2, 2]}, "2 pieces"),
         ("concat_enlarged", {"X": (1, 4, 2, 2)}, {"size": [3, 4]}, "divide"),

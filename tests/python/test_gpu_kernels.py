@@ -406,6 +406,9 @@ def test_attention(gpu, dtype, zero_nan_rows):
         mask[1, 0, 3] = ml_dtypes.finfo(dtype).min if dtype is not np.float16 else -20
         check(feeds | {"Mask": mask})
         check(feeds | {"Mask": gpu.values(dtype, 2, 1, 1)})
+        keep = (gpu.values(dtype, 2, 1, queries, keys) > 0).astype(dtype)
+        keep[..., 0], feeds["K"][:, 0], feeds["V"][0, -1, 1, 1] = 0, np.nan, np.nan
+        check(feeds | {"Mask": mask, "Keep": keep})
 
 
 @pytest.mark.parametrize("name", ["small", "shufflenet"])

@@ -17,7 +17,7 @@ class Provider : public KernelProvider {
       : listers_(std::move(listers)), threads_(threads) {}
 
   // Raise it with any change to the speed of a kernel in this folder.
-  std::string version() const override { return "1"; }
+  std::string version() const override { return "2"; }
 
   std::vector<Tactic> ListTactics(const Problem& problem, Layout layout) const override {
     std::vector<Tactic> tactics;

@@ -109,8 +109,13 @@ struct OutputTile {
   int64_t line_stride;
   int64_t pixel_stride;
   Finish finish;
+  // The magnitude of a point or of an output, before `finish`, counts times its channel's scale.
+  const float* scales;
+  float most_point;  // No point may be larger than this,
+  float most_ratio;  // or than this times the sum over the channels of any one pixel.
 };
-void TransformOutput(TileShape tile, const OutputTile& output);
+// Returns false if a point is too large, or an output is not finite. The outputs are then useless.
+[[nodiscard]] bool TransformOutput(TileShape tile, const OutputTile& output);
 
 }  // namespace opserve::gemm
 

@@ -1,4 +1,8 @@
 // One level of Strassen's algorithm: seven products of half the size in place of eight.
+//
+// It takes rows in pairs. Each of their outputs is a difference of products that mix both rows and
+// both halves of the columns, and so carries the rounding error of the largest, and any NaN. A pair
+// whose products dwarf the outputs of either row is computed again in the plain way.
 
 #include <algorithm>
 #include <array>
@@ -42,14 +46,26 @@ constexpr std::array<Term, 7> kTerms = {{
     {{1, 3, -1}, {2, 3, 1}, {0, 0, 0}},
 }};
 
-constexpr int64_t kBlockRows = 160;
+constexpr int64_t kBlockPairs = 80;
 constexpr int64_t kSliceDepth = 384;
-constexpr int64_t kNoRow = -1;
+constexpr int64_t kWidestPanel = 48;
+// How much larger than a row's median output a product may be. Errors stay below 1e-6 of it.
+constexpr float kMostGrowth = 512;
 // Keeps a row's stride off the powers of two, at which rows share few cache sets.
 constexpr int64_t kRowPadding = 16;
 
-// A row of the upper half, and the row of the lower half whose sums it shares.
-using Pair = std::array<int64_t, 2>;
+// Each quadrant of the weights is the right factor of one term, plus perhaps that of another.
+constexpr std::array<Sum, 4> kQuadrants = {{{1, 0, 0}, {2, 4, 1}, {3, 1, 1}, {4, 0, 0}}};
+
+// Writes `count` floats of a sum, whose numbered parts lie `stride` apart.
+void AddUp(const Sum& sum, const float* parts, int64_t stride, int64_t count, float* out) {
+  if (sum.sign == 0) {
+    std::copy_n(parts + sum.first * stride, count, out);
+  } else {
+    simd::ApplyBinary(sum.sign > 0 ? Kind::kAdd : Kind::kSub, parts + sum.first * stride,
+                      parts + sum.second * stride, out, count);
+  }
+}
 
 class StrassenKernel : public TaskKernel {
  public:
@@ -62,95 +78,122 @@ class StrassenKernel : public TaskKernel {
         grid_(grid),
         product_(depth_, columns_, kSliceDepth),
         stage_(problem, OutputStage::Fused::kNothing),
-        zeros_(depth_),
-        left_(Reserve(kBlockRows * (depth_ + kRowPadding))),
-        result_(Reserve(kBlockRows * (columns_ + kRowPadding))) {}
+        left_(Reserve(kBlockPairs * (depth_ + kRowPadding))),
+        result_(Reserve(kBlockPairs * (columns_ + kRowPadding))),
+        panel_(Reserve(2 * depth_ * kWidestPanel)) {}
 
  private:
   void RunTask(const KernelArgs& args, int64_t task, float* scratch) const override {
     const Range range = grid_.PanelsOf(task, product_.panels().count());
     const Range columns = product_.panels().ColumnsOf(range);
-    ForEachBlock(grid_.RowsOf(task, rows_), kBlockRows, [&](Range rows) {
-      std::array<Pair, kBlockRows> room;
-      const std::span<const Pair> pairs = PairUp(args.input<float>(), rows, room);
-      Multiply(args, pairs, range, scratch);
+    const Range pairs = grid_.RowsOf(task, CeilDiv<int64_t>(rows_, 2));
+    ForEachBlock(pairs, kBlockPairs, [&](Range block) {
+      const Range rows = {2 * block.begin, std::min(2 * block.end, rows_)};
+      std::array<float, kBlockPairs> peaks{};
+      const int64_t whole_pairs = rows.size() / 2;
+      if (whole_pairs > 0) {
+        MultiplyPairs(args, rows.begin, std::span(peaks).first(whole_pairs), range, scratch);
+      }
+      std::array<int64_t, 2 * kBlockPairs> unsound;
+      size_t count = 0;
+      // A row with an outlier goes with its partner, for those of its outputs whose weight is 0.
+      for (int64_t i = 0, row = rows.begin; i < whole_pairs; ++i, row += 2) {
+        if (!IsSound(args, row, columns, peaks[i]) || !IsSound(args, row + 1, columns, peaks[i])) {
+          unsound[count++] = row;
+          unsound[count++] = row + 1;
+        }
+      }
+      if (rows.size() % 2 != 0) unsound[count++] = rows.end - 1;
+      if (count > 0) MultiplyPlainly(args, std::span(unsound).first(count), range, scratch);
       for (const int64_t shift : {int64_t{0}, columns_}) {
         const Range half = {columns.begin + shift, columns.end + shift};
         ForEachBlock(rows, 4, [&](Range some) {
-          stage_.ApplyRest(args.inputs, some, half,
-                           args.output<float>() + some.begin * 2 * columns_ + half.begin);
+          stage_.ApplyRest(args.inputs, some, half, OutputAt(args, some.begin, 0) + half.begin);
         });
       }
     });
   }
 
-  // A row's rounding errors, and its NaNs, reach its partner. So rows of unlike size go alone.
-  std::span<const Pair> PairUp(const float* x, Range rows, std::span<Pair> room) const {
-    constexpr float kMostUnlike = 64;
-    const auto size = [&](int64_t row) {
-      return simd::SumOfMagnitudes(x + row * 2 * depth_, 2 * depth_);
-    };
-    size_t count = 0;
-    for (int64_t row = rows.begin; row < rows.end; row += 2) {
-      if (row + 1 < rows.end) {
-        const float ratio = size(row) / size(row + 1);
-        if (ratio < kMostUnlike && ratio > 1 / kMostUnlike) {
-          room[count++] = {row, row + 1};
-          continue;
-        }
-        room[count++] = {row + 1, kNoRow};
-      }
-      room[count++] = {row, kNoRow};
-    }
-    return room.first(count);
+  // The quadrants of a pair are the halves of its two rows, which follow each other.
+  float* OutputAt(const KernelArgs& args, int64_t row, int quadrant) const {
+    return args.output<float>() + (2 * row + quadrant) * columns_;
   }
 
-  void Multiply(const KernelArgs& args, std::span<const Pair> pairs, Range range,
-                float* scratch) const {
+  const float* RightFactor(size_t term) const {
+    return weights() + term * product_.panels().floats();
+  }
+
+  bool IsSound(const KernelArgs& args, int64_t row, Range columns, float peak) const {
+    const auto large_in = [&](int half) {
+      return simd::CountAtLeast(OutputAt(args, row, half) + columns.begin, columns.size(),
+                                peak / kMostGrowth);
+    };
+    // No sum of four products overflows.
+    return std::isfinite(4 * peak) && large_in(0) + large_in(1) >= columns.size();
+  }
+
+  // Raises each pair's peak to the largest magnitude among its products, or to infinity.
+  void MultiplyPairs(const KernelArgs& args, int64_t first_row, std::span<float> peaks, Range range,
+                     float* scratch) const {
     const Range columns = product_.panels().ColumnsOf(range);
+    const int64_t pairs = std::ssize(peaks);
     const int64_t left_stride = depth_ + kRowPadding;
     const int64_t result_stride = columns.size() + kRowPadding;
-    const int64_t floats = product_.panels().floats();
     std::array<bool, 4> written{};
     for (size_t index = 0; index < kTerms.size(); ++index) {
       const Term& term = kTerms[index];
-      for (size_t i = 0; i < pairs.size(); ++i) {
-        SumLeft(args.input<float>(), pairs[i], term.left, scratch + left_ + i * left_stride);
+      for (int64_t i = 0; i < pairs; ++i) {
+        const float* const pair = args.input<float>() + 2 * (first_row + 2 * i) * depth_;
+        AddUp(term.left, pair, depth_, depth_, scratch + left_ + i * left_stride);
       }
-      product_.Multiply({scratch + left_, std::ssize(pairs), left_stride},
-                        weights() + index * floats, range, scratch + result_, result_stride, {},
-                        weights() + (index + 1) % kTerms.size() * floats);
-
-      const auto deliver = [&](int quadrant, int sign) {
-        for (size_t i = 0; i < pairs.size(); ++i) {
-          const int64_t row = pairs[i][quadrant / 2];
-          if (row == kNoRow) continue;
-          const float* const result = scratch + result_ + i * result_stride;
-          float* const out =
-              args.output<float>() + (2 * row + quadrant % 2) * columns_ + columns.begin;
+      product_.Multiply({scratch + left_, pairs, left_stride}, RightFactor(index), range,
+                        scratch + result_, result_stride, {},
+                        RightFactor((index + 1) % kTerms.size()));
+      for (int64_t i = 0; i < pairs; ++i) {
+        const float* const result = scratch + result_ + i * result_stride;
+        peaks[i] = std::max(peaks[i], simd::LargestMagnitude(result, columns.size()));
+        const auto deliver = [&](int quadrant, int sign) {
+          float* const out = OutputAt(args, first_row + 2 * i, quadrant) + columns.begin;
           if (written[quadrant]) {
             simd::ApplyBinary(sign > 0 ? Kind::kAdd : Kind::kSub, out, result, out, columns.size());
           } else {
             std::copy_n(result, columns.size(), out);
           }
-        }
-        written[quadrant] = true;
-      };
-      deliver(term.targets.first, 1);
-      if (term.targets.sign != 0) deliver(term.targets.second, term.targets.sign);
+        };
+        deliver(term.targets.first, 1);
+        if (term.targets.sign != 0) deliver(term.targets.second, term.targets.sign);
+      }
+      written[term.targets.first] = true;
+      if (term.targets.sign != 0) written[term.targets.second] = true;
     }
   }
 
-  void SumLeft(const float* x, const Pair& pair, const Sum& sum, float* out) const {
-    const auto source = [&](int quadrant) {
-      const int64_t row = pair[quadrant / 2];
-      return row == kNoRow ? zeros_.data() : x + (2 * row + quadrant % 2) * depth_;
-    };
-    if (sum.sign == 0) {
-      std::copy_n(source(sum.first), depth_, out);
-    } else {
-      simd::ApplyBinary(sum.sign > 0 ? Kind::kAdd : Kind::kSub, source(sum.first),
-                        source(sum.second), out, depth_);
+  // Restores the weights a panel at a time, which saves keeping a second copy of them.
+  void MultiplyPlainly(const KernelArgs& args, std::span<const int64_t> rows, Range range,
+                       float* scratch) const {
+    const Panels& panels = product_.panels();
+    const gemm::Run depth = {0, 2 * depth_};
+    for (int64_t panel = range.begin; panel < range.end; ++panel) {
+      const Range columns = panels.ColumnsOf({panel, panel + 1});
+      const int64_t floats = depth_ * panels.width(panel);
+      for (int half = 0; half < 2; ++half) {
+        for (int part = 0; part < 2; ++part) {
+          AddUp(kQuadrants[2 * part + half], weights() + panels.offset(panel, 0), panels.floats(),
+                floats, scratch + panel_ + part * floats);
+        }
+        for (size_t i = 0, end = 1; i < rows.size(); i = end++) {
+          while (end < rows.size() && rows[end] == rows[end - 1] + 1) ++end;
+          MultiplyPanel({
+              .rows = {args.input<float>() + rows[i] * depth.length, static_cast<int64_t>(end - i),
+                       depth.length},
+              .runs = {&depth, 1},
+              .weights = scratch + panel_,
+              .columns = columns.size(),
+              .out = OutputAt(args, rows[i], half) + columns.begin,
+              .out_stride = 2 * columns_,
+          });
+        }
+      }
     }
   }
 
@@ -160,13 +203,34 @@ class StrassenKernel : public TaskKernel {
   Grid grid_;
   Product product_;
   OutputStage stage_;
-  std::vector<float> zeros_;
   int64_t left_;
   int64_t result_;
+  int64_t panel_;
 };
 
+// Whether sums of two weights keep enough digits of the smaller one.
+bool AreEven(const WeightProduct& form) {
+  constexpr float kMostOverMean = 1024;
+  float largest = 0;
+  double total = 0;
+  for (int64_t i = 0; i < form.depth; ++i) {
+    const float* const some = form.weights + i * form.columns;
+    largest = std::max(largest, simd::LargestMagnitude(some, form.columns));
+    total += simd::SumOfMagnitudes(some, form.columns);
+  }
+  return std::isfinite(total) &&
+         largest <= kMostOverMean * total / static_cast<double>(form.depth * form.columns);
+}
+
 absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem, const WeightProduct& form,
-                                                const Grid& grid, const PrepareContext& context) {
+                                                const Grid& grid, int threads,
+                                                const PrepareContext& context) {
+  // Tactics are listed and timed by shape, so only now do the values show.
+  if (!AreEven(form)) {
+    Variants plain;
+    AddMatmulVariants(problem, threads, plain);
+    return std::ranges::min(plain, {}, &Variant::cycles).prepare(context);
+  }
   const Panels panels(form.depth / 2, form.columns / 2);
   const auto weight = [&](int quadrant, int64_t k, int64_t n) {
     return form.Weight(quadrant / 2 * panels.depth() + k, quadrant % 2 * panels.columns() + n);
@@ -207,8 +271,8 @@ void AddStrassenVariants(const Problem& problem, int threads, Variants& variants
   for (const Grid& grid : GridsFor(form->rows, panels.count(), HUGE_VAL, threads)) {
     // Its weights take more memory, so it is never the default.
     variants.push_back({absl::StrCat("strassen(split=", grid.name, ")"), HUGE_VAL,
-                        [&problem, form = *form, grid](const PrepareContext& context) {
-                          return Prepare(problem, form, grid, context);
+                        [&problem, form = *form, grid, threads](const PrepareContext& context) {
+                          return Prepare(problem, form, grid, threads, context);
                         }});
   }
 }

@@ -1,13 +1,19 @@
 // 3x3 convolutions by Winograd's minimal filtering. Each thread takes a block of tiles through the
 // input transform, one product per point and the output transform, so that they stay in its cache.
+//
+// A tile's outputs are differences of its points, so each carries the rounding error of the largest
+// point, and any NaN. A tile whose points dwarf one of its pixels is computed again, tap by tap.
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "core/backends/gemm/output_stage.h"
 #include "core/backends/gemm/product.h"
 #include "core/backends/gemm/variant.h"
+#include "core/backends/gemm/winograd_filter.h"
+#include "core/backends/simd/vector_reductions.h"
 #include "core/base/numbers.h"
 #include "core/ops/conv.h"
 
@@ -16,6 +22,9 @@ namespace {
 
 constexpr int kMostPoints = 36;
 constexpr int64_t kSliceDepth = 512;
+// How much larger than a pixel's mean output a point may be. On noise the largest is about 15 times
+// as large, and errors stay below 2e-6 of it.
+constexpr float kMostGrowth = 256;
 
 struct Tiling {
   Tiling(const ConvParams& conv, TileShape tile_shape)
@@ -46,17 +55,25 @@ int64_t SpreadStride(int64_t floats) {
   return (CeilDiv(floats, kLine) | 1) * kLine;
 }
 
+// The image's positions among `count` of the padded image's, from `first` on.
+Range InImage(const WindowAxis& axis, int64_t first, int64_t count) {
+  first -= axis.pad_before;
+  return {std::max<int64_t>(first, 0), std::min(first + count, axis.input)};
+}
+
 class WinogradKernel : public TaskKernel {
  public:
   WinogradKernel(const Problem& problem, const Tiling& tiling, const Grid& grid, int64_t block,
-                 PackedWeights weights)
-      : TaskKernel(grid.tasks(), {std::move(weights)}),
+                 const WinogradFilter& filter)
+      : TaskKernel(grid.tasks(), filter.parts()),
+        filter_(filter),
         conv_(problem),
         tiling_(tiling),
         grid_(grid),
         block_(std::min(block, CeilDiv(tiling.count, grid.row_parts))),
         product_(conv_.group_inputs, conv_.group_outputs, kSliceDepth),
         stage_(problem, OutputStage::Fused::kResidualToo),
+        direct_stage_(problem, OutputStage::Fused::kNothing),
         zeros_(conv_.group_inputs),
         in_stride_(SpreadStride(block_ * conv_.group_inputs)),
         out_stride_(SpreadStride(block_ * MostColumns())),
@@ -73,6 +90,15 @@ class WinogradKernel : public TaskKernel {
     return most;
   }
 
+  // How many of the lanes that the output transform adds up belong to channels with weights.
+  float LiveLanes(Range columns) const {
+    const float* const scales = filter_.scales();
+    const int64_t dead = std::count(scales + columns.begin, scales + columns.end, 0.0F);
+    return static_cast<float>(std::max<int64_t>(columns.size() - dead, 1) *
+                              RoundUp(columns.size(), VectorLanes())) /
+           static_cast<float>(columns.size());
+  }
+
   void RunTask(const KernelArgs& args, int64_t task, float* scratch) const override {
     const Panels& panels = product_.panels();
     const Range range = grid_.PanelsOf(task, panels.count());
@@ -80,17 +106,18 @@ class WinogradKernel : public TaskKernel {
     const int points = tiling_.shape.points();
     float* const transformed = scratch + transformed_;
     float* const sums = scratch + sums_;
+    const float most_ratio = kMostGrowth / LiveLanes(columns);
     ForEachBlock(grid_.RowsOf(task, tiling_.count), block_, [&](Range tiles) {
       for (int64_t i = 0; i < tiles.size(); ++i) {
         ReadTile(args.input<float>(), tiles.begin + i, transformed + i * panels.depth());
       }
       for (int point = 0; point < points; ++point) {
         product_.Multiply({transformed + point * in_stride_, tiles.size(), panels.depth()},
-                          weights() + point * panels.floats(), range, sums + point * out_stride_,
-                          columns.size(), {}, weights() + (point + 1) % points * panels.floats());
+                          filter_.Point(point), range, sums + point * out_stride_, columns.size(),
+                          {}, filter_.Point((point + 1) % points));
       }
       for (int64_t i = 0; i < tiles.size(); ++i) {
-        WriteTile(args, tiles.begin + i, columns, sums + i * columns.size());
+        WriteTile(args, tiles.begin + i, range, sums + i * columns.size(), most_ratio);
       }
     });
   }
@@ -114,13 +141,15 @@ class WinogradKernel : public TaskKernel {
     TransformInput(tiling_.shape, pixels.data(), channels, out, in_stride_);
   }
 
-  void WriteTile(const KernelArgs& args, int64_t tile, Range columns, const float* sums) const {
+  void WriteTile(const KernelArgs& args, int64_t tile, Range range, const float* sums,
+                 float most_ratio) const {
+    const Range columns = product_.panels().ColumnsOf(range);
     const int64_t height = conv_.window[0].output;
     const int64_t width = conv_.window[1].output;
     const int64_t channels = conv_.group_outputs;
     const Tiling::Place place = tiling_.PlaceOf(tile);
     const int64_t first = (place.sample * height + place.y) * width + place.x;
-    const OutputTile output = {
+    OutputTile output = {
         .in = sums,
         .stride = out_stride_,
         .channels = columns.size(),
@@ -130,47 +159,92 @@ class WinogradKernel : public TaskKernel {
         .line_stride = width * channels,
         .pixel_stride = channels,
         .finish = stage_.FinishAt(args.inputs, first, columns.begin),
+        .scales = filter_.scales() + columns.begin,
+        .most_point = INFINITY,
+        .most_ratio = most_ratio,
     };
-    TransformOutput(tiling_.shape, output);
+    // One input can lie in every window of so small a tile. Then no pixel is small as a whole, but
+    // an output whose weight for that input is zero must still not feel it.
+    if (output.lines <= 3 && output.pixels <= 3) {
+      output.most_point = kMostGrowth * InputSize(args.input<float>(), place);
+    }
+    const bool sound = TransformOutput(tiling_.shape, output);
     for (int64_t y = 0; y < output.lines; ++y) {
-      stage_.ApplyRest(args.inputs, {first + y * width, first + y * width + output.pixels}, columns,
-                       output.out + y * output.line_stride);
+      float* const out = output.out + y * output.line_stride;
+      if (!sound) {
+        SumTaps(args.input<float>(), {place.sample, place.y + y, place.x}, output.pixels, range,
+                out);
+      }
+      (sound ? stage_ : direct_stage_)
+          .ApplyRest(args.inputs, {first + y * width, first + y * width + output.pixels}, columns,
+                     out);
     }
   }
 
+  const float* PixelAt(const float* images, int64_t sample, int64_t y, int64_t x) const {
+    const auto& [down, across] = conv_.window;
+    return images + ((sample * down.input + y) * across.input + x) * conv_.group_inputs;
+  }
+
+  // The mean magnitude in the first or the last corner of what a tile reads, whichever is smaller.
+  float InputSize(const float* images, const Tiling::Place& place) const {
+    const auto& [down, across] = conv_.window;
+    const Range lines = InImage(down, place.y, tiling_.shape.height + 2);
+    const Range pixels = InImage(across, place.x, tiling_.shape.width + 2);
+    if (lines.size() <= 0 || pixels.size() <= 0) return 0;
+    const int64_t half = std::max<int64_t>(pixels.size() / 2, 1);
+    const int64_t count = half * conv_.group_inputs;
+    const auto size = [&](int64_t y, int64_t x) {
+      return simd::SumOfMagnitudes(PixelAt(images, place.sample, y, x), count);
+    };
+    return std::min(size(lines.begin, pixels.begin), size(lines.end - 1, pixels.end - half)) /
+           static_cast<float>(count);
+  }
+
+  // The plain convolution of `count` outputs of a line, from `place` on, without the output stage.
+  void SumTaps(const float* images, const Tiling::Place& place, int64_t count, Range range,
+               float* out) const {
+    const auto& [down, across] = conv_.window;
+    const Panels& panels = product_.panels();
+    const Range all = panels.ColumnsOf(range);
+    const int64_t stride = conv_.group_outputs;
+    const gemm::Run depth = {0, panels.depth()};
+    for (int64_t x = 0; x < count; ++x) std::fill_n(out + x * stride, all.size(), 0.0F);
+    for (int tap = 0; tap < 9; ++tap) {
+      const Range line = InImage(down, place.y + tap / 3, 1);
+      const Range pixels = InImage(across, place.x + tap % 3, count);
+      if (line.size() <= 0 || pixels.size() <= 0) continue;
+      const int64_t skipped = pixels.begin + across.pad_before - place.x - tap % 3;
+      for (int64_t panel = range.begin; panel < range.end; ++panel) {
+        const Range columns = panels.ColumnsOf({panel, panel + 1});
+        MultiplyPanel({
+            .rows = {PixelAt(images, place.sample, line.begin, pixels.begin), pixels.size(),
+                     panels.depth()},
+            .runs = {&depth, 1},
+            .weights = filter_.Tap(tap / 3, tap % 3) + panels.offset(panel, 0),
+            .columns = columns.size(),
+            .out = out + skipped * stride + columns.begin - all.begin,
+            .out_stride = stride,
+            .accumulate = true,
+        });
+      }
+    }
+  }
+
+  WinogradFilter filter_;
   ConvParams conv_;
   Tiling tiling_;
   Grid grid_;
   int64_t block_;
   Product product_;
   OutputStage stage_;
+  OutputStage direct_stage_;
   std::vector<float> zeros_;
   int64_t in_stride_;  // From one point to the next.
   int64_t out_stride_;
   int64_t transformed_;
   int64_t sums_;
 };
-
-// For each point, a packed matrix of input channels by output channels.
-void PackFilter(const float* filter, TileShape shape, const Panels& panels, float* packed) {
-  constexpr int64_t kTaps = 9;
-  constexpr int64_t kWidestPanel = 48;
-#pragma omp parallel for schedule(static)
-  for (int64_t panel = 0; panel < panels.count(); ++panel) {
-    const Range columns = panels.ColumnsOf({panel, panel + 1});
-    const int64_t width = panels.width(panel);
-    std::array<float, kTaps * kWidestPanel> taps{};
-    for (int64_t channel = 0; channel < panels.depth(); ++channel) {
-      for (int64_t i = 0; i < columns.size(); ++i) {
-        const float* const kernel =
-            filter + ((columns.begin + i) * panels.depth() + channel) * kTaps;
-        for (int64_t tap = 0; tap < kTaps; ++tap) taps[tap * width + i] = kernel[tap];
-      }
-      TransformFilter(shape, taps.data(), width, packed + panels.offset(panel, channel),
-                      panels.floats());
-    }
-  }
-}
 
 bool Supports(const ConvParams& conv) {
   const int64_t least_channels = std::max<int64_t>(VectorLanes(), 8);
@@ -210,13 +284,9 @@ void AddWinogradVariants(const Problem& problem, int threads, Variants& variants
         const auto prepare =
             [=,
              &problem](const PrepareContext& context) -> absl::StatusOr<std::unique_ptr<Kernel>> {
-          const Tensor& filter = problem.inputs[1].constant;
-          ABSL_ASSIGN_OR_RETURN(
-              PackedWeights weights,
-              PackedWeights::Get(
-                  filter, name, shape.points() * panels.floats(), context,
-                  [&](float* to) { PackFilter(filter.as<float>(), shape, panels, to); }));
-          return std::make_unique<WinogradKernel>(problem, tiling, grid, block, std::move(weights));
+          ABSL_ASSIGN_OR_RETURN(const WinogradFilter filter,
+                                WinogradFilter::Pack(problem.inputs[1].constant, shape, context));
+          return std::make_unique<WinogradKernel>(problem, tiling, grid, block, filter);
         };
         own.push_back({absl::StrCat(name, ",split=", grid.name, ",tiles=", block, ")"),
                        GuessCycles(tiling, panels, grid, block), prepare});

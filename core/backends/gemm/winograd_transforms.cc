@@ -155,26 +155,67 @@ struct Transforms {
     }
   }
 
-  static void Output(const OutputTile& given) {
+  static bool Output(const OutputTile& given) {
     const OutputTile tile = given;  // No store can change a copy.
+    Vec peak = Splat(0);
+    Vec sizes[kHeight][kWidth];
+    for (auto& line : sizes) std::ranges::fill(line, Splat(0));
     for (int64_t next = 0; next < tile.channels; next += kLanes) {
       const int64_t channel = std::min(next, tile.channels - kLanes);
       const float* const in = tile.in + channel;
       const Vec bias = LoadBias(tile.finish, channel);
+      const Vec scale = hn::LoadU(Tag(), tile.scales + channel);
+      Vec largest[2] = {Splat(0), Splat(0)};
       Transform<kHeight + 2, kWidth + 2, kHeight, kWidth>(
-          [&](int point) OPSERVE_INLINE { return hn::LoadU(Tag(), in + point * tile.stride); },
+          [&](int point) OPSERVE_INLINE {
+            const Vec value = hn::LoadU(Tag(), in + point * tile.stride);
+            Vec& own = largest[point / (kWidth + 2) % 2];
+            own = hn::Max(own, hn::Abs(value));
+            return value;
+          },
           [](const auto& points, auto& result) OPSERVE_INLINE { OutputPass(points, result); },
           [&](int y, auto& line) OPSERVE_INLINE {
-            if (y < tile.lines) StoreLine(tile, y * tile.line_stride + channel, bias, line);
+            if (y >= tile.lines) return;
+            HWY_UNROLL(4) for (int x = 0; x < kWidth; ++x) {
+              sizes[y][x] = hn::MulAdd(hn::Abs(line[0][x]), scale, sizes[y][x]);
+            }
+            StoreLine(tile, y * tile.line_stride + channel, bias, line);
           });
+      peak = hn::Max(peak, hn::Mul(hn::Max(largest[0], largest[1]), scale));
     }
+    return IsSound(tile, hn::ReduceMax(Tag(), peak), sizes);
+  }
+
+  // A NaN may escape the peak, but not the sizes.
+  static HWY_INLINE bool IsSound(const OutputTile& tile, float peak,
+                                 const Vec (&sizes)[kHeight][kWidth]) {
+    const auto each_pixel = [&](const auto& visit) OPSERVE_INLINE {
+      for (int64_t y = 0; y < tile.lines; ++y) {
+        for (int64_t x = 0; x < tile.pixels; ++x) visit(sizes[y][x]);
+      }
+    };
+    const auto suffices = [&](Vec size) OPSERVE_INLINE {
+      return peak <= tile.most_ratio * hn::ReduceSum(Tag(), size);
+    };
+    Vec total = Splat(0);
+    Vec least = sizes[0][0];
+    each_pixel([&](Vec size) OPSERVE_INLINE {
+      total = hn::Add(total, size);
+      least = hn::Min(least, size);
+    });
+    if (!hn::AllTrue(Tag(), hn::IsFinite(total)) || peak > tile.most_point) return false;
+    // This lower bound usually saves a sum across the lanes for each pixel.
+    if (suffices(least)) return true;
+    bool sound = true;
+    each_pixel([&](Vec size) OPSERVE_INLINE { sound &= suffices(size); });
+    return sound;
   }
 };
 
-HWY_INLINE void WithTransforms(TileShape tile, const auto& use) {
+HWY_INLINE auto WithTransforms(TileShape tile, const auto& use) {
   if (tile.height == 2) return use(Transforms<2, 2>());
   if (tile.width == 2) return use(Transforms<4, 2>());
-  use(Transforms<4, 4>());
+  return use(Transforms<4, 4>());
 }
 
 }  // namespace
@@ -188,8 +229,8 @@ void FilterLoop(TileShape tile, const float* taps, int64_t channels, float* out,
   WithTransforms(tile, [&](auto kind) HWY_ATTR { kind.Filter(taps, channels, out, stride); });
 }
 
-void OutputLoop(TileShape tile, const OutputTile& output) {
-  WithTransforms(tile, [&](auto kind) HWY_ATTR { kind.Output(output); });
+bool OutputLoop(TileShape tile, const OutputTile& output) {
+  return WithTransforms(tile, [&](auto kind) HWY_ATTR { return kind.Output(output); });
 }
 
 }  // namespace opserve::gemm::HWY_NAMESPACE
@@ -212,8 +253,8 @@ void TransformFilter(TileShape tile, const float* taps, int64_t channels, float*
   HWY_DYNAMIC_DISPATCH(FilterLoop)(tile, taps, channels, out, stride);
 }
 
-void TransformOutput(TileShape tile, const OutputTile& output) {
-  HWY_DYNAMIC_DISPATCH(OutputLoop)(tile, output);
+bool TransformOutput(TileShape tile, const OutputTile& output) {
+  return HWY_DYNAMIC_DISPATCH(OutputLoop)(tile, output);
 }
 
 }  // namespace opserve::gemm

@@ -1,8 +1,11 @@
 #include "core/backends/onednn/description.h"
 
 #include <algorithm>
+#include <array>
+#include <memory>
 
 #include "absl/base/no_destructor.h"
+#include "core/backends/simd/pointwise.h"
 
 namespace opserve::onednn {
 namespace {
@@ -13,46 +16,59 @@ using Tag = dnnl::memory::format_tag;
 
 constexpr size_t kMaxPostOps = 8;
 
-// Our alpha and beta mean what oneDNN's do, except for swish.
+// Only arithmetic. oneDNN's activations turn NaN into numbers, and some lose their tails.
 Algorithm AlgorithmOf(const Pointwise& step) {
-  if (step.reversed) return Algorithm::undef;
   switch (step.kind) {
-    case Kind::kAbs:
-      return Algorithm::eltwise_abs;
-    case Kind::kClip:
-      return Algorithm::eltwise_clip;
-    case Kind::kElu:
-      return Algorithm::eltwise_elu;
-    case Kind::kGelu:
-      return Algorithm::eltwise_gelu_erf;
-    case Kind::kGeluTanh:
-      return Algorithm::eltwise_gelu_tanh;
-    case Kind::kHardSigmoid:
-      return Algorithm::eltwise_hardsigmoid;
-    case Kind::kHardSwish:
-      return Algorithm::eltwise_hardswish;
-    case Kind::kLeakyRelu:
-    case Kind::kRelu:
-      return Algorithm::eltwise_relu;
     case Kind::kLinear:
       return Algorithm::eltwise_linear;
-    case Kind::kMish:
-      return Algorithm::eltwise_mish;
-    case Kind::kSigmoid:
-      return Algorithm::eltwise_logistic;
-    case Kind::kSwish:
-      return Algorithm::eltwise_swish;
-    case Kind::kTanh:
-      return Algorithm::eltwise_tanh;
     case Kind::kAdd:
       return Algorithm::binary_add;
     case Kind::kMul:
       return Algorithm::binary_mul;
     case Kind::kSub:
       return Algorithm::binary_sub;
-    default:  // The rest magnify rounding errors so much that no tactic could be verified.
+    default:
       return Algorithm::undef;
   }
+}
+
+bool IsPostOp(const Pointwise& step) { return AlgorithmOf(step) != Algorithm::undef; }
+
+// Other functions magnify rounding errors so much that no tactic could be verified.
+bool IsActivation(const Pointwise& step) {
+  using enum Pointwise::Kind;
+  constexpr std::array kKinds = {kAbs,         kClip,      kElu,       kGelu, kGeluTanh,
+                                 kHardSigmoid, kHardSwish, kLeakyRelu, kMish, kRelu,
+                                 kSigmoid,     kSwish,     kTanh};
+  return std::ranges::count(kKinds, step.kind) > 0;
+}
+
+// The last steps of a problem, as a pointwise op on its output.
+struct Tail {
+  Tail(const Problem& whole, std::span<const Pointwise> steps)
+      : problem{.inputs = {{"X", whole.output()}}, .outputs = whole.outputs, .pointwise = true} {
+    for (Pointwise step : std::span(std::ranges::find_if_not(steps, IsPostOp), steps.end())) {
+      if (step.binary()) {
+        operands.push_back(step.operand);
+        problem.inputs.push_back({kEpilogueSlot, whole.input(step.operand)});
+        step.operand = static_cast<int>(operands.size());
+      }
+      problem.epilogue.push_back(step);
+    }
+  }
+
+  Problem problem;
+  std::vector<int> operands;  // Their positions among the whole problem's inputs.
+};
+
+void AddTail(const Tail& tail, Description& description) {
+  const Layout layout = description.tactic.outputs[0];
+  const std::shared_ptr<const Kernel> chain = simd::PrepareChain(tail.problem, layout);
+  description.finish = [chain, operands = tail.operands](const KernelArgs& args) {
+    std::vector<const void*> inputs = {args.outputs[0]};
+    for (const int operand : operands) inputs.push_back(args.inputs[operand]);
+    return chain->Run({inputs, args.outputs, nullptr, args.stream});
+  };
 }
 
 }  // namespace
@@ -91,8 +107,9 @@ bool SupportsEpilogue(const Problem& problem, size_t axis) {
   Shape along_axis(shape.size(), 1);
   along_axis[axis] = shape[axis];
   return problem.epilogue.size() <= kMaxPostOps &&
+         simd::SupportsChain(Tail(problem, problem.epilogue).problem) &&
          std::ranges::all_of(problem.epilogue, [&](const Pointwise& step) {
-           if (AlgorithmOf(step) == Algorithm::undef) return false;
+           if (step.reversed || !(IsPostOp(step) || IsActivation(step))) return false;
            const Shape& operand = problem.input(step.operand).shape;
            return !step.binary() || operand == shape || operand == along_axis;
          });
@@ -102,16 +119,22 @@ dnnl::primitive_attr AddEpilogue(const Problem& problem, std::span<const Pointwi
                                  Description& description) {
   dnnl::post_ops post_ops;
   for (const Pointwise& step : steps) {
+    if (step.binary()) {
+      const bool whole = problem.input(step.operand).shape == problem.output().shape;
+      description.tactic.inputs[step.operand] =
+          whole ? description.tactic.outputs[0] : Layout::kPlain;
+    }
+  }
+  const Tail tail(problem, steps);
+  if (!tail.problem.epilogue.empty()) AddTail(tail, description);
+  for (const Pointwise& step : steps.first(steps.size() - tail.problem.epilogue.size())) {
     if (!step.binary()) {
-      post_ops.append_eltwise(AlgorithmOf(step),
-                              step.kind == Kind::kSwish ? 1 : static_cast<float>(step.alpha),
+      post_ops.append_eltwise(AlgorithmOf(step), static_cast<float>(step.alpha),
                               static_cast<float>(step.beta));
       continue;
     }
     const Shape& shape = problem.input(step.operand).shape;
     const bool whole = shape == problem.output().shape;
-    description.tactic.inputs[step.operand] =
-        whole ? description.tactic.outputs[0] : Layout::kPlain;
     // The output's dimensions may have been merged.
     Shape dims = description.output.get_dims();
     if (dims.size() == shape.size()) dims = shape;

@@ -1,6 +1,7 @@
 #ifndef OPSERVE_CORE_BACKENDS_ONEDNN_DESCRIPTION_H_
 #define OPSERVE_CORE_BACKENDS_ONEDNN_DESCRIPTION_H_
 
+#include <functional>
 #include <oneapi/dnnl/dnnl.hpp>
 #include <optional>
 #include <string>
@@ -26,6 +27,8 @@ struct Description {
   dnnl::memory::desc output;
   // An input, as it is stored, that each implementation may want in a format of its own.
   std::optional<Binding> weights;
+  // If set, our own code finishes the output in place. It needs no scratch memory.
+  std::function<absl::Status(const KernelArgs&)> finish;
 };
 
 const dnnl::engine& Engine();
@@ -38,11 +41,12 @@ dnnl::memory::desc AnyMemory(const Shape& shape);
 // Strict float32 arithmetic, in scratch memory that the caller gives.
 dnnl::primitive_attr StrictAttributes();
 
-// Whether oneDNN can run the epilogue as post-ops, where operands may vary along `axis` alone or
-// have the output's whole shape.
+// Whether AddEpilogue takes the epilogue, whose operands may vary along `axis` alone or have the
+// output's whole shape.
 bool SupportsEpilogue(const Problem& problem, size_t axis);
 
-// Returns StrictAttributes with `steps` as post-ops, and binds their operands in `description`.
+// Returns StrictAttributes with the first of `steps` as post-ops, and binds their operands in
+// `description`. The steps from the first activation on become its `finish`.
 dnnl::primitive_attr AddEpilogue(const Problem& problem, std::span<const Pointwise> steps,
                                  Description& description);
 

@@ -11,6 +11,9 @@
 namespace opserve::onednn {
 namespace {
 
+// Of our part in its kernels.
+constexpr int kRevision = 1;
+
 // Its JIT kernels keep byte offsets in 32 bits in places.
 bool WithinLimits(const TensorType& type) {
   return type.dtype == DType::kFloat32 && type.rank() <= DNNL_MAX_NDIMS &&
@@ -30,7 +33,7 @@ class Provider : public KernelProvider {
 
   std::string version() const override {
     const dnnl::version_t& version = *dnnl::version();
-    return absl::StrCat(version.major, ".", version.minor, ".", version.patch);
+    return absl::StrCat(version.major, ".", version.minor, ".", version.patch, "+", kRevision);
   }
 
   std::vector<Tactic> ListTactics(const Problem& problem, Layout layout) const override {

@@ -53,17 +53,23 @@ class Query {
         .Float(from.offset + sample_ * from.batch + position * from.row + head_ * from.head + d);
   }
 
+  // Of Mask or Keep.
+  double ReadPerScore(int input, int64_t key) const {
+    const Shape& shape = problem_.input(input).shape;
+    const int64_t matrix = sample_ % shape[0] * shape[1] + head_ % shape[1];
+    return Reader(problem_, args_, input)
+        .Float((matrix * shape[2] + position_ % shape[2]) * shape[3] + key % shape[3]);
+  }
+
   double Score(int64_t key) const {
     double score = 0;
     for (int64_t d = 0; d < params_.depth; ++d) {
       score += Read(params_.q, position_, d) * Read(params_.k, key, d);
     }
     score *= params_.scale;
+    if (params_.keep >= 0 && ReadPerScore(params_.keep, key) == 0) score = 0;
     if (params_.mask < 0) return score;
-    const Shape& shape = problem_.input(params_.mask).shape;
-    const int64_t matrix = sample_ % shape[0] * shape[1] + head_ % shape[1];
-    score += Reader(problem_, args_, params_.mask)
-                 .Float((matrix * shape[2] + position_ % shape[2]) * shape[3] + key % shape[3]);
+    score += ReadPerScore(params_.mask, key);
     // Models rely on a huge mask swallowing the product, as it does in single precision.
     return problem_.dtype() == DType::kFloat64 ? score : static_cast<float>(score);
   }

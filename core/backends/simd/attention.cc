@@ -26,12 +26,16 @@ Rows Gather(Rows rows, int64_t count, int64_t length, float* out) {
   return {out, length};
 }
 
+Shape StridesOf(const Problem& problem, int input) {
+  return input < 0 ? Shape() : BroadcastStrides(problem.input(input).shape);
+}
+
 class AttentionKernel : public Kernel {
  public:
   AttentionKernel(const Problem& problem, bool tiled)
       : params_(problem),
-        mask_strides_(params_.mask < 0 ? Shape(4, 0)
-                                       : BroadcastStrides(problem.input(params_.mask).shape)),
+        mask_strides_(StridesOf(problem, params_.mask)),
+        keep_strides_(StridesOf(problem, params_.keep)),
         attend_(tiled ? AttendTile : AttendRow),
         width_(tiled ? TileQueries() : 1),
         tiles_(CeilDiv(params_.queries, width_)),
@@ -82,6 +86,13 @@ class AttentionKernel : public Kernel {
           args.input<float>(from.input) + from.offset + sample * from.batch + head * from.head,
           from.row};
     };
+    const int64_t first = index % tiles_ * width_;
+    const auto per_score = [&](int input, const Shape& strides) {
+      if (input < 0) return PerScore{};
+      return PerScore{
+          args.input<float>(input) + sample * strides[0] + head * strides[1] + first * strides[2],
+          strides[2], strides[3]};
+    };
     AttentionTask task{
         .keys = p.keys,
         .depth = p.depth,
@@ -91,17 +102,12 @@ class AttentionKernel : public Kernel {
         .q = rows_of(p.q),
         .k = rows_of(p.k),
         .v = rows_of(p.v),
-        .mask_key_stride = mask_strides_[3],
+        .mask = per_score(p.mask, mask_strides_),
+        .keep = per_score(p.keep, keep_strides_),
         .out = args.output<float>() + (sample * p.queries * p.heads + head) * p.value_depth,
         .out_stride = p.heads * p.value_depth};
-    if (p.mask >= 0) {
-      task.mask = {args.input<float>(p.mask) + sample * mask_strides_[0] + head * mask_strides_[1],
-                   mask_strides_[2]};
-    }
-    const int64_t first = index % tiles_ * width_;
     task.queries = std::min(width_, p.queries - first);
     task.q.data += first * task.q.stride;
-    task.mask.data += first * task.mask.stride;
     task.out += first * task.out_stride;
     return task;
   }
@@ -125,6 +131,7 @@ class AttentionKernel : public Kernel {
 
   AttentionParams params_;
   Shape mask_strides_;
+  Shape keep_strides_;
   void (*attend_)(const AttentionTask&, float*);
   int64_t width_;  // Queries per task.
   int64_t tiles_;
@@ -149,9 +156,9 @@ std::unique_ptr<Kernel> Prepare(const Problem& problem, Layout /*layout*/) {
 
 void RegisterAttentionKernels(KernelRegistry& registry) {
   Register(registry, "attention", kFloat32Only,
-           {"attention_tiles", Supports<true>, Prepare<true>, /*revision=*/2});
+           {"attention_tiles", Supports<true>, Prepare<true>, /*revision=*/3});
   Register(registry, "attention", kFloat32Only,
-           {"attention_rows", Supports<false>, Prepare<false>});
+           {"attention_rows", Supports<false>, Prepare<false>, /*revision=*/2});
 }
 
 }  // namespace opserve::simd

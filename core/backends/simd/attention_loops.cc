@@ -128,7 +128,11 @@ class Tile {
       const int64_t count = std::min(kKeyBlock, task_.keys - first);
       Multiply({task_.k.data + first * task_.k.stride, task_.k.stride, 1}, count, queries_,
                task_.depth, false, scores_, lookahead);
-      if (task_.mask.data != nullptr) AddMask(first, count);
+      Apply(task_.keep, first, count, [](FloatVec score, FloatVec keep) HWY_ATTR {
+        return hn::IfThenZeroElse(hn::Eq(keep, All(0)), score);
+      });
+      Apply(task_.mask, first, count,
+            [](FloatVec score, FloatVec mask) HWY_ATTR { return hn::Add(score, mask); });
       for (int64_t lane = 0; lane < kWidth; lane += kFloatLanes) Weigh(lane, count, first > 0);
       Multiply({task_.v.data + first * task_.v.stride, 1, task_.v.stride}, task_.value_depth,
                scores_, count, first > 0, sums_, lookahead);
@@ -138,25 +142,28 @@ class Tile {
   }
 
  private:
-  void AddMask(int64_t first, int64_t count) const {
-    const Rows mask = {task_.mask.data + first * task_.mask_key_stride, task_.mask.stride};
+  // Replaces each score of a block by combine(score, its number in `operand`).
+  template <typename Combine>
+  void Apply(const PerScore& operand, int64_t first, int64_t count, const Combine& combine) const {
+    if (operand.data == nullptr) return;
+    const int64_t step = operand.key_stride;
+    const Rows rows = {operand.data + first * step, operand.query_stride};
     float* const scores = scores_;
-    const auto add = [&](const auto& mask_at) HWY_ATTR {
+    const auto apply = [&](const auto& operand_at) HWY_ATTR {
       for (int64_t key = 0; key < count; ++key) {
         for (int64_t lane = 0; lane < kWidth; lane += kFloatLanes) {
           float* const at = scores + key * kWidth + lane;
-          Put(hn::Add(Get(at), mask_at(key, lane)), at);
+          Put(combine(Get(at), operand_at(key, lane)), at);
         }
       }
     };
-    const int64_t step = task_.mask_key_stride;
-    if (mask.stride == 0) {
-      add([=](int64_t key, int64_t /*lane*/) HWY_ATTR { return All(mask.data[key * step]); });
+    if (rows.stride == 0) {
+      apply([=](int64_t key, int64_t /*lane*/) HWY_ATTR { return All(rows.data[key * step]); });
       return;
     }
-    Transpose(mask, task_.queries, step == 0 ? 1 : count, 1, masks_, kWidth);
-    add([step, masks = masks_](int64_t key, int64_t lane)
-            HWY_ATTR { return Get(masks + key * step * kWidth + lane); });
+    Transpose(rows, task_.queries, step == 0 ? 1 : count, 1, masks_, kWidth);
+    apply([step, masks = masks_](int64_t key, int64_t lane)
+              HWY_ATTR { return Get(masks + key * step * kWidth + lane); });
   }
 
   // Turns a block's scores into weights, relative to the largest score so far.
@@ -179,8 +186,17 @@ class Tile {
       total = hn::Add(total, weight);
       Put(weight, scores + key * kWidth);
     }
-    const FloatVec decay = ExpUpToZero(hn::Sub(before, shift));
-    Put(hn::MulAdd(Get(totals_ + lane), decay, total), totals_ + lane);
+    FloatVec decay = ExpUpToZero(hn::Sub(before, shift));
+    total = hn::MulAdd(Get(totals_ + lane), decay, total);
+    Put(total, totals_ + lane);
+    // Such a query's sums end as 0 times the values, which is NaN only where one of those is.
+    if (const auto spoilt = hn::IsNaN(total);
+        task_.zero_nan_rows && !hn::AllFalse(FloatTag(), spoilt)) {
+      decay = hn::IfThenZeroElse(spoilt, decay);
+      for (float* at = scores; at < scores + count * kWidth; at += kWidth) {
+        Put(hn::IfThenZeroElse(spoilt, Get(at)), at);
+      }
+    }
     for (int64_t d = 0; has_sums && d < task_.value_depth; ++d) {
       Put(hn::Mul(Get(sums_ + d * kWidth + lane), decay), sums_ + d * kWidth + lane);
     }
@@ -188,12 +204,10 @@ class Tile {
 
   void Normalize(int64_t lane) const {
     const FloatVec total = Get(totals_ + lane);
-    const FloatVec factor = hn::Div(All(1), total);
-    const auto kept = task_.zero_nan_rows ? hn::Gt(total, All(0)) : hn::Eq(All(0), All(0));
+    FloatVec factor = hn::Div(All(1), total);
+    if (task_.zero_nan_rows) factor = hn::IfThenElseZero(hn::Gt(total, All(0)), factor);
     float* const end = sums_ + task_.value_depth * kWidth;
-    for (float* at = sums_ + lane; at < end; at += kWidth) {
-      Put(hn::IfThenElseZero(kept, hn::Mul(Get(at), factor)), at);
-    }
+    for (float* at = sums_ + lane; at < end; at += kWidth) Put(hn::Mul(Get(at), factor), at);
   }
 
   const AttentionTask& task_;
@@ -222,12 +236,15 @@ void RowLoop(const AttentionTask& task, float* weights) {
     });
     weights[key] = hn::ReduceSum(FloatTag(), sum) * task.scale;
   }
+  for (int64_t key = 0; task.keep.data != nullptr && key < task.keys; ++key) {
+    if (task.keep.data[key * task.keep.key_stride] == 0) weights[key] = 0;
+  }
   for (int64_t key = 0; task.mask.data != nullptr && key < task.keys; ++key) {
-    weights[key] += task.mask.data[key * task.mask_key_stride];
+    weights[key] += task.mask.data[key * task.mask.key_stride];
   }
   SoftmaxRow(weights, weights, task.keys);
   std::fill_n(task.out, task.value_depth, 0.0F);
-  if (task.zero_nan_rows && std::isnan(weights[0])) return;
+  if (task.zero_nan_rows && std::isnan(weights[0])) std::fill_n(weights, task.keys, 0.0F);
   for (int64_t key = 0; key < task.keys; ++key) {
     const float* const row = task.v.data + key * task.v.stride;
     const FloatVec weight = All(weights[key]);

@@ -28,6 +28,13 @@ struct Upcoming {
 };
 using Lookahead = std::array<Upcoming, 4>;
 
+// A number for each query and key.
+struct PerScore {
+  const float* data;     // May be null.
+  int64_t query_stride;  // May be 0.
+  int64_t key_stride;    // 1 or 0.
+};
+
 struct AttentionTask {
   int64_t queries;
   int64_t keys;
@@ -38,8 +45,8 @@ struct AttentionTask {
   Rows q;
   Rows k;
   Rows v;
-  Rows mask;                // A row per query, or null. The stride may be 0.
-  int64_t mask_key_stride;  // 1 or 0.
+  PerScore mask;
+  PerScore keep;
   float* out;
   int64_t out_stride;
   Lookahead lookahead;

@@ -59,9 +59,9 @@ std::unique_ptr<Kernel> PrepareLayerNorm(const Problem& problem, Layout /*layout
 void RegisterNormalizationKernels(KernelRegistry& registry) {
   Register(registry, "softmax", kFloat32Only, {"softmax", SupportsSoftmax, PrepareSoftmax});
   for (const char* op : {"layer_norm", "residual_layer_norm"}) {
-    Register(registry, op, kFloat32Only, {op, SupportsLayerNorm, PrepareLayerNorm});
+    Register(registry, op, kFloat32Only, {op, SupportsLayerNorm, PrepareLayerNorm, /*revision=*/2});
   }
-  for (const char* op : {"softmax", "layer_norm"}) registry.Prefer(op, {Backend::kCpu});
+  registry.Prefer("softmax", {Backend::kCpu});
 }
 
 }  // namespace opserve::simd

@@ -1,5 +1,7 @@
 // Runs a chain of pointwise steps tile by tile, so that only the first reads from memory.
 
+#include "core/backends/simd/pointwise.h"
+
 #include <algorithm>
 #include <array>
 
@@ -116,21 +118,23 @@ class ChainKernel : public Kernel {
   int64_t tile_columns_;
 };
 
-bool Supports(const Problem& problem, Layout /*layout*/) {
+bool Supports(const Problem& problem, Layout /*layout*/) { return SupportsChain(problem); }
+
+}  // namespace
+
+bool SupportsChain(const Problem& problem) {
   return problem.inputs.size() <= kMaxInputs && problem.epilogue.size() <= kMaxSteps &&
          std::ranges::all_of(problem.epilogue,
                              [](const Pointwise& step) { return IsVectorized(step); });
 }
 
-std::unique_ptr<Kernel> Prepare(const Problem& problem, Layout layout) {
+std::unique_ptr<Kernel> PrepareChain(const Problem& problem, Layout layout) {
   return std::make_unique<ChainKernel>(problem, layout);
 }
 
-}  // namespace
-
 void RegisterPointwiseKernels(KernelRegistry& registry) {
   Register(registry, kAnyPointwiseOp, kFloat32Only,
-           {.name = "pointwise", .supports = Supports, .prepare = Prepare, .fuses = true});
+           {.name = "pointwise", .supports = Supports, .prepare = PrepareChain, .fuses = true});
   RegisterComparisonKernels(registry);
 }
 

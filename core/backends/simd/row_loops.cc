@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/backends/simd/targets.h"
 
@@ -40,6 +41,20 @@ HWY_INLINE double Total(int64_t count, const Term& term) {
   return total;
 }
 
+// Reads each element before it writes that one, since `out` may be `in`.
+HWY_NOINLINE void NormalizeInFloat64(const float* in, const float* scale, const float* bias,
+                                     double epsilon, float* out, int64_t count) {
+  const auto size = static_cast<double>(count);
+  const double mean = std::accumulate(in, in + count, 0.0) / size;
+  double squares = 0;
+  for (int64_t i = 0; i < count; ++i) squares += (in[i] - mean) * (in[i] - mean);
+  const double factor = 1 / std::sqrt(squares / size + epsilon);
+  for (int64_t i = 0; i < count; ++i) {
+    out[i] = static_cast<float>((in[i] - mean) * factor * (scale == nullptr ? 1 : scale[i]) +
+                                (bias == nullptr ? 0 : bias[i]));
+  }
+}
+
 }  // namespace
 
 // A NaN may escape the maximum, but not the sum.
@@ -74,7 +89,13 @@ void NormalizeLoop(const float* in, const float* scale, const float* bias, doubl
     const FloatVec difference = centred(i, vector);
     return hn::Mul(difference, difference);
   });
-  const FloatVec factor = All(static_cast<float>(1 / std::sqrt(squares * share + epsilon)));
+  const double deviation = std::sqrt(squares * share + epsilon);
+  // In float32 the squares may overflow, and a large mean keeps too few digits of the differences.
+  constexpr double kMostDeviations = 64;
+  if (!std::isfinite(deviation) || std::abs(mean) > kMostDeviations * deviation) {
+    return NormalizeInFloat64(in, scale, bias, epsilon, out, count);
+  }
+  const FloatVec factor = All(static_cast<float>(1 / deviation));
   ForEachVector(count, [&](int64_t i, auto vector) HWY_ATTR {
     __builtin_prefetch(out + i + kAhead, 1);
     const FloatVec slope = scale == nullptr ? factor : hn::Mul(factor, vector.Load(scale + i));

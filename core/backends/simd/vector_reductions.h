@@ -2,6 +2,7 @@
 #define OPSERVE_CORE_BACKENDS_SIMD_VECTOR_REDUCTIONS_H_
 
 #include <cstddef>
+#include <cstdint>
 
 // Reductions of floats in the widest instructions that the CPU has.
 
@@ -10,6 +11,10 @@ namespace opserve::simd {
 double SumOf(const float* in, size_t count);
 // A measure of size, good to a few digits.
 float SumOfMagnitudes(const float* in, size_t count);
+// Infinite if there is a NaN.
+float LargestMagnitude(const float* in, size_t count);
+// How many have a magnitude of `least` or more.
+int64_t CountAtLeast(const float* in, size_t count, float least);
 
 // Of at least one float. NaN if there is any.
 float MaxOf(const float* in, size_t count);

@@ -40,12 +40,18 @@ KernelOr Prepare(const Problem& problem, Layout /*layout*/, const PrepareContext
     attention.mask = {nullptr, 0, strides[0], strides[1], strides[2]};
     attention.mask_column_stride = strides[3];
   }
+  if (params.keep >= 0) {
+    const Shape strides = BroadcastStrides(problem.input(params.keep).shape);
+    attention.keep = {nullptr, 0, strides[0], strides[1], strides[2]};
+    attention.keep_column_stride = strides[3];
+  }
   return MakeLauncher([attention, params](const KernelArgs& args, const Launch& launch) {
     AttentionArgs bound = attention;
     bound.q.data = args.inputs[params.q.input];
     bound.k.data = args.inputs[params.k.input];
     bound.v.data = args.inputs[params.v.input];
     if (params.mask >= 0) bound.mask.data = args.inputs[params.mask];
+    if (params.keep >= 0) bound.keep.data = args.inputs[params.keep];
     bound.output = args.outputs[0];
     LaunchAttention(launch, bound);
   });
@@ -54,7 +60,8 @@ KernelOr Prepare(const Problem& problem, Layout /*layout*/, const PrepareContext
 }  // namespace
 
 void AddAttentionKernels(KernelList& list) {
-  Add(list, "attention", kGpuFloats, {"attention", InPlainLayout, Prepare});
+  Add(list, "attention", kGpuFloats,
+      {.name = "attention", .supports = InPlainLayout, .prepare = Prepare, .revision = 2});
 }
 
 }  // namespace opserve::cuda

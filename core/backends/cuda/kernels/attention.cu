@@ -73,7 +73,9 @@ OPSERVE_INLINE void AddProducts(const Tiles& tiles, int thread, Running& own) {
 }
 
 // Turns scores into weights, relative to the largest score so far.
-OPSERVE_INLINE void Weigh(Tiles& tiles, int thread, Running& own) {
+OPSERVE_INLINE void Weigh(Tiles& tiles, int thread, bool zero_nan_rows, Running& own) {
+  // Such a query's sums end as 0 times the values, which is NaN only where one of those is.
+  const auto guarded = [=](float factor) { return zero_nan_rows && factor != factor ? 0 : factor; };
   OPSERVE_UNROLL
   for (int i = 0; i < kFour; ++i) {
     const int query = FirstQuery(thread) + i;
@@ -86,11 +88,11 @@ OPSERVE_INLINE void Weigh(Tiles& tiles, int thread, Running& own) {
     const Four weights = Map(own.scores[i], [=](float score) { return expf(score - base); });
     own.largest[i] = largest;
     own.weight[i] = own.weight[i] * shrink + FoldPack(weights, Sum());
-    own.sums[i] = Map(own.sums[i], [=](float sum) { return sum * shrink; });
+    own.sums[i] = Map(own.sums[i], [=](float sum) { return sum * guarded(shrink); });
     OPSERVE_UNROLL
     for (int j = 0; j < kFour; ++j) {
       const int key = Across(thread) + j * kAcross;
-      tiles.weights[query][key / kFour].at[key % kFour] = weights.at[j];
+      tiles.weights[query][key / kFour].at[key % kFour] = guarded(weights.at[j]);
     }
   }
 }
@@ -152,11 +154,16 @@ struct Attention : AttentionArgs {
     for (int i = 0; i < kFour; ++i) {
       const int64_t query = place.query + FirstQuery(thread) + i;
       const int64_t mask_row = place.RowOf(mask, query);
+      const int64_t keep_row = place.RowOf(keep, query);
       OPSERVE_UNROLL
       for (int j = 0; j < kFour; ++j) {
         const int64_t key = first_key + Across(thread) + j * kAcross;
         float& score = own.scores[i].at[j];
         score = key < keys ? score * scale : -kInfinity;
+        if (keep.data != nullptr && key < keys && query < queries &&
+            LoadFloats<T, 1>(keep.data, keep_row + key * keep_column_stride).at[0] == 0) {
+          score = 0;
+        }
         if (mask.data != nullptr && key < keys && query < queries) {
           score += LoadFloats<T, 1>(mask.data, mask_row + key * mask_column_stride).at[0];
         }
@@ -177,8 +184,8 @@ struct Attention : AttentionArgs {
       for (const float partial : tiles.partials[FirstQuery(thread) + i]) weight += partial;
       // The weight is 0 if every key is masked out, and NaN after a NaN or an infinite score.
       const bool zero = zero_nan_rows && !(weight > 0);
-      const auto result =
-          ConvertPack<T>(Map(own.sums[i], [=](float sum) { return zero ? 0 : sum / weight; }));
+      const auto result = ConvertPack<T>(
+          Map(own.sums[i], [=](float sum) { return zero ? 0 * sum : sum / weight; }));
       const int64_t start =
           ((place.sample * queries + query) * heads + place.head) * value_depth + column;
       if (packed) {
@@ -214,7 +221,7 @@ struct Attention : AttentionArgs {
     }
     block.Phase([&](int thread) {
       Load(tiles.keys, thread, place, v, key, keys, place.column, value_depth);
-      Weigh(tiles, thread, running[thread]);
+      Weigh(tiles, thread, zero_nan_rows, running[thread]);
     });
     block.Phase([&](int thread) { AddValues(tiles, thread, running[thread]); });
   }

@@ -37,6 +37,8 @@ struct AttentionArgs {
   HeadMatrices v;
   HeadMatrices mask;  // Its data may be null.
   int64_t mask_column_stride;
+  HeadMatrices keep;  // Likewise.
+  int64_t keep_column_stride;
   void* output;
 };
 

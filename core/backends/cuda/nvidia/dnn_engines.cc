@@ -220,6 +220,9 @@ std::vector<Offer> ListEngines(const DnnConv& conv, size_t limit,
                                const std::shared_ptr<DnnTarget>& target) {
   Rules rules = RulesFor(conv.dtype, conv.math);
   rules.barred.push_back(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION);
+  // These spread a NaN, and the rounding error of an outlier, beyond its windows.
+  rules.barred.push_back(CUDNN_NUMERICAL_NOTE_FFT);
+  rules.barred.push_back(CUDNN_NUMERICAL_NOTE_WINOGRAD);
   rules.needs_compiling = conv.needs_compiling;
   // A fused convolution has the bare one to fall back on.
   rules.proves_first = conv.steps.empty();

@@ -23,10 +23,10 @@ __global__ void Pad(ImagePadding padding, const Bits* __restrict__ source,
   }
 }
 
-__global__ void ClearNans(NanClearing clearing, void* data) {
+__global__ void ClearNans(NanClearing clearing, const void* values, void* data) {
   for (int64_t index = blockIdx.x * kThreads + threadIdx.x; index < clearing.elements;
        index += gridDim.x * kThreads) {
-    clearing.Apply(data, index);
+    clearing.Apply(values, data, index);
   }
 }
 
@@ -48,8 +48,10 @@ void LaunchPadding(const ImagePadding& padding, const void* source, void* target
   }
 }
 
-void LaunchNanClearing(const NanClearing& clearing, void* data, const Launch& launch) {
-  ClearNans<<<BlocksFor(clearing.elements, launch), kThreads, 0, launch.stream>>>(clearing, data);
+void LaunchNanClearing(const NanClearing& clearing, const void* values, void* data,
+                       const Launch& launch) {
+  ClearNans<<<BlocksFor(clearing.elements, launch), kThreads, 0, launch.stream>>>(clearing, values,
+                                                                                  data);
 }
 
 }  // namespace opserve::cuda

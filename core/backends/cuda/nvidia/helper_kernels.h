@@ -9,7 +9,8 @@ namespace opserve::cuda {
 void LaunchPadding(const ImagePadding& padding, const void* source, void* target,
                    const Launch& launch);
 
-void LaunchNanClearing(const NanClearing& clearing, void* data, const Launch& launch);
+void LaunchNanClearing(const NanClearing& clearing, const void* values, void* data,
+                       const Launch& launch);
 
 }  // namespace opserve::cuda
 

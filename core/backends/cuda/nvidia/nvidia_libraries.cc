@@ -58,7 +58,8 @@ class NvidiaLibraries : public Libraries {
 
   std::shared_ptr<const Kernel> ClearNans(const NanClearing& clearing) const override {
     return MakeKernel([clearing](const KernelArgs& args) {
-      LaunchNanClearing(clearing, args.outputs[0], LaunchOf(args));
+      const void* const values = args.inputs.empty() ? nullptr : args.inputs[0];
+      LaunchNanClearing(clearing, values, args.outputs[0], LaunchOf(args));
       return CheckLaunches();
     });
   }

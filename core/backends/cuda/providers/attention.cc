@@ -31,7 +31,7 @@ bool SuitsCudnn(const Problem& problem, const AttentionParams& params) {
       (problem.input(params.mask).shape[3] != params.keys || params.keys % kVector != 0)) {
     return false;
   }
-  return problem.dtype() != DType::kFloat32 && params.keys > 1 &&
+  return problem.dtype() != DType::kFloat32 && params.keep < 0 && params.keys > 1 &&
          (params.depth | params.value_depth) % kVector == 0 && aligned(params.q) &&
          aligned(params.k) && aligned(params.v);
 }
@@ -59,11 +59,13 @@ DnnAttention Describe(const Problem& problem, const AttentionParams& params) {
 
 // Null unless the problem wants zeros for a row whose softmax is NaN.
 std::shared_ptr<const Kernel> NanGuard(const AttentionParams& params, const TensorType& type,
-                                       const Libraries& libraries) {
+                                       const Libraries& libraries,
+                                       const NanClearing::Values& values = {}) {
   if (!params.zero_nan_rows) return nullptr;
   NanClearing clearing{4, 0x7F800000, type.elements()};
   if (type.dtype == DType::kFloat16) clearing = {2, 0x7C00, type.elements()};
   if (type.dtype == DType::kBFloat16) clearing = {2, 0x7F80, type.elements()};
+  clearing.values = values;
   return libraries.ClearNans(clearing);
 }
 
@@ -75,6 +77,7 @@ struct Composition {
 };
 
 std::optional<Composition> Compose(const Problem& problem, const AttentionParams& params) {
+  if (params.keep >= 0) return std::nullopt;  // No pointwise step drops a NaN.
   const TensorType scores{problem.dtype(),
                           {params.batch, params.heads, params.queries, params.keys}};
   const auto plan = [&](int64_t n, int64_t k, MatrixProduct::Matrix left,
@@ -120,7 +123,9 @@ std::vector<Option> ListFusedAttention(const Problem& problem, Layout layout,
   if (params.mask >= 0) inputs.push_back(Place::Input(params.mask));
   // cuDNN does not say what it makes of a row that is masked out.
   const std::shared_ptr<const Kernel> guard =
-      NanGuard(params, problem.output(), *toolbox.libraries);
+      NanGuard(params, problem.output(), *toolbox.libraries,
+               {params.keys, params.queries, params.heads, params.value_depth, params.v.batch,
+                params.v.row, params.v.head});
   std::vector<Option> options;
   for (Offer& offer : toolbox.libraries->Offers(Describe(problem, params), 3)) {
     options.push_back(
@@ -129,7 +134,7 @@ std::vector<Option> ListFusedAttention(const Problem& problem, Layout layout,
                                                          Sequence& sequence) -> absl::Status {
            ABSL_ASSIGN_OR_RETURN(auto kernel, build());
            sequence.Add(std::move(kernel), inputs, Place::Output());
-           if (guard != nullptr) sequence.Add(guard, {}, Place::Output());
+           if (guard != nullptr) sequence.Add(guard, {inputs[2]}, Place::Output());
            return absl::OkStatus();
          }});
   }

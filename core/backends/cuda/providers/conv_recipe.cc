@@ -191,6 +191,7 @@ void AddFusions(const Problem& problem, Layout layout, const ConvRecipe& bare,
       fusable && !bare.conv.transposed ? AsPrecompiledPattern(problem, steps) : std::nullopt;
   ConvRecipe unfused = bare;
   unfused.settings += ",fusion=none";
+  const auto first = std::ssize(recipes);
   if (pattern) {
     recipes.push_back(Fused(problem, layout, bare, *pattern, /*needs_compiling=*/false));
     unfused.most_engines = std::min<size_t>(bare.most_engines, 3);
@@ -199,7 +200,13 @@ void AddFusions(const Problem& problem, Layout layout, const ConvRecipe& bare,
   }
   // The engines that are made for depthwise convolutions fuse nothing, so they are the default.
   const bool depthwise = bare.conv.w.dims[1] == 1;
-  recipes.insert(recipes.end() - (pattern && depthwise ? 1 : 0), std::move(unfused));
+  // A fused clamp may turn NaN into a number. Listed second, it runs only once it has been
+  // verified.
+  const bool clamps = std::ranges::any_of(steps, [](const Pointwise& step) {
+    return step.kind == Kind::kRelu || step.kind == Kind::kClip;
+  });
+  recipes.insert(clamps || (pattern && depthwise) ? recipes.begin() + first : recipes.end(),
+                 std::move(unfused));
 }
 
 std::vector<int64_t> WiderChannels(const Problem& problem, const ConvParams& params) {

@@ -104,7 +104,7 @@ class Libraries {
   virtual std::vector<Offer> Offers(const DnnAttention& attention, size_t limit) const = 0;
   virtual std::vector<Offer> Offers(const Gemm& gemm, size_t limit) const = 0;
 
-  // Kernels of our own that only these calls need. The second has no input.
+  // Kernels of our own that only these calls need. The second's input is V, if it has one.
   virtual std::shared_ptr<const Kernel> Pad(const ImagePadding& padding) const = 0;
   virtual std::shared_ptr<const Kernel> ClearNans(const NanClearing& clearing) const = 0;
 };

@@ -8,7 +8,7 @@
 namespace opserve::cuda {
 namespace {
 
-constexpr int kRevision = 1;
+constexpr int kRevision = 2;
 // Guesses at what a library keeps for an option, and so how many are remembered.
 constexpr size_t kOptionBytes = size_t{32} << 10;
 constexpr size_t kMemoryBytes = size_t{256} << 20;

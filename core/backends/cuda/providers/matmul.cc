@@ -45,7 +45,7 @@ bool AbsorbAddition(const Problem& problem, const Pointwise& step, size_t column
 }
 
 // cuBLASLt scales, then adds, then activates.
-Split AbsorbSteps(const Problem& problem, size_t column_axis, Split split) {
+Split AbsorbSteps(const Problem& problem, size_t column_axis, bool with_relu, Split split) {
   Gemm& gemm = split.plan.gemm;
   auto step = split.rest.begin();
   const auto end = split.rest.end();
@@ -57,7 +57,8 @@ Split AbsorbSteps(const Problem& problem, size_t column_axis, Split split) {
   while (step != end && AbsorbAddition(problem, *step, column_axis, split)) ++step;
   // Its GELU may take the hardware's coarse tanh.
   const bool strict = problem.dtype() == DType::kFloat32 && !problem.math.tf32;
-  if (step != end && (step->kind == Kind::kRelu || (step->kind == Kind::kGeluTanh && !strict))) {
+  if (step != end &&
+      ((step->kind == Kind::kRelu && with_relu) || (step->kind == Kind::kGeluTanh && !strict))) {
     gemm.activation =
         step++->kind == Kind::kRelu ? Gemm::Activation::kRelu : Gemm::Activation::kGeluTanh;
   }
@@ -89,9 +90,12 @@ std::vector<Option> ListProducts(const Problem& problem, const MatrixProduct& pr
                          }});
     }
   };
-  const Split fused = AbsorbSteps(problem, family.column_axis, bare);
+  const Split fused = AbsorbSteps(problem, family.column_axis, /*with_relu=*/false, bare);
   if (fused.rest.size() < bare.rest.size()) add(fused, family.most_algorithms);
   add(bare, options.empty() ? family.most_algorithms : 1);
+  // The library's ReLU may turn NaN into 0. Listed last, it runs only once it has been verified.
+  const Split clamped = AbsorbSteps(problem, family.column_axis, /*with_relu=*/true, bare);
+  if (clamped.rest.size() < fused.rest.size()) add(clamped, family.most_algorithms);
   return options;
 }
 
