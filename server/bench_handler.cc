@@ -12,6 +12,7 @@
 #include "core/runtime/engine.h"
 #include "server/bench_messages.h"
 #include "server/handlers.h"
+#include "server/model_interface.h"
 #include "server/model_table.h"
 #include "server/tensor_codec.h"
 
@@ -44,13 +45,16 @@ absl::Status ReadList(const v1::ProblemList& list, const Platform& platform, Run
 }
 
 // Appends the distinct problems of a model's steps. Only a run reveals those that depend on data.
-absl::Status ReadModel(const ServerParts& parts, const Model& model, const TensorProtos& given,
-                       RunOptions options, RunControl& control, Strings& texts) {
+absl::Status ReadModel(const ServerParts& parts, const LoadedModel& loaded,
+                       const TensorProtos& given, RunOptions options, RunControl& control,
+                       Strings& texts) {
   ABSL_ASSIGN_OR_RETURN(const NamedTensors feeds,
                         DecodeTensors(given, "feed", parts.platform.allocator()));
+  ABSL_RETURN_IF_ERROR(CheckFeeds(loaded, feeds));
   options.profile = true;
   options.untuned = true;
-  ABSL_ASSIGN_OR_RETURN(const RunResult result, parts.engine.Run(model, feeds, options, control));
+  ABSL_ASSIGN_OR_RETURN(const RunResult result,
+                        parts.engine.Run(*loaded.model, feeds, options, control));
   absl::flat_hash_set<std::string_view> seen;
   for (const StepTiming& step : result.steps) {
     const bool is_transfer = step.tactic.empty();
@@ -88,7 +92,7 @@ absl::Status HandleBench(const ServerParts& parts, const v1::BenchRequest& reque
   ABSL_ASSIGN_OR_RETURN(const bench::Settings settings, DecodeSettings(request.settings()));
   LoadedModel loaded;
   if (!request.model().empty()) {
-    ABSL_ASSIGN_OR_RETURN(loaded, parts.models.Find(request.model()));
+    ABSL_ASSIGN_OR_RETURN(loaded, parts.models.Find(request.model(), request.holder()));
   }
   ABSL_ASSIGN_OR_RETURN(const RunOptions options, Overlay(loaded.defaults, request.options()));
   ABSL_ASSIGN_OR_RETURN(const Engine::Target target, parts.engine.Resolve(options));
@@ -128,7 +132,7 @@ absl::Status HandleBench(const ServerParts& parts, const v1::BenchRequest& reque
   }
   const size_t listed = texts.size();
   if (loaded.model != nullptr) {
-    ABSL_RETURN_IF_ERROR(ReadModel(parts, *loaded.model, request.feeds(), options, control, texts));
+    ABSL_RETURN_IF_ERROR(ReadModel(parts, loaded, request.feeds(), options, control, texts));
   } else if (texts.empty()) {
     return InvalidArgument("the request has neither a problem nor a model");
   }

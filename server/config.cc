@@ -140,6 +140,15 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   flag("repository-poll-seconds", config.repository_poll_seconds,
        "How often to look for changes in that folder; 0 is never")
       ->check(CLI::Range(0.0, 86400.0));
+  flag("exit-on-error", config.exit_on_error,
+       "Whether a model of that folder that does not load stops the start")
+      ->default_str("true");
+  flag("strict-readiness", config.strict_readiness,
+       "Whether the server is unready while a model of that folder fails to serve")
+      ->default_str("true");
+  flag("idle-model-seconds", config.idle_model_seconds,
+       "When a model without a name that nobody uses is unloaded; 0 is never")
+      ->check(CLI::Range(0.0, 1e9));
   app.add_flag("--system-shared-memory", config.system_shared_memory,
                "Let KServe clients on this host pass tensors in POSIX shared memory")
       ->envname(VariableOf("system-shared-memory"));

@@ -23,6 +23,9 @@ struct ServerConfig {
   std::string rules_file;  // Empty for the shipped rules.
   std::string model_repository;
   double repository_poll_seconds = 0;  // 0 for never.
+  bool exit_on_error = true;
+  bool strict_readiness = true;
+  double idle_model_seconds = 3600;  // 0 for never.
   bool system_shared_memory = false;
   bool check_memory = false;
   AccessOptions access;

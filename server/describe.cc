@@ -1,5 +1,9 @@
 #include "server/describe.h"
 
+#include "server/kserve/model_config.h"
+#include "server/message_text.h"
+#include "server/model_interface.h"
+
 namespace opserve {
 namespace {
 
@@ -46,6 +50,14 @@ v1::InputInfo DescribeInput(const std::string& name, const std::optional<TensorT
     proto.mutable_shape()->Assign(declared->shape.begin(), declared->shape.end());
   }
   return proto;
+}
+
+// With the shape that a configuration asks of it, if there is one.
+std::optional<TensorType> TypeOfInput(const LoadedModel& loaded, const Value& input) {
+  if (loaded.config == nullptr) return input.declared;
+  const kserve::Port* const port = loaded.config->inputs.Find(input.name).value_or(nullptr);
+  if (port == nullptr || !port->configured || !port->dtype) return input.declared;
+  return TensorType{*port->dtype, port->shape_in_model().value_or(Shape())};
 }
 
 v1::SlotInfo Describe(const SlotSpec& slot) {
@@ -102,9 +114,12 @@ v1::ModelInfo Describe(const LoadedModel& loaded) {
   proto.set_name(loaded.name);
   if (loaded.version) proto.set_version(*loaded.version);
   for (const ValueId id : model.required_inputs()) {
-    *proto.add_inputs() = DescribeInput(graph.values[id].name, graph.values[id].declared);
+    *proto.add_inputs() =
+        DescribeInput(graph.values[id].name, TypeOfInput(loaded, graph.values[id]));
   }
-  for (const ValueId id : graph.outputs) proto.add_outputs(graph.values[id].name);
+  for (const ValueId id : graph.outputs) {
+    if (DeclaresOutput(loaded, graph.values[id].name)) proto.add_outputs(graph.values[id].name);
+  }
   proto.set_ops(graph.nodes.size());
   proto.set_bytes(model.bytes());
   if (const BatchingOptions& options = loaded.batching; options.enabled()) {
@@ -115,6 +130,14 @@ v1::ModelInfo Describe(const LoadedModel& loaded) {
     for (const int64_t size : options.preferred_batch_sizes)
       batching.add_preferred_batch_sizes(size);
   }
+  return proto;
+}
+
+v1::ModelFailure Describe(const ModelRepository::Failure& failure) {
+  v1::ModelFailure proto;
+  proto.set_name(AsText(failure.name));
+  if (failure.version) proto.set_version(*failure.version);
+  proto.set_reason(AsText(failure.reason));
   return proto;
 }
 

@@ -6,7 +6,8 @@
 #include "core/formats/model_summary.h"
 #include "core/runtime/engine.h"
 #include "opserve/v1/opserve.pb.h"
-#include "server/model_table.h"
+#include "server/loaded_model.h"
+#include "server/model_repository.h"
 
 // The server's state and results, as messages.
 
@@ -14,6 +15,7 @@ namespace opserve {
 
 v1::RunReport Describe(const RunResult& result);
 v1::ModelInfo Describe(const LoadedModel& loaded);
+v1::ModelFailure Describe(const ModelRepository::Failure& failure);
 v1::InspectResponse Describe(const ModelSummary& summary);
 v1::OpInfo Describe(const OpSchema& schema);
 v1::DeviceInfo Describe(const DeviceInfo& device, const BackendNames& backends, int workers);

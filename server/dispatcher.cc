@@ -3,6 +3,7 @@
 #include "core/base/fault_points.h"
 #include "core/base/stopwatch.h"
 #include "server/batcher.h"
+#include "server/model_interface.h"
 
 namespace opserve {
 
@@ -32,6 +33,7 @@ absl::StatusOr<RunResult> Dispatcher::RunOrBatch(const LoadedModel& target,
                                                  const NamedTensors& feeds,
                                                  const RunOptions& options, RunControl& control,
                                                  RunRecord& record) {
+  ABSL_RETURN_IF_ERROR(CheckFeeds(target, feeds));
   const Model& model = *target.model;
   std::optional<Stackable> request;
   if (target.batcher != nullptr) request = AsStackable(model, feeds, options);

@@ -14,6 +14,7 @@
 #include <chrono>
 
 #include "server/config.h"
+#include "server/model_repository.h"
 #include "server/screen.h"
 #include "server/services.h"
 
@@ -74,6 +75,11 @@ class Port {
     return absl::OkStatus();
   }
 
+  // For every service. It has no effect after ReportUnready.
+  void Report(bool serving) {
+    if (server_ != nullptr) server_->GetHealthCheckService()->SetServingStatus(serving);
+  }
+
   void ReportUnready() {
     if (server_ != nullptr) server_->GetHealthCheckService()->Shutdown();
   }
@@ -124,6 +130,13 @@ class RunningServer final : public GrpcServer {
     return config_.health_listen == "off" ? absl::OkStatus() : ListenForProbes();
   }
 
+  void FollowReadinessOf(ModelRepository& repository) {
+    readiness_ = repository.WatchReadiness([this](bool ready) {
+      main_.Report(ready);
+      health_.Report(ready);
+    });
+  }
+
   void ReportUnready() override {
     rpc_.Enter(Rpc::Phase::kUnready);
     main_.ReportUnready();
@@ -151,6 +164,7 @@ class RunningServer final : public GrpcServer {
   std::vector<std::unique_ptr<grpc::Service>> screened_;
   Port main_;
   Port health_;
+  ModelRepository::Watch readiness_;
 };
 
 }  // namespace
@@ -159,6 +173,7 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const ServerParts&
                                                               const AccessControl& access) {
   auto server = std::make_unique<RunningServer>(parts, access);
   ABSL_RETURN_IF_ERROR(server->Listen(access.tls.get()));
+  server->FollowReadinessOf(parts.repository);
   return server;
 }
 

@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "core/base/fault_points.h"
@@ -11,6 +12,8 @@
 #include "core/runtime/precision_names.h"
 #include "server/describe.h"
 #include "server/kserve/model_config.h"
+#include "server/model_interface.h"
+#include "server/model_repository.h"
 #include "server/parse_cost.h"
 #include "server/tensor_codec.h"
 #include "server/upload.h"
@@ -25,6 +28,26 @@ BatchingOptions OptionsOf(const v1::Batching& given) {
           given.max_delay_seconds(),
           given.max_queue_size(),
           {preferred.begin(), preferred.end()}};
+}
+
+absl::Status CheckHolder(const std::string& holder) {
+  constexpr size_t kMaxBytes = 64;
+  if (holder.size() <= kMaxBytes) return absl::OkStatus();
+  return InvalidArgument("holder has ", holder.size(), " bytes, but may have at most ", kMaxBytes);
+}
+
+// Joined requests would have more rows than the file allows.
+void DropBatchingIfRowsAreFixed(LoadedModel& loaded) {
+  if (!loaded.batching.enabled()) return;
+  for (const ValueId id : loaded.model->required_inputs()) {
+    const Shape* const shape = loaded.model->BindingShape(id);
+    if (shape == nullptr || shape->front() < 0) continue;
+    spdlog::warn("model {} is not batched: its file fixes the first size of input {}, which is {}",
+                 loaded.model->handle(), Quote(loaded.model->graph().values[id].name),
+                 ToString(*shape));
+    loaded.batching = {};
+    return;
+  }
 }
 
 }  // namespace
@@ -43,7 +66,7 @@ absl::StatusOr<RunOptions> Overlay(RunOptions defaults, const v1::RunOptions& gi
 }
 
 absl::StatusOr<LoadedModel> Handlers::TargetOf(const v1::RunRequest& request) {
-  if (request.has_model()) return models_.Find(request.model());
+  if (request.has_model()) return models_.Find(request.model(), request.holder());
   if (!request.has_graph()) return InvalidArgument("the request has neither a graph nor a model");
   ModelSource source{request.graph()};
   ABSL_ASSIGN_OR_RETURN(source.constants, DecodeTensors(request.graph().constants(), "constant",
@@ -69,8 +92,9 @@ absl::Status Handlers::Run(const v1::RunRequest& request, RunControl& control,
                         dispatcher_.Run(target, feeds, options, control));
   RunResult& result = outcome.result;
   result.compute_seconds += decode_seconds;
-  for (const auto& [name, tensor] : result.outputs)
-    EncodeTensor(name, tensor, *response.add_outputs());
+  for (const auto& [name, tensor] : result.outputs) {
+    if (DeclaresOutput(target, name)) EncodeTensor(name, tensor, *response.add_outputs());
+  }
   *response.mutable_report() = Describe(result);
   response.mutable_report()->set_batch_size(outcome.batch_rows);
   return absl::OkStatus();
@@ -86,14 +110,17 @@ absl::Status Handlers::Load(LoadReader read, RunControl& control, v1::LoadRespon
   ABSL_RETURN_IF_ERROR(Validate(loaded.batching));
   ABSL_ASSIGN_OR_RETURN(loaded.defaults, Overlay({}, header.options()));
   ABSL_RETURN_IF_ERROR(CheckModelName(loaded.name));
+  ABSL_RETURN_IF_ERROR(CheckHolder(header.holder()));
+  ABSL_RETURN_IF_ERROR(repository_.CheckNameIsFree(loaded.name, control));
   ABSL_RETURN_IF_ERROR(models_.CheckRoomFor(loaded.name));
   ABSL_RETURN_IF_ERROR(engine_.Resolve(loaded.defaults).status());
   ABSL_ASSIGN_OR_RETURN(Upload upload, Upload::Begin(header, platform_.allocator()));
   ABSL_ASSIGN_OR_RETURN(const ModelSource* const source, upload.Receive(read));
-  const std::string handle = source->Handle();
+  const bool strict_shapes = !header.has_strict_shapes() || header.strict_shapes();
+  const std::string handle = source->Handle(strict_shapes);
   loaded.model = models_.FindResident(handle);
   if (loaded.model == nullptr) {
-    ABSL_ASSIGN_OR_RETURN(loaded.model, source->Import(handle, platform_));
+    ABSL_ASSIGN_OR_RETURN(loaded.model, source->Import(handle, platform_, strict_shapes));
     upload.Release();
     engine_.Warm(*loaded.model, control).IgnoreError();
   }
@@ -101,9 +128,10 @@ absl::Status Handlers::Load(LoadReader read, RunControl& control, v1::LoadRespon
   // Nobody would unload a model whose client has gone.
   control.poll();
   ABSL_RETURN_IF_ERROR(control.cancellation.Check());
+  DropBatchingIfRowsAreFixed(loaded);
   *response.mutable_model() = Describe(loaded);
   if (!loaded.name.empty()) kserve::Equip(loaded);
-  ABSL_RETURN_IF_ERROR(models_.Load(std::move(loaded), may_administer));
+  ABSL_RETURN_IF_ERROR(models_.Load(std::move(loaded), may_administer, header.holder()));
   spdlog::info("loaded model {} {}: {} ops, {}", Quote(header.name()), handle,
                response.model().ops(), FormatBytes(response.model().bytes()));
   return absl::OkStatus();
@@ -128,9 +156,10 @@ absl::Status Handlers::Inspect(LoadReader read, v1::InspectResponse& response) c
 
 absl::Status Handlers::Tune(const v1::TuneRequest& request, RunControl& control,
                             absl::FunctionRef<void(const v1::TuneResponse&)> write) {
-  ABSL_ASSIGN_OR_RETURN(const LoadedModel target, models_.Find(request.model()));
+  ABSL_ASSIGN_OR_RETURN(const LoadedModel target, models_.Find(request.model(), request.holder()));
   ABSL_ASSIGN_OR_RETURN(const NamedTensors feeds,
                         DecodeTensors(request.feeds(), "feed", platform_.allocator()));
+  ABSL_RETURN_IF_ERROR(CheckFeeds(target, feeds));
   v1::TuneResponse response;
   const auto advance = [&] {
     const uint32_t done = control.progress.done;
@@ -156,15 +185,31 @@ absl::Status Handlers::Tune(const v1::TuneRequest& request, RunControl& control,
   return absl::OkStatus();
 }
 
-absl::Status Handlers::Unload(const v1::UnloadRequest& request,
+absl::Status Handlers::Unload(const v1::UnloadRequest& request, RunControl& control,
                               const absl::Status& may_administer) {
-  ABSL_RETURN_IF_ERROR(models_.Unload(request.model(), may_administer));
+  // Only the repository knows a model that has failed, and unloading that gives it up.
+  if (std::ranges::count(repository_.Failures(), request.model(), &ModelRepository::Failure::name) >
+      0) {
+    ABSL_RETURN_IF_ERROR(may_administer);
+    return repository_.Unload(request.model(), control);
+  }
+  ABSL_RETURN_IF_ERROR(models_.Unload(request.model(), may_administer, request.holder()));
   spdlog::info("unloaded model {}", Quote(request.model()));
   return absl::OkStatus();
 }
 
-absl::Status Handlers::ListModels(v1::ListModelsResponse& response) const {
-  for (const LoadedModel& loaded : models_.List()) *response.add_models() = Describe(loaded);
+absl::Status Handlers::ListModels(const v1::ListModelsRequest& request,
+                                  v1::ListModelsResponse& response,
+                                  const absl::Status& may_administer) const {
+  // Whoever has the handle of a model without a name can run it, and feed its weights.
+  const std::vector<LoadedModel> listed =
+      may_administer.ok() ? models_.List()
+                          : models_.ListForUser(request.handle(), request.holder());
+  for (const LoadedModel& loaded : listed) *response.add_models() = Describe(loaded);
+  for (const ModelRepository::Failure& failure : repository_.Failures()) {
+    *response.add_failures() = Describe(failure);
+  }
+  response.set_handle_expired(models_.HasExpired(request.handle(), request.holder()));
   return absl::OkStatus();
 }
 

@@ -12,18 +12,25 @@
 
 namespace opserve {
 
+class ModelRepository;
+
 // The `defaults`, with the fields that are set in `given` in their place.
 absl::StatusOr<RunOptions> Overlay(RunOptions defaults, const v1::RunOptions& given);
 
 // What each RPC does, apart from gRPC. Thread-safe.
 class Handlers {
  public:
-  Handlers(const Platform& platform, Engine& engine, ModelTable& models, Dispatcher& dispatcher)
-      : platform_(platform), engine_(engine), models_(models), dispatcher_(dispatcher) {}
+  Handlers(const Platform& platform, Engine& engine, ModelTable& models, Dispatcher& dispatcher,
+           ModelRepository& repository)
+      : platform_(platform),
+        engine_(engine),
+        models_(models),
+        dispatcher_(dispatcher),
+        repository_(repository) {}
 
   absl::Status Run(const v1::RunRequest& request, RunControl& control, v1::RunResponse& response);
 
-  // `may_administer` is OK, or the refusal for a caller who would change a named model.
+  // `may_administer` is OK, or the refusal for a caller who is not an admin.
   absl::Status Load(LoadReader read, RunControl& control, v1::LoadResponse& response,
                     const absl::Status& may_administer = {});
   absl::Status Inspect(LoadReader read, v1::InspectResponse& response) const;
@@ -31,8 +38,10 @@ class Handlers {
   absl::Status Tune(const v1::TuneRequest& request, RunControl& control,
                     absl::FunctionRef<void(const v1::TuneResponse&)> write);
 
-  absl::Status Unload(const v1::UnloadRequest& request, const absl::Status& may_administer = {});
-  absl::Status ListModels(v1::ListModelsResponse& response) const;
+  absl::Status Unload(const v1::UnloadRequest& request, RunControl& control,
+                      const absl::Status& may_administer = {});
+  absl::Status ListModels(const v1::ListModelsRequest& request, v1::ListModelsResponse& response,
+                          const absl::Status& may_administer) const;
   absl::Status ListOps(const v1::ListOpsRequest& request, v1::ListOpsResponse& response) const;
   absl::Status ListDevices(v1::ListDevicesResponse& response) const;
   absl::Status GetCacheStats(v1::GetCacheStatsResponse& response) const;
@@ -44,6 +53,7 @@ class Handlers {
   Engine& engine_;
   ModelTable& models_;
   Dispatcher& dispatcher_;
+  ModelRepository& repository_;
 };
 
 }  // namespace opserve

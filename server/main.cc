@@ -13,6 +13,7 @@
 #include "core/base/exceptions.h"
 #include "core/base/heap_reserve.h"
 #include "core/base/numbers.h"
+#include "core/base/suggest.h"
 #include "core/base/version.h"
 #include "core/ops/ops.h"
 #include "core/sharing/sharing.h"
@@ -26,6 +27,7 @@
 #include "server/logging.h"
 #include "server/metrics.h"
 #include "server/model_repository.h"
+#include "server/periodic_task.h"
 #include "server/spin_limit.h"
 
 namespace opserve {
@@ -88,6 +90,31 @@ absl::Status LoadModels(ModelRepository& repository, const sigset_t& stop_signal
   return repository.LoadAll(control);
 }
 
+absl::Status CheckAllLoaded(const ModelRepository& repository) {
+  const std::vector<ModelRepository::Failure> failures = repository.Failures();
+  if (failures.empty()) return absl::OkStatus();
+  Strings names;
+  for (const auto& [name, version, reason] : failures) {
+    names.push_back(version ? VersionedName(name, *version) : name);
+  }
+  return FailedPrecondition(
+      "--model-repository has models that do not load: ", QuoteAll(names),
+      "; the errors above say why, and --exit-on-error=false serves the rest");
+}
+
+std::jthread UnloadIdleModels(ModelTable& models, double seconds) {
+  if (seconds == 0) return {};
+  const std::chrono::duration<double> idle(seconds);
+  const std::chrono::duration<double> interval(std::clamp(seconds / 8, 0.01, 10.0));
+  return RepeatEvery(interval, [&models, idle](const std::stop_token& /*stop*/) {
+    // Without memory for it now, the next round does it.
+    CatchExceptions([&] {
+      models.UnloadIdle(idle);
+      return absl::OkStatus();
+    }).IgnoreError();
+  });
+}
+
 // Gives balancers time to see that the server is unready, unless a second signal comes.
 void Linger(double seconds, const sigset_t& stop_signals) {
   const timespec wait = absl::ToTimespec(absl::Seconds(seconds));
@@ -113,16 +140,21 @@ absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
         metrics, MetricsServer::Start(config.metrics_listen, {*engine, models, platform.allocator(),
                                                               requests, runs, access}));
   }
-  ModelRepository repository(config.model_repository, platform, *engine, models);
+  ModelRepository repository(config.model_repository, config.strict_readiness, platform, *engine,
+                             models);
   const absl::Status loaded = LoadModels(repository, stop_signals);
   if (absl::IsCancelled(loaded)) {
     spdlog::info("stopping on a signal while loading models");
     return absl::OkStatus();
   }
   ABSL_RETURN_IF_ERROR(loaded);
+  if (config.exit_on_error) {
+    ABSL_RETURN_IF_ERROR(CheckAllLoaded(repository));
+  }
   repository.PollEvery(config.repository_poll_seconds);
+  const std::jthread unloader = UnloadIdleModels(models, config.idle_model_seconds);
   Dispatcher dispatcher(*engine, platform.allocator(), &runs);
-  Handlers handlers(platform, *engine, models, dispatcher);
+  Handlers handlers(platform, *engine, models, dispatcher, repository);
   ABSL_ASSIGN_OR_RETURN(
       const std::unique_ptr<GrpcServer> server,
       GrpcServer::Start(

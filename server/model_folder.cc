@@ -14,7 +14,6 @@
 #include "client/cpp/model_files.h"
 #include "core/base/hash.h"
 #include "core/formats/opdesc/op_desc.h"
-#include "server/kserve/config_file.h"
 #include "server/model_source.h"
 #include "server/model_table.h"
 
@@ -78,9 +77,8 @@ absl::StatusOr<ModelFolder> ModelFolder::Open(fs::path path, const std::string& 
   ABSL_RETURN_IF_ERROR(CheckModelName(path.filename()));
   ModelFolder folder;
   folder.path_ = std::move(path);
-  ABSL_ASSIGN_OR_RETURN(folder.settings_, config_json.empty()
-                                              ? kserve::ReadConfigFile(folder.path_)
-                                              : kserve::ParseConfigJson(config_json));
+  ABSL_ASSIGN_OR_RETURN(folder.config_, config_json.empty() ? kserve::ReadConfigFile(folder.path_)
+                                                            : kserve::ParseConfigJson(config_json));
   ABSL_RETURN_IF_ERROR(folder.FindVersions());
   ABSL_RETURN_IF_ERROR(folder.ApplyPolicy());
   return folder;
@@ -95,8 +93,11 @@ absl::Status ModelFolder::FindVersions() {
     if (!std::ranges::all_of(name, absl::ascii_isdigit) || !absl::SimpleAtoi(name, &version)) {
       spdlog::warn("{} is ignored: a version's folder is named by a number",
                    Quote(folder.string()));
-    } else if (!folders_.emplace(version, folder).second) {
-      return InvalidArgument(Quote(path_.string()), " has two folders for version ", version);
+    } else if (name.size() > 1 && name.starts_with('0')) {
+      spdlog::warn("{} is ignored, as in Triton: a version's number has no leading zero",
+                   Quote(folder.string()));
+    } else {
+      folders_.emplace(version, folder);
     }
   }
   if (!folders_.empty()) return absl::OkStatus();
@@ -105,7 +106,7 @@ absl::Status ModelFolder::FindVersions() {
 }
 
 absl::Status ModelFolder::ApplyPolicy() {
-  const inference::ModelVersionPolicy& policy = settings_.version_policy();
+  const inference::ModelVersionPolicy& policy = config_.settings.version_policy();
   for (const int64_t version : folders_ | std::views::keys | std::views::reverse) {
     if (policy.has_latest() && wanted_.size() == policy.latest().num_versions()) break;
     if (!policy.has_specific() || std::ranges::count(policy.specific().versions(), version) > 0) {
@@ -118,15 +119,17 @@ absl::Status ModelFolder::ApplyPolicy() {
                  version);
   }
   if (!wanted_.empty()) return absl::OkStatus();
-  return InvalidArgument("version_policy takes none of the versions in ", Quote(path_.string()));
+  return config_.places.Blame(
+      "version_policy",
+      InvalidArgument("version_policy takes none of the versions in ", Quote(path_.string())));
 }
 
 uint64_t ModelFolder::StampOfVersion(int64_t version) const {
   // Unlike the wire format, the text has its maps in order.
   std::string text;
-  static_cast<void>(google::protobuf::TextFormat::PrintToString(settings_, &text));
-  absl::StrAppend(&text, StampOf(folders_.at(version)));
-  for (const inference::ModelOutput& output : settings_.output()) {
+  static_cast<void>(google::protobuf::TextFormat::PrintToString(config_.settings, &text));
+  absl::StrAppend(&text, config_.strict_shapes, " ", StampOf(folders_.at(version)));
+  for (const inference::ModelOutput& output : config_.settings.output()) {
     const absl::StatusOr<fs::path> labels = kserve::PathInside(path_, output.label_filename(), "");
     if (labels.ok()) absl::StrAppend(&text, " ", StampOf(*labels));
   }
@@ -135,7 +138,7 @@ uint64_t ModelFolder::StampOfVersion(int64_t version) const {
 
 absl::StatusOr<std::vector<fs::path>> ModelFolder::FilesOf(int64_t version) const {
   const fs::path& folder = folders_.at(version);
-  if (const std::string& name = settings_.default_model_filename(); !name.empty()) {
+  if (const std::string& name = config_.settings.default_model_filename(); !name.empty()) {
     ABSL_ASSIGN_OR_RETURN(const fs::path named,
                           kserve::PathInside(folder, name, "default_model_filename"));
     return client::FindModelFiles(named);
@@ -143,8 +146,8 @@ absl::StatusOr<std::vector<fs::path>> ModelFolder::FilesOf(int64_t version) cons
   // Triton's name for a model, which may also be a folder that holds one with its weights.
   const fs::path usual = folder / "model.onnx";
   if (IsFolder(usual)) return client::FindModelFiles(usual);
-  const bool wants_onnx =
-      settings_.backend() == "onnxruntime" || settings_.platform() == "onnxruntime_onnx";
+  const bool wants_onnx = config_.settings.backend() == "onnxruntime" ||
+                          config_.settings.platform() == "onnxruntime_onnx";
   std::error_code error;
   const bool has_usual = fs::exists(usual, error);
   if (has_usual && wants_onnx) return client::FindModelFiles(usual);
@@ -169,7 +172,7 @@ absl::StatusOr<std::shared_ptr<const Model>> ModelFolder::Read(int64_t version,
     }
     source.files.push_back({path.lexically_proximate(paths[0].parent_path()), {bytes, size}});
   }
-  return source.HashAndImport(platform);
+  return source.HashAndImport(platform, config_.strict_shapes);
 }
 
 }  // namespace opserve

@@ -10,7 +10,7 @@
 
 #include "core/kernel/platform.h"
 #include "core/runtime/model.h"
-#include "inference/model_config.pb.h"
+#include "server/kserve/config_file.h"
 
 // The files of a model repository.
 
@@ -30,7 +30,7 @@ class ModelFolder {
                                           const std::string& config_json);
 
   const std::filesystem::path& path() const { return path_; }
-  const inference::ModelConfig& settings() const { return settings_; }
+  const kserve::ConfigFile& config() const { return config_; }
 
   // Those that its version policy wants, the highest first. There is at least one.
   const std::vector<int64_t>& versions() const { return wanted_; }
@@ -47,7 +47,7 @@ class ModelFolder {
   absl::StatusOr<std::vector<std::filesystem::path>> FilesOf(int64_t version) const;
 
   std::filesystem::path path_;
-  inference::ModelConfig settings_;
+  kserve::ConfigFile config_;
   std::map<int64_t, std::filesystem::path> folders_;
   std::vector<int64_t> wanted_;
 };

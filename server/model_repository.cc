@@ -2,18 +2,21 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+#include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <map>
 #include <mutex>
 #include <ranges>
 #include <thread>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "core/base/exceptions.h"
 #include "core/base/suggest.h"
 #include "server/kserve/served_models.h"
 #include "server/model_folder.h"
+#include "server/periodic_task.h"
 #include "server/repository_model.h"
 
 namespace opserve {
@@ -22,8 +25,8 @@ namespace fs = std::filesystem;
 
 class ModelRepository::Impl {
  public:
-  Impl(fs::path root, const RepositoryModel::Parts& parts)
-      : root_(std::move(root)), parts_(parts) {}
+  Impl(fs::path root, bool strict_readiness, const RepositoryModel::Parts& parts)
+      : root_(std::move(root)), strict_readiness_(strict_readiness), parts_(parts) {}
 
   absl::Status LoadAll(RunControl& control) {
     if (root_.empty()) return absl::OkStatus();
@@ -31,41 +34,40 @@ class ModelRepository::Impl {
     if (names.empty()) spdlog::warn("{} holds no NAME/VERSION/ folder", Quote(root_.string()));
     ABSL_ASSIGN_OR_RETURN(const Turn turn, TakeTurn(control));
     for (const std::string& name : names) {
-      Track(name).Load("", control).IgnoreError();
+      LoadModel(Track(name), "", control).IgnoreError();
       ABSL_RETURN_IF_ERROR(control.cancellation.Check());
     }
     return absl::OkStatus();
   }
 
   void PollEvery(std::chrono::duration<double> interval) {
-    poller_ = std::jthread([this, interval](const std::stop_token& stop) {
-      RunControl control;
-      const std::stop_callback on_stop(stop, [&] { control.cancellation.Cancel(); });
-      absl::Status last;
-      std::mutex mutex;
-      std::unique_lock lock(mutex);
-      std::condition_variable_any stopped;
-      while (!stopped.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); })) {
-        const absl::Status status = CatchExceptions([&] { return Poll(control); });
-        if (!status.ok() && status != last && !stop.stop_requested()) {
-          spdlog::error("the models stay as they are: {}", status.message());
-        }
-        last = status;
-      }
-    });
+    poller_ =
+        RepeatEvery(interval, [this, last = absl::Status()](const std::stop_token& stop) mutable {
+          RunControl control;
+          const std::stop_callback on_stop(stop, [&] { control.cancellation.Cancel(); });
+          const absl::Status status = CatchExceptions([&] { return Poll(control); });
+          if (!status.ok() && status != last && !stop.stop_requested()) {
+            spdlog::error("the models stay as they are: {}", status.message());
+          }
+          last = status;
+        });
   }
 
   absl::Status Load(const std::string& name, const std::string& config_json, RunControl& control) {
     ABSL_ASSIGN_OR_RETURN(const Turn turn, TakeTurn(control));
     ABSL_RETURN_IF_ERROR(CheckHasFolder(name));
-    return Track(name).Load(config_json, control);
+    return LoadModel(Track(name), config_json, control);
   }
 
   absl::Status Unload(const std::string& name, RunControl& control) {
-    ABSL_RETURN_IF_ERROR(CheckModelName(name));
+    // A folder whose name is not allowed has failed, and can be given up as any other.
+    if (!IsTracked(name)) {
+      ABSL_RETURN_IF_ERROR(CheckModelName(name));
+    }
     ABSL_ASSIGN_OR_RETURN(const Turn turn, TakeTurn(control));
     if (const auto found = tracked_.find(name); found != tracked_.end()) {
       found->second.Unload();
+      UpdateReadiness();
     } else if (!parts_.models.Unload(name).ok()) {
       return CheckHasFolder(name);
     }
@@ -81,7 +83,13 @@ class ModelRepository::Impl {
       for (const auto& [name, model] : tracked_) models[name] = model.notes();
     }
     for (const LoadedModel& loaded : kserve::ListServed(parts_.models)) {
-      models[std::string(kserve::NameOf(loaded))][kserve::VersionOf(loaded)].state = State::kReady;
+      const std::string name(kserve::NameOf(loaded));
+      if (!loaded.version && models.contains(name)) {
+        models[name][std::nullopt] = {State::kUnavailable,
+                                      "not loaded; until it is, a client's model has its name"};
+      } else {
+        models[name][kserve::VersionOf(loaded)].state = State::kReady;
+      }
     }
     std::vector<Entry> entries;
     for (const auto& [name, notes] : models) {
@@ -93,8 +101,67 @@ class ModelRepository::Impl {
     return entries;
   }
 
+  std::vector<Failure> Failures() const {
+    std::vector<Failure> failures;
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [name, model] : tracked_) {
+      std::ranges::move(model.failures(), std::back_inserter(failures));
+    }
+    return failures;
+  }
+
+  absl::Status CheckNameIsFree(const std::string& name, RunControl& control) {
+    if (root_.empty() || name.empty()) return absl::OkStatus();
+    const absl::Status folder = CheckHasFolder(name);
+    if (folder.ok()) return NameIsReserved(name);
+    if (!IsTracked(name)) return absl::OkStatus();
+    // The folder is gone, which nothing has noticed if there is no polling.
+    ABSL_ASSIGN_OR_RETURN(const Turn turn, TakeTurn(control));
+    const auto model = tracked_.find(name);
+    if (model == tracked_.end()) return absl::OkStatus();
+    if (!Names().ok() || model->second.IsServing()) return NameIsReserved(name);
+    Forget(model);
+    return absl::OkStatus();
+  }
+
+  bool ready() const { return ready_; }
+
+  void ReportReadinessTo(std::function<void(bool)> report) {
+    const std::scoped_lock lock(reporting_);
+    report_ = std::move(report);
+    if (report_) report_(ready_);
+  }
+
  private:
   using Turn = std::unique_lock<std::mutex>;
+  using Tracked = std::map<std::string, RepositoryModel>;
+
+  // The callers of these three have the turn.
+  absl::Status LoadModel(RepositoryModel& model, const std::string& config_json,
+                         RunControl& control) {
+    const absl::Cleanup update = [this] { UpdateReadiness(); };
+    return model.Load(config_json, control);
+  }
+
+  Tracked::iterator Forget(Tracked::iterator model) {
+    model->second.Unload();
+    UpdateReadiness();
+    parts_.models.Release(model->first);
+    const std::scoped_lock lock(mutex_);
+    return tracked_.erase(model);
+  }
+
+  void UpdateReadiness() {
+    const bool ready = !strict_readiness_ || std::ranges::none_of(tracked_ | std::views::values,
+                                                                  &RepositoryModel::is_missing);
+    const std::scoped_lock lock(reporting_);
+    if (ready_.exchange(ready) != ready && report_) report_(ready);
+  }
+
+  bool IsTracked(const std::string& name) const {
+    const std::scoped_lock lock(mutex_);
+    return tracked_.contains(name);
+  }
 
   // One change is made at a time.
   absl::StatusOr<Turn> TakeTurn(RunControl& control) {
@@ -146,11 +213,8 @@ class ModelRepository::Impl {
         ++model;
         continue;
       }
-      model->second.Unload();
-      model->second.ForgetNotes();
-      spdlog::info("unloaded model {}, whose folder is gone", Quote(name));
-      const std::scoped_lock lock(mutex_);
-      model = tracked_.erase(model);
+      spdlog::info("unloading model {}, whose folder is gone", Quote(name));
+      model = Forget(model);
     }
     for (const auto& [name, stamp] : stamps) {
       const auto earlier = before.find(name);
@@ -158,24 +222,28 @@ class ModelRepository::Impl {
       RepositoryModel& model = Track(name);
       // The loads before this one may have taken long.
       if (model.stamp() == stamp || StampOf(root_ / name) != stamp) continue;
-      model.Load("", control).IgnoreError();
+      LoadModel(model, "", control).IgnoreError();
       ABSL_RETURN_IF_ERROR(control.cancellation.Check());
     }
     return absl::OkStatus();
   }
 
   const fs::path root_;
+  const bool strict_readiness_;
   const RepositoryModel::Parts parts_;
   std::mutex changing_;
   mutable std::mutex mutex_;
-  std::map<std::string, RepositoryModel> tracked_;  // Changed under both locks.
-  std::map<std::string, uint64_t> polled_;          // The stamps that the last poll saw.
-  std::jthread poller_;                             // Last, so that it ends first.
+  std::atomic<bool> ready_ = true;
+  std::mutex reporting_;
+  std::function<void(bool)> report_;
+  Tracked tracked_;                         // Changed under both locks.
+  std::map<std::string, uint64_t> polled_;  // The stamps that the last poll saw.
+  std::jthread poller_;                     // Last, so that it ends first.
 };
 
-ModelRepository::ModelRepository(std::string root, const Platform& platform, Engine& engine,
-                                 ModelTable& models)
-    : impl_(std::make_unique<Impl>(std::move(root),
+ModelRepository::ModelRepository(std::string root, bool strict_readiness, const Platform& platform,
+                                 Engine& engine, ModelTable& models)
+    : impl_(std::make_unique<Impl>(std::move(root), strict_readiness,
                                    RepositoryModel::Parts{platform, engine, models})) {}
 
 ModelRepository::~ModelRepository() = default;
@@ -196,5 +264,20 @@ absl::Status ModelRepository::Unload(const std::string& name, RunControl& contro
 }
 
 std::vector<ModelRepository::Entry> ModelRepository::Index() const { return impl_->Index(); }
+
+std::vector<ModelRepository::Failure> ModelRepository::Failures() const {
+  return impl_->Failures();
+}
+
+absl::Status ModelRepository::CheckNameIsFree(const std::string& name, RunControl& control) {
+  return impl_->CheckNameIsFree(name, control);
+}
+
+bool ModelRepository::ready() const { return impl_->ready(); }
+
+ModelRepository::Watch ModelRepository::WatchReadiness(std::function<void(bool)> report) {
+  impl_->ReportReadinessTo(std::move(report));
+  return {impl_.get(), [](Impl* impl) { impl->ReportReadinessTo(nullptr); }};
+}
 
 }  // namespace opserve

@@ -2,6 +2,7 @@
 #define OPSERVE_SERVER_MODEL_REPOSITORY_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -28,12 +29,23 @@ class ModelRepository {
     std::string reason;  // Why it is unavailable, or why it is not what its folder now holds.
   };
 
-  // An empty `root` holds no models.
-  ModelRepository(std::string root, const Platform& platform, Engine& engine, ModelTable& models);
+  // What did not load when a model was last read.
+  struct Failure {
+    std::string name;
+    std::optional<int64_t> version;
+    std::string reason;
+  };
+
+  // A subscription, which ends with its last copy.
+  using Watch = std::shared_ptr<void>;
+
+  // An empty `root` holds no models. Without `strict_readiness`, the repository is always ready.
+  ModelRepository(std::string root, bool strict_readiness, const Platform& platform, Engine& engine,
+                  ModelTable& models);
   ~ModelRepository();
 
-  // Loads and warms every model. One that does not load is logged, and its requests get its error.
-  // Only an unreadable root, or a cancellation, is an error here.
+  // Loads and warms every model. One that does not load is logged and is among the Failures, and
+  // its requests get its error. Only an unreadable root, or a cancellation, is an error here.
   absl::Status LoadAll(RunControl& control);
 
   // From now on, a thread follows changes in the folder. 0 seconds is never.
@@ -45,6 +57,15 @@ class ModelRepository {
 
   // The folder's models, and those that clients have loaded by name.
   std::vector<Entry> Index() const;
+  std::vector<Failure> Failures() const;
+
+  // Refuses a name that a client may not give a model: that of a folder, whether or not it serves.
+  absl::Status CheckNameIsFree(const std::string& name, RunControl& control);
+
+  // False while a model has failed to start serving, until it loads or is unloaded.
+  bool ready() const;
+  // Calls `report` with ready(), at once and whenever that changes. There is one watch at a time.
+  [[nodiscard]] Watch WatchReadiness(std::function<void(bool)> report);
 
  private:
   class Impl;

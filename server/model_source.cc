@@ -38,8 +38,9 @@ absl::StatusOr<Graph> ImportGraph(const ModelSource& source, const Platform& pla
 
 // The weights were counted when they were allocated, but a graph of many ops is large too.
 absl::StatusOr<std::shared_ptr<const Model>> MakeModel(std::string handle, Graph graph,
+                                                       bool strict_shapes,
                                                        HostAllocator& allocator) {
-  auto model = std::make_unique<const Model>(std::move(handle), std::move(graph));
+  auto model = std::make_unique<const Model>(std::move(handle), std::move(graph), strict_shapes);
   ABSL_ASSIGN_OR_RETURN(Buffer reserved, Reserve(model->graph_bytes(), "the graph", allocator));
   return std::shared_ptr<const Model>(model.release(),
                                       [reserved = std::move(reserved)](const Model* spent) mutable {
@@ -50,7 +51,7 @@ absl::StatusOr<std::shared_ptr<const Model>> MakeModel(std::string handle, Graph
 
 }  // namespace
 
-std::string ModelSource::Handle() const {
+std::string ModelSource::Handle(bool strict_shapes) const {
   Sha256 hash;
   hash.Add(absl::StrCat(graph.ops_size(), " ops ", graph.fetch_size(), " outputs ",
                         constants.size(), " constants ", files.size(), " files"));
@@ -69,20 +70,25 @@ std::string ModelSource::Handle() const {
   const bool combined =
       !IsOnnx(files) && files.size() == 2 && absl::EndsWithIgnoreCase(files[1].name, ".pdiparams");
   for (size_t i = 1; !combined && i < files.size(); ++i) hash.Add(files[i].name);
+  if (IsOnnx(files) && !strict_shapes) hash.Add("any shapes");
   return hash.FinishAsHex();
 }
 
 absl::StatusOr<std::shared_ptr<const Model>> ModelSource::Import(std::string handle,
-                                                                 const Platform& platform) const {
+                                                                 const Platform& platform,
+                                                                 bool strict_shapes) const {
   ABSL_ASSIGN_OR_RETURN(Graph imported, ImportGraph(*this, platform));
-  return MakeModel(std::move(handle), std::move(imported), platform.allocator());
+  return MakeModel(std::move(handle), std::move(imported), strict_shapes && IsOnnx(files),
+                   platform.allocator());
 }
 
-absl::StatusOr<std::shared_ptr<const Model>> ModelSource::HashAndImport(
-    const Platform& platform) const {
-  std::future<std::string> handle = std::async(std::launch::async, [this] { return Handle(); });
+absl::StatusOr<std::shared_ptr<const Model>> ModelSource::HashAndImport(const Platform& platform,
+                                                                        bool strict_shapes) const {
+  std::future<std::string> handle =
+      std::async(std::launch::async, [&] { return Handle(strict_shapes); });
   ABSL_ASSIGN_OR_RETURN(Graph imported, ImportGraph(*this, platform));
-  return MakeModel(handle.get(), std::move(imported), platform.allocator());
+  return MakeModel(handle.get(), std::move(imported), strict_shapes && IsOnnx(files),
+                   platform.allocator());
 }
 
 }  // namespace opserve

@@ -12,7 +12,7 @@ using Context = grpc::ServerContext;
 class Service final : public v1::OpserveService::Service {
  public:
   Service(const ServerParts& parts, const Rpc& rpc)
-      : handlers_(parts.handlers), screen_(parts), rpc_(rpc) {
+      : handlers_(parts.handlers), models_(parts.models), screen_(parts), rpc_(rpc) {
     MarkMethodStreamed(MethodIndex("opserve.v1.OpserveService.Load"),
                        RawHandler(this, &Service::RawLoad));
     MarkMethodStreamed(MethodIndex("opserve.v1.OpserveService.Inspect"),
@@ -52,16 +52,17 @@ class Service final : public v1::OpserveService::Service {
 
   grpc::Status Unload(Context* context, const v1::UnloadRequest* request,
                       v1::UnloadResponse* /*response*/) override {
-    return rpc_.Serve("Unload", Access::kLoad, *context, [&](RunControl&) {
-      return handlers_.Unload(*request, rpc_.Check(Access::kAdmin, *context));
+    return rpc_.Serve("Unload", Access::kLoad, *context, [&](RunControl& control) {
+      return handlers_.Unload(*request, control, rpc_.Check(Access::kAdmin, *context));
     });
   }
 
-  grpc::Status ListModels(Context* context, const v1::ListModelsRequest* /*request*/,
+  grpc::Status ListModels(Context* context, const v1::ListModelsRequest* request,
                           v1::ListModelsResponse* response) override {
     IdentifyProcess(*context);
-    return rpc_.Serve("ListModels", Access::kUse, *context,
-                      [&](RunControl&) { return handlers_.ListModels(*response); });
+    return rpc_.Serve("ListModels", Access::kUse, *context, [&](RunControl&) {
+      return handlers_.ListModels(*request, *response, rpc_.Check(Access::kAdmin, *context));
+    });
   }
 
   grpc::Status ListOps(Context* context, const v1::ListOpsRequest* request,
@@ -83,13 +84,17 @@ class Service final : public v1::OpserveService::Service {
   }
 
  private:
-  // Lets a client tell a model that a restart lost from one that somebody unloaded.
+  // Lets a client tell a model that a restart lost from one that somebody unloaded. A client that
+  // names no holder cannot ask about an expiry, so the part after the dot makes that look like a
+  // restart to it.
   void IdentifyProcess(Context& context) const {
-    context.AddTrailingMetadata("opserve-instance", instance_);
+    context.AddTrailingMetadata("opserve-instance",
+                                absl::StrCat(instance_, ".", models_.anonymous_expiries()));
   }
 
   const std::string instance_ = FreshId();
   Handlers& handlers_;
+  const ModelTable& models_;
   const Screen screen_;
   const Rpc& rpc_;
 };

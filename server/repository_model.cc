@@ -19,6 +19,23 @@ namespace opserve {
 using State = ModelRepository::State;
 
 absl::Status RepositoryModel::Load(const std::string& config_json, RunControl& control) {
+  if (parts_.models.Reserve(name_)) {
+    spdlog::warn(
+        "unloaded a client's model {}: the name is now that of a folder of --model-repository",
+        Quote(name_));
+  }
+  const bool was_whole = !missing_ && IsServing();
+  absl::Status status = LoadFolder(config_json, control);
+  // A load that was cut short has shown nothing about the folder.
+  if (!status.ok() && !control.cancellation.Check().ok()) return status;
+  missing_ = !status.ok() && !was_whole;
+  const std::scoped_lock lock(mutex_);
+  failures_.clear();
+  for (const auto& [version, note] : notes_) failures_.push_back({name_, version, note.reason});
+  return status;
+}
+
+absl::Status RepositoryModel::LoadFolder(const std::string& config_json, RunControl& control) {
   const uint64_t stamp = StampOf(path_);
   ForgetNotes();
   const absl::StatusOr<ModelFolder> folder =
@@ -53,7 +70,8 @@ absl::Status RepositoryModel::Load(const std::string& config_json, RunControl& c
 void RepositoryModel::Unload() {
   served_handle_.clear();
   parts_.models.Unload(name_).IgnoreError();
-  if (loaded_.empty()) return;
+  missing_ = false;
+  if (loaded_.empty() && failures().empty()) return;
   ForgetNotes();
   for (const int64_t version : std::views::keys(loaded_)) {
     // The name takes its versions with it, but only if the highest has loaded.
@@ -61,6 +79,19 @@ void RepositoryModel::Unload() {
     SetNote(version, Note{State::kUnavailable, "unloaded"});
   }
   loaded_.clear();
+  const std::scoped_lock lock(mutex_);
+  failures_.clear();
+}
+
+bool RepositoryModel::IsServing() const {
+  return std::ranges::any_of(std::views::keys(loaded_), [&](int64_t version) {
+    return parts_.models.Find(VersionedName(name_, version)).ok();
+  });
+}
+
+std::vector<ModelRepository::Failure> RepositoryModel::failures() const {
+  const std::scoped_lock lock(mutex_);
+  return failures_;
 }
 
 RepositoryModel::Notes RepositoryModel::notes() const {
@@ -95,8 +126,7 @@ absl::Status RepositoryModel::Replace(const ModelFolder& folder, int64_t version
   const double read_seconds = watch.seconds();
   const std::string handle = loaded.model->handle();
   if (auto resident = parts_.models.FindResident(handle)) loaded.model = std::move(resident);
-  ABSL_RETURN_IF_ERROR(
-      WithContext(kserve::Configure(folder.settings(), path_, loaded), "its configuration"));
+  ABSL_RETURN_IF_ERROR(kserve::Configure(folder.config(), path_, loaded));
 
   const absl::Cleanup drop_unused_plans = [&] {
     if (parts_.models.FindResident(handle) == nullptr) parts_.engine.Forget(handle);

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "server/model_repository.h"
 #include "server/model_table.h"
@@ -17,7 +18,7 @@ namespace opserve {
 class ModelFolder;
 
 // The versions of one model of a repository. One thread at a time may change them, and any may
-// read the notes.
+// read the notes and the failures.
 class RepositoryModel {
  public:
   struct Parts {
@@ -37,16 +38,23 @@ class RepositoryModel {
       : path_(std::move(path)), name_(path_.filename()), parts_(parts) {}
 
   // Loads the versions that are new or have changed, and then unloads those that are not wanted.
-  // What is being served stays where its replacement does not load.
+  // What is being served stays where its replacement does not load. A client's model loses the
+  // name at once.
   absl::Status Load(const std::string& config_json, RunControl& control);
   void Unload();
 
   // Of the folder when it was last loaded.
   uint64_t stamp() const { return stamp_; }
   Notes notes() const;
-  void ForgetNotes();
+  std::vector<ModelRepository::Failure> failures() const;
+
+  bool IsServing() const;
+  // Whether it should serve and does not wholly: it has failed, and no good load came before.
+  bool is_missing() const { return missing_; }
 
  private:
+  absl::Status LoadFolder(const std::string& config_json, RunControl& control);
+  void ForgetNotes();
   absl::Status LoadVersion(const ModelFolder& folder, int64_t version, RunControl& control);
   absl::Status Replace(const ModelFolder& folder, int64_t version, uint64_t stamp,
                        RunControl& control);
@@ -60,10 +68,12 @@ class RepositoryModel {
   const std::string name_;
   const Parts parts_;
   uint64_t stamp_ = 0;
+  bool missing_ = false;
   std::string served_handle_;           // Of the version that the name last served.
   std::map<int64_t, uint64_t> loaded_;  // The stamp of each version that was put in the table.
   mutable std::mutex mutex_;
   Notes notes_;
+  std::vector<ModelRepository::Failure> failures_;
 };
 
 }  // namespace opserve

@@ -184,7 +184,8 @@ absl::Status TuningHandlers::ClearCache(v1::ClearCacheResponse& response) {
 
 absl::Status TuningHandlers::ExportCache(
     const v1::ExportCacheRequest& request,
-    absl::FunctionRef<bool(const v1::ExportCacheResponse&)> write) {
+    absl::FunctionRef<bool(const v1::ExportCacheResponse&)> write,
+    const absl::Status& may_administer) {
   ABSL_ASSIGN_OR_RETURN(const EntryFilter filter, Decode(request.filter()));
   const auto send = [&](std::string_view chunk, uint64_t entries) {
     v1::ExportCacheResponse response;
@@ -193,8 +194,9 @@ absl::Status TuningHandlers::ExportCache(
     return write(response) ? absl::OkStatus() : absl::CancelledError("the client has gone");
   };
   const auto send_chunk = [&](std::string_view chunk) { return send(chunk, 0); };
-  ABSL_ASSIGN_OR_RETURN(const uint64_t entries,
-                        opserve::ExportCache(engine_.cache(), filter, send_chunk));
+  ABSL_ASSIGN_OR_RETURN(
+      const uint64_t entries,
+      opserve::ExportCache(engine_.cache(), filter, send_chunk, may_administer.ok()));
   return send("", entries);
 }
 

@@ -27,9 +27,11 @@ class TuningHandlers {
   absl::Status PruneCache(const v1::PruneCacheRequest& request, v1::PruneCacheResponse& response);
   absl::Status ClearCache(v1::ClearCacheResponse& response);
 
-  // `write` and `read` return false once the stream has ended.
+  // `write` and `read` return false once the stream has ended. Hot shapes name models by their
+  // handles, so they are exported only if `may_administer` is OK.
   absl::Status ExportCache(const v1::ExportCacheRequest& request,
-                           absl::FunctionRef<bool(const v1::ExportCacheResponse&)> write);
+                           absl::FunctionRef<bool(const v1::ExportCacheResponse&)> write,
+                           const absl::Status& may_administer);
   absl::Status ImportCache(absl::FunctionRef<bool(v1::ImportCacheRequest&)> read,
                            v1::ImportCacheResponse& response);
 

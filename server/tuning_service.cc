@@ -70,8 +70,9 @@ class Service final : public v1::TuningService::Service {
     const auto write = [writer](const v1::ExportCacheResponse& part) {
       return writer->Write(part);
     };
-    return rpc_.Serve("ExportCache", Access::kUse, *context,
-                      [&](RunControl&) { return handlers_.ExportCache(*request, write); });
+    return rpc_.Serve("ExportCache", Access::kUse, *context, [&](RunControl&) {
+      return handlers_.ExportCache(*request, write, rpc_.Check(Access::kAdmin, *context));
+    });
   }
 
   grpc::Status RawImportCache(Context* context, RawReader* reader,

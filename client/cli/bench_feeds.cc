@@ -81,10 +81,14 @@ absl::StatusOr<std::vector<v1::Tensor>> CompleteFeeds(const client::Client& clie
                                                       const std::string& model,
                                                       std::vector<v1::Tensor> feeds,
                                                       const std::vector<std::string>& shapes) {
-  ABSL_ASSIGN_OR_RETURN(const v1::ListModelsResponse loaded, client.ListModels());
-  const auto found = std::ranges::find_if(loaded.models(), [&](const v1::ModelInfo& info) {
-    return info.name() == model || info.handle() == model;
+  ABSL_ASSIGN_OR_RETURN(const v1::ListModelsResponse loaded, client.ListModels(model));
+  // One model may be loaded both without a name and, with other inputs, under one.
+  auto found = std::ranges::find_if(loaded.models(), [&](const v1::ModelInfo& info) {
+    return (info.name().empty() ? info.handle() : info.name()) == model;
   });
+  if (found == loaded.models().end()) {
+    found = std::ranges::find(loaded.models(), model, &v1::ModelInfo::handle);
+  }
   // The server says best what is wrong with a name.
   if (found == loaded.models().end()) return feeds;
   v1::ModelInfo info = *found;

@@ -29,6 +29,7 @@ absl::StatusOr<v1::ModelInfo> LoadTarget(const Client& client, const ModelArgume
                                          client::LoadOptions options) {
   ProgressLine progress("loading");
   options.progress = progress.Callback();
+  options.strict_shapes = arguments.strict_shapes;
   ABSL_ASSIGN_OR_RETURN(std::optional<v1::Graph> graph, ReadGraphFile(arguments.target));
   if (!graph) {
     if (!arguments.constants.empty()) {
@@ -143,6 +144,8 @@ std::vector<Option> SourceOptions(ModelArguments& arguments, const std::string& 
        "How coarsely a GPU may compute: float32, tf32, float16 or bfloat16"},
       {"--deterministic", &arguments.deterministic,
        "Use only tactics that give the same bytes on every run"},
+      {"--strict-shapes,!--no-strict-shapes", &arguments.strict_shapes,
+       "Whether the input sizes that an ONNX file fixes bind, as they do by default"},
   };
 }
 
@@ -176,6 +179,10 @@ absl::StatusOr<std::string> WithModel(const GlobalOptions& global, const ModelAr
     if (!arguments.fetch.empty() || !arguments.constants.empty()) {
       return InvalidArgument("--fetch and --constants were fixed when ", Quote(arguments.target),
                              " was loaded");
+    }
+    if (!arguments.strict_shapes) {
+      return InvalidArgument("--no-strict-shapes goes with a file, and ", Quote(arguments.target),
+                             " is loaded already; load it again with that flag");
     }
     return use(client, arguments.target, feeds);
   }
@@ -218,7 +225,10 @@ std::vector<Command> ModelCommands() {
        "Drop a loaded model",
        {{"model", &arguments.target, "Its name or handle", true}},
        action(Unload)},
-      {"models", "List the loaded models", {}, Printing(Models)},
+      {"models",
+       "List the loaded models, and those of the repository that failed",
+       {},
+       Printing(Models)},
       {"ops",
        "List the ops, or describe one",
        {{"op", &arguments.target, "Its name"}},

@@ -29,6 +29,7 @@ struct ModelArguments {
   std::string backend;
   std::string precision;
   bool deterministic = false;
+  bool strict_shapes = true;
   bool reference = false;
   bool profile = false;
   BatchingArguments batching;

@@ -133,7 +133,13 @@ std::string ToText(const v1::ListModelsResponse& response) {
     rows.push_back({model.name(), model.has_version() ? absl::StrCat(model.version()) : "",
                     model.handle(), absl::StrCat(model.ops()), FormatBytes(model.bytes())});
   }
-  return Table(rows);
+  if (response.failures().empty()) return Table(rows);
+  Rows failed = {{"FAILED", "VERSION", "REASON"}};
+  for (const v1::ModelFailure& failure : response.failures()) {
+    failed.push_back({failure.name(), failure.has_version() ? absl::StrCat(failure.version()) : "",
+                      failure.reason()});
+  }
+  return absl::StrCat(Table(rows), "\n", Table(failed));
 }
 
 std::string ToText(const v1::ListOpsResponse& response) {

@@ -14,8 +14,10 @@ absl::StatusOr<v1::BenchReport> Bench(const Client& client, const v1::BenchReque
     *report.add_cases() = response.result();
     return on_case ? on_case(response.result()) : absl::OkStatus();
   };
+  v1::BenchRequest held = request;
+  held.set_holder(ResidencyOf(client).HolderOf(request.model()));
   const auto send = [&](Call& call) {
-    return call.Read(&v1::BenchService::Stub::Bench, request, receive);
+    return call.Read(&v1::BenchService::Stub::Bench, held, receive);
   };
   const Router router(client);
   ABSL_RETURN_IF_ERROR(request.model().empty()

@@ -57,6 +57,7 @@ absl::StatusOr<v1::RunResponse> Client::Run(const std::string& model,
                                             const v1::RunOptions& options) const {
   auto request = RequestWith<v1::RunRequest>(feeds, options);
   request.set_model(model);
+  request.set_holder(residency_->HolderOf(model));
   v1::RunResponse response;
   ABSL_RETURN_IF_ERROR(residency_->OnAny(
       Router(*this), model, [&](Call& call) { return call.Unary(&Stub::Run, request, response); }));
@@ -90,6 +91,7 @@ absl::StatusOr<v1::TuneResponse> Client::Tune(const std::string& model,
                                               const ProgressCallback& progress) const {
   auto request = RequestWith<v1::TuneRequest>(feeds, options);
   request.set_model(model);
+  request.set_holder(residency_->HolderOf(model));
   v1::TuneResponse worst;
   const auto receive = [&](const v1::TuneResponse& response) {
     if (progress) progress(response.ops_done(), response.ops_total());
@@ -105,16 +107,24 @@ absl::Status Client::Unload(const std::string& model) const {
   return residency_->Unload(Router(*this), model);
 }
 
-absl::StatusOr<v1::ListModelsResponse> Client::ListModels() const {
+absl::StatusOr<v1::ListModelsResponse> Client::ListModels(const std::string& handle) const {
+  v1::ListModelsRequest request;
+  request.set_handle(handle);
+  request.set_holder(residency_->HolderOf(handle));
   v1::ListModelsResponse all;
   std::set<std::tuple<std::string, int64_t, std::string>> seen;
+  std::set<std::string> seen_failures;
   const auto attempt = [&](Call& call) {
     v1::ListModelsResponse some;
-    const absl::Status status = call.Unary(&Stub::ListModels, v1::ListModelsRequest(), some);
+    const absl::Status status = call.Unary(&Stub::ListModels, request, some);
     for (const v1::ModelInfo& model : some.models()) {
       if (seen.emplace(model.name(), model.version(), model.handle()).second)
         *all.add_models() = model;
     }
+    for (const v1::ModelFailure& failure : some.failures()) {
+      if (seen_failures.insert(failure.SerializeAsString()).second) *all.add_failures() = failure;
+    }
+    all.set_handle_expired(all.handle_expired() || some.handle_expired());
     return Outcome::Of(call, status);
   };
   ABSL_RETURN_IF_ERROR(Router(*this).OnEach(attempt, /*repeatable=*/true));

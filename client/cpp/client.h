@@ -27,9 +27,11 @@ struct LoadOptions {
   v1::RunOptions defaults;
   ProgressCallback progress;  // Starts over for each replica.
   v1::Batching batching;
-  // To load it again on a server that has restarted, the client keeps the path, or a share in the
-  // constants, until Unload.
+  // To load it again on a server that has restarted or found it idle, the client keeps the path, or
+  // a share in the constants, until Unload.
   bool reload = true;
+  // Whether the sizes and ranks that an ONNX file fixes for its inputs bind.
+  bool strict_shapes = true;
 };
 
 struct ReplicaHealth {
@@ -78,7 +80,10 @@ class Client {
                                         const ProgressCallback& progress = nullptr) const;
 
   absl::Status Unload(const std::string& model) const;
-  absl::StatusOr<v1::ListModelsResponse> ListModels() const;  // Of all replicas.
+
+  // Of all replicas. The role user gets those that have a name, and the one of `handle`.
+  absl::StatusOr<v1::ListModelsResponse> ListModels(const std::string& handle = "") const;
+
   absl::StatusOr<v1::ListOpsResponse> ListOps(const std::string& only = "") const;
   absl::StatusOr<v1::ListDevicesResponse> ListDevices() const;
   absl::StatusOr<v1::GetCacheStatsResponse> GetCacheStats() const;  // Of one replica.

@@ -1,6 +1,7 @@
 #include "client/cpp/residency.h"
 
 #include <algorithm>
+#include <random>
 #include <thread>
 #include <utility>
 
@@ -26,9 +27,10 @@ absl::StatusOr<v1::ModelInfo> SendLoad(Call& call, const Upload& upload, const s
   return response.model();
 }
 
-absl::Status SendUnload(Call call, const std::string& model) {
+absl::Status SendUnload(Call call, const std::string& model, const std::string& holder) {
   v1::UnloadRequest request;
   request.set_model(model);
+  request.set_holder(holder);
   v1::UnloadResponse response;
   return call.Unary(&Stub::Unload, request, response);
 }
@@ -42,7 +44,24 @@ int ClaimsOn(const std::map<std::string, int>& claims, const std::string& instan
   return found == claims.end() ? 0 : found->second;
 }
 
+// What follows the dot is for clients that name no holder.
+std::string ProcessOf(const Call& call) {
+  const std::string& instance = call.instance();
+  return instance == call.replica()->address ? instance : instance.substr(0, instance.find('.'));
+}
+
+std::string RandomSecret() {
+  constexpr int kWords = 4;
+  std::random_device entropy;
+  std::string secret;
+  for (int i = 0; i < kWords; ++i) absl::StrAppend(&secret, absl::Hex(entropy(), absl::kZeroPad8));
+  return secret;
+}
+
 }  // namespace
+
+Residency::Residency(std::shared_ptr<Connection> connection)
+    : connection_(std::move(connection)), holder_(RandomSecret()) {}
 
 Residency::Exclusive::Exclusive(Residency& owner, std::string reference)
     : owner_(owner), reference_(std::move(reference)) {
@@ -63,6 +82,7 @@ std::string Residency::Listing::HandleOf(const std::string& reference) const {
 
 absl::StatusOr<v1::ModelInfo> Residency::Load(const Router& router, Upload upload,
                                               const LoadOptions& options) {
+  upload.set_holder(holder_);
   const auto source = std::make_shared<Source>();
   source->name = options.name;
   source->timeout = router.timeout();
@@ -87,7 +107,7 @@ absl::StatusOr<v1::ModelInfo> Residency::Load(const Router& router, Upload uploa
         SendLoad(call, upload, options.name, options.progress);
     if (loaded.ok()) {
       info = *loaded;
-      ++source->claims[call.instance()];
+      ++source->claims[ProcessOf(call)];
       source->placed.insert(call.replica()->id);
       reached.push_back(call.replica());
     }
@@ -97,7 +117,7 @@ absl::StatusOr<v1::ModelInfo> Residency::Load(const Router& router, Upload uploa
   // A name cannot be given back, so it is kept on the replicas that took it.
   if (!status.ok() && (!named || reached.empty())) {
     for (const auto& replica : reached)
-      SendUnload(Errands().To(replica), info.handle()).IgnoreError();
+      SendUnload(Errands().To(replica), info.handle(), holder_).IgnoreError();
     return status;
   }
   source->handle = info.handle();
@@ -120,12 +140,12 @@ absl::Status Residency::Unload(const Router& router, const std::string& referenc
   const Exclusive exclusive(*this, reference);
   const std::shared_ptr<Source> source = Find(reference);
   const auto release = [&](const Call& call) -> absl::Status {
-    if (source == nullptr) return SendUnload(call, reference);
+    if (source == nullptr) return SendUnload(call, reference, "");
     ABSL_ASSIGN_OR_RETURN(const Listing listing, List(call));
     // On a server that has restarted, a load without a name is another client's.
     const bool ours = ClaimsOn(source->claims, listing.instance) >= source->loads;
     if (!ours && !listing.handles.contains(source->name)) return absl::OkStatus();
-    ABSL_RETURN_IF_ERROR(SendUnload(call, reference));
+    ABSL_RETURN_IF_ERROR(SendUnload(call, reference, HolderOf(reference)));
     if (ours) --source->claims[listing.instance];
     return absl::OkStatus();
   };
@@ -134,6 +154,11 @@ absl::Status Residency::Unload(const Router& router, const std::string& referenc
   if (absl::IsNotFound(status) || (status.ok() && source && --source->loads == 0))
     Forget(reference);
   return status;
+}
+
+std::string Residency::HolderOf(const std::string& model) {
+  const std::shared_ptr<Source> source = Find(model);
+  return source != nullptr && source->name.empty() ? holder_ : "";
 }
 
 absl::Status Residency::OnAny(const Router& router, const std::string& model, Send send) {
@@ -216,7 +241,10 @@ Residency::Repair Residency::EnsureRepair(const std::shared_ptr<Source>& source,
 absl::Status Residency::Restore(Source& source, const std::shared_ptr<Replica>& replica) {
   const Exclusive exclusive(*this, source.reference());
   if (stop_.stop_requested() || Find(source.reference()).get() != &source) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(const Listing here, List(Errands().To(replica)));
+  ABSL_ASSIGN_OR_RETURN(const Listing here,
+                        List(Errands().To(replica), source.name.empty() ? source.handle : ""));
+  // Nobody has overruled a load that has expired.
+  if (here.expired) source.claims.erase(here.instance);
   std::vector<Listing> listings = source.name.empty() ? std::vector<Listing>() : Survey();
   listings.push_back(here);
   if (WasOverruled(source, listings)) {
@@ -248,18 +276,18 @@ absl::Status Residency::UploadAgain(Source& source, const std::shared_ptr<Replic
   ABSL_ASSIGN_OR_RETURN(const v1::ModelInfo info,
                         SendLoad(trial, upload, "", nullptr, stop_.get_token()));
   if (info.handle() == source.handle && source.name.empty()) {
-    ++source.claims[trial.instance()];
+    ++source.claims[ProcessOf(trial)];
     return absl::OkStatus();
   }
   const absl::Cleanup undo = [&] {
-    SendUnload(Errands().To(replica), info.handle()).IgnoreError();
+    SendUnload(Errands().To(replica), info.handle(), holder_).IgnoreError();
   };
   if (info.handle() != source.handle) {
     return absl::NotFoundError("its files have changed since it was loaded");
   }
   Call naming = router.To(replica);
   ABSL_RETURN_IF_ERROR(SendLoad(naming, upload, source.name, nullptr, stop_.get_token()).status());
-  ++source.claims[naming.instance()];
+  ++source.claims[ProcessOf(naming)];
   return absl::OkStatus();
 }
 
@@ -300,10 +328,13 @@ std::vector<Residency::Listing> Residency::Survey() const {
   return listings;
 }
 
-absl::StatusOr<Residency::Listing> Residency::List(Call call) {
+absl::StatusOr<Residency::Listing> Residency::List(Call call, const std::string& handle) const {
+  v1::ListModelsRequest request;
+  request.set_handle(handle);
+  request.set_holder(holder_);
   v1::ListModelsResponse response;
-  ABSL_RETURN_IF_ERROR(call.Unary(&Stub::ListModels, v1::ListModelsRequest(), response));
-  Listing listing{call.instance()};
+  ABSL_RETURN_IF_ERROR(call.Unary(&Stub::ListModels, request, response));
+  Listing listing{.instance = ProcessOf(call), .expired = response.handle_expired()};
   for (const v1::ModelInfo& model : response.models()) {
     listing.handles[model.name().empty() ? model.handle() : model.name()] = model.handle();
   }

@@ -22,13 +22,17 @@ class Residency {
  public:
   using Send = absl::FunctionRef<absl::Status(Call&)>;
 
-  explicit Residency(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}
+  explicit Residency(std::shared_ptr<Connection> connection);
   ~Residency() { stop_.request_stop(); }
 
   // Loads a model on every replica that answers.
   absl::StatusOr<v1::ModelInfo> Load(const Router& router, Upload upload,
                                      const LoadOptions& options);
   absl::Status Unload(const Router& router, const std::string& reference);
+
+  // What a request must carry to reach this client's load of the model. Empty unless that is the
+  // handle of a load without a name.
+  std::string HolderOf(const std::string& model);
 
   // One call to any replica that has the model, and to every one that has it or can be given it.
   absl::Status OnAny(const Router& router, const std::string& model, Send send);
@@ -63,6 +67,7 @@ class Residency {
 
     std::string instance;
     std::map<std::string, std::string> handles;  // By name, or by handle for a model without one.
+    bool expired = false;  // The server has undone the load that was asked about, for being idle.
   };
 
   // A lock on one name or handle.
@@ -78,12 +83,12 @@ class Residency {
     std::string reference_;
   };
 
-  static absl::StatusOr<Listing> List(Call call);
   static bool WasOverruled(const Source& source, const std::vector<Listing>& listings);
 
   std::shared_ptr<Source> Find(const std::string& reference);
   void Forget(const std::string& reference);
   Router Errands() const;
+  absl::StatusOr<Listing> List(Call call, const std::string& handle = "") const;
   std::vector<Listing> Survey() const;
   Outcome Attempt(const std::string& model, Send send, Clock::time_point began, Call& call);
 
@@ -95,6 +100,7 @@ class Residency {
   absl::Status UploadAgain(Source& source, const std::shared_ptr<Replica>& replica);
 
   const std::shared_ptr<Connection> connection_;
+  const std::string holder_;  // See LoadHeader in opserve.proto.
   std::stop_source stop_;
   std::mutex mutex_;
   std::condition_variable released_;

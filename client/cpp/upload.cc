@@ -26,6 +26,7 @@ absl::Status Unreadable(const fs::path& path) {
 Upload::Upload(const LoadOptions& options) {
   *header_.mutable_options() = options.defaults;
   if (options.batching.ByteSizeLong() > 0) *header_.mutable_batching() = options.batching;
+  if (!options.strict_shapes) header_.set_strict_shapes(false);
 }
 
 Upload Upload::OfGraph(v1::Graph graph, const LoadOptions& options) {

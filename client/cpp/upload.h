@@ -22,6 +22,8 @@ class Upload {
                                         const std::vector<std::string>& fetch,
                                         const LoadOptions& options);
 
+  void set_holder(const std::string& holder) { header_.set_holder(holder); }
+
   absl::Status WriteTo(grpc::ClientWriter<v1::LoadRequest>& writer, const std::string& name,
                        const ProgressCallback& progress, const std::stop_token& stop = {}) const;
 

@@ -2,8 +2,11 @@
 
 namespace opserve {
 
-Model::Model(std::string handle, Graph graph)
-    : handle_(std::move(handle)), graph_(std::move(graph)), segments_(Partition(graph_)) {
+Model::Model(std::string handle, Graph graph, bool strict_shapes)
+    : handle_(std::move(handle)),
+      graph_(std::move(graph)),
+      strict_shapes_(strict_shapes),
+      segments_(Partition(graph_)) {
   std::vector<bool> read(graph_.values.size());
   for (const ValueId output : graph_.outputs) read[output] = true;
   for (const Segment& segment : segments_) {
@@ -36,6 +39,12 @@ Model::Model(std::string handle, Graph graph)
 ValueId Model::FindSource(std::string_view name) const {
   const auto found = sources_.find(name);
   return found == sources_.end() ? kNoValue : found->second;
+}
+
+const Shape* Model::BindingShape(ValueId id) const {
+  const std::optional<TensorType>& declared = graph_.values[id].declared;
+  // As in ONNX Runtime, no dimensions bind nothing: exporters also write that for an unknown rank.
+  return strict_shapes_ && declared && declared->rank() > 0 ? &declared->shape : nullptr;
 }
 
 }  // namespace opserve

@@ -20,7 +20,8 @@ namespace opserve {
 class Model : public std::enable_shared_from_this<Model> {
  public:
   // Two models have the same `handle` only if they are the same, since they then share plans.
-  Model(std::string handle, Graph graph);
+  // With `strict_shapes`, feeds must have the ranks and the fixed sizes that the inputs declare.
+  Model(std::string handle, Graph graph, bool strict_shapes = false);
 
   const std::string& handle() const { return handle_; }
   const Graph& graph() const { return graph_; }
@@ -33,6 +34,9 @@ class Model : public std::enable_shared_from_this<Model> {
 
   // The input or constant of this name, or kNoValue.
   ValueId FindSource(std::string_view name) const;
+
+  // The shape that a feed of this value must match, with -1 for any size, or null.
+  const Shape* BindingShape(ValueId id) const;
 
   // Whether these are the bytes of one of the graph's constants.
   bool HasConstantAt(const std::byte* data) const { return constants_.contains(data); }
@@ -48,6 +52,7 @@ class Model : public std::enable_shared_from_this<Model> {
  private:
   std::string handle_;
   Graph graph_;
+  bool strict_shapes_;
   std::vector<Segment> segments_;
   std::vector<ValueId> required_inputs_;
   absl::flat_hash_map<std::string_view, ValueId> sources_;

@@ -17,6 +17,31 @@ const Node* FirstNodeWith(const Graph& graph, SlotValues Node::* slots, const st
   return found == graph.nodes.end() ? nullptr : &*found;
 }
 
+// What the `fixed` shape has against the one `fed`, or nothing.
+std::string DescribeMismatch(const Shape& fed, const Shape& fixed) {
+  if (fed.size() != fixed.size()) {
+    return absl::StrCat("its rank is ", fed.size(), ", not ", fixed.size());
+  }
+  for (size_t axis = 0; axis < fed.size(); ++axis) {
+    if (fixed[axis] < 0 || fed[axis] == fixed[axis]) continue;
+    return absl::StrCat("axis ", axis, " has size ", fed[axis], ", not ", fixed[axis]);
+  }
+  return "";
+}
+
+absl::Status CheckShape(const Model& model, ValueId id, const Shape& fed) {
+  const Shape* const fixed = model.BindingShape(id);
+  if (fixed == nullptr) return absl::OkStatus();
+  const std::string mismatch = DescribeMismatch(fed, *fixed);
+  if (mismatch.empty()) return absl::OkStatus();
+  return InvalidArgument("feed ", Quote(model.graph().values[id].name), " has shape ",
+                         ToString(fed), ", but the model's file declares ", ToString(*fixed), ": ",
+                         mismatch,
+                         ". If the model is right for other shapes too, load it with "
+                         "strict_shapes=False, the command's --no-strict-shapes, or the parameter "
+                         "strict_shapes of config.pbtxt");
+}
+
 }  // namespace
 
 absl::StatusOr<Scope> Scope::Create(const Model& model, const NamedTensors& feeds) {
@@ -32,6 +57,7 @@ absl::StatusOr<Scope> Scope::Create(const Model& model, const NamedTensors& feed
                              Suggest(name, known));
     }
     ABSL_RETURN_IF_ERROR(scope.Feed(id, tensor));
+    ABSL_RETURN_IF_ERROR(CheckShape(model, id, tensor.type().shape));
   }
   for (const ValueId input : model.required_inputs()) ABSL_RETURN_IF_ERROR(scope.CheckFed(input));
   return scope;

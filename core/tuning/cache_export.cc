@@ -47,7 +47,8 @@ class ExportWriter {
 }  // namespace
 
 absl::StatusOr<uint64_t> ExportCache(TuningCache& cache, const EntryFilter& filter,
-                                     absl::FunctionRef<absl::Status(std::string_view)> write) {
+                                     absl::FunctionRef<absl::Status(std::string_view)> write,
+                                     bool with_hot_shapes) {
   ExportWriter writer(write);
   ABSL_RETURN_IF_ERROR(writer.Add({Kind::kHeader}));
   // In a fixed order and without the counts of use, so that two exports differ only in substance.
@@ -64,7 +65,8 @@ absl::StatusOr<uint64_t> ExportCache(TuningCache& cache, const EntryFilter& filt
   for (const Document& rule : cache.rules().List()) {
     ABSL_RETURN_IF_ERROR(writer.Add({.kind = Kind::kRule, .document = rule}));
   }
-  for (const Document& shape : cache.hot_shapes().List()) {
+  for (const Document& shape :
+       with_hot_shapes ? cache.hot_shapes().List() : std::vector<Document>()) {
     ABSL_RETURN_IF_ERROR(writer.Add({.kind = Kind::kHotShape, .document = shape}));
   }
   ABSL_RETURN_IF_ERROR(writer.Add({.kind = Kind::kEnd, .records = writer.records()}));

@@ -16,10 +16,11 @@
 
 namespace opserve {
 
-// Calls `write` with pieces of about 256 KiB, and stops at its first error. Rules and hot shapes
-// are included whatever the filter. Returns the number of entries.
+// Calls `write` with pieces of about 256 KiB, and stops at its first error. The filter does not
+// apply to rules and hot shapes. Returns the number of entries.
 absl::StatusOr<uint64_t> ExportCache(TuningCache& cache, const EntryFilter& filter,
-                                     absl::FunctionRef<absl::Status(std::string_view)> write);
+                                     absl::FunctionRef<absl::Status(std::string_view)> write,
+                                     bool with_hot_shapes = true);
 
 struct ImportCounts {
   MergeCounts entries;

@@ -10,9 +10,11 @@
 #include <array>
 #include <fstream>
 
+#include "absl/strings/numbers.h"
 #include "core/base/numbers.h"
 #include "core/base/plain_text.h"
 #include "core/base/printable.h"
+#include "core/base/suggest.h"
 
 namespace opserve::kserve {
 namespace {
@@ -20,25 +22,68 @@ namespace {
 namespace fs = std::filesystem;
 namespace io = google::protobuf::io;
 
+using google::protobuf::Descriptor;
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+using google::protobuf::TextFormat;
+
+bool HasEffect(const FieldDescriptor& field) {
+  constexpr auto kWithoutEffect = std::to_array<std::string_view>({
+      "ModelConfig.cc_model_filenames",
+      "ModelConfig.metric_tags",
+      "ModelConfig.model_metrics",
+      "ModelConfig.model_operations",
+      "ModelConfig.model_repository_agents",
+      "ModelConfig.optimization",
+      "ModelConfig.parameters",
+      "ModelConfig.response_cache",
+      "ModelConfig.runtime",
+      "ModelDynamicBatching.default_priority_level",
+      "ModelDynamicBatching.preserve_ordering",
+      "ModelDynamicBatching.priority_levels",
+      "ModelDynamicBatching.priority_queue_policy",
+      "ModelInput.is_non_linear_format_io",
+      "ModelOutput.is_non_linear_format_io",
+      "ModelWarmup.count",
+  });
+  const std::string_view owner = field.containing_type()->name();
+  if (owner == "ModelInstanceGroup") return field.name() == "kind";
+  if (owner == "ModelQueuePolicy") return field.name() == "max_queue_size";
+  return std::ranges::count(kWithoutEffect, absl::StrCat(owner, ".", field.name())) == 0;
+}
+
+std::string SuggestKey(std::string_view key, std::string_view type_name) {
+  const Descriptor* const type =
+      inference::ModelConfig::descriptor()->file()->pool()->FindMessageTypeByName(type_name);
+  std::vector<std::string> keys;
+  for (int i = 0; type != nullptr && i < type->field_count(); ++i) {
+    keys.emplace_back(type->field(i)->name());
+  }
+  return Suggest(key, keys);
+}
+
 class Remarks : public io::ErrorCollector {
  public:
   void RecordError(int line, io::ColumnNumber /*column*/, std::string_view message) override {
     status_.Update(InvalidArgument("line ", line + 1, ": ", Printable(message)));
   }
 
-  // The parser warns of each field that it passes over, and quotes its name last.
+  // The parser warns of each key that it passes over, and quotes its message's type and then it.
   void RecordWarning(int line, io::ColumnNumber /*column*/, std::string_view message) override {
+    if (!unknown_key_.ok()) return;
     const std::vector<std::string_view> parts = absl::StrSplit(message, '"');
-    if (parts.size() < 3) return;
-    skipped_.push_back(absl::StrCat(Quote(parts[parts.size() - 2]), " (line ", line + 1, ")"));
+    const bool is_key = parts.size() == 5 && parts[1].starts_with("inference.");
+    unknown_key_ = is_key ? InvalidArgument("line ", line + 1, ": unknown key ", Quote(parts[3]),
+                                            SuggestKey(parts[3], parts[1]))
+                          : InvalidArgument("line ", line + 1, ": ", Printable(message));
   }
 
   const absl::Status& status() const { return status_; }
-  const std::vector<std::string>& skipped() const { return skipped_; }
+  const absl::Status& unknown_key() const { return unknown_key_; }
 
  private:
   absl::Status status_;
-  std::vector<std::string> skipped_;
+  absl::Status unknown_key_;
 };
 
 // The format lets `name [` stand for `name: [`, but the parser passes over an unknown field only in
@@ -93,54 +138,125 @@ absl::Status CheckSupported(const inference::ModelConfig& config) {
   return CheckBackend("platform", config.platform());
 }
 
-absl::StatusOr<inference::ModelConfig> ParseConfigText(std::string_view text, Remarks& remarks) {
+// 0 if it is unknown.
+int FirstLineOf(const FieldDescriptor* field, const TextFormat::ParseInfoTree* tree) {
+  if (tree == nullptr) return 0;
+  const absl::StatusOr<TextFormat::FieldLocation> found =
+      field->is_repeated() ? tree->GetFieldLocation(field, 0) : tree->GetFieldLocation(field);
+  return found.ok() ? found->full.start.line + 1 : 0;
+}
+
+// Notes the lines of the settings in `message`, whose path is `prefix`, and moves those that have
+// no effect to `dropped`. `tree` is null if the lines are unknown.
+void Survey(Message& message, const TextFormat::ParseInfoTree* tree, const std::string& prefix,
+            SettingPlaces& places, std::vector<std::string>& dropped) {
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  std::vector<const FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const FieldDescriptor* const field : fields) {
+    const std::string path = absl::StrCat(prefix, field->name());
+    const int line = FirstLineOf(field, tree);
+    if (line > 0) places.Add(path, line);
+    if (!HasEffect(*field)) {
+      dropped.push_back(Quote(field->name()) +
+                        (line > 0 ? absl::StrCat(" (line ", line, ")") : ""));
+      reflection.ClearField(&message, field);
+    } else if (field->message_type() != nullptr && !field->is_map()) {
+      const auto nested = [&](int index) {
+        return tree == nullptr ? nullptr : tree->GetTreeForNested(field, index);
+      };
+      if (!field->is_repeated()) {
+        Survey(*reflection.MutableMessage(&message, field), nested(-1), path + ".", places,
+               dropped);
+        continue;
+      }
+      for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
+        Survey(*reflection.MutableRepeatedMessage(&message, field, i), nested(i),
+               absl::StrCat(path, ".", i, "."), places, dropped);
+      }
+    }
+  }
+}
+
+absl::StatusOr<ConfigFile> Digest(inference::ModelConfig settings,
+                                  const TextFormat::ParseInfoTree* tree,
+                                  const std::string& source) {
+  constexpr const char* kStrictShapes = "strict_shapes";
+  ConfigFile config{.settings = std::move(settings), .places = SettingPlaces(source)};
+  std::string strict_shapes = "true";
+  auto& parameters = *config.settings.mutable_parameters();
+  if (const auto found = parameters.find(kStrictShapes); found != parameters.end()) {
+    strict_shapes = found->second.string_value();
+    parameters.erase(found);
+  }
+  if (!absl::SimpleAtob(strict_shapes, &config.strict_shapes)) {
+    return InvalidArgument(source, ": the parameter ", kStrictShapes, " is ", Quote(strict_shapes),
+                           ", not true or false");
+  }
+  std::vector<std::string> dropped;
+  Survey(config.settings, tree, "", config.places, dropped);
+  if (!dropped.empty()) {
+    spdlog::warn("{}: these settings have no effect here: {}", source,
+                 absl::StrJoin(dropped, ", "));
+  }
+  return config;
+}
+
+absl::Status ParseText(std::string_view text, inference::ModelConfig& settings,
+                       TextFormat::ParseInfoTree& tree) {
   constexpr int kMaxNesting = 32;
+  Remarks remarks;
   const std::string regular = WithColons(text, remarks);
   ABSL_RETURN_IF_ERROR(remarks.status());
-  google::protobuf::TextFormat::Parser parser;
+  TextFormat::Parser parser;
   parser.RecordErrorsTo(&remarks);
+  parser.WriteLocationsTo(&tree);
+  // The keys inside a setting that is refused as a whole are unknown too, and are not the fault.
   parser.AllowUnknownField(true);
   parser.SetRecursionLimit(kMaxNesting);
-  inference::ModelConfig config;
-  if (!parser.ParseFromString(regular, &config)) {
+  if (!parser.ParseFromString(regular, &settings)) {
     return remarks.status().ok() ? InvalidArgument("it does not parse") : remarks.status();
   }
-  ABSL_RETURN_IF_ERROR(CheckSupported(config));
-  return config;
+  ABSL_RETURN_IF_ERROR(CheckSupported(settings));
+  return remarks.unknown_key();
+}
+
+absl::Status ParseJson(std::string_view json, inference::ModelConfig& settings) {
+  // As with text, what is not supported goes before the unknown keys inside it.
+  for (const bool lenient : {true, false}) {
+    google::protobuf::json::ParseOptions options;
+    options.ignore_unknown_fields = lenient;
+    settings.Clear();
+    const absl::Status parsed =
+        google::protobuf::json::JsonStringToMessage(json, &settings, options);
+    if (!parsed.ok()) return InvalidArgument(Printable(parsed.message()));
+    ABSL_RETURN_IF_ERROR(CheckSupported(settings));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<inference::ModelConfig> ReadConfigFile(const fs::path& folder) {
+absl::StatusOr<ConfigFile> ReadConfigFile(const fs::path& folder) {
   const fs::path path = folder / "config.pbtxt";
   std::error_code error;
-  if (fs::symlink_status(path, error).type() == fs::file_type::not_found) {
-    return inference::ModelConfig();
-  }
+  if (fs::symlink_status(path, error).type() == fs::file_type::not_found) return ConfigFile();
   ABSL_ASSIGN_OR_RETURN(const std::string text, ReadText(path));
-  Remarks remarks;
-  absl::StatusOr<inference::ModelConfig> config = ParseConfigText(text, remarks);
-  if (!config.ok()) return WithContext(config.status(), Quote(path.string()));
-  if (!remarks.skipped().empty()) {
-    spdlog::warn("{}: these settings have no effect here: {}", Quote(path.string()),
-                 absl::StrJoin(remarks.skipped(), ", "));
+  const std::string source = Quote(path.string());
+  inference::ModelConfig settings;
+  TextFormat::ParseInfoTree tree;
+  ABSL_RETURN_IF_ERROR(WithContext(ParseText(text, settings, tree), source));
+  if (!settings.name().empty() && settings.name() != folder.filename()) {
+    spdlog::warn("{}: the model has its folder's name, not {}", source, Quote(settings.name()));
   }
-  if (!config->name().empty() && config->name() != folder.filename()) {
-    spdlog::warn("{}: the model has its folder's name, not {}", Quote(path.string()),
-                 Quote(config->name()));
-  }
-  return config;
+  return Digest(std::move(settings), &tree, source);
 }
 
-absl::StatusOr<inference::ModelConfig> ParseConfigJson(std::string_view json) {
-  constexpr std::string_view kSource = "parameter 'config'";
-  google::protobuf::json::ParseOptions options;
-  options.ignore_unknown_fields = true;
-  inference::ModelConfig config;
-  const absl::Status parsed = google::protobuf::json::JsonStringToMessage(json, &config, options);
-  if (!parsed.ok()) return InvalidArgument(kSource, ": ", Printable(parsed.message()));
-  ABSL_RETURN_IF_ERROR(WithContext(CheckSupported(config), kSource));
-  return config;
+absl::StatusOr<ConfigFile> ParseConfigJson(std::string_view json) {
+  const std::string source = "parameter 'config'";
+  inference::ModelConfig settings;
+  ABSL_RETURN_IF_ERROR(WithContext(ParseJson(json, settings), source));
+  return Digest(std::move(settings), nullptr, source);
 }
 
 absl::StatusOr<fs::path> PathInside(const fs::path& folder, const std::string& name,

@@ -7,16 +7,23 @@
 
 #include "core/base/status.h"
 #include "inference/model_config.pb.h"
+#include "server/kserve/setting_places.h"
 
 // Reads Triton's model configuration. Settings that have no effect here are logged, and those
-// that would change a model's answers are refused.
+// that Triton does not have, or that would change a model's answers, are refused.
 
 namespace opserve::kserve {
 
-// Reads the config.pbtxt of a model's folder. Without one, the result is empty.
-absl::StatusOr<inference::ModelConfig> ReadConfigFile(const std::filesystem::path& folder);
+struct ConfigFile {
+  inference::ModelConfig settings;  // Without those that have no effect.
+  bool strict_shapes = true;        // The parameter of that name.
+  SettingPlaces places;
+};
 
-absl::StatusOr<inference::ModelConfig> ParseConfigJson(std::string_view json);
+// Reads the config.pbtxt of a model's folder. Without one, the result is empty.
+absl::StatusOr<ConfigFile> ReadConfigFile(const std::filesystem::path& folder);
+
+absl::StatusOr<ConfigFile> ParseConfigJson(std::string_view json);
 
 // Where a setting's file name leads. It may not leave `folder`.
 absl::StatusOr<std::filesystem::path> PathInside(const std::filesystem::path& folder,

@@ -24,7 +24,10 @@ struct Input {
 class InputChecker {
  public:
   InputChecker(const Request& request, const ModelConfig& config, const SharedMemory& memory)
-      : request_(request), config_(config), memory_(memory) {}
+      : request_(request),
+        config_(config),
+        memory_(memory),
+        batch_size_(config.settings.max_batch_size()) {}
 
   absl::StatusOr<std::vector<Input>> CheckAll() {
     std::vector<Input> inputs;
@@ -57,7 +60,7 @@ class InputChecker {
     ABSL_RETURN_IF_ERROR(CheckRank(message.shape_size()));
     const TensorType given{dtype, Shape(message.shape().begin(), message.shape().end())};
     ABSL_ASSIGN_OR_RETURN(input.type, TypeForModel(port, given));
-    ABSL_RETURN_IF_ERROR(CheckBatchSize(given.shape));
+    ABSL_RETURN_IF_ERROR(batch_size_.Check(given.shape));
     ABSL_ASSIGN_OR_RETURN(input.slice, SliceOf(message.parameters(), memory_));
     if (!input.slice && request_.raw_input_contents().empty()) {
       ABSL_RETURN_IF_ERROR(CheckContents(message.contents(), given));
@@ -79,20 +82,6 @@ class InputChecker {
     return input;
   }
 
-  absl::Status CheckBatchSize(const Shape& shape) {
-    const int64_t most = config_.settings.max_batch_size();
-    if (most == 0) return absl::OkStatus();
-    if (shape.empty() || shape[0] < 1 || shape[0] > most) {
-      return InvalidArgument("shape ", ToString(shape), " must start with a batch size from 1 to ",
-                             most, " (max_batch_size)");
-    }
-    if (rows_ != 0 && shape[0] != rows_) {
-      return InvalidArgument("its batch size is ", shape[0], ", but that of the first is ", rows_);
-    }
-    rows_ = shape[0];
-    return absl::OkStatus();
-  }
-
   absl::Status RawCountError() const {
     return InvalidArgument("raw_input_contents has ", request_.raw_input_contents_size(),
                            " entries, but needs one for each input that is not in shared memory");
@@ -102,7 +91,7 @@ class InputChecker {
   const ModelConfig& config_;
   const SharedMemory& memory_;
   int raws_taken_ = 0;
-  int64_t rows_ = 0;
+  BatchSizeCheck batch_size_;
 };
 
 absl::Status Fill(const Input& input, const Tensor& tensor) {

@@ -4,13 +4,25 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "server/kserve/config_file.h"
 #include "server/kserve/datatypes.h"
 
 namespace opserve::kserve {
 namespace {
 
 using Dims = google::protobuf::RepeatedField<int64_t>;
+
+// One entry of a configuration's inputs or outputs, as errors name it.
+struct Entry {
+  absl::Status Blame(std::string_view key, const absl::Status& status) const {
+    return places.Blame(absl::StrCat(role, ".", index, ".", key),
+                        WithContext(status, absl::StrCat(role, " ", Quote(name))));
+  }
+
+  const SettingPlaces& places;
+  std::string_view role;
+  int index;
+  std::string_view name;
+};
 
 Port InputOf(const Value& value, bool optional, bool batched) {
   Port port{.name = value.name, .optional = optional};
@@ -66,17 +78,20 @@ Shape FixedRuns(const Shape& pattern) {
   return runs;
 }
 
+absl::Status ApplyDataType(inference::DataType given, Port& port) {
+  if (given == inference::TYPE_INVALID) return absl::OkStatus();
+  ABSL_ASSIGN_OR_RETURN(const DType dtype, FromConfigType(given));
+  if (port.dtype && *port.dtype != dtype) {
+    return InvalidArgument("data_type is TYPE_", Datatype(dtype), ", but the model takes TYPE_",
+                           Datatype(*port.dtype));
+  }
+  port.dtype = dtype;
+  return absl::OkStatus();
+}
+
 // `Setting` is a ModelInput or a ModelOutput.
 template <typename Setting>
-absl::Status Apply(const Setting& setting, bool batched, Port& port) {
-  if (setting.data_type() != inference::TYPE_INVALID) {
-    ABSL_ASSIGN_OR_RETURN(const DType dtype, FromConfigType(setting.data_type()));
-    if (port.dtype && *port.dtype != dtype) {
-      return InvalidArgument("data_type is TYPE_", Datatype(dtype), ", but the model takes TYPE_",
-                             Datatype(*port.dtype));
-    }
-    port.dtype = dtype;
-  }
+absl::Status ApplyDims(const Setting& setting, bool batched, Port& port) {
   if (setting.dims().empty()) {
     return setting.has_reshape() ? InvalidArgument("reshape needs dims") : absl::OkStatus();
   }
@@ -94,56 +109,97 @@ absl::Status Apply(const Setting& setting, bool batched, Port& port) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Port> ConfigureInput(const inference::ModelInput& setting, const Model& model,
-                                    const Ports& of_graph, bool batched) {
-  const ValueId id = model.FindSource(setting.name());
-  if (id == kNoValue) return of_graph.Find(setting.name()).status();
+// Gives the free size at `axis` of the model's shape a value, and so the one that clients see for
+// it.
+void FixSize(size_t axis, int64_t size, Shape& shape, std::optional<Shape>& model_shape) {
+  if (!model_shape) {
+    shape[axis] = size;
+    return;
+  }
+  auto free = std::ranges::find(shape, -1);
+  for (size_t before = 0; before < axis; ++before) {
+    if ((*model_shape)[before] < 0) free = std::find(free + 1, shape.end(), -1);
+  }
+  *free = (*model_shape)[axis] = size;
+}
+
+// Refuses sizes that the model's file rules out, and takes from it those that are left free.
+absl::Status FitToModel(const Model& model, ValueId id, bool batched, Port& port) {
   const Value& value = model.graph().values[id];
-  Port port = InputOf(value, setting.optional(), batched);
-  ABSL_RETURN_IF_ERROR(Apply(setting, batched, port));
-  if (!port.shape || !value.declared) return port;
+  if (!port.shape || !value.declared) return absl::OkStatus();
   const Shape& declared = value.declared->shape;
   const Shape fed = port.model_shape.value_or(*port.shape);
   // A file gives no dimensions both for a scalar and where it does not know the rank.
   if (declared.empty()) {
     if (fed == Shape{1}) port.model_shape = Shape();
-  } else if (fed.size() != declared.size()) {
+    return absl::OkStatus();
+  }
+  const auto refuse = [&] {
     return InvalidArgument("it would have shape ", ToString(fed),
                            batched ? " with its batch axis" : " with max_batch_size 0",
                            ", but the model takes ", ToString(declared));
+  };
+  if (fed.size() != declared.size()) return refuse();
+  if (model.BindingShape(id) == nullptr) return absl::OkStatus();
+  for (size_t axis = batched ? 1 : 0; axis < fed.size(); ++axis) {
+    if (declared[axis] < 0 || fed[axis] == declared[axis]) continue;
+    if (fed[axis] >= 0) return refuse();
+    FixSize(axis, declared[axis], *port.shape, port.model_shape);
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Port> ConfigureInput(const inference::ModelInput& setting, const Entry& entry,
+                                    const Model& model, const Ports& of_graph, bool batched) {
+  const ValueId id = model.FindSource(setting.name());
+  if (id == kNoValue) return entry.Blame("name", of_graph.Find(setting.name()).status());
+  Port port = InputOf(model.graph().values[id], setting.optional(), batched);
+  ABSL_RETURN_IF_ERROR(entry.Blame("data_type", ApplyDataType(setting.data_type(), port)));
+  ABSL_RETURN_IF_ERROR(entry.Blame("dims", ApplyDims(setting, batched, port)));
+  ABSL_RETURN_IF_ERROR(entry.Blame("dims", FitToModel(model, id, batched, port)));
   return port;
 }
 
-absl::StatusOr<Port> ConfigureOutput(const inference::ModelOutput& setting, const Ports& of_graph,
-                                     bool batched, const std::filesystem::path& folder) {
-  ABSL_ASSIGN_OR_RETURN(const Port* const found, of_graph.Find(setting.name()));
-  Port port = *found;
-  ABSL_RETURN_IF_ERROR(Apply(setting, batched, port));
-  if (setting.label_filename().empty()) return port;
+absl::Status ReadLabels(const std::filesystem::path& folder, const std::string& name, Port& port) {
+  if (name.empty()) return absl::OkStatus();
   ABSL_ASSIGN_OR_RETURN(const std::filesystem::path path,
-                        PathInside(folder, setting.label_filename(), "label_filename"));
+                        PathInside(folder, name, "label_filename"));
   ABSL_ASSIGN_OR_RETURN(const std::string text, ReadText(path));
   for (const std::string_view line : absl::StrSplit(text, '\n')) {
     port.labels.emplace_back(absl::StripTrailingAsciiWhitespace(line));
   }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Port> ConfigureOutput(const inference::ModelOutput& setting, const Entry& entry,
+                                     const Ports& of_graph, bool batched,
+                                     const std::filesystem::path& folder) {
+  const absl::StatusOr<const Port*> found = of_graph.Find(setting.name());
+  if (!found.ok()) return entry.Blame("name", found.status());
+  Port port = **found;
+  ABSL_RETURN_IF_ERROR(entry.Blame("data_type", ApplyDataType(setting.data_type(), port)));
+  ABSL_RETURN_IF_ERROR(entry.Blame("dims", ApplyDims(setting, batched, port)));
+  ABSL_RETURN_IF_ERROR(
+      entry.Blame("label_filename", ReadLabels(folder, setting.label_filename(), port)));
   return port;
 }
 
-absl::Status AddOnce(std::string_view role, const std::string& name, absl::StatusOr<Port> port,
-                     Ports& ports) {
-  if (!port.ok()) return WithContext(port.status(), absl::StrCat(role, " ", Quote(name)));
-  if (ports.Has(name)) return InvalidArgument(role, " ", Quote(name), " is listed twice");
+absl::Status AddOnce(const Entry& entry, absl::StatusOr<Port> port, Ports& ports) {
+  ABSL_RETURN_IF_ERROR(port.status());
+  if (ports.Has(entry.name)) return entry.Blame("name", InvalidArgument("it is listed twice"));
   ports.Add(*std::move(port));
   return absl::OkStatus();
 }
 
-absl::Status CheckBatchAxis(const Model& model, int max_batch_size) {
+absl::Status CheckBatchAxis(const Model& model, bool strict_shapes, int max_batch_size) {
   if (max_batch_size < 0) return InvalidArgument("max_batch_size ", max_batch_size, " is negative");
+  if (!strict_shapes) return absl::OkStatus();
   for (const ValueId id : model.required_inputs()) {
     const Value& input = model.graph().values[id];
-    if (max_batch_size > 1 && input.declared && input.declared->rank() > 0 &&
-        input.declared->shape[0] >= 0) {
+    if (!input.declared || input.declared->rank() == 0) continue;
+    const int64_t rows = input.declared->shape[0];
+    const bool refuses_one_row = model.BindingShape(id) != nullptr && rows > 1;
+    if (rows >= 0 && max_batch_size > (refuses_one_row ? 0 : 1)) {
       return InvalidArgument("max_batch_size is ", max_batch_size, ", but the model's input ",
                              Quote(input.name), " has shape ", ToString(input.declared->shape),
                              ", whose first size is fixed");
@@ -193,32 +249,39 @@ void Equip(LoadedModel& loaded) {
   Attach(config, loaded);
 }
 
-absl::Status Configure(const inference::ModelConfig& settings, const std::filesystem::path& folder,
+absl::Status Configure(const ConfigFile& file, const std::filesystem::path& folder,
                        LoadedModel& loaded) {
+  const inference::ModelConfig& settings = file.settings;
+  const SettingPlaces& places = file.places;
   const Model& model = *loaded.model;
   const bool batched = settings.max_batch_size() > 0;
-  ABSL_RETURN_IF_ERROR(CheckBatchAxis(model, settings.max_batch_size()));
+  ABSL_RETURN_IF_ERROR(places.Blame(
+      "max_batch_size", CheckBatchAxis(model, file.strict_shapes, settings.max_batch_size())));
   const auto config = std::make_shared<ModelConfig>();
   config->settings = settings;
+  config->places = places;
 
   Ports inputs("input");
   AddGraphInputs(model, batched, inputs);
-  for (const inference::ModelInput& input : settings.input()) {
-    ABSL_RETURN_IF_ERROR(AddOnce("input", input.name(),
-                                 ConfigureInput(input, model, inputs, batched), config->inputs));
+  for (int i = 0; i < settings.input_size(); ++i) {
+    const Entry entry{places, "input", i, settings.input(i).name()};
+    ABSL_RETURN_IF_ERROR(AddOnce(
+        entry, ConfigureInput(settings.input(i), entry, model, inputs, batched), config->inputs));
   }
   AddGraphInputs(model, batched, config->inputs);
 
   const Ports outputs = GraphOutputs(model.graph());
-  for (const inference::ModelOutput& output : settings.output()) {
-    ABSL_RETURN_IF_ERROR(AddOnce("output", output.name(),
-                                 ConfigureOutput(output, outputs, batched, folder),
-                                 config->outputs));
+  for (int i = 0; i < settings.output_size(); ++i) {
+    const Entry entry{places, "output", i, settings.output(i).name()};
+    ABSL_RETURN_IF_ERROR(
+        AddOnce(entry, ConfigureOutput(settings.output(i), entry, outputs, batched, folder),
+                config->outputs));
   }
   if (settings.output().empty()) config->outputs = outputs;
 
   loaded.batching = BatchingOf(settings);
-  ABSL_RETURN_IF_ERROR(WithContext(Validate(loaded.batching), "dynamic_batching"));
+  ABSL_RETURN_IF_ERROR(
+      places.Blame("dynamic_batching", WithContext(Validate(loaded.batching), "dynamic_batching")));
   if (OnlyOnCpu(settings)) loaded.defaults.device = "cpu";
   Attach(config, loaded);
   return absl::OkStatus();

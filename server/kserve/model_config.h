@@ -6,16 +6,17 @@
 #include <mutex>
 #include <vector>
 
-#include "inference/model_config.pb.h"
+#include "server/kserve/config_file.h"
 #include "server/kserve/ports.h"
 #include "server/model_statistics.h"
 #include "server/model_table.h"
 
 namespace opserve::kserve {
 
-// What KServe clients see of one version of a model.
+// What clients see of a named model, or of one version of it.
 struct ModelConfig {
   inference::ModelConfig settings;
+  SettingPlaces places;
   Ports inputs{"input"};
   Ports outputs{"output"};
   const std::shared_ptr<ModelStatistics> statistics = std::make_shared<ModelStatistics>();
@@ -29,9 +30,9 @@ struct ModelConfig {
 // batching imply.
 void Equip(LoadedModel& loaded);
 
-// Gives a repository's model its config, observer, batching and device. Files that the `settings`
+// Gives a repository's model its config, observer, batching and device. Files that the settings
 // name lie in `folder`.
-absl::Status Configure(const inference::ModelConfig& settings, const std::filesystem::path& folder,
+absl::Status Configure(const ConfigFile& file, const std::filesystem::path& folder,
                        LoadedModel& loaded);
 
 }  // namespace opserve::kserve

@@ -40,6 +40,19 @@ bool Matches(const Shape& shape, const Shape& pattern) {
       shape, pattern, [](int64_t size, int64_t wanted) { return wanted < 0 || size == wanted; });
 }
 
+absl::Status BatchSizeCheck::Check(const Shape& shape) {
+  if (most_ == 0) return absl::OkStatus();
+  if (shape.empty() || shape[0] < 1 || shape[0] > most_) {
+    return InvalidArgument("shape ", ToString(shape), " must start with a batch size from 1 to ",
+                           most_, " (max_batch_size)");
+  }
+  if (rows_ != 0 && shape[0] != rows_) {
+    return InvalidArgument("its batch size is ", shape[0], ", but that of the first is ", rows_);
+  }
+  rows_ = shape[0];
+  return absl::OkStatus();
+}
+
 absl::StatusOr<TensorType> TypeForModel(const Port& input, TensorType given) {
   ABSL_RETURN_IF_ERROR(Validate(given));
   if (input.dtype && *input.dtype != given.dtype) {

@@ -12,11 +12,13 @@ namespace opserve::kserve {
 
 // An input or an output, as clients see it. Shapes include the batch axis, and -1 is any size.
 struct Port {
+  std::optional<Shape> shape_in_model() const { return model_shape ? model_shape : shape; }
+
   std::string name;
   size_t position = 0;  // Of an output, among the graph's.
   std::optional<DType> dtype;
   std::optional<Shape> shape;
-  bool configured = false;  // The shape is config.pbtxt's. That of a model's file is a hint.
+  bool configured = false;  // The shape is config.pbtxt's. The engine checks that of a file.
   std::optional<Shape> model_shape;  // What the model has in its place.
   bool optional = false;
   std::vector<std::string> labels;
@@ -41,6 +43,18 @@ class Ports {
 };
 
 bool Matches(const Shape& shape, const Shape& pattern);
+
+// Holds the inputs of one request to a max_batch_size, which is 0 if there is no batch axis.
+class BatchSizeCheck {
+ public:
+  explicit BatchSizeCheck(int64_t most) : most_(most) {}
+
+  absl::Status Check(const Shape& shape);
+
+ private:
+  int64_t most_;
+  int64_t rows_ = 0;
+};
 
 // Checks the type that a client gives an input, and returns the one that the model gets.
 absl::StatusOr<TensorType> TypeForModel(const Port& input, TensorType given);

@@ -3,14 +3,13 @@
 #include <array>
 #include <cmath>
 
-#include "absl/strings/escaping.h"
 #include "core/base/version.h"
-#include "core/formats/opdesc/op_desc.h"
 #include "server/config.h"
 #include "server/kserve/datatypes.h"
 #include "server/kserve/model_config.h"
 #include "server/kserve/output_types.h"
 #include "server/kserve/served_models.h"
+#include "server/message_text.h"
 #include "server/model_repository.h"
 
 namespace opserve::kserve {
@@ -45,11 +44,6 @@ void Complete(const std::vector<Port>& ports, bool batched,
     if constexpr (std::is_same_v<Setting, inference::ModelInput>)
       setting.set_optional(port.optional);
   }
-}
-
-// A file's name may hold any bytes, but a message's strings are UTF-8.
-std::string AsText(const std::string& bytes) {
-  return CheckText(bytes).ok() ? bytes : absl::CHexEscape(bytes);
 }
 
 void Set(uint64_t count, double seconds, inference::StatisticDuration* duration) {

@@ -19,7 +19,7 @@ absl::StatusOr<LoadedModel> FindServed(const ModelTable& models, const std::stri
   if (!version.empty() && !(found.ok() && VersionOf(*found) == number)) {
     found = models.Find(VersionedName(name, number));
   }
-  if (found.ok() && found->config == nullptr) {
+  if (found.ok() && found->name.empty()) {
     return NotFound(Quote(name), " is a handle; KServe needs a model that was loaded with a name");
   }
   return found;

@@ -53,7 +53,7 @@ class Service final : public inference::GRPCInferenceService::Service {
   grpc::Status ServerReady(grpc::ServerContext* context, const inference::ServerReadyRequest*,
                            inference::ServerReadyResponse* response) override {
     return rpc_.Serve("ServerReady", Access::kOpen, *context, [&](RunControl&) {
-      response->set_ready(rpc_.ready());
+      response->set_ready(rpc_.ready() && parts_.repository.ready());
       return absl::OkStatus();
     });
   }

@@ -31,15 +31,40 @@ std::optional<Signature> DeclaredSignature(const ModelConfig& config, int64_t ro
   return inputs;
 }
 
+absl::Status CheckOutput(const Port& output, const Tensor& computed) {
+  ABSL_ASSIGN_OR_RETURN(const Tensor tensor, TensorForClient(output, computed));
+  if (!output.shape || Matches(tensor.type().shape, *output.shape)) return absl::OkStatus();
+  return InvalidArgument("output ", Quote(output.name), " has shape ",
+                         ToString(tensor.type().shape), ", but the model's configuration says ",
+                         ToString(*output.shape));
+}
+
 absl::Status CheckOutputs(const LoadedModel& loaded, const RunResult& result) {
-  for (const Port& output : loaded.config->outputs.all()) {
-    ABSL_ASSIGN_OR_RETURN(const Tensor tensor,
-                          TensorForClient(output, result.outputs[output.position].second));
-    if (output.shape && !Matches(tensor.type().shape, *output.shape)) {
-      spdlog::warn("output {} of model {} has shape {}, but its configuration says {}",
-                   Quote(output.name), Quote(loaded.name), ToString(tensor.type().shape),
-                   ToString(*output.shape));
+  const std::vector<Port>& outputs = loaded.config->outputs.all();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const absl::Status status = CheckOutput(outputs[i], result.outputs[outputs[i].position].second);
+    ABSL_RETURN_IF_ERROR(loaded.config->places.Blame(absl::StrCat("output.", i, ".dims"), status));
+  }
+  return absl::OkStatus();
+}
+
+// A configuration may overrule sizes that are only hints, but not if the model then fails.
+absl::Status BlameOverruledHints(const LoadedModel& loaded, const absl::Status& failure) {
+  if (!absl::IsInvalidArgument(failure)) return absl::OkStatus();
+  const std::vector<Port>& inputs = loaded.config->inputs.all();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Value& value = loaded.model->graph().values[loaded.model->FindSource(inputs[i].name)];
+    if (!inputs[i].configured || !value.declared) continue;
+    const auto agree = [](int64_t size, int64_t hint) {
+      return size < 0 || hint < 0 || size == hint;
+    };
+    if (value.declared->rank() == 0 ||
+        std::ranges::equal(inputs[i].shape_in_model().value_or(Shape()), value.declared->shape,
+                           agree)) {
+      continue;
     }
+    return loaded.config->places.Blame(absl::StrCat("input.", i, ".dims"),
+                                       WithContext(failure, "input " + Quote(value.name)));
   }
   return absl::OkStatus();
 }
@@ -60,6 +85,7 @@ absl::StatusOr<size_t> RunDeclaredShapes(const WarmUp& job) {
     const absl::StatusOr<RunResult> result = zeros.ok() ? Rehearse(job, *zeros) : zeros.status();
     ABSL_RETURN_IF_ERROR(job.control.cancellation.Check());
     if (!result.ok()) {
+      ABSL_RETURN_IF_ERROR(BlameOverruledHints(job.loaded, result.status()));
       // Zeros are not valid input for every model.
       spdlog::warn("model {} is not warmed on the shapes that it declares: {}",
                    Quote(job.loaded.name), result.status().message());
@@ -136,7 +162,7 @@ absl::StatusOr<NamedTensors> Zeros(const Signature& inputs, HostAllocator& alloc
 absl::StatusOr<size_t> WarmUp::Run(const std::string& predecessor, const fs::path& folder) const {
   ABSL_ASSIGN_OR_RETURN(size_t shapes, engine.Warm(*loaded.model, control, predecessor));
   const inference::ModelConfig& settings = loaded.config->settings;
-  // What a model has been run on counts for more than the hints in its file.
+  // What a model has been run on counts for more than the shapes in its file.
   const bool has_own_shapes = shapes > 0 && predecessor.empty();
   const bool configured = settings.input_size() + settings.output_size() > 0;
   if (settings.model_warmup().empty() && (configured || !has_own_shapes)) {

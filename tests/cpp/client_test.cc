@@ -192,6 +192,22 @@ TEST_F(ClientTest, UnloadLeavesAnotherClientsLoad) {
   EXPECT_EQ(server_.ModelCount(), 1);
 }
 
+TEST(IdleModelTest, IsLoadedAgainByTheUserWhoHoldsIt) {
+  const TemporaryFolder folder;
+  const std::string user(32, 'u');
+  const std::string admin(32, 'a');
+  const std::string tokens = folder.Write("tokens", "user " + user + "\nadmin " + admin);
+  const ServerProcess server({"--token-file=" + tokens, "--idle-model-seconds=1"});
+  const Client client(server.address(), {.token = user});
+  const Client overseer(server.address(), {.token = admin});
+  const std::string handle = client.Load(Times(2)).value().handle();
+  EXPECT_EQ(client.ListModels().value().models_size(), 0);
+  ASSERT_TRUE(Eventually([&] { return overseer.ListModels().value().models_size() == 0; }));
+  EXPECT_THAT(Apply(client, handle, 1), IsOkAndHolds(2));
+  ASSERT_THAT(overseer.Unload(handle), IsOk());
+  EXPECT_THAT(Apply(client, handle, 1), StatusIs(StatusCode::kNotFound));
+}
+
 TEST(ClientAccessTest, ReadsItsTokenFileAgainWhenTheTokenIsRefused) {
   const TemporaryFolder folder;
   const std::string token(32, 'a');

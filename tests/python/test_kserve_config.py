@@ -119,6 +119,22 @@ def test_settings_are_honoured_or_logged(served, triton, root, text):
         ("\n\nmax_batch_size: eight", Code.INVALID_ARGUMENT, "config.pbtxt': line 3"),
         ('name: "m', Code.INVALID_ARGUMENT, "line 1"),
         ("a {" * 10000, Code.INVALID_ARGUMENT, "too deep"),
+        ("\nmax_bach_size: 1", Code.INVALID_ARGUMENT, "line 2: unknown key 'max_bach_size'; did"),
+        ('input [{ name: "x"\n dim: [3] }]', Code.INVALID_ARGUMENT, "line 2: unknown key 'dim'"),
+        ("optimization { grph {} }", Code.INVALID_ARGUMENT, "did you mean 'graph'"),
+        ("version_policy { all { n: 1 } }", Code.INVALID_ARGUMENT, "unknown key 'n'"),
+        ("[an.extension]: 1", Code.INVALID_ARGUMENT, "line 1"),
+        ('input [{ name: "x"\n dims: [2, 5] }]', Code.INVALID_ARGUMENT, "line 2: input 'x'"),
+        (
+            'output [{ name: "y" },\n{ name: "z"\n dims: [-1, 5] }]',
+            Code.INVALID_ARGUMENT,
+            "line 3: output 'z' has shape [1,3]",
+        ),
+        (
+            'parameters { key: "strict_shapes" value { string_value: "lax" } }',
+            Code.INVALID_ARGUMENT,
+            "strict_shapes is 'lax'",
+        ),
         ("max_batch_size: -1", Code.INVALID_ARGUMENT, "negative"),
         ('input { name: "xx" }', Code.INVALID_ARGUMENT, "did you mean 'x'"),
         ('output { name: "w" }', Code.INVALID_ARGUMENT, "'w' is not an output"),
@@ -149,6 +165,55 @@ def test_config_that_would_mislead_is_refused(triton, root, config, code, cause)
     (entry,) = index_of(triton).values()
     assert entry.state == "UNAVAILABLE"
     assert cause in entry.reason
+
+
+def test_unknown_key_in_json_is_refused(triton, root):
+    save_scale(root, "m")
+    with rejected(Code.INVALID_ARGUMENT, "parameter 'config'", "dynamic_batchng"):
+        triton.load_model("m", config=json.dumps({"dynamic_batchng": {}}))
+    with rejected(Code.UNIMPLEMENTED, "sequence_batching"):
+        triton.load_model("m", config=json.dumps({"sequence_batching": {"oldest": {}}}))
+
+
+def fill(message):
+    """Gives every key that Triton has in this message a value."""
+    for field in message.DESCRIPTOR.fields:
+        value = getattr(message, field.name)
+        scalar = "a" if field.type == field.TYPE_STRING else 0 if field.enum_type else 1
+        if field.message_type and field.message_type.GetOptions().map_entry:
+            key, item = field.message_type.fields
+            key = "a" if key.type == key.TYPE_STRING else 1
+            fill(value[key]) if item.message_type else value.update({key: "a"})
+        elif field.message_type:
+            fill(value.add() if field.is_repeated else value)
+        elif field.is_repeated:
+            value.append(scalar)
+        else:
+            setattr(message, field.name, True if field.type == field.TYPE_BOOL else scalar)
+
+
+def test_every_key_of_triton_is_known(triton, root):
+    config = model_config_pb2.ModelConfig()
+    fill(config)
+    for key in ("ensemble_scheduling", "batch_input", "batch_output", "backend", "platform"):
+        config.ClearField(key)
+    fill(config.dynamic_batching)
+    config.model_transaction_policy.decoupled = False
+    config.input[0].allow_ragged_batch = False
+    config.input[0].is_shape_tensor = config.output[0].is_shape_tensor = False
+    save_scale(root, "m", config=str(config))
+    # It is read to its end, and then names a file that is not there.
+    with rejected(Code.NOT_FOUND, "1/a"):
+        triton.load_model("m")
+
+
+def test_dims_that_a_paddle_model_cannot_take_are_refused(triton, root, exported):
+    shutil.copytree(exported / "small", root / "m/1")
+    _, channels, *_ = np.load(exported / "small/input.npy").shape
+    config = 'input {{ name: "x"\n dims: [1, {}, 32, 32] }}'
+    (root / "m/config.pbtxt").write_text(config.format(channels + 1))
+    with rejected(Code.INVALID_ARGUMENT, "line 2: input 'x'"):
+        triton.load_model("m")
 
 
 def test_batching_needs_a_free_first_axis(triton, root):
@@ -213,7 +278,7 @@ def test_which_file_is_the_model(triton, root):
     save_scale(root, "m", 2)
     triton.load_model("m")
     assert factor_of(triton, "m") == 2
-    triton.load_model("m", config=json.dumps({"default_model_filename": "other.onnx", "new": 1}))
+    triton.load_model("m", config=json.dumps({"default_model_filename": "other.onnx"}))
     assert factor_of(triton, "m") == 3
     shutil.rmtree(root / "m/1")
     save_scale(root, "m", 4, version="1/model.onnx")

@@ -71,7 +71,7 @@ def test_model_that_does_not_load_says_why_and_stops_no_other(serve, repository)
     (repository / "empty/1").mkdir(parents=True)
     (repository / "torn/2").mkdir()
     (repository / "torn/2/model.onnx").write_bytes(b"\x08\x08\x3a\xff")
-    server = serve()
+    server = serve("--exit-on-error=false")
     assert [factor_of(server.client, name) for name in ("good", "torn/1")] == [3, 4]
     model = server.client.model("good")
     for name, cause in (("torn", "model.onnx"), ("flat", "flat/1"), ("empty", "holds no model")):

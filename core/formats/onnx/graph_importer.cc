@@ -144,7 +144,7 @@ std::optional<TensorType> GraphImporter::DeclaredType(const onnx::ValueInfoProto
   const int number = type.tensor_type().elem_type();
   if (number == onnx::TensorProto::UNDEFINED) return std::nullopt;
   if (const std::optional<DType> dtype = DTypeFromOnnx(number)) {
-    return TensorType{*dtype, ToShape(type.tensor_type().shape())};
+    return TensorType{*dtype, ToInputShape(type.tensor_type().shape())};
   }
   unsupported_.Add("dtype " + OnnxDTypeName(number));
   return std::nullopt;

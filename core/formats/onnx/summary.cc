@@ -14,7 +14,7 @@ namespace {
 std::optional<TensorType> DeclaredType(const onnx::TypeProto::Tensor& declared) {
   const std::optional<DType> dtype = DTypeFromOnnx(declared.elem_type());
   if (!dtype) return std::nullopt;
-  return TensorType{*dtype, ToShape(declared.shape())};
+  return TensorType{*dtype, ToInputShape(declared.shape())};
 }
 
 void CountOps(const onnx::GraphProto& graph, ModelSummary& summary) {

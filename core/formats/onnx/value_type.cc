@@ -68,6 +68,12 @@ Shape ToShape(const onnx::TensorShapeProto& shape) {
   return dims;
 }
 
+Shape ToInputShape(const onnx::TensorShapeProto& shape) {
+  Shape dims = ToShape(shape);
+  std::ranges::replace(dims, 0, -1);
+  return dims;
+}
+
 ValueType ToValueType(const onnx::TypeProto& type) {
   const onnx::TypeProto::Tensor& tensor = type.tensor_type();
   if (!tensor.has_shape() || std::cmp_greater(tensor.shape().dim_size(), kMaxRank)) {

@@ -24,6 +24,9 @@ struct ValueType {
 // With -1 for a dimension that is not a number.
 Shape ToShape(const onnx::TensorShapeProto& shape);
 
+// The same for a graph's input, where exporters also write 0 for a size that is free.
+Shape ToInputShape(const onnx::TensorShapeProto& shape);
+
 ValueType ToValueType(const onnx::TypeProto& type);
 onnx::TypeProto ToTypeProto(const ValueType& type);
 

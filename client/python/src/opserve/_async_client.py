@@ -21,6 +21,7 @@ from opserve._results import (
     CacheStats,
     DeviceInfo,
     Inspection,
+    ModelFailure,
     OpInfo,
     ReplicaHealth,
     Result,
@@ -29,6 +30,7 @@ from opserve._results import (
     to_cache_stats,
     to_inputs,
     to_inspection,
+    to_model_failure,
     to_op_info,
 )
 from opserve._tensors import Array, Tensors, encode
@@ -64,7 +66,7 @@ class ModelState:
     def __init__(self, residency: Residency, info: Any, options: dict[str, object]) -> None:
         self._residency = residency
         self._options = options
-        self._plain_requests: dict[str, bytes] = {}
+        self._plain_requests: dict[tuple[str, str], bytes] = {}
         self.handle: str = info.handle
         self.name: str = info.name
         self.version: int | None = info.version if info.HasField("version") else None
@@ -94,11 +96,13 @@ class AsyncModel(ModelState):
     ) -> Result:
         """Runs the model. Options that are left out are those that it was loaded with."""
         model = self.name or self.handle
+        holder = self._residency.holder_of(model)
         if device or backend or precision or deterministic or reference or profile:
             options = self._options | _options(device, backend, precision, deterministic)
-            request = model_request(model, reference=reference, profile=profile, **options)
-        elif not (request := self._plain_requests.get(model, b"")):
-            request = self._plain_requests[model] = model_request(model, **self._options)
+            request = model_request(model, holder, reference=reference, profile=profile, **options)
+        elif not (request := self._plain_requests.get((model, holder), b"")):
+            request = model_request(model, holder, **self._options)
+            self._plain_requests[model, holder] = request
         response = await self._residency.call(
             model, "Run", with_feeds(request, feeds or {}), timeout
         )
@@ -121,6 +125,7 @@ class AsyncModel(ModelState):
         """
         options = self._options | _options(device, backend, precision, deterministic)
         request = message("TuneRequest", model=self.name or self.handle, options=options)
+        request.holder = self._residency.holder_of(request.model)
         encode(feeds or {}, request.feeds)
         ends = []
 
@@ -223,16 +228,21 @@ class AsyncClient(BenchCalls, TuningCalls):
         precision: str = "",
         deterministic: bool = False,
         batching: Batching | None = None,
+        strict_shapes: bool = True,
         reload: bool = True,
         timeout: float | None = None,
     ) -> AsyncModel:
         """Makes resident a model's file or folder on this machine, or ops with their constants.
 
-        To load it again on a server that has restarted, the client keeps the path, or the arrays
-        themselves, until `unload`. With `reload=False` it keeps neither.
+        With `strict_shapes=False`, the input sizes that an ONNX file fixes are only hints.
+
+        To load it again on a server that has restarted or found it idle, the client keeps the path,
+        or the arrays themselves, until `unload`. With `reload=False` it keeps neither.
         """
         options = _options(device, backend, precision, deterministic)
         common = message("LoadHeader", options=options, graph={"fetch": _names(fetch)})
+        if not strict_shapes:
+            common.strict_shapes = False
         if batching is not None:
             announce_batching(common, batching)
         if isinstance(source, str | os.PathLike):
@@ -260,21 +270,30 @@ class AsyncClient(BenchCalls, TuningCalls):
         return to_inspection(await self._connection.call("Inspect", requests))
 
     async def models(self) -> list[AsyncModel]:
-        """Those of all replicas."""
-        attempt = partial(self._connection.send, "ListModels", message("ListModelsRequest"))
-        responses = await self._connection.on_each(attempt, None, repeatable=True)
-        infos = {(x.name, x.version, x.handle): x for some in responses for x in some.models}
-        return [AsyncModel(self._residency, info, {}) for info in infos.values()]
+        """Those of all replicas. The role user gets those that have a name."""
+        return self._to_models(await self._list_models())
+
+    async def model_failures(self) -> list[ModelFailure]:
+        """The models of each replica's --model-repository that did not load."""
+        responses = await self._list_models()
+        return list(dict.fromkeys(to_model_failure(x) for some in responses for x in some.failures))
 
     async def model(self, name_or_handle: str) -> AsyncModel:
         """Finds a model that is already loaded."""
-        models = await self.models()
+        responses = await self._list_models(name_or_handle)
+        models = self._to_models(responses)
         for model in models:
             if name_or_handle in (model.name or model.handle, model.handle):
                 return model
             if model.version is not None and name_or_handle == f"{model.name}/{model.version}":
                 model.name = name_or_handle
                 return model
+        for failure in (x for some in responses for x in some.failures):
+            if name_or_handle in (failure.name, f"{failure.name}/{failure.version}"):
+                why = (
+                    f"model {name_or_handle!r} of --model-repository did not load: {failure.reason}"
+                )
+                raise Error(grpc.StatusCode.NOT_FOUND, why)
         names = [model.name for model in models if model.name]
         raise Error(
             grpc.StatusCode.NOT_FOUND, f"no model {name_or_handle!r} is loaded; known: {names}"
@@ -294,3 +313,13 @@ class AsyncClient(BenchCalls, TuningCalls):
     async def health(self, *, timeout: float | None = None) -> list[ReplicaHealth]:
         """Asks each replica whether it is serving."""
         return await self._connection.health(timeout)
+
+    async def _list_models(self, handle: str = "") -> list[Any]:
+        holder = self._residency.holder_of(handle)
+        request = message("ListModelsRequest", handle=handle, holder=holder)
+        attempt = partial(self._connection.send, "ListModels", request)
+        return await self._connection.on_each(attempt, None, repeatable=True)
+
+    def _to_models(self, responses: list[Any]) -> list[AsyncModel]:
+        infos = {(x.name, x.version, x.handle): x for some in responses for x in some.models}
+        return [AsyncModel(self._residency, info, {}) for info in infos.values()]

@@ -150,6 +150,7 @@ class BenchCalls:
                 "budget_seconds": budget_seconds,
             },
         )
+        request.holder = self._residency.holder_of(request.model)
         encode(feeds or {}, request.feeds)
         cases: list[BenchCase] = []
         summary = message("BenchSummary")

@@ -92,11 +92,12 @@ class Client:
         self.close()
 
     def models(self) -> list[Model]:
-        """Those of all replicas."""
+        """Those of all replicas. The role user gets those that have a name."""
         return [Model(model) for model in complete(self._inner.models())]
 
     load = _giving_model(_blocking(AsyncClient.load))
     model = _giving_model(_blocking(AsyncClient.model))
+    model_failures = _blocking(AsyncClient.model_failures)
     run = _blocking(AsyncClient.run)
     inspect = _blocking(AsyncClient.inspect)
     ops = _blocking(AsyncClient.ops)

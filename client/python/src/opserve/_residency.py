@@ -1,6 +1,7 @@
 """Keeps the models that this client has loaded resident on every replica."""
 
 import math
+import secrets
 import threading
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -67,10 +68,13 @@ class _Listing:
     instance: str
     handles: dict[str, str]
     """By name, or by handle for a model without one."""
+    expired: bool
+    """Whether the server has undone the load that was asked about, for being idle."""
 
 
 def _instance(replica: Replica, trailer: dict[str, Any]) -> str:
-    return str(trailer.get("opserve-instance", replica.address))
+    # What follows the dot is for clients that name no holder.
+    return str(trailer.get("opserve-instance", "")).partition(".")[0] or replica.address
 
 
 class Residency:
@@ -80,6 +84,12 @@ class Residency:
         self._sources: dict[str, _Source] = {}
         self._lock = threading.Lock()
         self._changing: set[str] = set()
+        self._holder = secrets.token_hex(16)
+
+    def holder_of(self, model: str) -> str:
+        """What a request must carry to reach this client's load of a model without a name."""
+        source = self._sources.get(model)
+        return self._holder if source is not None and not source.name else ""
 
     async def load(self, name: str, read: ReadModel, timeout: float | None, reload: bool) -> Any:
         """Loads a model on every replica that answers, and returns its ModelInfo."""
@@ -100,7 +110,7 @@ class Residency:
         except Error:
             for replica in source.placed:
                 with suppress(Error):
-                    await self._send_unload(replica, source.handle, _SURVEY_SECONDS)
+                    await self._send_unload(replica, source.handle, self._holder, _SURVEY_SECONDS)
             raise
         async with self._exclusive(source.handle):
             if earlier := self._sources.get(source.handle):
@@ -119,7 +129,7 @@ class Residency:
                 if not ours and source.name not in listing.handles:
                     return
             try:
-                await self._send_unload(replica, reference, seconds)
+                await self._send_unload(replica, reference, self.holder_of(reference), seconds)
             except Error as error:
                 raise LacksModelError(error) if error.code == _NOT_FOUND else error from None
             if source is not None:
@@ -225,7 +235,9 @@ class Residency:
         return repair
 
     async def _restore(self, source: _Source, replica: Replica) -> None:
-        here = await self._list(replica, _SURVEY_SECONDS)
+        here = await self._list(replica, _SURVEY_SECONDS, "" if source.name else source.handle)
+        if here.expired:  # Nobody has overruled the load.
+            del source.claims[here.instance]
         listings = [here, *(await self._survey(replica) if source.name else [])]
         if self._was_overruled(source, listings):
             source.read = None
@@ -255,7 +267,7 @@ class Residency:
             await self._upload(source, header, parts, replica, source.timeout)
         finally:
             with suppress(Error):
-                await self._send_unload(replica, trial.handle, _SURVEY_SECONDS)
+                await self._send_unload(replica, trial.handle, self._holder, _SURVEY_SECONDS)
 
     @staticmethod
     def _was_overruled(source: _Source, listings: list[_Listing]) -> bool:
@@ -280,12 +292,13 @@ class Residency:
                     listings.append(await self._list(replica, _SURVEY_SECONDS))
         return listings
 
-    async def _list(self, replica: Replica, seconds: float | None) -> _Listing:
+    async def _list(self, replica: Replica, seconds: float | None, handle: str = "") -> _Listing:
+        request = message("ListModelsRequest", handle=handle, holder=self._holder)
         response, trailer = await self._connection.send(
-            "ListModels", message("ListModelsRequest"), replica, seconds, trailer=True
+            "ListModels", request, replica, seconds, trailer=True
         )
         handles = {model.name or model.handle: model.handle for model in response.models}
-        return _Listing(_instance(replica, trailer), handles)
+        return _Listing(_instance(replica, trailer), handles, response.handle_expired)
 
     async def _upload(
         self,
@@ -295,6 +308,7 @@ class Residency:
         replica: Replica,
         seconds: float | None,
     ) -> Any:
+        header.holder = self._holder
         response, trailer = await self._connection.send(
             "Load", partial(load_requests, header, parts), replica, seconds, trailer=True
         )
@@ -303,9 +317,11 @@ class Residency:
         source.placed.add(replica)
         return response.model
 
-    async def _send_unload(self, replica: Replica, model: str, seconds: float | None) -> None:
+    async def _send_unload(
+        self, replica: Replica, model: str, holder: str, seconds: float | None
+    ) -> None:
         await self._connection.send(
-            "Unload", message("UnloadRequest", model=model), replica, seconds
+            "Unload", message("UnloadRequest", model=model, holder=holder), replica, seconds
         )
 
     @asynccontextmanager

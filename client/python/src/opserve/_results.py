@@ -116,6 +116,16 @@ class Batching:
 
 
 @dataclass(frozen=True)
+class ModelFailure:
+    """A model of the server's --model-repository that did not load."""
+
+    name: str
+    version: int | None
+    """None if the fault is in the model's folder or its configuration's text."""
+    reason: str
+
+
+@dataclass(frozen=True)
 class Inspection:
     """`problem` is what loading would answer, and is empty if it would succeed."""
 
@@ -284,6 +294,10 @@ def to_batching(info: Any) -> Batching | None:
         return None
     sizes = tuple(info.batching.preferred_batch_sizes)
     return record(Batching, info.batching, preferred_batch_sizes=sizes)
+
+
+def to_model_failure(proto: Any) -> ModelFailure:
+    return record(ModelFailure, proto, version=proto.version if proto.HasField("version") else None)
 
 
 def to_inspection(proto: Any) -> Inspection:

@@ -65,8 +65,10 @@ def _append_tensors(parts: list[Any], field: int, tensors: Tensors) -> int:
 
 
 @lru_cache(maxsize=256)
-def model_request(model: str, **options: object) -> bytes:
-    request: bytes = message("RunRequest", model=model, options=options).SerializeToString()
+def model_request(model: str, holder: str = "", **options: object) -> bytes:
+    request: bytes = message(
+        "RunRequest", model=model, holder=holder, options=options
+    ).SerializeToString()
     return request
 
 
