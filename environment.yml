@@ -11,6 +11,7 @@ dependencies:
   - mold=2.40.4
   - cli11=2.7.2
   - gmock=1.17.0
+  - gperftools=2.18.1
   - gtest=1.17.0
   - libabseil=20260526.0
   - libgrpc=1.83.1
