@@ -19,6 +19,7 @@ from harness.server import Server
 from zoo.case import UnavailableError
 
 _MOST_TUNING_SECONDS = {"resnet50": 30}
+_LEAST_OVER_BASELINE = 0.97
 
 
 def _ms(seconds: float) -> str:
@@ -65,6 +66,15 @@ def _print_limits(rows: Sequence[Figures]) -> None:
         print_row(row.case.title, f"{row.tuning:.1f} s", f"{row.batch_share:.2f}", *peaks)
 
 
+def _compare_builds(rows: Sequence[Figures]) -> Iterator[str]:
+    print_head("Speed over the baseline's", "Tuned", "Untuned", "Round trip")
+    means = [statistics.geometric_mean(x) for x in zip(*(row.over_baseline for row in rows), strict=True)]
+    for title, ratios in [*((x.case.title, x.over_baseline) for x in rows), ("Geometric mean", means)]:
+        print_row(title, *(f"{ratio:.3f}" for ratio in ratios))
+    if means[0] < _LEAST_OVER_BASELINE:
+        yield "the baseline's speed"
+
+
 def _measure_calls(server: Server, turns: int) -> Iterator[str]:
     print_head("Tensor", "Bare gRPC call", "One-op call", "Ratio")
     for size, bare, ours in call_cost.measure(server.client, turns):
@@ -88,9 +98,12 @@ def main() -> int:
     parser.add_argument("--exports", type=Path, required=True, help="keeps the exported models")
     parser.add_argument("--speed-only", action="store_true", help="leave out the other limits")
     parser.add_argument("--chart", type=Path, help="write the ratios to this SVG file")
+    parser.add_argument(
+        "--baseline", type=Path, help="also time the server of this build folder, such as a release's"
+    )
     given = parser.parse_args()
     settings = Settings(
-        given.threads, given.turns, given.exports, given.models, not given.speed_only
+        given.threads, given.turns, given.exports, given.models, not given.speed_only, given.baseline
     )
 
     flags = ("--tuning", "off", "--threads", str(settings.threads))
@@ -106,6 +119,8 @@ def main() -> int:
     print(f"\nThe geometric mean of the ratios is {mean:.2f}.")
     if settings.limits:
         _print_limits(rows)
+    if settings.baseline:
+        missed += _compare_builds(rows)
     if given.chart:
         given.chart.write_text(chart.draw(rows))
 

@@ -3,6 +3,7 @@
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from bench.cases import Case
 from bench.peers import PEERS
 from bench.turns import time_in_turns
 from harness.compare import relative_error
-from harness.server import Server
+from harness.server import BUILD, Server
 
 BATCH = 8
 _MOST_BATCH_TURNS = 5
@@ -26,6 +27,8 @@ class Settings:
     models: Path | None
     limits: bool
     """Also measure a batch, and the peers' memory."""
+    baseline: Path | None
+    """The folder of another build, which takes turns too."""
 
 
 @dataclass
@@ -44,14 +47,16 @@ class Figures:
     peer_bytes: int = 0
     batch_share: float = 0
     """The time for each item of a batch over that for one alone, both untuned."""
+    over_baseline: tuple[float, ...] = ()
+    """The other build's time over ours: tuned, untuned, and by round trip."""
 
     @property
     def ratio(self) -> float:
         return min(self.peers.values()) / self.tuned
 
 
-def _server(cache: str, mode: str, settings: Settings) -> Server:
-    return Server(Path(cache), "--tuning", mode, "--threads", str(settings.threads))
+def _server(cache: Path, mode: str, settings: Settings, build: Path = BUILD) -> Server:
+    return Server(cache, "--tuning", mode, "--threads", str(settings.threads), build=build)
 
 
 def compare(case: Case, settings: Settings) -> Figures:
@@ -59,8 +64,9 @@ def compare(case: Case, settings: Settings) -> Figures:
     feeds = case.feeds(1, settings.models)
     with (
         tempfile.TemporaryDirectory() as cache,
-        _server(cache, "off", settings) as plain_server,
-        _server(cache, "blocking", settings) as server,
+        _server(Path(cache), "off", settings) as plain_server,
+        _server(Path(cache), "blocking", settings) as server,
+        ExitStack() as others,
     ):
         untuned, tuned = (x.client.load(file, device="cpu") for x in (plain_server, server))
         start = time.perf_counter()
@@ -78,6 +84,11 @@ def compare(case: Case, settings: Settings) -> Figures:
             "tuned": partial(tuned.run, feeds),
             "untuned": partial(untuned.run, feeds),
         }
+        if settings.baseline:
+            for name, mode in (("tuned", "blocking"), ("untuned", "off")):
+                other = _server(Path(cache, "baseline"), mode, settings, settings.baseline)
+                model = others.enter_context(other).client.load(file, device="cpu")
+                runners[f"baseline {name}"] = partial(model.run, feeds)
         times = time_in_turns(runners | peers, settings.turns)
         figures = Figures(
             case,
@@ -89,6 +100,12 @@ def compare(case: Case, settings: Settings) -> Figures:
             tuning,
             memory.peak_bytes(server.process.pid),
         )
+        if settings.baseline:
+            figures.over_baseline = (
+                times["baseline tuned"].compute / figures.tuned,
+                times["baseline untuned"].compute / figures.untuned,
+                times["baseline tuned"].round_trip / figures.round_trip,
+            )
 
         if settings.limits:
             batch = case.feeds(BATCH, settings.models)

@@ -29,10 +29,12 @@ class Server:
         env: Mapping[str, str] | None = None,
         wrapper: Sequence[str] = (),
         client_options: Mapping[str, Any] | None = None,
+        build: Path = BUILD,
     ) -> None:
         """The server sees no GPU unless `env` names one. `wrapper` is a command that runs it.
 
         `client_options` are keywords for `opserve.Client`, such as a token or certificates.
+        `build` is the folder that holds bin/opserve-server.
         """
         defaults = {
             "OPSERVE_LISTEN": "127.0.0.1:0",
@@ -44,7 +46,7 @@ class Server:
         }
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as this object
         self.process = subprocess.Popen(
-            [*wrapper, BUILD / "bin" / "opserve-server", "--cache-dir", cache_dir, *flags],
+            [*wrapper, build / "bin" / "opserve-server", "--cache-dir", cache_dir, *flags],
             env=inherited | defaults | dict(env or {}),
             stderr=self._log,
         )

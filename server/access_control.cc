@@ -25,19 +25,22 @@ bool IsLocal(std::string_view listen) {
   return absl::EqualsIgnoreCase(host, "localhost");
 }
 
-void LogExposure(const AccessOptions& options, std::string_view listen) {
+Role RoleWithoutTokens(const AccessOptions& options, std::string_view listen) {
+  // Mutual TLS lets no stranger in.
+  if (!options.client_ca_file.empty()) return Role::kAdmin;
+  // The address decides, and not the peer, since a proxy on this host brings strangers to it too.
+  return options.anonymous_role.value_or(IsLocal(listen) ? Role::kAdmin : Role::kUser);
+}
+
+void LogExposure(const AccessOptions& options, std::string_view listen, Role role) {
   if (IsLocal(listen)) return;
-  const bool encrypted = !options.certificate_file.empty();
-  const bool checked = !options.token_file.empty() || !options.client_ca_file.empty();
-  if (!encrypted && !checked) {
+  if (options.token_file.empty() && options.client_ca_file.empty()) {
     spdlog::warn(
-        "--listen {} is beyond loopback, with neither TLS nor tokens: whoever reaches it may run "
-        "graphs, replace models and clear the cache. See --tls-cert-file and --token-file",
-        Quote(listen));
-  } else if (!encrypted) {
+        "--listen {} is beyond loopback, and no credentials are asked for: whoever reaches it may "
+        "run graphs{}. See --token-file and --anonymous-role",
+        Quote(listen), role == Role::kAdmin ? ", replace models and clear the cache" : " as a user");
+  } else if (options.certificate_file.empty()) {
     spdlog::info("tokens travel unencrypted without --tls-cert-file");
-  } else if (!checked) {
-    spdlog::info("every client is an admin without --token-file or --tls-client-ca-file");
   }
 }
 
@@ -52,7 +55,8 @@ absl::StatusOr<AccessControl> AccessControl::Open(const AccessOptions& options,
   if (!options.token_file.empty()) {
     ABSL_ASSIGN_OR_RETURN(access.tokens, TokenFile::Open(options.token_file));
   }
-  LogExposure(options, listen);
+  access.role_without_tokens = RoleWithoutTokens(options, listen);
+  LogExposure(options, listen, access.role_without_tokens);
   return access;
 }
 

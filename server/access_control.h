@@ -11,13 +11,14 @@
 
 namespace opserve {
 
-// What decides who may call. Each part is null where its flags are not given.
+// What decides who may call. Each pointer is null where its flags are not given.
 struct AccessControl {
   // Logs what the options leave open on the address `listen`.
   static absl::StatusOr<AccessControl> Open(const AccessOptions& options, std::string_view listen);
 
   std::unique_ptr<TlsFiles> tls;
   std::unique_ptr<TokenFile> tokens;
+  Role role_without_tokens = Role::kUser;  // That of every caller, while `tokens` is null.
 };
 
 }  // namespace opserve

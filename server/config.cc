@@ -91,6 +91,7 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   const std::map<std::string, TuningMode> modes = TuningModes();
   std::string tuning(Name(config.engine.tuning));
   uint64_t tuning_memory = 0;
+  std::string anonymous_role;
 
   CLI::App app("Runs neural-network operators over gRPC, on kernels tuned for this machine.",
                "opserve-server");
@@ -167,6 +168,10 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
       ->check(not_empty);
   flag("token-file", access.token_file, "Lines of ROLE TOKEN; calls must carry one of the tokens")
       ->check(not_empty);
+  flag("anonymous-role", anonymous_role,
+       "What callers may do without tokens or client certificates; by default admin on loopback or "
+       "a Unix socket, else user")
+      ->transform(CLI::IsMember({"user", "admin"}, CLI::ignore_case));
   flag("warm-shapes", config.engine.warm_shapes,
        "How many of a model's hot shapes are made ready when it loads")
       ->check(CLI::Range(0, 4096));
@@ -176,9 +181,9 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   flag("max-queue", config.engine.max_queue, "Requests that may wait for each device")
       ->check(CLI::Range(0, 65536));
   flag("max-calls", config.max_calls,
-       "Calls in progress, each with a thread; 0 is 1024 or twice --max-queue, whichever is more")
+       "Calls in progress; 0 is 1024 or twice --max-queue, whichever is more")
       ->check(CLI::Range(0, 1 << 20));
-  flag("max-memory", config.max_memory, "Host memory for tensors and weights, such as 2GiB")
+  flag("max-memory", config.max_memory, "Host memory in all, such as 2GiB")
       ->transform(size)
       ->check(CLI::Range(uint64_t{1} << 20, uint64_t{1} << 48));
   flag("max-message-size", config.max_message_size, "The largest request or response")
@@ -199,6 +204,9 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
       ->check(CLI::Range(0, 100));
   flag("max-models", most.models, "The most models loaded at once")->check(CLI::Range(0, 1 << 24));
   flag("max-plans", most.plans, "The most plans kept ready")->check(CLI::Range(1, 1 << 24));
+  flag("stall-seconds", config.stall_seconds,
+       "How long a message to or from a client may make no progress before its call is ended")
+      ->check(CLI::Range(0.1, 86400.0));
   flag("drain-seconds", config.drain_seconds, "How long running calls get after SIGTERM")
       ->check(CLI::Range(0.0, 86400.0));
   flag("unready-seconds", config.unready_seconds,
@@ -222,6 +230,9 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
     return 2;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
+  }
+  if (!anonymous_role.empty()) {
+    access.anonymous_role = anonymous_role == "admin" ? Role::kAdmin : Role::kUser;
   }
   config.engine.cache.folder = cache_dir;
   config.engine.tuning = modes.at(tuning);

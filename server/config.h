@@ -36,6 +36,7 @@ struct ServerConfig {
   uint64_t max_message_size = uint64_t{1} << 30;
   int max_calls = 0;
   Limits limits;
+  double stall_seconds = 20;
   double drain_seconds = 10;
   double unready_seconds = 0;
   double max_connection_age_seconds = 0;  // 0 for no limit.

@@ -1,9 +1,9 @@
-// The synchronous API: a call's thread decodes, waits for a worker and encodes, but never computes.
-
 #include "server/grpc_server.h"
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/impl/server_callback_handlers.h>
+#include <grpcpp/impl/service_type.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
@@ -12,35 +12,67 @@
 
 #include <algorithm>
 #include <chrono>
+#include <deque>
+#include <limits>
+#include <vector>
 
+#include "core/kernel/platform.h"
 #include "server/config.h"
 #include "server/model_repository.h"
-#include "server/screen.h"
+#include "server/grpc_call.h"
+#include "server/memory_governor.h"
 #include "server/services.h"
 
 namespace opserve {
 namespace {
 
-// Beyond those of the calls in progress: they poll, refuse, and answer probes and reflection.
-constexpr int kSpareThreads = 32;
+// Only reflection runs on gRPC's synchronous threads, one for each of its streams.
+constexpr int kReflectionThreads = 32;
 
 int Milliseconds(double seconds) { return static_cast<int>(seconds * 1e3); }
 
-// Left to itself, gRPC starts a thread for every call that arrives.
-void LimitThreads(grpc::ServerBuilder& builder, int threads) {
-  grpc::ResourceQuota quota;
-  builder.SetResourceQuota(quota.SetMaxThreads(threads));
+// What gRPC is to let through. It refuses a longer message by its first bytes, but names no flag,
+// so one that is only somewhat too long is left for GrpcCall to refuse.
+int TransportLimit(const ServerConfig& config) {
+  constexpr uint64_t kMarginBytes = 32 << 20;
+  return static_cast<int>(std::min<uint64_t>(
+      {2 * std::max(config.max_message_size, kMarginBytes),
+       std::max(config.max_memory, kMarginBytes), std::numeric_limits<int>::max()}));
 }
 
-void LimitReading(grpc::ServerBuilder& builder, const Screen& screen) {
-  // Left to size its own window, gRPC reads tens of megabytes ahead of an upload, outside
-  // --max-memory and on top of the two copies that a load holds.
-  constexpr int kReadAheadBytes = 4 << 20;
+void LimitReading(grpc::ServerBuilder& builder, const ServerConfig& config) {
+  // A client may send this much of a call before it is asked for more, so each call that waits
+  // holds as much. Left to size its own window, gRPC reads tens of megabytes ahead.
+  constexpr uint64_t kMostBytes = 4 << 20;
+  const uint64_t read_ahead =
+      std::clamp<uint64_t>(config.max_memory / 4 / config.max_calls, 64 << 10, kMostBytes);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kReadAheadBytes);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, kReadAheadBytes);
-  builder.SetMaxReceiveMessageSize(screen.transport_limit());
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, static_cast<int>(read_ahead));
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, static_cast<int>(kMostBytes));
+  builder.SetMaxReceiveMessageSize(TransportLimit(config));
 }
+
+// Every method is a stream of raw bytes to gRPC, which then reads nothing until it is asked to.
+// Its public generic service would do the same, but reflection would not list the services.
+class RawService final : public grpc::Service {
+ public:
+  RawService(const opserve::Service& service, const CallResources& resources) {
+    using grpc::internal::RpcMethod;
+    using Handler = grpc::internal::CallbackBidiHandler<grpc::ByteBuffer, grpc::ByteBuffer>;
+    for (const auto& entry : service.methods()) {
+      paths_.push_back(absl::StrCat("/", service.full_name(), "/", entry.first.name));
+      AddMethod(new grpc::internal::RpcServiceMethod(paths_.back().c_str(),
+                                                     RpcMethod::BIDI_STREAMING, nullptr));
+      MarkMethodRawCallback(static_cast<int>(paths_.size()) - 1,
+                            new Handler([&entry, &resources](grpc::CallbackServerContext* context) {
+                              return StartCall(entry.first, entry.second, resources, *context);
+                            }));
+    }
+  }
+
+ private:
+  std::deque<std::string> paths_;  // gRPC keeps pointers to them.
+};
 
 void SetConnectionLife(grpc::ServerBuilder& builder, const ServerConfig& config) {
   // By default, a client that pings more often than every five minutes is sent away.
@@ -57,7 +89,7 @@ class Port {
  public:
   absl::Status Open(grpc::ServerBuilder& builder, std::string_view flag, const std::string& listen,
                     std::shared_ptr<grpc::ServerCredentials> credentials,
-                    const std::vector<NamedService>& reported) {
+                    const std::vector<Service>& reported) {
     int number = 0;
     builder.AddListeningPort(listen, std::move(credentials), &number);
     // By default a second server would share the port without a word.
@@ -67,8 +99,8 @@ class Port {
       return absl::UnavailableError(absl::StrCat("cannot listen on ", Quote(listen), " (", flag,
                                                  "): the address is in use or not valid"));
     }
-    for (const NamedService& named : reported) {
-      server_->GetHealthCheckService()->SetServingStatus(named.name, true);
+    for (const Service& service : reported) {
+      server_->GetHealthCheckService()->SetServingStatus(service.full_name(), true);
     }
     const bool chosen = !listen.starts_with("unix") && listen.ends_with(":0");
     address_ = chosen ? absl::StrCat(listen.substr(0, listen.size() - 1), number) : listen;
@@ -101,10 +133,17 @@ class Port {
 class RunningServer final : public GrpcServer {
  public:
   RunningServer(const ServerParts& parts, const AccessControl& access)
-      : config_(parts.config),
-        rpc_(parts.requests, access.tokens.get(), config_.max_calls),
-        screen_(parts),
-        services_(MakeServices(parts, rpc_)) {}
+      : parts_(parts),
+        config_(parts.config),
+        rpc_(parts.requests, access, config_.max_calls),
+        resources_{rpc_,
+                   parts.threads,
+                   parts.platform.allocator(),
+                   parts.memory.transfers(),
+                   parts.memory.reads(),
+                   config_.max_message_size},
+        services_{MakeOpserveService(parts_, rpc_), MakeTuningService(parts_, rpc_),
+                  MakeBenchService(parts_, rpc_), MakeKServeService(parts_, rpc_)} {}
 
   ~RunningServer() override {
     ReportUnready();
@@ -117,12 +156,15 @@ class RunningServer final : public GrpcServer {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
-    LimitThreads(builder, config_.max_calls + kSpareThreads);
-    LimitReading(builder, screen_);
+    // gRPC's own health and reflection read a stranger's messages, up to this quota.
+    constexpr size_t kQuotaMarginBytes = 48 << 20;
+    grpc::ResourceQuota quota;
+    builder.SetResourceQuota(
+        quota.SetMaxThreads(kReflectionThreads).Resize(config_.max_memory + kQuotaMarginBytes));
+    LimitReading(builder, config_);
     SetConnectionLife(builder, config_);
-    for (const auto& [name, service] : services_) {
-      builder.RegisterService(
-          screened_.emplace_back(Screened(name, *service, screen_, rpc_)).get());
+    for (const Service& service : services_) {
+      builder.RegisterService(&raw_services_.emplace_back(service, resources_));
     }
     ABSL_RETURN_IF_ERROR(main_.Open(
         builder, "--listen", config_.listen,
@@ -149,7 +191,7 @@ class RunningServer final : public GrpcServer {
   absl::Status ListenForProbes() {
     constexpr int kMaxProbeBytes = 4 << 10;
     grpc::ServerBuilder builder;
-    LimitThreads(builder, kSpareThreads);
+    builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kReflectionThreads));
     builder.SetMaxReceiveMessageSize(kMaxProbeBytes);
     ABSL_RETURN_IF_ERROR(health_.Open(builder, "--health-listen", config_.health_listen,
                                       grpc::InsecureServerCredentials(), services_));
@@ -157,11 +199,12 @@ class RunningServer final : public GrpcServer {
     return absl::OkStatus();
   }
 
+  const ServerParts parts_;
   const ServerConfig& config_;
   Rpc rpc_;
-  const Screen screen_;
-  const std::vector<NamedService> services_;
-  std::vector<std::unique_ptr<grpc::Service>> screened_;
+  const CallResources resources_;
+  const std::vector<Service> services_;
+  std::deque<RawService> raw_services_;
   Port main_;
   Port health_;
   ModelRepository::Watch readiness_;

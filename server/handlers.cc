@@ -143,7 +143,7 @@ absl::Status Handlers::Inspect(LoadReader read, v1::InspectResponse& response) c
   ABSL_ASSIGN_OR_RETURN(Upload upload, Upload::Begin(header, platform_.allocator()));
   ABSL_ASSIGN_OR_RETURN(const ModelSource* const source, upload.Receive(read));
   const absl::Status verdict = source->Import("", platform_).status();
-  ABSL_ASSIGN_OR_RETURN(const Buffer reserved,
+  ABSL_ASSIGN_OR_RETURN(const Reservation reserved,
                         ReserveForParsing(source->files[0], platform_.allocator()));
   const absl::StatusOr<ModelSummary> summary =
       (IsOnnx(source->files) ? SummarizeOnnx : SummarizePaddle)(source->files[0]);

@@ -1,10 +1,7 @@
-#include <malloc.h>
 #include <spdlog/spdlog.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <csignal>
-#include <cstdlib>
 #include <optional>
 #include <utility>
 
@@ -19,16 +16,20 @@
 #include "core/sharing/sharing.h"
 #include "core/tensor/memory_checks.h"
 #include "core/tuning/cache_export.h"
+#include "core/tuning/entry_table.h"
 #include "server/accelerators.h"
 #include "server/access_control.h"
+#include "server/call_threads.h"
 #include "server/config.h"
 #include "server/grpc_server.h"
 #include "server/handlers.h"
 #include "server/logging.h"
+#include "server/memory_governor.h"
 #include "server/metrics.h"
 #include "server/model_repository.h"
 #include "server/periodic_task.h"
-#include "server/spin_limit.h"
+#include "server/openmp_settings.h"
+#include "server/process_usage.h"
 
 namespace opserve {
 namespace {
@@ -43,17 +44,6 @@ sigset_t BlockStopSignals() {
   // A closed log pipe or a limit on file size is an error to report, not a reason to die.
   for (const int ignored : {SIGPIPE, SIGXFSZ}) static_cast<void>(std::signal(ignored, SIG_IGN));
   return signals;
-}
-
-// Otherwise each request's tensors are mapped afresh, and cost a page fault per 4 KiB.
-void KeepFreedMemory() {
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 64 << 20);
-}
-
-// glibc would make eight heaps a core. Each comes to hold as much as any call's thread once needed.
-void LimitHeaps(int threads) {
-  if (std::getenv("MALLOC_ARENA_MAX") == nullptr) mallopt(M_ARENA_MAX, std::max(2, threads));
 }
 
 absl::Status Register(const ServerConfig& config, Platform& platform) {
@@ -73,11 +63,21 @@ absl::StatusOr<std::unique_ptr<Engine>> StartEngine(const ServerConfig& config,
   ABSL_ASSIGN_OR_RETURN(with_rules.rules, LoadRules(config.rules_file, platform.ops()));
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Engine> engine,
                         Engine::Start(platform, std::move(with_rules)));
+  engine->cache().entries().LimitGrowth(config.max_memory / 2);
   for (const std::string& path : config.cache_imports) {
     ABSL_RETURN_IF_ERROR(ImportCacheFile(path, engine->cache(), CheckStoredRule));
   }
   ABSL_RETURN_IF_ERROR(ShareCache(config.sharing, engine->cache()));
   return engine;
+}
+
+// Dropping entries to make room would lose what was stored.
+absl::Status CheckCacheFits(const HostAllocator& allocator) {
+  if (allocator.used_bytes() < allocator.limit_bytes()) return absl::OkStatus();
+  return ResourceExhausted("the stored autotune cache takes ", FormatBytes(allocator.used_bytes()),
+                           " of memory, past the ", FormatBytes(allocator.limit_bytes()),
+                           " of --max-memory; raise that, or lower --max-cache-size to drop the ",
+                           "least used entries");
 }
 
 // CANCELLED if a stop signal comes meanwhile.
@@ -127,18 +127,19 @@ absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
                         AccessControl::Open(config.access, config.listen));
   Platform platform(config.max_memory);
   ABSL_RETURN_IF_ERROR(Register(config, platform));
+  const size_t base_bytes = AnonymousResidentBytes();
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, StartEngine(config, platform));
   ModelTable models(*engine, config.max_memory / 8);
-  platform.allocator().set_reclaimer([&models, &engine = *engine] {
-    return engine.FreeMemory([&] { return models.EvictOldestRecent(); });
-  });
   RequestCounts requests;
+  MemoryGovernor memory({platform.allocator(), *engine, models, requests}, base_bytes,
+                        config.stall_seconds);
+  ABSL_RETURN_IF_ERROR(CheckCacheFits(platform.allocator()));
   RunMetrics runs;
   std::optional<MetricsServer> metrics;
   if (config.metrics_listen != "off") {
     ABSL_ASSIGN_OR_RETURN(
         metrics, MetricsServer::Start(config.metrics_listen, {*engine, models, platform.allocator(),
-                                                              requests, runs, access}));
+                                                              requests, memory.reads(), runs, access}));
   }
   ModelRepository repository(config.model_repository, config.strict_readiness, platform, *engine,
                              models);
@@ -155,10 +156,11 @@ absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
   const std::jthread unloader = UnloadIdleModels(models, config.idle_model_seconds);
   Dispatcher dispatcher(*engine, platform.allocator(), &runs);
   Handlers handlers(platform, *engine, models, dispatcher, repository);
+  CallThreads threads;
   ABSL_ASSIGN_OR_RETURN(
       const std::unique_ptr<GrpcServer> server,
       GrpcServer::Start(
-          {config, platform, *engine, models, handlers, requests, dispatcher, repository}, access));
+          {config, platform, *engine, models, handlers, requests, dispatcher, repository, memory, threads}, access));
   spdlog::info("opserve {} is serving on {} with metrics on {} and its cache in {}", Version(),
                server->address(), metrics ? metrics->address() : "off",
                config.engine.cache.folder.string());
@@ -176,8 +178,6 @@ absl::StatusOr<int> Main(int argc, const char* const* argv) {
   StartLogging(config.log_format, config.log_level);
   SetLimits(config.limits);
   if (config.check_memory) EnableMemoryChecks();
-  KeepFreedMemory();
-  LimitHeaps(config.threads);
   KeepHeapReserve();
   ABSL_RETURN_IF_ERROR(Serve(config, BlockStopSignals()));
   spdlog::info("stopped");
@@ -188,7 +188,7 @@ absl::StatusOr<int> Main(int argc, const char* const* argv) {
 }  // namespace opserve
 
 int main(int argc, char** argv) {
-  opserve::LimitSpinning(argv);
+  opserve::ApplyOpenMpSettings(argv);
   const absl::StatusOr<int> exit_code =
       opserve::CatchExceptions([&] { return opserve::Main(argc, argv); });
   if (!exit_code.ok()) spdlog::critical(exit_code.status().message());

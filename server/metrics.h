@@ -7,6 +7,7 @@
 #include "core/runtime/engine.h"
 #include "server/access_control.h"
 #include "server/model_table.h"
+#include "server/read_queue.h"
 #include "server/request_counts.h"
 #include "server/run_metrics.h"
 
@@ -22,6 +23,7 @@ struct MetricSources {
   const ModelTable& models;
   const HostAllocator& allocator;
   const RequestCounts& requests;
+  const ReadQueue& reads;
   RunMetrics& runs;
   const AccessControl& access;
 };

@@ -19,7 +19,7 @@ absl::StatusOr<Graph> ImportGraph(const ModelSource& source, const Platform& pla
   PausePoint("import");
   const Strings fetch(source.graph.fetch().begin(), source.graph.fetch().end());
   if (!source.files.empty()) {
-    ABSL_ASSIGN_OR_RETURN(const Buffer reserved,
+    ABSL_ASSIGN_OR_RETURN(const Reservation reserved,
                           ReserveForParsing(source.files[0], platform.allocator()));
     return (IsOnnx(source.files) ? ImportOnnx : ImportPaddle)(source.files, fetch, platform.ops(),
                                                               platform.allocator());
@@ -41,7 +41,10 @@ absl::StatusOr<std::shared_ptr<const Model>> MakeModel(std::string handle, Graph
                                                        bool strict_shapes,
                                                        HostAllocator& allocator) {
   auto model = std::make_unique<const Model>(std::move(handle), std::move(graph), strict_shapes);
-  ABSL_ASSIGN_OR_RETURN(Buffer reserved, Reserve(model->graph_bytes(), "the graph", allocator));
+  // The size is an estimate, and the governor's measurements see to smaller graphs.
+  constexpr size_t kWorthReservingBytes = 16 << 20;
+  if (model->graph_bytes() < kWorthReservingBytes) return model;
+  ABSL_ASSIGN_OR_RETURN(Reservation reserved, allocator.Reserve(model->graph_bytes(), "the graph"));
   return std::shared_ptr<const Model>(model.release(),
                                       [reserved = std::move(reserved)](const Model* spent) mutable {
                                         delete spent;

@@ -118,25 +118,19 @@ absl::StatusOr<uint64_t> ProtobufCost(const Descriptor& type, CodedInputStream& 
   return scale.bytes();
 }
 
-absl::StatusOr<Buffer> Reserve(uint64_t bytes, std::string_view purpose, HostAllocator& allocator) {
-  constexpr uint64_t kWorthCountingBytes = 16 << 20;
-  // Pages that nobody touches take no room of their own.
-  return bytes < kWorthCountingBytes ? Buffer() : allocator.Allocate(bytes, purpose);
-}
-
-absl::StatusOr<Buffer> ReserveForParsing(const ModelFile& program, HostAllocator& allocator) {
+absl::StatusOr<Reservation> ReserveForParsing(const ModelFile& program, HostAllocator& allocator) {
   const std::string_view bytes = program.bytes;
-  if (bytes.size() < kWorthWeighingBytes) return Buffer();
+  if (bytes.size() < kWorthWeighingBytes) return Reservation();
   const std::string purpose = "parsing " + Quote(program.name);
   const bool onnx = IsOnnx({&program, 1});
-  if (!onnx && IsPir(program)) return Reserve(JsonCost(bytes), purpose, allocator);
+  if (!onnx && IsPir(program)) return allocator.Reserve(JsonCost(bytes), purpose);
   const Descriptor& type = *DescriptorPool::generated_pool()->FindMessageTypeByName(
       onnx ? "onnx.ModelProto" : "opserve.paddle.ProgramDesc");
   CodedInputStream wire(
       reinterpret_cast<const uint8_t*>(bytes.data()),
       static_cast<int>(std::min<size_t>(bytes.size(), std::numeric_limits<int>::max() - 1)));
   ABSL_ASSIGN_OR_RETURN(const uint64_t cost, ProtobufCost(type, wire));
-  return Reserve(cost, purpose, allocator);
+  return allocator.Reserve(cost, purpose);
 }
 
 }  // namespace opserve

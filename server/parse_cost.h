@@ -27,12 +27,8 @@ inline constexpr size_t kWorthWeighingBytes = 64 << 10;
 absl::StatusOr<uint64_t> ProtobufCost(const google::protobuf::Descriptor& type,
                                       google::protobuf::io::CodedInputStream& wire);
 
-// Counts memory that is allocated elsewhere toward --max-memory, for as long as the result lives.
-// A small amount is not counted.
-absl::StatusOr<Buffer> Reserve(uint64_t bytes, std::string_view purpose, HostAllocator& allocator);
-
 // Reserves what parsing a model's first file takes.
-absl::StatusOr<Buffer> ReserveForParsing(const ModelFile& program, HostAllocator& allocator);
+absl::StatusOr<Reservation> ReserveForParsing(const ModelFile& program, HostAllocator& allocator);
 
 }  // namespace opserve
 

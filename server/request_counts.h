@@ -1,6 +1,7 @@
 #ifndef OPSERVE_SERVER_REQUEST_COUNTS_H_
 #define OPSERVE_SERVER_REQUEST_COUNTS_H_
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -11,10 +12,15 @@
 
 namespace opserve {
 
-// Finished calls, by method and status. Thread-safe.
+// The calls in progress, and the finished ones by method and status. Thread-safe.
 class RequestCounts {
  public:
   using Map = std::map<std::pair<std::string_view, absl::StatusCode>, uint64_t>;
+
+  // Returns how many others are in progress.
+  int Enter() { return in_progress_++; }
+  void Leave() { --in_progress_; }
+  int in_progress() const { return in_progress_; }
 
   // `method` is a literal.
   void Add(std::string_view method, absl::StatusCode code) {
@@ -28,6 +34,7 @@ class RequestCounts {
   }
 
  private:
+  std::atomic<int> in_progress_ = 0;
   mutable std::mutex mutex_;
   Map counts_;
 };

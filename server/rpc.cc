@@ -6,35 +6,20 @@
 #include <optional>
 #include <string>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "core/base/exceptions.h"
-#include "core/base/stopwatch.h"
-#include "core/runtime/engine.h"
+#include "server/access_control.h"
+#include "server/call.h"
 #include "server/call_ids.h"
 #include "server/logging.h"
-#include "server/token_file.h"
 
 namespace opserve {
 namespace {
 
-constexpr const char* kRequestIdKey = "x-request-id";
-
-// Empty if the caller sent none.
-std::string_view Metadata(const grpc::ServerContext& context, const char* key) {
-  const auto found = context.client_metadata().find(key);
-  if (found == context.client_metadata().end()) return {};
-  return {found->second.data(), found->second.size()};
-}
-
-CallIds IdsOf(const grpc::ServerContext& context) {
-  return MakeCallIds(Metadata(context, kRequestIdKey), Metadata(context, "traceparent"));
-}
-
-absl::StatusOr<Bearer> Authenticate(const TokenFile& tokens, const grpc::ServerContext& context) {
+absl::StatusOr<Bearer> Authenticate(const TokenFile& tokens, const Call& call) {
   constexpr std::string_view kScheme = "Bearer ";
-  const std::string_view value = Metadata(context, "authorization");
+  const std::string_view value = call.Header("authorization");
   if (!absl::StartsWithIgnoreCase(value, kScheme)) {
     return absl::UnauthenticatedError(
         "this server wants a token (--token-file), as the metadata 'authorization: Bearer TOKEN'");
@@ -46,18 +31,15 @@ absl::StatusOr<Bearer> Authenticate(const TokenFile& tokens, const grpc::ServerC
 }
 
 // Who called, in words that give no secret away.
-std::string DescribeCaller(const TokenFile* tokens, const grpc::ServerContext& context,
-                           bool with_certificate) {
+std::string DescribeCaller(const TokenFile* tokens, const Call& call) {
   std::vector<std::string> proofs;
   if (tokens != nullptr) {
-    if (const absl::StatusOr<Bearer> bearer = Authenticate(*tokens, context); bearer.ok()) {
+    if (const absl::StatusOr<Bearer> bearer = Authenticate(*tokens, call); bearer.ok()) {
       proofs.push_back(absl::StrCat(Name(bearer->role), " token of line ", bearer->line));
     }
   }
-  if (const auto peer = with_certificate ? context.auth_context() : nullptr) {
-    for (const grpc::string_ref& name : peer->FindPropertyValues("x509_subject")) {
-      proofs.push_back("certificate " + Quote({name.data(), name.size()}));
-    }
+  for (const std::string& subject : call.CertificateSubjects()) {
+    proofs.push_back("certificate " + Quote(subject));
   }
   return absl::StrJoin(proofs, ", ");
 }
@@ -83,80 +65,61 @@ spdlog::level::level_enum LogLevel(Access access, bool sampled, const absl::Stat
   return changes || sampled ? spdlog::level::info : spdlog::level::debug;
 }
 
+void Log(spdlog::level::level_enum level, std::string_view method, const Call& call,
+         const std::string& caller, const absl::Status& status, double seconds) {
+  const CallIds& ids = call.ids();
+  const std::string code = absl::StatusCodeToString(status.code());
+  const std::array<LogField, 4> fields = {
+      {{"peer", call.peer()}, {"caller", caller}, {"code", code}, {"seconds", seconds}}};
+  const LogScope scope(fields);
+  spdlog::log(level, "{} {}{}{} from {}{} ended {} after {:.3f} ms. {}", method, ids.request,
+              ids.trace.empty() ? "" : " of trace ", ids.trace, call.peer(),
+              caller.empty() ? "" : " (" + caller + ")", code, seconds * 1e3, status.message());
+}
+
 }  // namespace
 
-struct Rpc::Call {
-  void Log(spdlog::level::level_enum level, const TokenFile* tokens, absl::StatusCode status,
-           double seconds, std::string_view message) const {
-    const std::string peer = context.peer();
-    // Only the call's own thread may ask for the certificate.
-    const std::string caller = DescribeCaller(tokens, context, /*with_certificate=*/!is_part);
-    const std::string code = absl::StatusCodeToString(status);
-    const std::array<LogField, 4> fields = {
-        {{"peer", peer}, {"caller", caller}, {"code", code}, {"seconds", seconds}}};
-    const LogScope scope(fields);
-    spdlog::log(level, "{} {}{}{} from {}{} ended {} after {:.3f} ms. {}", method, ids.request,
-                ids.trace.empty() ? "" : " of trace ", ids.trace, peer,
-                caller.empty() ? "" : " (" + caller + ")", code, seconds * 1e3, message);
+absl::StatusOr<Rpc::Ticket> Rpc::Admit(Access access, const Call& call) const {
+  if (access == Access::kOpen) return Ticket();
+  ABSL_RETURN_IF_ERROR(Check(access, call));
+  const int others = counts_.Enter();
+  Ticket ticket(&counts_, [](RequestCounts* counts) { counts->Leave(); });
+  if (others < max_calls_) return ticket;
+  return ResourceExhausted(max_calls_, " calls are in progress already (--max-calls)");
+}
+
+absl::Status Rpc::Check(Access access, const Call& call) const {
+  if (access == Access::kOpen) return absl::OkStatus();
+  Role role = access_.role_without_tokens;
+  if (access_.tokens != nullptr) {
+    ABSL_ASSIGN_OR_RETURN(const Bearer bearer, Authenticate(*access_.tokens, call));
+    role = bearer.role;
   }
-
-  std::string_view method;
-  Access access;
-  const grpc::ServerContext& context;
-  CallIds ids;
-  bool is_part;
-};
-
-grpc::Status Rpc::Serve(std::string_view method, Access access, grpc::ServerContext& context,
-                        Handler handle) const {
-  const Call call{method, access, context, IdsOf(context), /*is_part=*/false};
-  // In the trailers, since a client does not retry a call that has brought it headers.
-  context.AddTrailingMetadata(kRequestIdKey, call.ids.request);
-  return Answer(call, handle);
+  if (access != Access::kAdmin || role == Role::kAdmin) return absl::OkStatus();
+  return absl::PermissionDeniedError(absl::StrCat(
+      "this changes what other clients get, so it takes the role admin; ",
+      access_.tokens != nullptr
+          ? "the token's role is user"
+          : "a caller without credentials is a user here (--anonymous-role, --token-file)"));
 }
 
-grpc::Status Rpc::ServePart(std::string_view method, Access access,
-                            const grpc::ServerContext& context, Handler handle) const {
-  return Answer({method, access, context, IdsOf(context), /*is_part=*/true}, handle);
-}
-
-absl::Status Rpc::Check(Access access, const grpc::ServerContext& context) const {
-  if (tokens_ == nullptr || access == Access::kOpen) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(const Bearer bearer, Authenticate(*tokens_, context));
-  if (access != Access::kAdmin || bearer.role == Role::kAdmin) return absl::OkStatus();
-  return absl::PermissionDeniedError(
-      "this changes what other clients get, so it takes the role admin; the token's role is user");
-}
-
-grpc::Status Rpc::Answer(const Call& call, Handler handle) const {
-  const Stopwatch watch;
-  const std::array<LogField, 4> fields = {{{"method", call.method},
-                                           {"request_id", call.ids.request},
-                                           {"trace_id", call.ids.trace},
-                                           {"parent_id", call.ids.parent}}};
+absl::Status Rpc::Serve(std::string_view method, Access access, const Call& call,
+                        const Stopwatch& since_arrival,
+                        absl::FunctionRef<absl::Status()> handle) const {
+  const CallIds& ids = call.ids();
+  const std::array<LogField, 4> fields = {{{"method", method},
+                                           {"request_id", ids.request},
+                                           {"trace_id", ids.trace},
+                                           {"parent_id", ids.parent}}};
   const LogScope scope(fields);
-  const absl::Status status = CatchExceptions([&] { return RunCounted(call, handle); });
-  counts_.Add(call.method, status.code());
-  const std::string message = Shorten(status.message());
-  if (const auto level = LogLevel(call.access, call.ids.sampled, status);
-      spdlog::should_log(level)) {
-    call.Log(level, tokens_, status.code(), watch.seconds(), message);
+  const absl::Status outcome = CatchExceptions(handle);
+  absl::Status status(outcome.code(), Shorten(outcome.message()));
+  counts_.Add(method, status.code());
+  if (const auto level = LogLevel(access, ids.sampled, status); spdlog::should_log(level)) {
+    Log(level, method, call, DescribeCaller(access_.tokens.get(), call), status,
+        since_arrival.seconds());
   }
-  return {static_cast<grpc::StatusCode>(status.code()), message};
-}
-
-absl::Status Rpc::RunCounted(const Call& call, Handler handle) const {
-  ABSL_RETURN_IF_ERROR(Check(call.access, call.context));
-  const int others = calls_++;
-  const absl::Cleanup leave = [this] { --calls_; };
-  if (others >= max_calls_ && call.access != Access::kOpen) {
-    return ResourceExhausted(max_calls_, " calls are in progress already (--max-calls)");
-  }
-  RunControl control{Cancellation(call.context.deadline())};
-  control.poll = [&] {
-    if (call.context.IsCancelled()) control.cancellation.Cancel();
-  };
-  return handle(control);
+  return status;
 }
 
 }  // namespace opserve

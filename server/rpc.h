@@ -1,21 +1,20 @@
 #ifndef OPSERVE_SERVER_RPC_H_
 #define OPSERVE_SERVER_RPC_H_
 
-#include <grpcpp/server_context.h>
-#include <grpcpp/support/status.h>
-
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
 #include "core/base/status.h"
+#include "core/base/stopwatch.h"
 #include "server/request_counts.h"
 
 namespace opserve {
 
-class TokenFile;
-struct RunControl;
+class Call;
+struct AccessControl;
 
 enum class Access : uint8_t {
   kOpen,   // A probe. Needs no token, and is answered however busy the server is.
@@ -27,26 +26,25 @@ enum class Access : uint8_t {
 // What is common to every call of every service. Thread-safe.
 class Rpc {
  public:
-  using Handler = absl::FunctionRef<absl::Status(RunControl&)>;
+  // Holds a call's place among --max-calls.
+  using Ticket = std::shared_ptr<void>;
 
   enum class Phase : uint8_t { kReady, kUnready, kDraining };
 
-  // Without `tokens`, every caller may do everything.
-  Rpc(RequestCounts& counts, const TokenFile* tokens, int max_calls)
-      : counts_(counts), tokens_(tokens), max_calls_(max_calls) {}
+  Rpc(RequestCounts& counts, const AccessControl& access, int max_calls)
+      : counts_(counts), access_(access), max_calls_(max_calls) {}
 
-  // Checks the caller's token, calls `handle` with the call's deadline and cancellation, then
-  // counts and logs the outcome. Once for each call. `method` is a literal, and no two services
-  // share one.
-  grpc::Status Serve(std::string_view method, Access access, grpc::ServerContext& context,
-                     Handler handle) const;
-
-  // The same for one of the requests of a stream that is in Serve, from any thread.
-  grpc::Status ServePart(std::string_view method, Access access, const grpc::ServerContext& context,
-                         Handler handle) const;
+  // Decides from the headers alone whether the call may go on, so that no body has been read.
+  absl::StatusOr<Ticket> Admit(Access access, const Call& call) const;
 
   // OK, or the refusal to return.
-  absl::Status Check(Access access, const grpc::ServerContext& context) const;
+  absl::Status Check(Access access, const Call& call) const;
+
+  // Calls `handle`, then counts and logs the outcome, and returns it in a form that can be sent.
+  // Once for each call, even a refused one, and for each request of a stream. `method` is a
+  // literal, and no two services share one.
+  absl::Status Serve(std::string_view method, Access access, const Call& call,
+                     const Stopwatch& since_arrival, absl::FunctionRef<absl::Status()> handle) const;
 
   void Enter(Phase phase) { phase_ = phase; }
   bool ready() const { return phase_ == Phase::kReady; }
@@ -54,15 +52,9 @@ class Rpc {
   bool draining() const { return phase_ == Phase::kDraining; }
 
  private:
-  struct Call;
-
-  grpc::Status Answer(const Call& call, Handler handle) const;
-  absl::Status RunCounted(const Call& call, Handler handle) const;
-
   RequestCounts& counts_;
-  const TokenFile* const tokens_;
+  const AccessControl& access_;
   const int max_calls_;
-  mutable std::atomic<int> calls_ = 0;
   std::atomic<Phase> phase_ = Phase::kReady;
 };
 

@@ -3,9 +3,11 @@
 
 namespace opserve {
 
+class CallThreads;
 class Dispatcher;
 class Engine;
 class Handlers;
+class MemoryGovernor;
 class ModelRepository;
 class ModelTable;
 class Platform;
@@ -22,6 +24,8 @@ struct ServerParts {
   RequestCounts& requests;
   Dispatcher& dispatcher;
   ModelRepository& repository;
+  MemoryGovernor& memory;
+  CallThreads& threads;
 };
 
 }  // namespace opserve

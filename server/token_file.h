@@ -10,11 +10,10 @@
 #include <vector>
 
 #include "core/base/status.h"
+#include "server/access_options.h"
 #include "server/watched_files.h"
 
 namespace opserve {
-
-enum class Role : uint8_t { kUser, kAdmin };
 
 std::string_view Name(Role role);
 

@@ -1,7 +1,5 @@
 #include "server/upload.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -73,9 +71,6 @@ absl::StatusOr<const ModelSource*> Upload::Receive(LoadReader read) {
     received += next.chunk().size();
     if (received > expected_bytes_) break;
   }
-  // gRPC's spent buffers stay in the heaps of its threads, and would add to the import's peak.
-  constexpr uint64_t kWorthTrimmingBytes = 16 << 20;
-  if (received >= kWorthTrimmingBytes) malloc_trim(0);
   if (received == expected_bytes_) return &source_;
   return InvalidArgument("the header announces ", expected_bytes_, " bytes, but the chunks have ",
                          received);

@@ -1,21 +1,26 @@
 """Sends one server good, bad and cancelled requests, over changing shapes and models.
 
-Every answer is checked against ONNX Runtime or NumPy. The exit code is 1 if one was wrong, or if
-the server's memory, threads or descriptors did not level off.
+Then MiniLM and the PP-OCR detector get requests of many sizes, with bursts: on default settings,
+and under a tight --max-memory. Every answer is checked against ONNX Runtime or NumPy. The exit code
+is 1 if one was wrong, if the server's memory, threads or descriptors did not level off, or if its
+resident memory passed the limit.
 """
 
 import argparse
 import itertools
+import os
 import sys
 import tempfile
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 
 from harness.server import Server
-from soak import gauges
+from soak import gauges, real_models
 from soak.actions import Actor
 from soak.models import Slot
 from soak.networks import NETWORKS
@@ -83,7 +88,7 @@ def comes_to_rest(server: Server) -> bool:
     return False
 
 
-def soak(server: Server, slots: list[Slot], scratch: Path, options: argparse.Namespace) -> bool:
+def soak(server: Server, slots: list[Slot], scratch: Path, options: argparse.Namespace) -> dict[str, bool]:
     actors = [Actor(server.address, slots, scratch, options.seed + i) for i in range(CLIENTS)]
     try:
         for slot in slots:
@@ -106,11 +111,22 @@ def soak(server: Server, slots: list[Slot], scratch: Path, options: argparse.Nam
     for trend in gauges.trends(readings):
         print("|", trend.name, *(f"| {value:.4g}" for value in (*trend.thirds, trend.peak)), "|")
         verdicts[f"{trend.name} level"] = trend.is_level
-    verdicts["no call left in flight"] = comes_to_rest(server)
-    verdicts["no tactic failed, no cache write"] = stats.failed_tactics + stats.store_errors == 0
-    verdicts["exit code 0"] = server.stop() == 0
-    verdicts["no error in the log"] = "[error]" not in server.log()
-    print()
+    return verdicts
+
+
+def passes(cache: Path, flags: list[str], run: Callable[[Server], dict[str, bool]]) -> bool:
+    """Soaks a new server with `run`, and prints the verdicts."""
+    with Server(cache, *flags) as server:
+        try:
+            verdicts = run(server)
+            stats = server.client.cache_stats()
+            verdicts["no call left in flight"] = comes_to_rest(server)
+            verdicts["no tactic failed, no cache write"] = stats.failed_tactics + stats.store_errors == 0
+            verdicts["exit code 0"] = server.stop() == 0
+            verdicts["no error in the log"] = "[error]" not in server.log()
+        finally:
+            complaints = (line for line in server.log().splitlines() if "[info]" not in line)
+            print(*itertools.islice(complaints, 20), sep="\n", file=sys.stderr)
     for claim, holds in verdicts.items():
         print("ok    " if holds else "FAILED", claim)
     return all(verdicts.values())
@@ -118,19 +134,27 @@ def soak(server: Server, slots: list[Slot], scratch: Path, options: argparse.Nam
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
-    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--minutes", type=float, default=20, help="of the first part; 0 skips it")
     parser.add_argument("--rate", type=float, default=20, help="actions a second, of all clients")
+    parser.add_argument("--real-minutes", type=float, default=5, help="of each of the other two; 0 skips them")
+    parser.add_argument("--models", type=Path, default=os.environ.get("OPSERVE_TEST_MODELS"))
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
+    if options.real_minutes > 0 and options.models is None:
+        parser.error("the detector needs --models or OPSERVE_TEST_MODELS; or give --real-minutes 0")
+    results = []
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        (repository := scratch / "repository").mkdir()
-        with Server(scratch / "cache", *FLAGS, f"--model-repository={repository}") as server:
-            try:
-                return 0 if soak(server, make_slots(scratch, repository), scratch, options) else 1
-            finally:
-                complaints = (line for line in server.log().splitlines() if "[info]" not in line)
-                print(*itertools.islice(complaints, 20), sep="\n", file=sys.stderr)
+        if options.minutes > 0:
+            (repository := scratch / "repository").mkdir()
+            slots = make_slots(scratch, repository)
+            flags = [*FLAGS, f"--model-repository={repository}"]
+            results.append(passes(scratch / "cache", flags, lambda x: soak(x, slots, scratch, options)))
+        if options.real_minutes > 0:
+            run = partial(real_models.soak, models=options.models, seconds=options.real_minutes * 60, seed=options.seed)
+            results.append(passes(scratch / "default", [], run))
+            results.append(passes(scratch / "tight", ["--max-memory=512MiB"], run))
+    return 0 if all(results) else 1
 
 
 if __name__ == "__main__":

@@ -30,6 +30,10 @@ class Worker {
   absl::StatusOr<std::vector<Tensor>> Run(const Plan& plan, std::span<const Tensor> feeds,
                                           const Cancellation& cancellation, Floats* step_seconds);
 
+  // Whether it keeps so much host memory that it should let go of it when it has nothing to do.
+  bool has_large_arena() const { return host_arena_.bytes() > size_t{32} << 20; }
+  void FreeHostArena() { host_arena_ = {}; }
+
  private:
   // Grows to what plans ask for, and is kept unless it takes a large share of the device.
   class Arena {

@@ -22,6 +22,7 @@ constexpr milliseconds kIdleAfter(20);
 constexpr int kRequestOverBreak = 6;
 constexpr microseconds kShortestBreak(50);
 constexpr milliseconds kLongestBreak(5);
+constexpr std::chrono::seconds kArenaIdleLife(5);
 // Without spare places, a flood of requests for one model would shut out all others.
 constexpr size_t kQueueOverSpare = 8;
 
@@ -139,12 +140,20 @@ void WorkerPool::Serve(Worker& worker) {
       --running_;
       TakeBreak(Clock::now() - start, worker, lock);
     } else if (background_.empty() || admitted_ > 0) {
-      work_arrived_.wait(lock);
+      WaitForWork(worker, lock);
     } else if (const Clock::time_point idle_from = idle_from_; start < idle_from) {
       work_arrived_.wait_until(lock, idle_from);
     } else {
       RunNext(background_, worker, lock);
     }
+  }
+}
+
+void WorkerPool::WaitForWork(Worker& worker, Lock& lock) {
+  if (!worker.has_large_arena()) {
+    work_arrived_.wait(lock);
+  } else if (work_arrived_.wait_for(lock, kArenaIdleLife) == std::cv_status::timeout) {
+    worker.FreeHostArena();
   }
 }
 

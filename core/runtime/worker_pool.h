@@ -71,6 +71,7 @@ class WorkerPool {
 
   absl::Status Await(Queue& queue, Job job, absl::FunctionRef<void()> poll);
   void Serve(Worker& worker);
+  void WaitForWork(Worker& worker, Lock& lock);
   void RunNext(Queue& queue, Worker& worker, Lock& lock);
   void TakeBreak(Clock::duration last_request, Worker& worker, Lock& lock);
 

@@ -2,7 +2,9 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdlib>
+#include <mutex>
 #include <utility>
 
 #include "core/base/fault_points.h"
@@ -27,36 +29,72 @@ std::byte* AllocateAligned(size_t bytes) {
   return static_cast<std::byte*>(data);
 }
 
+size_t Excess(size_t bytes, size_t over) { return bytes - std::min(bytes, over); }
+
+absl::Status SystemRefusal(size_t bytes, std::string_view purpose) {
+  return ResourceExhausted("the machine has no ", FormatBytes(bytes), " for ", purpose,
+                           "; --max-memory is above what it can give");
+}
+
 }  // namespace
 
 absl::StatusOr<Buffer> HostAllocator::Allocate(size_t bytes, std::string_view purpose) {
-  ABSL_RETURN_IF_ERROR(CheckFits(bytes, purpose));
-  while (!TryReserve(bytes)) {
-    if (!reclaim_ || !reclaim_()) return Refusal(bytes, purpose);
-  }
+  ABSL_RETURN_IF_ERROR(Track(bytes, purpose));
   const size_t guards = ChecksMemory() ? 2 * kGuardBytes : 0;
-  Buffer buffer(AllocateAligned(bytes + guards), [used = used_bytes_, bytes](std::byte* data) {
+  Buffer buffer(AllocateAligned(bytes + guards), [tracked = tracked_bytes_, bytes](std::byte* data) {
     std::free(data);
-    *used -= bytes;
+    *tracked -= bytes;
   });
-  if (buffer == nullptr) {
-    return ResourceExhausted("the machine has no ", FormatBytes(bytes), " for ", purpose,
-                             "; --max-memory is above what it can give");
-  }
+  if (buffer == nullptr) return SystemRefusal(bytes, purpose);
   if (guards > 0) return WithGuards(std::move(buffer), bytes, purpose);
   return buffer;
+}
+
+absl::StatusOr<Reservation> HostAllocator::Reserve(size_t bytes, std::string_view purpose) {
+  ABSL_RETURN_IF_ERROR(Track(bytes, purpose));
+  return UntrackOnRelease(bytes);
+}
+
+Reservation HostAllocator::ReserveTaken(size_t bytes) {
+  *tracked_bytes_ += bytes;
+  return UntrackOnRelease(bytes);
 }
 
 absl::Status HostAllocator::CheckFits(size_t bytes, std::string_view purpose) const {
   return bytes <= limit_bytes_ ? absl::OkStatus() : Refusal(bytes, purpose);
 }
 
-bool HostAllocator::TryReserve(size_t bytes) {
-  size_t used = *used_bytes_;
-  while (bytes <= limit_bytes_ - used) {
-    if (used_bytes_->compare_exchange_weak(used, used + bytes)) return true;
+void HostAllocator::set_reclaimer(Reclaimer reclaim) {
+  const std::scoped_lock lock(reclaiming_);
+  reclaim_ = std::move(reclaim);
+}
+
+size_t HostAllocator::free_bytes() const { return Excess(TrackableBytes(), tracked_bytes()); }
+
+absl::Status HostAllocator::Track(size_t bytes, std::string_view purpose) {
+  ABSL_RETURN_IF_ERROR(CheckFits(bytes, purpose));
+  const auto try_track = [&] { return TryTrack(bytes); };
+  if (try_track()) return absl::OkStatus();
+  const std::shared_lock lock(reclaiming_);
+  if (reclaim_ && reclaim_(try_track)) return absl::OkStatus();
+  return TrackableBytes() == system_limit_bytes_ ? SystemRefusal(bytes, purpose)
+                                                 : Refusal(bytes, purpose);
+}
+
+bool HostAllocator::TryTrack(size_t bytes) {
+  size_t tracked = *tracked_bytes_;
+  while (tracked + bytes <= TrackableBytes()) {
+    if (tracked_bytes_->compare_exchange_weak(tracked, tracked + bytes)) return true;
   }
   return false;
+}
+
+Reservation HostAllocator::UntrackOnRelease(size_t bytes) const {
+  return {tracked_bytes_.get(), [tracked = tracked_bytes_, bytes](void*) { *tracked -= bytes; }};
+}
+
+size_t HostAllocator::TrackableBytes() const {
+  return std::min<size_t>(Excess(limit_bytes_, untracked_bytes_), system_limit_bytes_);
 }
 
 absl::Status HostAllocator::Refusal(size_t bytes, std::string_view purpose) const {

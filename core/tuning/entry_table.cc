@@ -39,6 +39,11 @@ bool EntryTable::IsOurs(const CacheEntry& entry) const {
   return std::ranges::count(devices_, entry.device) > 0;
 }
 
+void EntryTable::LimitGrowth(uint64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  max_bytes_ = std::min<uint64_t>(max_bytes_, std::max(bytes, bytes_));
+}
+
 TuningCache::Entry EntryTable::Find(const std::string& device, const std::string& problem) const {
   const EntryId id = EntryIdOf(device, problem);
   const std::scoped_lock lock(mutex_);

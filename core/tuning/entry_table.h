@@ -27,6 +27,10 @@ class EntryTable {
 
   const std::vector<std::string>& devices() const { return devices_; }
 
+  // Lowers the size limit to `bytes`, but not so far that an entry is evicted now.
+  void LimitGrowth(uint64_t bytes);
+  uint64_t max_bytes() const { return max_bytes_; }
+
   TuningCache::Entry Find(const std::string& device, const std::string& problem) const;
   std::optional<CacheEntry> Get(EntryId id) const;
   std::vector<std::string> Problems(const std::string& device, const std::string& family,
@@ -78,7 +82,7 @@ class EntryTable {
   void Erase(EntryId id);
   void MakeRoom(std::optional<EntryId> newcomer);
 
-  const uint64_t max_bytes_;
+  std::atomic<uint64_t> max_bytes_;
   const std::vector<std::string> devices_;
   Listeners listeners_;
   Outbox outbox_;

@@ -1,6 +1,5 @@
 #include "core/tuning/tuner.h"
 
-#include <malloc.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -160,9 +159,6 @@ absl::Status Tuner::Measure(const Device& device, const Contest& contest, Timing
   // On a large problem the reference check takes minutes.
   const Interruption interruption(options_.may_go_on);
   ABSL_ASSIGN_OR_RETURN(const std::vector<Measurement> measured, contest.measure(missing));
-  // The fragments of the test buffers would stay resident. Trimming locks the requests' heaps and
-  // takes their free pages too, so the background leaves it to its last problem.
-  if (options_.policy == Policy::kMeasure || commons_.backlog.size() <= 1) malloc_trim(0);
   if (const absl::Status health = device.Health(); !health.ok()) {
     const auto running = std::ranges::find(measured, kDeviceLost, &Measurement::failure);
     if (running != measured.end()) Accuse(*running, device, contest, commons_.cache);

@@ -36,7 +36,7 @@ groups:
           summary: "Over 1% of the runs of {{ $labels.model }} wait more than a second; add replicas."
 
       - alert: OpserveMemoryNearlyFull
-        expr: opserve_memory_used_bytes / opserve_memory_limit_bytes > 0.9
+        expr: opserve_process_resident_memory_bytes / opserve_memory_limit_bytes > 0.9
         for: 15m
         labels: {severity: warning}
         annotations:

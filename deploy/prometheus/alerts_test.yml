@@ -54,9 +54,9 @@ tests:
             exp_annotations: {summary: "Over 1% of the runs of slow wait more than a second; add replicas."}
   - interval: 1m
     input_series:
-      - {series: 'opserve_memory_used_bytes{job="opserve",instance="bad"}', values: 95+0x40}
+      - {series: 'opserve_process_resident_memory_bytes{job="opserve",instance="bad"}', values: 95+0x40}
       - {series: 'opserve_memory_limit_bytes{job="opserve",instance="bad"}', values: 100+0x40}
-      - {series: 'opserve_memory_used_bytes{job="opserve",instance="good"}', values: 85+0x40}
+      - {series: 'opserve_process_resident_memory_bytes{job="opserve",instance="good"}', values: 85+0x40}
       - {series: 'opserve_memory_limit_bytes{job="opserve",instance="good"}', values: 100+0x40}
     alert_rule_test:
       - alertname: OpserveMemoryNearlyFull

@@ -1,17 +1,16 @@
 // Each request has a thread, as a call of its own would. The threads take turns to read, and the
-// call's own thread watches for the client's leaving and the server's stopping.
+// call's own thread watches for the server's stopping.
 
 #include "server/kserve/infer_stream.h"
 
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
-#include <future>
-#include <list>
 #include <mutex>
 
 #include "core/base/exceptions.h"
 #include "core/base/stopwatch.h"
+#include "server/call_threads.h"
 #include "server/kserve/inference.h"
 
 namespace opserve::kserve {
@@ -23,36 +22,30 @@ constexpr size_t kMaxBytes = 64 << 20;
 
 constexpr std::chrono::milliseconds kWatchInterval(20);
 constexpr std::chrono::seconds kIdleThreadLife(1);
-// Lets the client receive the last answer before its stream is cancelled.
+// Lets the client receive the last answer before its stream is ended.
 constexpr double kIdleSecondsWhenDraining = 0.5;
 
 }  // namespace
 
 class StreamServer::Session {
  public:
-  Session(StreamServer& server, grpc::ServerContext& context, InferStream& stream,
-          RunControl& control)
+  Session(StreamServer& server, Call& call)
       : server_(server),
-        context_(context),
-        stream_(stream),
-        control_(control),
+        call_(call),
+        cancellation_(call.control().cancellation),
         max_threads_(std::min(kMaxRequests, server.parts_.engine.config().max_queue)) {}
 
   absl::Status Watch() {
     std::unique_lock lock(mutex_);
-    StartThread();
+    ABSL_RETURN_IF_ERROR(StartThread());
     while (!ended_.wait_for(lock, kWatchInterval, [&] { return live_threads_ == 0; })) {
-      // gRPC lets only a few threads ask one call at once, so the others go by this one's answer.
-      control_.poll();
       if (server_.rpc_.draining() && received_ == answered_ &&
           since_answer_.seconds() > kIdleSecondsWhenDraining) {
-        status_.Update(absl::UnavailableError("the server is stopping"));
-        // Nothing else ends a read.
-        context_.TryCancel();
+        call_.StopReading(absl::UnavailableError("the server is stopping"));
       }
     }
-    control_.poll();
-    status_.Update(control_.cancellation.Check());
+    status_.Update(call_.failure());
+    status_.Update(cancellation_.Check());
     return status_;
   }
 
@@ -60,15 +53,11 @@ class StreamServer::Session {
   using Request = inference::ModelInferRequest;
 
   // These two are called with the lock held.
-  void StartThread() {
-    threads_.remove_if([](const std::future<void>& thread) {
-      return thread.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-    });
-    // Its place comes first: a future that is dropped waits for its thread.
-    std::list<std::future<void>> added(1);
-    added.front() = std::async(std::launch::async, [this] { Work(); });
-    threads_.splice(threads_.end(), added);
+  absl::Status StartThread() {
+    ABSL_RETURN_IF_ERROR(
+        CatchExceptions([&] { return server_.parts_.threads.Run([this] { Work(); }); }));
     ++live_threads_;
+    return absl::OkStatus();
   }
 
   void LetAnotherRead() {
@@ -77,21 +66,14 @@ class StreamServer::Session {
         !server_.spare_threads_.try_acquire()) {
       return;
     }
-    const absl::Status started = CatchExceptions([&] {
-      StartThread();
-      return absl::OkStatus();
-    });
-    if (!started.ok()) server_.spare_threads_.release();
+    if (!StartThread().ok()) server_.spare_threads_.release();
   }
 
   void Work() {
     for (bool more = true; more;) {
       const absl::StatusOr<bool> served =
           CatchExceptions([&]() -> absl::StatusOr<bool> { return ServeNext(); });
-      if (!served.ok()) {
-        Abandon(served.status());
-        context_.TryCancel();
-      }
+      if (!served.ok()) Abandon(served.status());
       more = served.value_or(false);
     }
     const std::scoped_lock lock(mutex_);
@@ -105,14 +87,13 @@ class StreamServer::Session {
   // False if this thread is no longer needed.
   bool ServeNext() {
     if (!TakeTurnToRead()) return false;
+    Reservation reservation;
     Request request;
-    ScreenedReader reader(Screen(server_.parts_), stream_);
-    const bool read = reader(request);
+    const bool read = call_.Read(request, reservation);
     const size_t bytes = request.ByteSizeLong();
     std::unique_lock lock(mutex_);
     reading_ = false;
     if (!read || closed_) {
-      status_.Update(reader.refusal());
       closed_ = true;
       readable_.notify_all();
       return false;
@@ -153,32 +134,36 @@ class StreamServer::Session {
   void Answer(const Request& request, uint64_t turn) {
     inference::ModelStreamInferResponse response;
     inference::ModelInferResponse& answer = *response.mutable_infer_response();
-    const auto infer = [&](RunControl& control) {
+    const auto infer = [&]() -> absl::Status {
+      // The token may have been withdrawn since the stream began.
+      ABSL_RETURN_IF_ERROR(server_.rpc_.Check(Access::kUse, call_));
+      RunControl control{Cancellation(call_.deadline())};
       control.poll = [&] {
-        if (!control_.cancellation.Check().ok()) control.cancellation.Cancel();
+        if (!cancellation_.Check().ok()) control.cancellation.Cancel();
       };
       // Outputs wait as tensors, which count toward --max-memory.
       return Infer(server_.parts_, server_.memory_, request, control, answer,
                    [&] { AwaitTurnToWrite(turn); });
     };
-    const grpc::Status status =
-        server_.rpc_.ServePart("ModelStreamInfer.request", Access::kUse, context_, infer);
+    const absl::Status status =
+        server_.rpc_.Serve("ModelStreamInfer.request", Access::kUse, call_, Stopwatch(), infer);
     if (!status.ok()) {
       answer.Clear();
       answer.set_id(request.id());
-      response.set_error_message(status.error_message());
+      response.set_error_message(status.message());
     }
     (*answer.mutable_parameters())["triton_final_response"].set_bool_param(true);
     if (!AwaitTurnToWrite(turn)) return;
-    if (!stream_.Write(response)) {
-      Abandon(absl::CancelledError("the client has gone"));
-    } else if (status.error_code() == grpc::StatusCode::UNAUTHENTICATED) {
-      Abandon(absl::UnauthenticatedError(status.error_message()));
+    if (!call_.Write(response)) {
+      Abandon(call_.failure());
+    } else if (absl::IsUnauthenticated(status)) {
+      Abandon(status);
     }
   }
 
   void Abandon(const absl::Status& reason) {
-    control_.cancellation.Cancel();
+    cancellation_.Cancel();
+    call_.StopReading(reason);
     const std::scoped_lock lock(mutex_);
     status_.Update(reason);
     closed_ = abandoned_ = true;
@@ -187,9 +172,8 @@ class StreamServer::Session {
   }
 
   StreamServer& server_;
-  grpc::ServerContext& context_;
-  InferStream& stream_;
-  RunControl& control_;
+  Call& call_;
+  Cancellation& cancellation_;
   const size_t max_threads_;
 
   std::mutex mutex_;
@@ -206,12 +190,10 @@ class StreamServer::Session {
   size_t bytes_ = 0;  // Of the requests between the two.
   Stopwatch since_answer_;
   absl::Status status_;
-  std::list<std::future<void>> threads_;  // Last, so that they end first.
 };
 
-absl::Status StreamServer::Serve(grpc::ServerContext& context, InferStream& stream,
-                                 RunControl& control) {
-  return Session(*this, context, stream, control).Watch();
+absl::Status StreamServer::Serve(Call& call) {
+  return Session(*this, call).Watch();
 }
 
 }  // namespace opserve::kserve

@@ -1,21 +1,14 @@
 #ifndef OPSERVE_SERVER_KSERVE_INFER_STREAM_H_
 #define OPSERVE_SERVER_KSERVE_INFER_STREAM_H_
 
-#include <grpcpp/impl/proto_utils.h>
-#include <grpcpp/server_context.h>
-#include <grpcpp/support/sync_stream.h>
-
 #include <semaphore>
 
-#include "inference/infer.pb.h"
+#include "server/call.h"
 #include "server/kserve/shared_memory.h"
 #include "server/rpc.h"
-#include "server/screen.h"
 #include "server/server_parts.h"
 
 namespace opserve::kserve {
-
-using InferStream = RawReaderWriter<inference::ModelStreamInferResponse>;
 
 // Serves streams. The requests of one run at the same time, so that they can share a batch, and are
 // answered in their order. Thread-safe.
@@ -25,7 +18,7 @@ class StreamServer {
       : parts_(parts), memory_(memory), rpc_(rpc) {}
 
   // Returns when the client has sent all and is answered, or has gone.
-  absl::Status Serve(grpc::ServerContext& context, InferStream& stream, RunControl& control);
+  absl::Status Serve(Call& call);
 
  private:
   class Session;

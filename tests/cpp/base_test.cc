@@ -65,12 +65,32 @@ TEST(LruCacheTest, EvictsWhatWasUsedLongestAgo) {
 TEST(HostAllocatorTest, ReclaimsOnlyForWhatCouldFit) {
   HostAllocator allocator(1000);
   Buffer cached = allocator.Allocate(800, "a cache").value();
-  allocator.set_reclaimer([&] { return std::exchange(cached, nullptr) != nullptr; });
+  allocator.set_reclaimer([&](absl::FunctionRef<bool()> try_again) {
+    cached.reset();
+    return try_again();
+  });
   EXPECT_THAT(allocator.Allocate(1001, "too much"),
               StatusIs(StatusCode::kResourceExhausted, HasSubstr("--max-memory")));
   EXPECT_EQ(allocator.used_bytes(), 800);
   EXPECT_THAT(allocator.Allocate(500, "a tensor"), IsOk());
   EXPECT_EQ(allocator.used_bytes(), 0);
+}
+
+TEST(HostAllocatorTest, CountsReservationsAndUntrackedMemory) {
+  HostAllocator allocator(1000);
+  Reservation reserved = allocator.Reserve(300, "a message").value();
+  allocator.set_untracked_bytes(600);
+  EXPECT_EQ(allocator.free_bytes(), 100);
+  EXPECT_THAT(allocator.Allocate(101, "a tensor"),
+              StatusIs(StatusCode::kResourceExhausted, HasSubstr("900 bytes is in use")));
+  const Reservation taken = allocator.ReserveTaken(200);
+  EXPECT_EQ(allocator.used_bytes(), 1100);
+  EXPECT_EQ(allocator.free_bytes(), 0);
+  reserved.reset();
+  EXPECT_THAT(allocator.Allocate(200, "a tensor"), IsOk());
+  allocator.set_system_limit_bytes(250);
+  EXPECT_THAT(allocator.Allocate(51, "a tensor"),
+              StatusIs(StatusCode::kResourceExhausted, HasSubstr("the machine has no")));
 }
 
 }  // namespace

@@ -33,7 +33,7 @@ def test_calls_past_the_limit_are_refused_but_probes_are_not(start):
 
 
 def test_burst_takes_a_bounded_number_of_threads(start):
-    """Reflection is not held to --max-calls, so only gRPC's own bound stops it."""
+    """Reflection needs no token, so it has a few threads of its own and none of the calls'."""
     server = start("--max-calls=8")
     before = server.metrics()["opserve_process_threads"]
     silence = queue.Queue()
@@ -41,10 +41,11 @@ def test_burst_takes_a_bounded_number_of_threads(start):
         reflect = channel.stream_unary("/grpc.reflection.v1.ServerReflection/ServerReflectionInfo")
         calls = [reflect.future(iter(silence.get, None)) for _ in range(200)]
         try:
-            wait_until(lambda: sum(not call.done() for call in calls) <= 8 + 32)
+            wait_until(lambda: sum(not call.done() for call in calls) <= 32)
             assert {call.code() for call in calls if call.done()} == {Code.RESOURCE_EXHAUSTED}
-            assert before + 30 < server.metrics()["opserve_process_threads"] < before + 80
+            assert before + 20 < server.metrics()["opserve_process_threads"] < before + 80
             assert is_serving(channel)
+            assert status_of(channel, LIST) == Code.OK
         finally:
             for _ in calls:
                 silence.put(None)

@@ -277,6 +277,20 @@ def test_compose_services_fit_together(compose):
     ]
 
 
+def test_nothing_that_ships_lets_a_stranger_administer(compose, manifests):
+    runtime = objects(manifests["kserve"])["ServingRuntime", "opserve"]["spec"]
+    pods = [runtime, *(pod_of(manifests[overlay]) for overlay in OVERLAYS)]
+    settings = [compose["opserve"]["environment"], *(variables_of(x["containers"][0]) for x in pods)]
+    for own in [{}, *settings]:
+        variables = image_variables() | own
+        # See test_anonymous_role.py for what follows from that.
+        assert variables["OPSERVE_LISTEN"].startswith("0.0.0.0:")
+        assert "OPSERVE_ANONYMOUS_ROLE" not in variables
+    stores = compose["valkey"]["networks"].keys()
+    assert [x for x in compose if stores & compose[x]["networks"].keys()] == ["opserve", "valkey"]
+    assert compose["grafana"]["environment"]["GF_AUTH_BASIC_ENABLED"] == "false"
+
+
 def test_compose_server_runs(compose, start_container, tmp_path):
     service = compose["opserve"]
     assert not unknown_variables(service["environment"])

@@ -49,6 +49,10 @@ spec:
               value: /models
             - name: OPSERVE_REPOSITORY_POLL_SECONDS
               value: "30"
+            # A broken model stops a pod's start. One that polling finds later must not make every
+            # replica unready at once.
+            - name: OPSERVE_STRICT_READINESS
+              value: "false"
             - name: OPSERVE_SHARED_CACHE
               value: redis://opserve-valkey:6379
             - name: OPSERVE_SHARED_CACHE_PASSWORD_FILE

@@ -54,4 +54,5 @@ spec:
           mountPath: /var/cache/opserve
   volumes:
     - name: cache
-      emptyDir: {}
+      emptyDir:
+        sizeLimit: 2Gi
