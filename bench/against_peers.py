@@ -68,8 +68,13 @@ def _print_limits(rows: Sequence[Figures]) -> None:
 
 def _compare_builds(rows: Sequence[Figures]) -> Iterator[str]:
     print_head("Speed over the baseline's", "Tuned", "Untuned", "Round trip")
-    means = [statistics.geometric_mean(x) for x in zip(*(row.over_baseline for row in rows), strict=True)]
-    for title, ratios in [*((x.case.title, x.over_baseline) for x in rows), ("Geometric mean", means)]:
+    means = [
+        statistics.geometric_mean(x) for x in zip(*(row.over_baseline for row in rows), strict=True)
+    ]
+    for title, ratios in [
+        *((x.case.title, x.over_baseline) for x in rows),
+        ("Geometric mean", means),
+    ]:
         print_row(title, *(f"{ratio:.3f}" for ratio in ratios))
     if means[0] < _LEAST_OVER_BASELINE:
         yield "the baseline's speed"
@@ -99,11 +104,18 @@ def main() -> int:
     parser.add_argument("--speed-only", action="store_true", help="leave out the other limits")
     parser.add_argument("--chart", type=Path, help="write the ratios to this SVG file")
     parser.add_argument(
-        "--baseline", type=Path, help="also time the server of this build folder, such as a release's"
+        "--baseline",
+        type=Path,
+        help="also time the server of this build folder, such as a release's",
     )
     given = parser.parse_args()
     settings = Settings(
-        given.threads, given.turns, given.exports, given.models, not given.speed_only, given.baseline
+        given.threads,
+        given.turns,
+        given.exports,
+        given.models,
+        not given.speed_only,
+        given.baseline,
     )
 
     flags = ("--tuning", "off", "--threads", str(settings.threads))

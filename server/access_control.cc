@@ -38,7 +38,8 @@ void LogExposure(const AccessOptions& options, std::string_view listen, Role rol
     spdlog::warn(
         "--listen {} is beyond loopback, and no credentials are asked for: whoever reaches it may "
         "run graphs{}. See --token-file and --anonymous-role",
-        Quote(listen), role == Role::kAdmin ? ", replace models and clear the cache" : " as a user");
+        Quote(listen),
+        role == Role::kAdmin ? ", replace models and clear the cache" : " as a user");
   } else if (options.certificate_file.empty()) {
     spdlog::info("tokens travel unencrypted without --tls-cert-file");
   }

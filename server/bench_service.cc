@@ -5,11 +5,10 @@ namespace opserve {
 
 Service MakeBenchService(const ServerParts& parts, const Rpc& /*rpc*/) {
   Service service("opserve.v1.BenchService");
-  service.AddDownload<v1::BenchRequest>(
-      {"Bench", Access::kUse, Method::Requests::kLarge},
-      [&](const auto& request, const auto& write, Call& call) {
-        return HandleBench(parts, request, call.control(), write);
-      });
+  service.AddDownload<v1::BenchRequest>({"Bench", Access::kUse, Method::Requests::kLarge},
+                                        [&](const auto& request, const auto& write, Call& call) {
+                                          return HandleBench(parts, request, call.control(), write);
+                                        });
   return service;
 }
 

@@ -251,7 +251,8 @@ class GrpcCall final : public Call,
                                FormatBytes(resources_.max_message_bytes), " (--max-message-size)");
     }
     ABSL_RETURN_IF_ERROR(resources_.reads.AwaitRoom(held, control_.cancellation));
-    ABSL_ASSIGN_OR_RETURN(Reservation objects, ParseMessage(request_, message, resources_.allocator));
+    ABSL_ASSIGN_OR_RETURN(Reservation objects,
+                          ParseMessage(request_, message, resources_.allocator));
     if (objects == nullptr) return held.reservation;
     return std::make_shared<std::pair<Reservation, Reservation>>(std::move(held.reservation),
                                                                  std::move(objects));
@@ -285,7 +286,9 @@ class GrpcCall final : public Call,
   void Cancel(const absl::Status& reason) {
     const Lock lock(mutex_);
     if (self_ == nullptr) return;
-    if (finished_) spdlog::info("{} {} from {} is cancelled: {}", method_.name, ids_.request, peer_, reason.message());
+    if (finished_)
+      spdlog::info("{} {} from {} is cancelled: {}", method_.name, ids_.request, peer_,
+                   reason.message());
     failure_.Update(reason);
     context_.TryCancel();
   }
@@ -327,7 +330,7 @@ class GrpcCall final : public Call,
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
-  std::shared_ptr<GrpcCall> self_;  // Until OnDone.
+  std::shared_ptr<GrpcCall> self_;     // Until OnDone.
   bool awaits_first_request_ = false;  // Whoever clears it sees to it that the call ends.
   bool finished_ = false;
   absl::Status failure_;

@@ -38,7 +38,8 @@ absl::StatusOr<Reservation> ParseMessage(grpc::ByteBuffer& bytes, Message& messa
 absl::StatusOr<grpc::ByteBuffer> SerializeMessage(const Message& message) {
   grpc::ByteBuffer bytes;
   bool owned = false;
-  const grpc::Status status = grpc::SerializationTraits<Message>::Serialize(message, &bytes, &owned);
+  const grpc::Status status =
+      grpc::SerializationTraits<Message>::Serialize(message, &bytes, &owned);
   if (status.ok()) return bytes;
   return ResourceExhausted("the response cannot be sent: ", status.error_message());
 }

@@ -18,9 +18,9 @@
 
 #include "core/kernel/platform.h"
 #include "server/config.h"
-#include "server/model_repository.h"
 #include "server/grpc_call.h"
 #include "server/memory_governor.h"
+#include "server/model_repository.h"
 #include "server/services.h"
 
 namespace opserve {
@@ -35,9 +35,9 @@ int Milliseconds(double seconds) { return static_cast<int>(seconds * 1e3); }
 // so one that is only somewhat too long is left for GrpcCall to refuse.
 int TransportLimit(const ServerConfig& config) {
   constexpr uint64_t kMarginBytes = 32 << 20;
-  return static_cast<int>(std::min<uint64_t>(
-      {2 * std::max(config.max_message_size, kMarginBytes),
-       std::max(config.max_memory, kMarginBytes), std::numeric_limits<int>::max()}));
+  return static_cast<int>(std::min<uint64_t>({2 * std::max(config.max_message_size, kMarginBytes),
+                                              std::max(config.max_memory, kMarginBytes),
+                                              std::numeric_limits<int>::max()}));
 }
 
 void LimitReading(grpc::ServerBuilder& builder, const ServerConfig& config) {

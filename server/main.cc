@@ -27,8 +27,8 @@
 #include "server/memory_governor.h"
 #include "server/metrics.h"
 #include "server/model_repository.h"
-#include "server/periodic_task.h"
 #include "server/openmp_settings.h"
+#include "server/periodic_task.h"
 #include "server/process_usage.h"
 
 namespace opserve {
@@ -137,9 +137,9 @@ absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
   RunMetrics runs;
   std::optional<MetricsServer> metrics;
   if (config.metrics_listen != "off") {
-    ABSL_ASSIGN_OR_RETURN(
-        metrics, MetricsServer::Start(config.metrics_listen, {*engine, models, platform.allocator(),
-                                                              requests, memory.reads(), runs, access}));
+    ABSL_ASSIGN_OR_RETURN(metrics, MetricsServer::Start(config.metrics_listen,
+                                                        {*engine, models, platform.allocator(),
+                                                         requests, memory.reads(), runs, access}));
   }
   ModelRepository repository(config.model_repository, config.strict_readiness, platform, *engine,
                              models);
@@ -157,10 +157,10 @@ absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
   Dispatcher dispatcher(*engine, platform.allocator(), &runs);
   Handlers handlers(platform, *engine, models, dispatcher, repository);
   CallThreads threads;
-  ABSL_ASSIGN_OR_RETURN(
-      const std::unique_ptr<GrpcServer> server,
-      GrpcServer::Start(
-          {config, platform, *engine, models, handlers, requests, dispatcher, repository, memory, threads}, access));
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<GrpcServer> server,
+                        GrpcServer::Start({config, platform, *engine, models, handlers, requests,
+                                           dispatcher, repository, memory, threads},
+                                          access));
   spdlog::info("opserve {} is serving on {} with metrics on {} and its cache in {}", Version(),
                server->address(), metrics ? metrics->address() : "off",
                config.engine.cache.folder.string());

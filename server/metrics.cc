@@ -148,7 +148,8 @@ class Collector : public prometheus::Collectable {
                           {"code", absl::StatusCodeToString(key.second)}});
     }
     const WorkerPool::Load load = engine.load();
-    page.Metric("requests_queued", "Requests that wait to be read or for a worker.").Sample(load.queued + sources_.reads.waiting());
+    page.Metric("requests_queued", "Requests that wait to be read or for a worker.")
+        .Sample(load.queued + sources_.reads.waiting());
     page.Metric("requests_running", "Requests on a worker.").Sample(load.running);
     page.Metric("models_loaded", "Loaded models.").Sample(sources_.models.List().size());
     page.Metric("memory_used_bytes", "Host memory that counts toward --max-memory.")

@@ -43,14 +43,17 @@ Service MakeOpserveService(const ServerParts& parts, const Rpc& rpc) {
         return handlers.ListModels(request, response, rpc.Check(Access::kAdmin, call));
       });
   service.AddUnary<v1::ListOpsRequest, v1::ListOpsResponse>(
-      {"ListOps", Access::kUse},
-      [&](const auto& request, auto& response, Call&) { return handlers.ListOps(request, response); });
+      {"ListOps", Access::kUse}, [&](const auto& request, auto& response, Call&) {
+        return handlers.ListOps(request, response);
+      });
   service.AddUnary<v1::ListDevicesRequest, v1::ListDevicesResponse>(
-      {"ListDevices", Access::kUse},
-      [&](const auto& /*request*/, auto& response, Call&) { return handlers.ListDevices(response); });
+      {"ListDevices", Access::kUse}, [&](const auto& /*request*/, auto& response, Call&) {
+        return handlers.ListDevices(response);
+      });
   service.AddUnary<v1::GetCacheStatsRequest, v1::GetCacheStatsResponse>(
-      {"GetCacheStats", Access::kUse},
-      [&](const auto& /*request*/, auto& response, Call&) { return handlers.GetCacheStats(response); });
+      {"GetCacheStats", Access::kUse}, [&](const auto& /*request*/, auto& response, Call&) {
+        return handlers.GetCacheStats(response);
+      });
   return service;
 }
 

@@ -44,7 +44,8 @@ class Rpc {
   // Once for each call, even a refused one, and for each request of a stream. `method` is a
   // literal, and no two services share one.
   absl::Status Serve(std::string_view method, Access access, const Call& call,
-                     const Stopwatch& since_arrival, absl::FunctionRef<absl::Status()> handle) const;
+                     const Stopwatch& since_arrival,
+                     absl::FunctionRef<absl::Status()> handle) const;
 
   void Enter(Phase phase) { phase_ = phase; }
   bool ready() const { return phase_ == Phase::kReady; }

@@ -34,7 +34,9 @@ class Service {
   explicit Service(std::string full_name) : full_name_(std::move(full_name)) {}
 
   // `handle` reads and writes the messages itself.
-  void AddStream(Method method, Handler handle) { methods_.emplace_back(method, std::move(handle)); }
+  void AddStream(Method method, Handler handle) {
+    methods_.emplace_back(method, std::move(handle));
+  }
 
   // `handle` takes the request, the response and the call. A probe's request is not even read.
   template <typename Request, typename Response, typename Handle>

@@ -84,7 +84,8 @@ void TransferMonitor::Measure(State& state, Clock::time_point now) {
     const size_t projected = state.moving ? state.moved_bytes + moved * kIntervalsAhead : 0;
     const size_t expected = std::max(state.expected_bytes / 2, projected);
     expected_bytes_ -= state.expected_bytes;
-    state.expected_bytes = IsIncoming(state.transfer) ? std::min(expected, state.transfer.bytes) : 0;
+    state.expected_bytes =
+        IsIncoming(state.transfer) ? std::min(expected, state.transfer.bytes) : 0;
     expected_bytes_ += state.expected_bytes;
   }
   state.next_look = now + std::clamp<Clock::duration>((now - state.last_progress) / 8,

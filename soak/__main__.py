@@ -88,7 +88,9 @@ def comes_to_rest(server: Server) -> bool:
     return False
 
 
-def soak(server: Server, slots: list[Slot], scratch: Path, options: argparse.Namespace) -> dict[str, bool]:
+def soak(
+    server: Server, slots: list[Slot], scratch: Path, options: argparse.Namespace
+) -> dict[str, bool]:
     actors = [Actor(server.address, slots, scratch, options.seed + i) for i in range(CLIENTS)]
     try:
         for slot in slots:
@@ -121,7 +123,9 @@ def passes(cache: Path, flags: list[str], run: Callable[[Server], dict[str, bool
             verdicts = run(server)
             stats = server.client.cache_stats()
             verdicts["no call left in flight"] = comes_to_rest(server)
-            verdicts["no tactic failed, no cache write"] = stats.failed_tactics + stats.store_errors == 0
+            verdicts["no tactic failed, no cache write"] = (
+                stats.failed_tactics + stats.store_errors == 0
+            )
             verdicts["exit code 0"] = server.stop() == 0
             verdicts["no error in the log"] = "[error]" not in server.log()
         finally:
@@ -136,7 +140,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
     parser.add_argument("--minutes", type=float, default=20, help="of the first part; 0 skips it")
     parser.add_argument("--rate", type=float, default=20, help="actions a second, of all clients")
-    parser.add_argument("--real-minutes", type=float, default=5, help="of each of the other two; 0 skips them")
+    parser.add_argument(
+        "--real-minutes", type=float, default=5, help="of each of the other two; 0 skips them"
+    )
     parser.add_argument("--models", type=Path, default=os.environ.get("OPSERVE_TEST_MODELS"))
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
@@ -149,9 +155,16 @@ def main() -> int:
             (repository := scratch / "repository").mkdir()
             slots = make_slots(scratch, repository)
             flags = [*FLAGS, f"--model-repository={repository}"]
-            results.append(passes(scratch / "cache", flags, lambda x: soak(x, slots, scratch, options)))
+            results.append(
+                passes(scratch / "cache", flags, lambda x: soak(x, slots, scratch, options))
+            )
         if options.real_minutes > 0:
-            run = partial(real_models.soak, models=options.models, seconds=options.real_minutes * 60, seed=options.seed)
+            run = partial(
+                real_models.soak,
+                models=options.models,
+                seconds=options.real_minutes * 60,
+                seed=options.seed,
+            )
             results.append(passes(scratch / "default", [], run))
             results.append(passes(scratch / "tight", ["--max-memory=512MiB"], run))
     return 0 if all(results) else 1

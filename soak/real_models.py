@@ -92,7 +92,8 @@ def soak(server: Server, models: Path, seconds: float, seed: int) -> dict[str, b
         served.model.unload()
     verdicts = {
         "every answer right, and none refused": set(outcomes) == {"right"},
-        "resident memory within 1.25 times the limit and 100 MiB": peak <= 1.25 * limit + 100 * _MIB,
+        "resident memory within 1.25 times the limit and 100 MiB": peak
+        <= 1.25 * limit + 100 * _MIB,
         "resident memory falls afterwards": _falls(server),
     }
     print(

@@ -41,10 +41,11 @@ absl::Status SystemRefusal(size_t bytes, std::string_view purpose) {
 absl::StatusOr<Buffer> HostAllocator::Allocate(size_t bytes, std::string_view purpose) {
   ABSL_RETURN_IF_ERROR(Track(bytes, purpose));
   const size_t guards = ChecksMemory() ? 2 * kGuardBytes : 0;
-  Buffer buffer(AllocateAligned(bytes + guards), [tracked = tracked_bytes_, bytes](std::byte* data) {
-    std::free(data);
-    *tracked -= bytes;
-  });
+  Buffer buffer(AllocateAligned(bytes + guards),
+                [tracked = tracked_bytes_, bytes](std::byte* data) {
+                  std::free(data);
+                  *tracked -= bytes;
+                });
   if (buffer == nullptr) return SystemRefusal(bytes, purpose);
   if (guards > 0) return WithGuards(std::move(buffer), bytes, purpose);
   return buffer;

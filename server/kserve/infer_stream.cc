@@ -192,8 +192,6 @@ class StreamServer::Session {
   absl::Status status_;
 };
 
-absl::Status StreamServer::Serve(Call& call) {
-  return Session(*this, call).Watch();
-}
+absl::Status StreamServer::Serve(Call& call) { return Session(*this, call).Watch(); }
 
 }  // namespace opserve::kserve

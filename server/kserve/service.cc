@@ -48,8 +48,9 @@ void AddReports(const ServerParts& parts, const Rpc& rpc, Service& service) {
         return absl::OkStatus();
       });
   service.AddUnary<inference::ServerMetadataRequest, inference::ServerMetadataResponse>(
-      {"ServerMetadata", Access::kUse},
-      [&](const auto& /*request*/, auto& response, Call&) { return ReportServer(parts, response); });
+      {"ServerMetadata", Access::kUse}, [&](const auto& /*request*/, auto& response, Call&) {
+        return ReportServer(parts, response);
+      });
   service.AddUnary<inference::ModelMetadataRequest, inference::ModelMetadataResponse>(
       {"ModelMetadata", Access::kUse}, [&](const auto& request, auto& response, Call& call) {
         return ReportMetadata(parts, request, call.control(), response);
@@ -91,12 +92,13 @@ void AddRepository(ModelRepository& repository, Service& service) {
         ABSL_ASSIGN_OR_RETURN(const std::string config, ConfigOf(request));
         return repository.Load(request.model_name(), config, call.control());
       });
-  service.AddUnary<inference::RepositoryModelUnloadRequest, inference::RepositoryModelUnloadResponse>(
-      {"RepositoryModelUnload", Access::kAdmin},
-      [&](const auto& request, auto& /*response*/, Call& call) -> absl::Status {
-        ABSL_RETURN_IF_ERROR(CheckRepositoryName(request.repository_name()));
-        return repository.Unload(request.model_name(), call.control());
-      });
+  service
+      .AddUnary<inference::RepositoryModelUnloadRequest, inference::RepositoryModelUnloadResponse>(
+          {"RepositoryModelUnload", Access::kAdmin},
+          [&](const auto& request, auto& /*response*/, Call& call) -> absl::Status {
+            ABSL_RETURN_IF_ERROR(CheckRepositoryName(request.repository_name()));
+            return repository.Unload(request.model_name(), call.control());
+          });
 }
 
 absl::Status ListRegions(const SharedMemory& memory, const std::string& name,
@@ -113,23 +115,28 @@ absl::Status ListRegions(const SharedMemory& memory, const std::string& name,
 }
 
 void AddSharedMemory(const std::shared_ptr<SharedMemory>& memory, Service& service) {
-  service.AddUnary<inference::SystemSharedMemoryStatusRequest, inference::SystemSharedMemoryStatusResponse>(
+  service.AddUnary<inference::SystemSharedMemoryStatusRequest,
+                   inference::SystemSharedMemoryStatusResponse>(
       {"SystemSharedMemoryStatus", Access::kUse},
       [memory](const auto& request, auto& response, Call&) {
         return ListRegions(*memory, request.name(), response);
       });
-  service.AddUnary<inference::SystemSharedMemoryRegisterRequest, inference::SystemSharedMemoryRegisterResponse>(
+  service.AddUnary<inference::SystemSharedMemoryRegisterRequest,
+                   inference::SystemSharedMemoryRegisterResponse>(
       {"SystemSharedMemoryRegister", Access::kAdmin},
       [memory](const auto& request, auto& /*response*/, Call&) {
-        return memory->Register({request.name(), request.key(), request.offset(), request.byte_size()});
+        return memory->Register(
+            {request.name(), request.key(), request.offset(), request.byte_size()});
       });
-  service.AddUnary<inference::SystemSharedMemoryUnregisterRequest, inference::SystemSharedMemoryUnregisterResponse>(
+  service.AddUnary<inference::SystemSharedMemoryUnregisterRequest,
+                   inference::SystemSharedMemoryUnregisterResponse>(
       {"SystemSharedMemoryUnregister", Access::kAdmin},
       [memory](const auto& request, auto& /*response*/, Call&) {
         memory->Unregister(request.name());
         return absl::OkStatus();
       });
-  service.AddUnary<inference::CudaSharedMemoryUnregisterRequest, inference::CudaSharedMemoryUnregisterResponse>(
+  service.AddUnary<inference::CudaSharedMemoryUnregisterRequest,
+                   inference::CudaSharedMemoryUnregisterResponse>(
       {"CudaSharedMemoryUnregister", Access::kUse},
       [](const auto& /*request*/, auto& /*response*/, Call&) { return absl::OkStatus(); });
 }

@@ -31,8 +31,7 @@ class TransferTest : public ::testing::Test {
   }
 
   // Calls `step` and inspects, ten times a second.
-  void Pass(
-      milliseconds time, const std::function<void()>& step = [] {}, bool is_short = false) {
+  void Pass(milliseconds time, const std::function<void()>& step = [] {}, bool is_short = false) {
     for (const auto end = now + time; now < end;) {
       now += milliseconds(100);
       step();
@@ -43,7 +42,8 @@ class TransferTest : public ::testing::Test {
   std::map<std::string, ByteCounts> connections;
   std::vector<std::string> aborted;
   TransferMonitor::Clock::time_point now = TransferMonitor::Clock::now();
-  TransferMonitor monitor{seconds(20), [this](const std::string& peer) { return connections[peer]; }};
+  TransferMonitor monitor{seconds(20),
+                          [this](const std::string& peer) { return connections[peer]; }};
 };
 
 TEST_F(TransferTest, EndsWhatStallsAndSparesWhatCrawls) {

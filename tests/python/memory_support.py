@@ -44,7 +44,9 @@ def own_channel(address, *options):
 
 def narrow_channel(address):
     """It takes no more than 64 KiB of an answer that its user does not read."""
-    return own_channel(address, ("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1 << 16))
+    return own_channel(
+        address, ("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1 << 16)
+    )
 
 
 @contextmanager

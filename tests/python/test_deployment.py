@@ -280,7 +280,10 @@ def test_compose_services_fit_together(compose):
 def test_nothing_that_ships_lets_a_stranger_administer(compose, manifests):
     runtime = objects(manifests["kserve"])["ServingRuntime", "opserve"]["spec"]
     pods = [runtime, *(pod_of(manifests[overlay]) for overlay in OVERLAYS)]
-    settings = [compose["opserve"]["environment"], *(variables_of(x["containers"][0]) for x in pods)]
+    settings = [
+        compose["opserve"]["environment"],
+        *(variables_of(x["containers"][0]) for x in pods),
+    ]
     for own in [{}, *settings]:
         variables = image_variables() | own
         # See test_anonymous_role.py for what follows from that.

@@ -77,7 +77,9 @@ class Comparison:
         for feeds, outputs in self.probes:
             result = model.run(feeds, **options)
             for name, (expected, known) in outputs.items():
-                bound = SPREAD * np.sqrt(np.square(self.expected[name]).sum() / (expected.size or 1))
+                bound = SPREAD * np.sqrt(
+                    np.square(self.expected[name]).sum() / (expected.size or 1)
+                )
                 bound = max(bound, TOLERANCE)
                 close = np.isclose(result[name], expected, rtol=0, atol=bound, equal_nan=True)
                 wrong = np.count_nonzero(~close & known)
