@@ -69,7 +69,7 @@ std::string Export(TuningCache& cache) {
 void RunCacheImport(std::string_view text) {
   TuningCache cache({}, {});
   if (!Accepted(Import(text, cache))) {
-    Require(cache.List().empty() && cache.rules().All().empty() && cache.hot_shapes().All().empty(),
+    Require(cache.Select().empty() && cache.rules().All().empty() && cache.hot_shapes().All().empty(),
             "a refused import changes nothing");
     return;
   }
@@ -77,7 +77,8 @@ void RunCacheImport(std::string_view text) {
   const absl::Status status = Import(Export(cache), engine->cache());
   Require(status.ok(), "an export is imported", status.message());
   // No input could name this machine.
-  std::vector<CacheEntry> entries = cache.List();
+  std::vector<CacheEntry> entries;
+  for (const EntryId id : cache.Select()) entries.push_back(cache.Get(id).value_or(CacheEntry()));
   for (CacheEntry& entry : entries) entry.device = SmallPlatform().host().info().fingerprint;
   engine->cache().Import(std::move(entries));
   RunConvolution(*engine);

@@ -1,8 +1,7 @@
 # opserve_proto_library(NAME PROTO PLUGIN DEPS...) compiles one .proto; PLUGIN is cpp or grpc.
-# The plugin gets the options in `plugin_options`, if that is set.
 function(opserve_proto_library name proto plugin)
   string(REGEX REPLACE "\\.proto$" "" stem ${CMAKE_CURRENT_BINARY_DIR}/${proto})
-  set(flags --${plugin}_out=${plugin_options}${CMAKE_CURRENT_BINARY_DIR})
+  set(flags --${plugin}_out=${CMAKE_CURRENT_BINARY_DIR})
   if(plugin STREQUAL grpc)
     string(APPEND stem .grpc)
     list(APPEND flags --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
@@ -38,7 +37,3 @@ opserve_proto_library(infer_proto inference/infer.proto cpp protobuf::libprotobu
 opserve_proto_library(model_config_proto inference/model_config.proto cpp protobuf::libprotobuf)
 opserve_proto_library(kserve_proto inference/grpc_service.proto cpp
                       opserve_infer_proto opserve_model_config_proto)
-# Code for completion queues would double the time to compile this.
-set(plugin_options allow_cq_api=false:)
-opserve_proto_library(kserve_grpc inference/grpc_service.proto grpc opserve_kserve_proto gRPC::grpc++)
-target_link_libraries(opserve_services INTERFACE opserve_kserve_grpc)

@@ -1,6 +1,6 @@
 set(OPSERVE_HEADERS rpc)
 opserve_library(server opserve_runtime opserve_sharing opserve_cpu opserve_onnx opserve_paddle
-                opserve_bench opserve_problem_text opserve_services
+                opserve_bench opserve_problem_text opserve_services opserve_kserve_proto
                 gRPC::grpc++_reflection prometheus-cpp::pull CLI11::CLI11
                 absl::synchronization absl::log_initialize absl::log_globals absl::log_sink_registry
                 nlohmann_json::nlohmann_json)

@@ -286,9 +286,10 @@ class GrpcCall final : public Call,
   void Cancel(const absl::Status& reason) {
     const Lock lock(mutex_);
     if (self_ == nullptr) return;
-    if (finished_)
+    if (finished_) {
       spdlog::info("{} {} from {} is cancelled: {}", method_.name, ids_.request, peer_,
                    reason.message());
+    }
     failure_.Update(reason);
     context_.TryCancel();
   }

@@ -1,6 +1,5 @@
 #include "server/model_table.h"
 
-#include <malloc.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -14,14 +13,6 @@
 
 namespace opserve {
 namespace {
-
-// A model and its plans lie scattered over many threads' heaps, which would keep those pages.
-// Call it before taking the table's lock, so that no request waits for the trimming.
-auto TrimHeapsOnReturnIf(const bool& dropped) {
-  return absl::Cleanup([&dropped] {
-    if (dropped) malloc_trim(0);
-  });
-}
 
 LoadedModel Unbatched(LoadedModel loaded) {
   loaded.batching = {};
@@ -48,8 +39,6 @@ absl::Status ModelTable::Load(LoadedModel loaded, const absl::Status& may_admini
     ABSL_RETURN_IF_ERROR(may_administer);
   }
   ABSL_RETURN_IF_ERROR(Validate(loaded.batching));
-  bool replaces = false;
-  const auto trim = TrimHeapsOnReturnIf(replaces);
   const std::scoped_lock lock(mutex_);
   if (!loaded.version && reserved_.contains(loaded.name)) return NameIsReserved(loaded.name);
   if (AddsEntry(loaded)) {
@@ -74,8 +63,7 @@ absl::Status ModelTable::Load(LoadedModel loaded, const absl::Status& may_admini
   const LoadedModel earlier = std::exchange(slot, std::move(loaded));
   absences_.erase(name);
   resident.names.push_back(std::move(name));
-  replaces = earlier.model != nullptr;
-  if (replaces) Detach(earlier);
+  if (earlier.model != nullptr) Detach(earlier);
   return absl::OkStatus();
 }
 
@@ -116,8 +104,6 @@ absl::StatusOr<LoadedModel> ModelTable::Find(const std::string& reference,
 
 absl::Status ModelTable::Unload(const std::string& reference, const absl::Status& may_administer,
                                 const std::string& holder) {
-  bool unloaded = false;
-  const auto trim = TrimHeapsOnReturnIf(unloaded);
   const std::scoped_lock lock(mutex_);
   if (by_name_.contains(reference)) {
     ABSL_RETURN_IF_ERROR(may_administer);
@@ -126,12 +112,9 @@ absl::Status ModelTable::Unload(const std::string& reference, const absl::Status
       if (name == reference || name.starts_with(reference + "/")) names.push_back(name);
     }
     for (const std::string& name : names) DropName(name);
-    unloaded = true;
     return absl::OkStatus();
   }
-  ABSL_RETURN_IF_ERROR(UnloadHandle(reference, may_administer, holder));
-  unloaded = !by_handle_.contains(reference);
-  return absl::OkStatus();
+  return UnloadHandle(reference, may_administer, holder);
 }
 
 absl::Status ModelTable::UnloadHandle(const std::string& handle, const absl::Status& may_administer,
@@ -143,8 +126,9 @@ absl::Status ModelTable::UnloadHandle(const std::string& handle, const absl::Sta
   }
   if (!holder.empty()) return expired_.contains(handle) ? absl::OkStatus() : Unknown(handle);
   // From here on the loads are others', who must not take their loss for an expiry.
-  if (found == by_handle_.end())
+  if (found == by_handle_.end()) {
     return expired_.erase(handle) > 0 ? absl::OkStatus() : Unknown(handle);
+  }
   Resident& resident = found->second;
   if (!resident.IsOpenTo(holder)) {
     ABSL_RETURN_IF_ERROR(may_administer);
@@ -160,8 +144,6 @@ absl::Status ModelTable::UnloadHandle(const std::string& handle, const absl::Sta
 
 void ModelTable::UnloadIdle(std::chrono::duration<double> idle) {
   using Clock = UnnamedLoads::Clock;
-  bool unloaded = false;
-  const auto trim = TrimHeapsOnReturnIf(unloaded);
   const std::scoped_lock lock(mutex_);
   const Clock::time_point limit = Clock::now() - std::chrono::duration_cast<Clock::duration>(idle);
   for (auto next = by_handle_.begin(); next != by_handle_.end();) {
@@ -173,7 +155,6 @@ void ModelTable::UnloadIdle(std::chrono::duration<double> idle) {
     DropIfUnused(handle);
     NoteExpiry(handle);
     if (by_handle_.contains(handle)) continue;
-    unloaded = true;
     spdlog::info("unloaded model {}, which was idle (--idle-model-seconds)", handle);
   }
 }

@@ -8,6 +8,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "core/base/suggest.h"
 #include "core/formats/problem_text/problem_text.h"
 #include "core/rules/rule_book.h"
@@ -40,7 +41,8 @@ absl::StatusOr<Problem> SoleProblem(std::string_view text, std::vector<Problem> 
 std::string WarnOfUnknownTactic(const Rule& rule, const TuningCache& cache) {
   if (rule.text.tactics.empty()) return "";
   std::set<std::string> known;
-  for (const CacheEntry& entry : cache.List()) {
+  for (const EntryId id : cache.Select()) {
+    const CacheEntry entry = cache.Get(id).value_or(CacheEntry());
     for (const Measurement& measurement : entry.measurements) known.insert(measurement.tactic);
   }
   for (const std::string& pattern : rule.text.tactics) {
@@ -57,10 +59,11 @@ std::string WarnOfUnknownTactic(const Rule& rule, const TuningCache& cache) {
 absl::StatusOr<TuningHandlers::NamedProblem> TuningHandlers::FindProblem(std::string_view name) {
   std::string text(absl::StripAsciiWhitespace(name));
   NamedProblem named;
-  if (IsEntryId(text)) {
-    const std::vector<CacheEntry> entries = engine_.cache().List();
-    const auto entry = std::ranges::find(entries, absl::AsciiStrToLower(text), IdText);
-    if (entry == entries.end()) return NotFound("no cache entry has the id ", Quote(text));
+  if (EntryId id = 0; IsEntryId(text) && absl::SimpleHexAtoi(text, &id)) {
+    const std::optional<CacheEntry> entry = engine_.cache().Get(id);
+    if (!entry || entry->measurements.empty()) {
+      return NotFound("no cache entry has the id ", Quote(text));
+    }
     text = entry->problem;
     named.fingerprint = entry->device;
   }
@@ -155,11 +158,18 @@ absl::Status TuningHandlers::Explain(const v1::ExplainRequest& request, RunContr
 absl::Status TuningHandlers::ListCacheEntries(const v1::ListCacheEntriesRequest& request,
                                               v1::ListCacheEntriesResponse& response) {
   ABSL_ASSIGN_OR_RETURN(const EntryFilter filter, Decode(request.filter()));
-  const size_t limit = request.limit();
-  std::vector<CacheEntry> entries = engine_.cache().List(filter, limit == 0 ? 0 : limit + 1);
-  response.set_truncated(limit > 0 && entries.size() > limit);
-  if (response.truncated()) entries.pop_back();
-  for (const CacheEntry& entry : entries) *response.add_entries() = Describe(entry);
+  std::vector<EntryId> ids = engine_.cache().Select(filter);
+  response.set_truncated(request.limit() > 0 && ids.size() > request.limit());
+  if (response.truncated()) ids.resize(request.limit());
+  std::vector<Reservation> reservations;
+  for (const EntryId id : ids) {
+    const std::optional<CacheEntry> entry = engine_.cache().Get(id);
+    if (!entry) continue;
+    // It is held as a message, and then also as that message's bytes.
+    ABSL_ASSIGN_OR_RETURN(reservations.emplace_back(),
+                          platform_.allocator().Reserve(2 * entry->bytes(), "the list of entries"));
+    *response.add_entries() = Describe(*entry);
+  }
   return absl::OkStatus();
 }
 

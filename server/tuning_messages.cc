@@ -75,7 +75,7 @@ v1::TacticRule Describe(const Rule& rule) {
 
 v1::CacheEntryInfo Describe(const CacheEntry& entry) {
   v1::CacheEntryInfo message;
-  message.set_id(IdText(entry));
+  message.set_id(absl::StrCat(absl::Hex(entry.id(), absl::kZeroPad16)));
   message.set_fingerprint(entry.device);
   message.set_problem(entry.problem);
   message.set_family(entry.family);
@@ -104,10 +104,6 @@ v1::ExplainResponse Describe(const Explanation& explanation) {
   message.set_winner(explanation.winner);
   message.set_why(explanation.why);
   return message;
-}
-
-std::string IdText(const CacheEntry& entry) {
-  return absl::StrCat(absl::Hex(entry.id(), absl::kZeroPad16));
 }
 
 }  // namespace opserve

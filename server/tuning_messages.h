@@ -19,9 +19,6 @@ v1::TacticRule Describe(const Rule& rule);
 v1::CacheEntryInfo Describe(const CacheEntry& entry);
 v1::ExplainResponse Describe(const Explanation& explanation);
 
-// As users see it.
-std::string IdText(const CacheEntry& entry);
-
 }  // namespace opserve
 
 #endif  // OPSERVE_SERVER_TUNING_MESSAGES_H_

@@ -11,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "core/base/numbers.h"
 #include "core/tuning/cache_record.h"
+#include "core/tuning/entry_table.h"
 
 namespace opserve {
 namespace {
@@ -44,6 +45,20 @@ class ExportWriter {
   uint64_t records_ = 0;
 };
 
+std::vector<EntryId> SortedByKey(const TuningCache& cache, const EntryFilter& filter) {
+  std::vector<std::tuple<std::string, std::string, std::string>> keys;
+  for (const EntryId id : cache.Select(filter)) {
+    if (const std::optional<CacheEntry> entry = cache.Get(id)) {
+      keys.emplace_back(entry->device, entry->family, entry->problem);
+    }
+  }
+  std::ranges::sort(keys);
+  std::vector<EntryId> ids;
+  ids.reserve(keys.size());
+  for (const auto& [device, family, problem] : keys) ids.push_back(EntryIdOf(device, problem));
+  return ids;
+}
+
 }  // namespace
 
 absl::StatusOr<uint64_t> ExportCache(TuningCache& cache, const EntryFilter& filter,
@@ -52,14 +67,12 @@ absl::StatusOr<uint64_t> ExportCache(TuningCache& cache, const EntryFilter& filt
   ExportWriter writer(write);
   ABSL_RETURN_IF_ERROR(writer.Add({Kind::kHeader}));
   // In a fixed order and without the counts of use, so that two exports differ only in substance.
-  std::vector<CacheEntry> entries = cache.List(filter);
-  std::ranges::sort(entries, {}, [](const CacheEntry& entry) {
-    return std::tie(entry.device, entry.family, entry.problem);
-  });
-  for (CacheEntry& entry : entries) {
+  for (const EntryId id : SortedByKey(cache, filter)) {
+    std::optional<CacheEntry> entry = cache.Get(id);
+    if (!entry) continue;
     ABSL_RETURN_IF_ERROR(writer.Add({Kind::kEntry,
-                                     {std::move(entry.device), std::move(entry.problem),
-                                      std::move(entry.family), std::move(entry.measurements)}}));
+                                     {std::move(entry->device), std::move(entry->problem),
+                                      std::move(entry->family), std::move(entry->measurements)}}));
   }
   const uint64_t exported = writer.records();
   for (const Document& rule : cache.rules().List()) {
@@ -120,9 +133,11 @@ absl::Status CacheImport::Take(std::string_view line) {
   if (record->kind == Kind::kEntry) {
     if (record->entry.measurements.empty()) return InvalidArgument("measurements is empty");
     bytes_ += record->entry.bytes();
-    if (bytes_ > cache_.options().max_bytes) {
-      return ResourceExhausted("the export holds more than the ",
-                               FormatBytes(cache_.options().max_bytes), " of --max-cache-size");
+    if (const uint64_t limit = cache_.entries().max_bytes(); bytes_ > limit) {
+      return ResourceExhausted(
+          "the export holds more than the ", FormatBytes(limit),
+          limit < cache_.options().max_bytes ? " that --max-memory leaves for the cache"
+                                             : " of --max-cache-size");
     }
     entries_.push_back(std::move(record->entry));
     return absl::OkStatus();

@@ -119,14 +119,11 @@ CacheStats TuningCache::Stats() const {
   return stats;
 }
 
-std::vector<CacheEntry> TuningCache::List(const EntryFilter& filter, size_t limit) const {
-  std::vector<CacheEntry> entries;
-  for (const EntryId id : entries_->Select(filter)) {
-    if (limit > 0 && entries.size() == limit) break;
-    if (std::optional<CacheEntry> entry = entries_->Get(id)) entries.push_back(*std::move(entry));
-  }
-  return entries;
+std::vector<EntryId> TuningCache::Select(const EntryFilter& filter) const {
+  return entries_->Select(filter);
 }
+
+std::optional<CacheEntry> TuningCache::Get(EntryId id) const { return entries_->Get(id); }
 
 absl::Status TuningCache::CheckWritable() const {
   if (!options_.read_only) return absl::OkStatus();

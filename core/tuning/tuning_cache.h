@@ -111,8 +111,10 @@ class TuningCache {
 
   CacheStats Stats() const;
 
-  // Of all devices, the most used first. A `limit` of 0 is none.
-  std::vector<CacheEntry> List(const EntryFilter& filter = {}, size_t limit = 0) const;
+  // The entries of all devices, the most used first. Callers get them one by one, since a copy of
+  // all would double the cache's memory.
+  std::vector<EntryId> Select(const EntryFilter& filter = {}) const;
+  std::optional<CacheEntry> Get(EntryId id) const;  // Nothing if it has gone since.
 
   // Each removes entries from memory, the file and the replicas, and returns how many it touched.
   absl::StatusOr<uint64_t> Prune(const EntryFilter& filter);

@@ -33,6 +33,9 @@ absl::Status Infer(const ServerParts& parts, const SharedMemory& memory,
   }
   before_encoding();
   const Stopwatch encoding;
+  ABSL_ASSIGN_OR_RETURN(const Reservation copies,
+                        parts.platform.allocator().Reserve(
+                            wanted->CopiedBytes(outcome.result.outputs), "the response"));
   response.set_model_name(NameOf(target));
   response.set_model_version(absl::StrCat(VersionOf(target)));
   response.set_id(request.id());

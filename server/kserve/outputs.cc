@@ -86,6 +86,15 @@ absl::StatusOr<WantedOutputs::Output> WantedOutputs::OutputOf(
   return output;
 }
 
+size_t WantedOutputs::CopiedBytes(const NamedTensors& computed) const {
+  size_t bytes = 0;
+  for (const Output& output : outputs_) {
+    if (output.slice || output.classes > 0) continue;
+    bytes += computed[output.port->position].second.type().bytes();
+  }
+  return bytes;
+}
+
 absl::Status WantedOutputs::Encode(const NamedTensors& computed, size_t max_bytes,
                                    inference::ModelInferResponse& response) const {
   const bool typed = typed_ && CanBeTyped(computed);

@@ -17,7 +17,10 @@ class WantedOutputs {
   static absl::StatusOr<WantedOutputs> Of(const inference::ModelInferRequest& request,
                                           const ModelConfig& config, const SharedMemory& memory);
 
-  // `computed` are all of the graph's outputs. The response may take `max_bytes`.
+  // About what Encode adds to the response. `computed` are all of the graph's outputs.
+  size_t CopiedBytes(const NamedTensors& computed) const;
+
+  // The response may take `max_bytes`.
   absl::Status Encode(const NamedTensors& computed, size_t max_bytes,
                       inference::ModelInferResponse& response) const;
 
