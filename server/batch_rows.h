@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/runtime/model.h"
+#include "core/compiler/model.h"
 #include "core/runtime/request.h"
 
 namespace opserve {

@@ -7,7 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "core/base/plain_text.h"
 #include "core/base/stopwatch.h"
-#include "core/bench/driver.h"
+#include "core/autotune/bench/driver.h"
 #include "core/formats/problem_text/problem_text.h"
 #include "core/runtime/engine.h"
 #include "server/bench_messages.h"

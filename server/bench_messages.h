@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "core/base/status.h"
-#include "core/bench/driver.h"
+#include "core/autotune/bench/driver.h"
 #include "opserve/v1/bench.pb.h"
 
 namespace opserve {

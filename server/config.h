@@ -8,7 +8,7 @@
 
 #include "core/base/limits.h"
 #include "core/runtime/engine.h"
-#include "core/sharing/sharing_options.h"
+#include "core/autotune/sharing/sharing_options.h"
 #include "server/access_options.h"
 
 namespace opserve {

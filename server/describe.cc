@@ -12,7 +12,7 @@ v1::CacheCounts Describe(const Counts& counts) {
   proto.set_hits(counts.hits());
   proto.set_misses(counts.misses());
   proto.set_hit_rate(counts.hit_rate());
-  for (const Outcome reason : kMissReasons) {
+  for (const LookupOutcome reason : kMissReasons) {
     if (counts[reason] > 0) (*proto.mutable_misses_by_reason())[Name(reason)] = counts[reason];
   }
   return proto;

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "core/runtime/model.h"
+#include "core/compiler/model.h"
 #include "core/runtime/request.h"
 #include "server/batching_options.h"
 #include "server/run_record.h"

@@ -21,7 +21,7 @@ void AddCache(const CacheStats& stats, MetricsPage& page) {
     page.Sample(counts.hits(), {{"family", family}});
   page.Metric("autotune_cache_misses_total", "Executions of tunable ops whose tactic was not.");
   for (const auto& [family, counts] : stats.lookups) {
-    for (const Outcome reason : kMissReasons) {
+    for (const LookupOutcome reason : kMissReasons) {
       page.Sample(counts[reason], {{"family", family}, {"reason", std::string(Name(reason))}});
     }
   }

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/kernel/platform.h"
-#include "core/runtime/model.h"
+#include "core/compiler/model.h"
 #include "server/kserve/config_file.h"
 
 // The files of a model repository.

@@ -7,7 +7,7 @@
 
 #include "core/formats/paddle/importer.h"
 #include "core/kernel/platform.h"
-#include "core/runtime/model.h"
+#include "core/compiler/model.h"
 #include "opserve/v1/opserve.pb.h"
 
 namespace opserve {

@@ -1,6 +1,3 @@
 add_subdirectory(reference)
-add_subdirectory(simd)
-add_subdirectory(gemm)
-add_subdirectory(onednn)
 add_subdirectory(cpu)
 add_subdirectory(cuda)

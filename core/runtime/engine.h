@@ -9,12 +9,12 @@
 #include <string>
 #include <vector>
 
-#include "core/rules/rule_book.h"
-#include "core/runtime/explain.h"
+#include "core/autotune/rules/rule_book.h"
+#include "core/compiler/explain.h"
 #include "core/runtime/plan_stats.h"
 #include "core/runtime/request.h"
 #include "core/runtime/worker_pool.h"
-#include "core/tuning/tuning_cache.h"
+#include "core/autotune/cache/tuning_cache.h"
 
 namespace opserve {
 

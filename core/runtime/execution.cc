@@ -11,7 +11,7 @@
 #include "core/runtime/background_tuner.h"
 #include "core/runtime/turns.h"
 #include "core/tensor/memory_checks.h"
-#include "core/tuning/tuning_cache.h"
+#include "core/autotune/cache/tuning_cache.h"
 
 namespace opserve {
 namespace {

@@ -14,7 +14,7 @@
 #include "absl/strings/str_split.h"
 #include "core/base/hash.h"
 #include "core/runtime/precision_names.h"
-#include "core/tuning/documents.h"
+#include "core/autotune/cache/documents.h"
 
 namespace opserve {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "core/kernel/platform.h"
-#include "core/runtime/model.h"
+#include "core/compiler/model.h"
 
 namespace opserve {
 

@@ -13,8 +13,8 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "core/base/lru_cache.h"
-#include "core/runtime/model.h"
-#include "core/runtime/plan.h"
+#include "core/compiler/model.h"
+#include "core/compiler/plan.h"
 #include "core/runtime/plan_stats.h"
 
 namespace opserve {

@@ -5,9 +5,9 @@
 
 #include "core/base/fault_points.h"
 #include "core/base/hash.h"
-#include "core/rules/rule_book.h"
+#include "core/autotune/rules/rule_book.h"
 #include "core/runtime/execution.h"
-#include "core/tuning/tuning_cache.h"
+#include "core/autotune/cache/tuning_cache.h"
 
 namespace opserve {
 namespace {

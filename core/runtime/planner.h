@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <string>
 
-#include "core/runtime/candidates.h"
-#include "core/runtime/compiler.h"
+#include "core/compiler/candidates.h"
+#include "core/compiler/compiler.h"
 #include "core/runtime/plan_cache.h"
 #include "core/runtime/worker.h"
 

@@ -8,7 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "core/kernel/device.h"
-#include "core/runtime/plan.h"
+#include "core/compiler/plan.h"
 
 namespace opserve {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/runtime/compiler.h"
+#include "core/compiler/compiler.h"
 
 // What a run is asked, and what it answers.
 

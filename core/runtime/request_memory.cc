@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "core/base/limits.h"
-#include "core/runtime/plan.h"
+#include "core/compiler/plan.h"
 
 namespace opserve {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "core/base/status.h"
-#include "core/runtime/model.h"
+#include "core/compiler/model.h"
 
 namespace opserve {
 

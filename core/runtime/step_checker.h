@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "core/runtime/plan.h"
+#include "core/compiler/plan.h"
 #include "core/tensor/memory_checks.h"
 
 namespace opserve {

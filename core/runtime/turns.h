@@ -7,7 +7,7 @@
 #include <functional>
 
 #include "core/runtime/worker_pool.h"
-#include "core/tuning/lender.h"
+#include "core/autotune/lender.h"
 
 namespace opserve {
 

@@ -7,8 +7,8 @@
 
 #include "core/base/cancellation.h"
 #include "core/kernel/platform.h"
-#include "core/runtime/plan.h"
-#include "core/tuning/test_bench.h"
+#include "core/compiler/plan.h"
+#include "core/autotune/test_bench.h"
 
 namespace opserve {
 

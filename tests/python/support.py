@@ -56,7 +56,7 @@ def wait_until(condition, seconds=30):
 
 
 def device_flags(folder, kernels, **settings):
-    """The server's flags for a test device; see tests/device/module.cc."""
+    """The server's flags for a test device; see tests/support/device/module.cc."""
     script = folder / "device.json"
     script.write_text(json.dumps({"kernels": kernels, **settings}))
     return "--backend-module", f"{BUILD}/lib/libopserve_test_device.so?{script}"

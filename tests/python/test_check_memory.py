@@ -1,4 +1,4 @@
-"""--check-memory catches the faults of tests/planted/module.cc, and names their step."""
+"""--check-memory catches the faults of tests/support/planted/module.cc, and names their step."""
 
 import numpy as np
 import pytest

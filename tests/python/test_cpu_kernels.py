@@ -1,4 +1,4 @@
-"""Our convolutions and products in whole plans. tests/cpp/gemm_test.cc checks each tactic."""
+"""Our convolutions and products in whole plans. tests/unit/gemm_test.cc checks each tactic."""
 
 import numpy as np
 import pytest

@@ -1,5 +1,5 @@
 """The op cases on every backend, where the GPU's providers place whole models, and the bundle's
-command. The stand-in GPU is tests/device/stand_in_module.cc."""
+command. The stand-in GPU is tests/support/device/stand_in_module.cc."""
 
 import os
 import subprocess

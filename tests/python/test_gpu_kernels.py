@@ -1,5 +1,5 @@
 """Our CUDA kernels against the reference, element by element: on the emulated GPU of
-tests/cuda/emulator in each layout, and on this machine's GPU if it has one."""
+tests/unit/cuda/emulator in each layout, and on this machine's GPU if it has one."""
 
 import itertools
 

@@ -1,4 +1,4 @@
-"""Clients over several servers. The C++ client's share is in tests/cpp/client_test.cc."""
+"""Clients over several servers. The C++ client's share is in tests/unit/client_test.cc."""
 
 import asyncio
 import gc

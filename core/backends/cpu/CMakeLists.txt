@@ -1,1 +1,5 @@
+add_subdirectory(simd)
+add_subdirectory(gemm)
+add_subdirectory(onednn)
+
 opserve_library(cpu opserve_reference opserve_gemm opserve_onednn OpenMP::OpenMP_CXX)

@@ -6,11 +6,11 @@
 #include <cstring>
 #include <memory>
 
-#include "core/backends/gemm/gemm.h"
-#include "core/backends/onednn/onednn.h"
+#include "core/backends/cpu/gemm/gemm.h"
+#include "core/backends/cpu/onednn/onednn.h"
 #include "core/backends/reference/conv_block.h"
 #include "core/backends/reference/reference.h"
-#include "core/backends/simd/simd.h"
+#include "core/backends/cpu/simd/simd.h"
 #include "core/base/host.h"
 #include "core/base/stopwatch.h"
 

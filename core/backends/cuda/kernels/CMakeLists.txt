@@ -9,5 +9,5 @@ target_link_libraries(opserve_cuda_kernels
                       INTERFACE opserve_cuda_providers opserve_cuda_device_code opserve_cuda_launch)
 
 if(OPSERVE_BUILD_TESTS)
-  add_subdirectory(${PROJECT_SOURCE_DIR}/tests/cuda/emulator ${PROJECT_BINARY_DIR}/emulator)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/tests/unit/cuda/emulator ${PROJECT_BINARY_DIR}/emulator)
 endif()

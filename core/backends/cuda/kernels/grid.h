@@ -13,7 +13,7 @@
 // and shuffle, and the host can run the same body by looping over the threads in each function.
 //
 // This file is the only code of the kernels that the host cannot run. The emulator's counterpart is
-// tests/cuda/emulator/host_grid.h, which it includes first.
+// tests/unit/cuda/emulator/host_grid.h, which it includes first.
 
 #ifdef __CUDACC__
 

@@ -1,0 +1,34 @@
+#ifndef OPSERVE_CORE_AUTOTUNE_CACHE_CACHE_RECORD_H_
+#define OPSERVE_CORE_AUTOTUNE_CACHE_CACHE_RECORD_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "core/base/status.h"
+#include "core/autotune/cache/cache_entry.h"
+#include "core/autotune/cache/documents.h"
+
+namespace opserve {
+
+// One line of an export, or one value in the shared store: a JSON object with a checksum.
+struct CacheRecord {
+  static constexpr int kFormatVersion = 1;
+
+  enum class Kind : uint8_t { kHeader, kEntry, kRule, kHotShape, kEnd };
+
+  Kind kind = Kind::kHeader;
+  CacheEntry entry;      // Of kEntry.
+  Document document;     // Of kRule and kHotShape.
+  uint64_t records = 0;  // Of kEnd: how many lie between it and the header.
+};
+
+// Fails for a record that Decode would refuse.
+absl::StatusOr<std::string> Encode(const CacheRecord& record);
+
+// Checks every field. A header of a newer format is FAILED_PRECONDITION.
+absl::StatusOr<CacheRecord> DecodeRecord(std::string_view line);
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_AUTOTUNE_CACHE_CACHE_RECORD_H_

@@ -1,0 +1,23 @@
+#ifndef OPSERVE_CORE_AUTOTUNE_CACHE_PEERS_H_
+#define OPSERVE_CORE_AUTOTUNE_CACHE_PEERS_H_
+
+#include <optional>
+
+#include "core/autotune/cache/tuning_cache.h"
+
+namespace opserve {
+
+// The other replicas, as the cache sees them. Thread-safe.
+class Peers {
+ public:
+  virtual ~Peers() = default;
+
+  // As TuningCache::TryLease.
+  virtual std::optional<Lease> TryLease(const std::string& device, EntryId id) = 0;
+
+  virtual SharingStats Stats() const = 0;
+};
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_AUTOTUNE_CACHE_PEERS_H_

@@ -1,0 +1,33 @@
+#include "core/autotune/cooling.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+namespace opserve {
+
+void Cool([[maybe_unused]] std::span<const std::byte> bytes) {
+  [[maybe_unused]] constexpr size_t kLine = 64;
+#if defined(__x86_64__)
+  // The older instruction waits for each line on some CPUs.
+  static const bool overlaps = [] {
+    unsigned features = 0;
+    unsigned unused = 0;
+    return __get_cpuid_count(7, 0, &unused, &features, &unused, &unused) != 0 &&
+           (features & bit_CLFLUSHOPT) != 0;
+  }();
+  for (size_t i = 0; i < bytes.size(); i += kLine) {
+    if (overlaps) {  // NOLINT(bugprone-branch-clone): the instructions differ.
+      asm volatile("clflushopt %0" : : "m"(bytes[i]));
+    } else {
+      asm volatile("clflush %0" : : "m"(bytes[i]));
+    }
+  }
+  asm volatile("mfence" : : : "memory");
+#elif defined(__aarch64__)
+  for (size_t i = 0; i < bytes.size(); i += kLine) asm volatile("dc civac, %0" : : "r"(&bytes[i]));
+  asm volatile("dsb ish" : : : "memory");
+#endif
+}
+
+}  // namespace opserve

@@ -1,0 +1,142 @@
+#include "core/autotune/rules/algorithm_selector.h"
+
+#include <algorithm>
+#include <ranges>
+#include <string>
+
+#include "absl/strings/match.h"
+
+namespace opserve {
+namespace {
+
+// What is known of a tactic and its work. A fact that is missing meets no condition on it.
+struct Facts {
+  LibraryBuild build;
+  std::optional<std::string_view> tactic;
+  std::optional<std::string_view> family;
+  std::optional<std::string_view> problem;
+  std::vector<DType> dtypes;
+  std::vector<Layout> layouts;
+};
+
+bool Holds(const std::vector<std::string>& patterns, std::optional<std::string_view> fact) {
+  const auto matches = [&](const std::string& pattern) { return MatchesPattern(pattern, *fact); };
+  return patterns.empty() || (fact && std::ranges::any_of(patterns, matches));
+}
+
+template <typename T>
+bool Holds(const std::vector<T>& wanted, const std::vector<T>& facts) {
+  return wanted.empty() || std::ranges::find_first_of(wanted, facts) != wanted.end();
+}
+
+bool MatchesVersion(const Rule& rule, std::optional<LibraryVersion> version) {
+  if (!rule.from && !rule.before) return true;
+  if (!version) return rule.action == Rule::Action::kBan;
+  return (!rule.from || *rule.from <= *version) && (!rule.before || *version < *rule.before);
+}
+
+bool MatchesDevice(const Rule& rule, const DeviceInfo& device) {
+  const std::vector<std::string>& devices = rule.text.devices;
+  return Holds(devices, device.kind) || Holds(devices, device.name()) ||
+         Holds(devices, device.fingerprint);
+}
+
+bool MatchesBuild(const Rule& rule, const LibraryBuild& build) {
+  const std::string& library = rule.text.library;
+  return (library.empty() || absl::EqualsIgnoreCase(library, build.library)) &&
+         MatchesVersion(rule, build.version) && MatchesDevice(rule, build.device);
+}
+
+bool Matches(const Rule& rule, const Facts& facts) {
+  return Holds(rule.text.tactics, facts.tactic) && Holds(rule.text.families, facts.family) &&
+         Holds(rule.dtypes, facts.dtypes) && Holds(rule.layouts, facts.layouts) &&
+         Holds(rule.text.problems, facts.problem) && MatchesBuild(rule, facts.build);
+}
+
+const Rule* FindBan(const std::vector<Rule>& rules, const Facts& facts) {
+  const auto found = std::ranges::find_if(rules, [&](const Rule& rule) {
+    return rule.action == Rule::Action::kBan && Matches(rule, facts);
+  });
+  return found == rules.end() ? nullptr : &*found;
+}
+
+// Whether an id of the library could match the pattern.
+bool Reaches(std::string_view pattern, std::string_view library) {
+  const std::string_view literal = pattern.substr(0, pattern.find('*'));
+  const std::string prefix = absl::StrCat(library, "/");
+  return literal.starts_with(prefix) || prefix.starts_with(literal);
+}
+
+Facts FactsOf(const DeviceInfo& device, const Problem& problem, std::string_view problem_text,
+              const Candidate& candidate) {
+  const Tactic& tactic = candidate.tactic;
+  Facts facts{
+      {device, LibraryOf(tactic.id), LibraryVersion::ParsePrefix(candidate.provider->version())},
+      tactic.id,
+      FamilyOf(*problem.schema),
+      problem_text,
+      {problem.dtype()}};
+  // Weights are left out, or a rule on the plain layout would match every convolution.
+  if (!tactic.inputs.empty()) facts.layouts.push_back(tactic.inputs.front());
+  if (!tactic.outputs.empty()) facts.layouts.push_back(tactic.outputs.front());
+  return facts;
+}
+
+}  // namespace
+
+std::string_view LibraryOf(std::string_view tactic) { return tactic.substr(0, tactic.find('/')); }
+
+const std::string& FamilyOf(const OpSchema& schema) {
+  return schema.tunable() ? schema.family() : schema.name();
+}
+
+std::vector<const Rule*> AlgorithmSelector::RulesFor(const LibraryBuild& build) const {
+  const auto reaches = [&](const std::string& pattern) { return Reaches(pattern, build.library); };
+  std::vector<const Rule*> found;
+  for (const Rule& rule : rules_) {
+    const std::vector<std::string>& tactics = rule.text.tactics;
+    if (MatchesBuild(rule, build) && (tactics.empty() || std::ranges::any_of(tactics, reaches))) {
+      found.push_back(&rule);
+    }
+  }
+  return found;
+}
+
+const Rule* AlgorithmSelector::BanOfTactic(const LibraryBuild& build,
+                                           std::string_view tactic) const {
+  return FindBan(rules_, {.build = build, .tactic = tactic});
+}
+
+const Rule* AlgorithmSelector::BanOfFamily(const LibraryBuild& build, std::string_view family,
+                                           DType dtype, Layout layout) const {
+  return FindBan(rules_,
+                 {.build = build, .family = family, .dtypes = {dtype}, .layouts = {layout}});
+}
+
+std::vector<const Rule*> AlgorithmSelector::Exclusions(const DeviceInfo& device,
+                                                       const Problem& problem,
+                                                       std::span<const Candidate> candidates,
+                                                       const std::vector<bool>& failed) const {
+  std::vector<const Rule*> exclusions(candidates.size());
+  if (empty()) return exclusions;
+  const std::string text = ToString(problem);
+  std::vector<Facts> facts;
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    exclusions[i] =
+        FindBan(rules_, facts.emplace_back(FactsOf(device, problem, text, candidates[i])));
+  }
+  const auto all = std::views::iota(size_t{0}, candidates.size());
+  for (const Rule& pin : std::views::reverse(rules_)) {
+    const auto serves = [&](size_t i) {
+      return exclusions[i] == nullptr && (failed.empty() || !failed[i]) && Matches(pin, facts[i]);
+    };
+    if (pin.action != Rule::Action::kPin || std::ranges::none_of(all, serves)) continue;
+    for (const size_t i : all) {
+      if (exclusions[i] == nullptr && !Matches(pin, facts[i])) exclusions[i] = &pin;
+    }
+    break;
+  }
+  return exclusions;
+}
+
+}  // namespace opserve

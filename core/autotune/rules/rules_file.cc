@@ -1,0 +1,157 @@
+#include "core/autotune/rules/rules_file.h"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <utility>
+
+#include "absl/strings/str_replace.h"
+#include "core/base/printable.h"
+#include "core/base/suggest.h"
+
+namespace opserve {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int kFormatVersion = 1;
+constexpr int kMaxDepth = 4;
+
+struct Field {
+  std::string_view name;
+  std::string RuleText::* text = nullptr;
+  std::vector<std::string> RuleText::* list = nullptr;  // Also takes one string.
+};
+
+constexpr std::array kFields = {
+    Field{"action", &RuleText::action},
+    Field{"library", &RuleText::library},
+    Field{"from_version", &RuleText::from_version},
+    Field{"before_version", &RuleText::before_version},
+    Field{"tactic", nullptr, &RuleText::tactics},
+    Field{"device", nullptr, &RuleText::devices},
+    Field{"family", nullptr, &RuleText::families},
+    Field{"dtype", nullptr, &RuleText::dtypes},
+    Field{"layout", nullptr, &RuleText::layouts},
+    Field{"problem", nullptr, &RuleText::problems},
+    Field{"reason", &RuleText::reason},
+    Field{"source", &RuleText::source},
+};
+
+std::string Dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+// Left to itself, the parser keeps the last of two equal keys and drops a condition silently.
+absl::StatusOr<Json> ParseJson(std::string_view text) {
+  absl::Status status;
+  std::vector<std::set<std::string>> keys(kMaxDepth + 1);
+  const auto watch = [&](int depth, Json::parse_event_t event, const Json& value) {
+    if (depth > kMaxDepth) {
+      status.Update(InvalidArgument("lists or objects are nested too deeply"));
+    } else if (event == Json::parse_event_t::object_start && depth < kMaxDepth) {
+      keys[depth + 1].clear();
+    } else if (event == Json::parse_event_t::key &&
+               !keys[depth].insert(value.get<std::string>()).second) {
+      status.Update(
+          InvalidArgument("field ", Dump(value), " is given twice; a list gives several values"));
+    }
+    return true;
+  };
+  try {
+    Json json = Json::parse(absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}), watch,
+                            /*allow_exceptions=*/true, /*ignore_comments=*/true);
+    ABSL_RETURN_IF_ERROR(status);
+    return json;
+  } catch (const Json::exception& error) {
+    const std::string_view message = error.what();
+    return InvalidArgument("not JSON in UTF-8: ",
+                           Printable(message.substr(message.find("] ") + 2)));
+  }
+}
+
+absl::StatusOr<std::string> TextOf(std::string_view field, const Json& value) {
+  if (value.is_string()) return value.get<std::string>();
+  return InvalidArgument(field, " is ", Quote(Dump(value)), ", and must be text in double quotes");
+}
+
+absl::Status Read(const Field& field, const Json& value, RuleText& rule) {
+  if (field.text != nullptr) {
+    ABSL_ASSIGN_OR_RETURN(rule.*field.text, TextOf(field.name, value));
+    if (!(rule.*field.text).empty() || field.text == &RuleText::source) return absl::OkStatus();
+  } else if (!value.is_array() || !value.empty()) {
+    std::vector<std::string>& items = rule.*field.list;
+    for (const Json& item : value.is_array() ? value : Json::array({value})) {
+      ABSL_ASSIGN_OR_RETURN(items.emplace_back(), TextOf(field.name, item));
+    }
+    return absl::OkStatus();
+  }
+  // It could mean all or none.
+  return InvalidArgument(field.name, " is empty; fill it in or leave it out");
+}
+
+absl::StatusOr<Rule> ReadRule(const Json& object) {
+  if (!object.is_object()) return InvalidArgument(Quote(Dump(object)), " is not an object");
+  RuleText text;
+  for (const auto& [name, value] : object.items()) {
+    const auto* const field = std::ranges::find(kFields, name, &Field::name);
+    if (field == kFields.end()) {
+      std::vector<std::string> known;
+      for (const Field& other : kFields) known.emplace_back(other.name);
+      return InvalidArgument("unknown field ", Quote(name), Suggest(name, known));
+    }
+    ABSL_RETURN_IF_ERROR(Read(*field, value, text));
+  }
+  return Rule::From(std::move(text));
+}
+
+absl::Status CheckEnvelope(const Json& json) {
+  if (!json.is_object() || !json.contains("format")) {
+    return InvalidArgument(R"(expected {"format": 1, "rules": [...]})");
+  }
+  if (json["format"] != kFormatVersion) {
+    return InvalidArgument("format is ", Quote(Dump(json["format"])),
+                           ", and this server reads format ", kFormatVersion);
+  }
+  for (const auto& [name, value] : json.items()) {
+    if (name == "format" || name == "rules") continue;
+    return InvalidArgument("unknown field ", Quote(name), Suggest(name, {"format", "rules"}));
+  }
+  if (json.contains("rules") && json["rules"].is_array()) return absl::OkStatus();
+  return InvalidArgument("rules must be a list");
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Rule>> ParseRules(std::string_view json) {
+  ABSL_ASSIGN_OR_RETURN(const Json file, ParseJson(json));
+  ABSL_RETURN_IF_ERROR(CheckEnvelope(file));
+  std::vector<Rule> rules;
+  for (const Json& object : file["rules"]) {
+    absl::StatusOr<Rule> rule = ReadRule(object);
+    if (!rule.ok()) return WithContext(rule.status(), absl::StrCat("rule ", rules.size() + 1));
+    rules.push_back(*std::move(rule));
+  }
+  return rules;
+}
+
+std::string FormatRules(std::span<const Rule> rules) {
+  Json list = Json::array();
+  for (const Rule& rule : rules) {
+    Json& object = list.emplace_back(Json::object());
+    for (const Field& field : kFields) {
+      const auto write = [&](const auto& value) {
+        if (!value.empty()) object[field.name] = value;
+      };
+      if (field.text != nullptr) {
+        write(rule.text.*field.text);
+      } else {
+        write(rule.text.*field.list);
+      }
+    }
+  }
+  return Dump({{"format", kFormatVersion}, {"rules", list}});
+}
+
+}  // namespace opserve

@@ -1,0 +1,40 @@
+#ifndef OPSERVE_CORE_AUTOTUNE_SHARING_REDIS_CONNECTION_H_
+#define OPSERVE_CORE_AUTOTUNE_SHARING_REDIS_CONNECTION_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/base/status.h"
+#include "core/autotune/sharing/redis_address.h"
+#include "core/autotune/sharing/sharing_options.h"
+
+struct redisContext;  // NOLINT(readability-identifier-naming)
+
+namespace opserve {
+
+// A blocking connection to Valkey or Redis, for one thread. Each read and write has a timeout.
+// Drop it after an error. No error holds a secret.
+class RedisConnection {
+ public:
+  // Finds what is wrong with the options, without connecting.
+  static absl::Status Check(const RedisAddress& address, const SharingOptions& options);
+
+  // Reads the password and the certificates afresh, so that they can be rotated.
+  static absl::StatusOr<RedisConnection> Open(const RedisAddress& address,
+                                              const SharingOptions& options);
+
+  // The reply's items as text. A reply that is no array is one item, and a nil is empty.
+  absl::StatusOr<std::vector<std::string>> Call(const std::vector<std::string>& command);
+
+ private:
+  explicit RedisConnection(redisContext* context);
+
+  absl::Status Authenticate(const std::string& user, const std::string& password);
+
+  std::unique_ptr<redisContext, void (*)(redisContext*)> context_;
+};
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_AUTOTUNE_SHARING_REDIS_CONNECTION_H_

@@ -1,0 +1,112 @@
+#include "core/backends/cpu/gemm/depthwise.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "core/base/numbers.h"
+
+namespace opserve::gemm {
+namespace {
+
+constexpr int64_t kMostLines = 16;
+constexpr int64_t kCachedFloats = 64 * 1024;
+
+class DepthwiseKernel : public TaskKernel {
+ public:
+  DepthwiseKernel(const Problem& problem, int64_t tasks, PackedWeights weights)
+      : TaskKernel(tasks, {std::move(weights)}), depthwise_(problem) {}
+
+ private:
+  void RunTask(const KernelArgs& args, int64_t task, float* /*scratch*/) const override {
+    const ConvParams& conv = depthwise_.params();
+    const auto& [down, across] = conv.window;
+    const int64_t pitch = across.input * conv.groups;
+    const bool large = conv.batch * down.input * pitch > kCachedFloats * tasks();
+    const Range lines = PartOf({0, conv.batch * down.output}, tasks(), task);
+    for (int64_t line = lines.begin; line < lines.end; ++line) {
+      const int64_t sample = line / down.output;
+      const float* const image = args.input<float>() + sample * down.input * pitch;
+      // The kernel's order, by tile and then by channel, defeats the CPU's own fetching.
+      const int64_t next = std::clamp<int64_t>(
+          line % down.output * down.stride - down.pad_before + down.extent(), 0, down.input);
+      const int64_t next_lines = large ? std::min(down.stride, down.input - next) : 0;
+      depthwise_.ComputeLine(args.inputs, weights(), sample, line % down.output,
+                             [&](int64_t y) { return image + y * pitch; },
+                             args.output<float>() + line * across.output * conv.groups,
+                             {image + next * pitch, static_cast<size_t>(next_lines * pitch)});
+    }
+  }
+
+  Depthwise depthwise_;
+};
+
+}  // namespace
+
+bool Depthwise::Supports(const Problem& problem) {
+  const ConvParams conv(problem);
+  const auto& [down, across] = conv.window;
+  return conv.group_inputs == 1 && conv.group_outputs == 1 && conv.groups >= VectorLanes() &&
+         down.kernel <= kMostLines && across.stride <= 2 && across.dilation == 1 &&
+         (across.kernel == 3 || across.kernel == 5 || across.kernel == 7);
+}
+
+absl::StatusOr<PackedWeights> Depthwise::Pack(const Problem& problem,
+                                              const PrepareContext& context) {
+  const Tensor& filter = problem.inputs[1].constant;
+  const int64_t channels = filter.type().shape[0];
+  const int64_t taps = filter.type().elements() / channels;
+  const int64_t lanes = VectorLanes();
+  const auto pack = [&](float* packed) {
+    for (int64_t next = 0; next < channels; next += lanes) {
+      const float* const first = filter.as<float>() + std::min(next, channels - lanes) * taps;
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        for (int64_t lane = 0; lane < lanes; ++lane) *packed++ = first[lane * taps + tap];
+      }
+    }
+  };
+  return PackedWeights::Get(filter, "depthwise", RoundUp(channels, lanes) * taps, context, pack);
+}
+
+void Depthwise::ComputeLine(Inputs inputs, const float* weights, int64_t sample, int64_t line,
+                            absl::FunctionRef<const float*(int64_t)> source, float* out,
+                            std::span<const float> ahead) const {
+  const auto& [down, across] = conv_.window;
+  std::array<const float*, kMostLines> lines;
+  for (int64_t tap = 0; tap < down.kernel; ++tap) {
+    const int64_t y = line * down.stride - down.pad_before + tap * down.dilation;
+    lines[tap] = y >= 0 && y < down.input ? source(y) : nullptr;
+  }
+  const int64_t first_pixel = (sample * down.output + line) * across.output;
+  ConvolveDepthwise({
+      .lines = std::span(lines).first(down.kernel),
+      .kernel_width = across.kernel,
+      .stride = across.stride,
+      .pad_before = across.pad_before,
+      .in_width = across.input,
+      .out_width = across.output,
+      .channels = conv_.groups,
+      .weights = weights,
+      .finish = stage_.FinishAt(inputs, first_pixel, 0),
+      .out = out,
+      .ahead = ahead,
+  });
+  stage_.ApplyRest(inputs, {first_pixel, first_pixel + across.output}, {0, conv_.groups}, out);
+}
+
+void AddDepthwiseVariants(const Problem& problem, int threads, Variants& variants) {
+  if (!Depthwise::Supports(problem)) return;
+  const Shape& shape = problem.output().shape;
+  // Each multiplication has a load of its own, and so weighs more than one in a product.
+  const double work = 2.0 * static_cast<double>(problem.output().elements()) *
+                      static_cast<double>(ProductAfter(problem.input(1).shape, 1));
+  const int64_t tasks = GridsFor(shape[0] * shape[2], 1, work, threads).front().tasks();
+  const auto prepare =
+      [&problem, tasks](const PrepareContext& context) -> absl::StatusOr<std::unique_ptr<Kernel>> {
+    ABSL_ASSIGN_OR_RETURN(PackedWeights weights, Depthwise::Pack(problem, context));
+    return std::make_unique<DepthwiseKernel>(problem, tasks, std::move(weights));
+  };
+  variants.push_back({"depthwise(layout=nhwc)", 0, prepare});
+}
+
+}  // namespace opserve::gemm

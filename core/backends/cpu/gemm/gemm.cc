@@ -1,0 +1,71 @@
+#include "core/backends/cpu/gemm/gemm.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/backends/cpu/gemm/output_stage.h"
+#include "core/backends/cpu/gemm/variant.h"
+
+namespace opserve::gemm {
+namespace {
+
+using Lister = void (*)(const Problem&, int, Variants&);
+
+class Provider : public KernelProvider {
+ public:
+  Provider(std::vector<Lister> listers, int threads)
+      : listers_(std::move(listers)), threads_(threads) {}
+
+  // Raise it with any change to the speed of a kernel in this folder.
+  std::string version() const override { return "2"; }
+
+  std::vector<Tactic> ListTactics(const Problem& problem, Layout layout) const override {
+    std::vector<Tactic> tactics;
+    for (const Variant& variant : VariantsOf(problem)) {
+      tactics.push_back(TacticInLayout(IdOf(variant), problem, layout));
+      if (variant.plain_input) tactics.back().inputs[0] = Layout::kPlain;
+    }
+    return tactics;
+  }
+
+  absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem, const Tactic& tactic,
+                                                  const PrepareContext& context) const override {
+    for (const Variant& variant : VariantsOf(problem)) {
+      if (IdOf(variant) == tactic.id) return variant.prepare(context);
+    }
+    return NotFound("there is no tactic ", tactic.id);
+  }
+
+  bool CanFuse(const Problem& problem) const override { return !VariantsOf(problem).empty(); }
+
+ private:
+  static std::string IdOf(const Variant& variant) { return "simd/" + variant.id; }
+
+  Variants VariantsOf(const Problem& problem) const {
+    Variants variants;
+    if (!problem.inputs[1].constant || !OutputStage::Supports(problem)) return variants;
+    for (const Lister add : listers_) add(problem, threads_, variants);
+    std::ranges::stable_sort(variants, {}, &Variant::cycles);
+    return variants;
+  }
+
+  std::vector<Lister> listers_;
+  int threads_;
+};
+
+}  // namespace
+
+void RegisterKernels(KernelRegistry& registry, int threads) {
+  const auto add = [&](std::string_view op, Layout layout, std::vector<Lister> listers) {
+    registry.Add(op, {Backend::kCpu, layout, DType::kFloat32},
+                 std::make_shared<Provider>(std::move(listers), threads));
+    registry.Prefer(op, {Backend::kCpu});
+  };
+  add("conv2d", Layout::kChannelsLast,
+      {AddDenseConvVariants, AddWinogradVariants, AddDepthwiseVariants});
+  add("conv2d_transpose", Layout::kChannelsLast, {AddConvTransposeVariants});
+  add("conv_block", Layout::kChannelsLast, {AddConvBlockVariants});
+  add("matmul_v2", Layout::kPlain, {AddMatmulVariants, AddStrassenVariants});
+}
+
+}  // namespace opserve::gemm

@@ -1,0 +1,90 @@
+#include "core/backends/cpu/gemm/matmul.h"
+
+#include <utility>
+
+#include "core/backends/cpu/gemm/blocking.h"
+#include "core/backends/cpu/gemm/output_stage.h"
+#include "core/backends/cpu/gemm/product.h"
+#include "core/backends/cpu/gemm/variant.h"
+#include "core/ops/matmul.h"
+
+namespace opserve::gemm {
+namespace {
+
+class MatmulKernel : public TaskKernel {
+ public:
+  MatmulKernel(const Problem& problem, const WeightProduct& form, const Blocking& blocking,
+               PackedWeights weights)
+      : TaskKernel(blocking.grid.tasks(), {std::move(weights)}),
+        rows_(form.rows),
+        blocking_(blocking),
+        product_(form.depth, form.columns, blocking.depth),
+        stage_(problem, OutputStage::Fused::kResidualToo) {}
+
+ private:
+  void RunTask(const KernelArgs& args, int64_t task, float* /*scratch*/) const override {
+    const Panels& panels = product_.panels();
+    const Range range = blocking_.grid.PanelsOf(task, panels.count());
+    const Range columns = panels.ColumnsOf(range);
+    ForEachBlock(blocking_.grid.RowsOf(task, rows_), blocking_.rows, [&](Range rows) {
+      float* const out = args.output<float>() + rows.begin * panels.columns() + columns.begin;
+      product_.Multiply(
+          {args.input<float>() + rows.begin * panels.depth(), rows.size(), panels.depth()},
+          weights(), range, out, panels.columns(),
+          stage_.FinishAt(args.inputs, rows.begin, columns.begin), weights());
+      stage_.ApplyRest(args.inputs, rows, columns, out);
+    });
+  }
+
+  int64_t rows_;
+  Blocking blocking_;
+  Product product_;
+  OutputStage stage_;
+};
+
+absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem, const WeightProduct& form,
+                                                const Blocking& blocking,
+                                                const PrepareContext& context) {
+  const Panels panels(form.depth, form.columns);
+  const auto pack = [&](float* packed) {
+    panels.Pack([&](int64_t k) { return [&, k](int64_t n) { return form.Weight(k, n); }; }, packed);
+  };
+  ABSL_ASSIGN_OR_RETURN(
+      PackedWeights weights,
+      PackedWeights::Get(problem.inputs[1].constant,
+                         problem.attrs.Bool("trans_y") ? "transposed panels" : "panels",
+                         panels.floats(), context, pack));
+  return std::make_unique<MatmulKernel>(problem, form, blocking, std::move(weights));
+}
+
+}  // namespace
+
+std::optional<WeightProduct> WeightProduct::Of(const Problem& problem) {
+  const MatmulParams::Factor y = MatmulParams(problem).y;
+  const size_t rank = y.shape.size();
+  const int64_t depth = y.shape[rank - 2];
+  const int64_t columns = y.shape[rank - 1];
+  if (problem.attrs.Bool("trans_x") || problem.input(1).elements() != depth * columns) {
+    return std::nullopt;
+  }
+  return WeightProduct{problem.input().elements() / depth,
+                       depth,
+                       columns,
+                       problem.inputs[1].constant.as<float>(),
+                       y.strides[rank - 2],
+                       y.strides[rank - 1]};
+}
+
+void AddMatmulVariants(const Problem& problem, int threads, Variants& variants) {
+  const std::optional<WeightProduct> form = WeightProduct::Of(problem);
+  if (!form) return;
+  for (const Blocking& blocking :
+       BlockingsFor(form->rows, 1, Panels(form->depth, form->columns), threads)) {
+    variants.push_back({absl::StrCat("matmul(", blocking.ToString(), ")"), blocking.cycles,
+                        [&problem, form = *form, blocking](const PrepareContext& context) {
+                          return Prepare(problem, form, blocking, context);
+                        }});
+  }
+}
+
+}  // namespace opserve::gemm

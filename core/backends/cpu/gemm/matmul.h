@@ -1,0 +1,29 @@
+#ifndef OPSERVE_CORE_BACKENDS_CPU_GEMM_MATMUL_H_
+#define OPSERVE_CORE_BACKENDS_CPU_GEMM_MATMUL_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "core/graph/problem.h"
+
+namespace opserve::gemm {
+
+// A matmul_v2 problem that is one row-major matrix times one constant one.
+struct WeightProduct {
+  static std::optional<WeightProduct> Of(const Problem& problem);
+
+  float Weight(int64_t row, int64_t column) const {
+    return weights[row * row_stride + column * column_stride];
+  }
+
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;
+  const float* weights;
+  int64_t row_stride;
+  int64_t column_stride;
+};
+
+}  // namespace opserve::gemm
+
+#endif  // OPSERVE_CORE_BACKENDS_CPU_GEMM_MATMUL_H_

@@ -1,0 +1,122 @@
+#ifndef OPSERVE_CORE_BACKENDS_CPU_GEMM_MICROKERNELS_H_
+#define OPSERVE_CORE_BACKENDS_CPU_GEMM_MICROKERNELS_H_
+
+#include <cstdint>
+#include <span>
+
+namespace opserve::gemm {
+
+// The innermost loops, in the widest instructions that the CPU has.
+
+// How many floats a vector holds.
+int64_t VectorLanes();
+
+// Copies a line of `channels` planes, which lie `plane` apart, to one with its channels last.
+void Interleave(const float* in, int64_t plane, int64_t channels, int64_t pixels, float* out);
+
+// An activation that is cheap enough to apply in registers.
+struct Activation {
+  enum class Kind : uint8_t { kNone, kRelu, kClip, kHardSwish };
+
+  Kind kind = Kind::kNone;
+  float alpha = 0;  // As those of Pointwise.
+  float beta = 0;
+};
+
+// What is done to a sum before it is stored, in this order. Null pointers are left out.
+struct Finish {
+  const float* bias = nullptr;      // One value per column.
+  const float* residual = nullptr;  // Laid out as the output.
+  Activation activation;
+
+  Finish AtColumn(int64_t column) const {
+    return {bias == nullptr ? nullptr : bias + column,
+            residual == nullptr ? nullptr : residual + column, activation};
+  }
+};
+
+// The rows of a product's left factor. Row i starts at offsets[i] or, without those, i * stride.
+struct Rows {
+  const float* data;
+  int64_t count;
+  int64_t stride;
+  const int64_t* offsets = nullptr;
+};
+
+// A stretch of each row. A row of a convolution is one for each line of its window.
+struct Run {
+  int64_t offset;
+  int64_t length;
+};
+
+// out = finish(rows x weights), for a panel of at most three vectors of columns.
+struct PanelProduct {
+  Rows rows;
+  std::span<const Run> runs;
+  const float* weights;  // For each element of the runs, the columns in whole vectors.
+  int64_t columns;
+  float* out;
+  int64_t out_stride;
+  bool accumulate;  // What is in `out` is part of the sum.
+  Finish finish;
+  std::span<const float> ahead;  // Fetched into the cache meanwhile.
+};
+void MultiplyPanel(const PanelProduct& product);
+
+// One output line of a depthwise convolution, channels last. There is at least a vector of them.
+struct DepthwiseLine {
+  std::span<const float* const> lines;  // One for each line of the window; null in the padding.
+  int64_t kernel_width;                 // 3, 5 or 7.
+  int64_t stride;                       // 1 or 2.
+  int64_t pad_before;
+  int64_t in_width;
+  int64_t out_width;
+  int64_t channels;
+  // The taps of each vector of channels. The last vector ends on the last channel.
+  const float* weights;
+  Finish finish;  // Without a residual.
+  float* out;
+  std::span<const float> ahead;  // Fetched into the cache meanwhile.
+};
+void ConvolveDepthwise(const DepthwiseLine& line);
+
+// The outputs of one Winograd tile: 2x2, 4x2 or 4x4. It reads two more pixels each way.
+struct TileShape {
+  int height;
+  int width;
+
+  int points() const { return (height + 2) * (width + 2); }
+};
+
+// The transforms take at least a vector of channels. In the transformed domain a point's channels
+// lie side by side, and the points `stride` apart.
+
+// `pixels` has a pointer for each pixel that the tile reads.
+void TransformInput(TileShape tile, const float* const* pixels, int64_t channels, float* out,
+                    int64_t stride);
+
+// `taps` is [3, 3, channels].
+void TransformFilter(TileShape tile, const float* taps, int64_t channels, float* out,
+                     int64_t stride);
+
+struct OutputTile {
+  const float* in;
+  int64_t stride;
+  int64_t channels;
+  int64_t lines;  // The part of the tile that lies in the image.
+  int64_t pixels;
+  float* out;
+  int64_t line_stride;
+  int64_t pixel_stride;
+  Finish finish;
+  // The magnitude of a point or of an output, before `finish`, counts times its channel's scale.
+  const float* scales;
+  float most_point;  // No point may be larger than this,
+  float most_ratio;  // or than this times the sum over the channels of any one pixel.
+};
+// Returns false if a point is too large, or an output is not finite. The outputs are then useless.
+[[nodiscard]] bool TransformOutput(TileShape tile, const OutputTile& output);
+
+}  // namespace opserve::gemm
+
+#endif  // OPSERVE_CORE_BACKENDS_CPU_GEMM_MICROKERNELS_H_

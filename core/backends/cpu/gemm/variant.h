@@ -1,0 +1,77 @@
+#ifndef OPSERVE_CORE_BACKENDS_CPU_GEMM_VARIANT_H_
+#define OPSERVE_CORE_BACKENDS_CPU_GEMM_VARIANT_H_
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/kernel/kernel.h"
+
+namespace opserve::gemm {
+
+// A tactic, with the way to prepare it. It refers to the problem that it was listed for.
+struct Variant {
+  std::string id;  // Without the library.
+  double cycles;   // A guess. The least is the default.
+  std::function<absl::StatusOr<std::unique_ptr<Kernel>>(const PrepareContext&)> prepare;
+  bool plain_input = false;  // Other images have their channels last.
+};
+
+using Variants = std::vector<Variant>;
+
+// Each adds what it has for a float32 problem with constant weights, whose epilogue OutputStage
+// supports.
+void AddMatmulVariants(const Problem& problem, int threads, Variants& variants);
+void AddStrassenVariants(const Problem& problem, int threads, Variants& variants);
+void AddDenseConvVariants(const Problem& problem, int threads, Variants& variants);
+void AddWinogradVariants(const Problem& problem, int threads, Variants& variants);
+void AddDepthwiseVariants(const Problem& problem, int threads, Variants& variants);
+void AddConvTransposeVariants(const Problem& problem, int threads, Variants& variants);
+void AddConvBlockVariants(const Problem& problem, int threads, Variants& variants);
+
+// Weights in the form that a kernel reads, shared with the model's other plans.
+class PackedWeights {
+ public:
+  static absl::StatusOr<PackedWeights> Get(const Tensor& source, std::string_view format,
+                                           int64_t floats, const PrepareContext& context,
+                                           absl::FunctionRef<void(float*)> pack);
+
+  const float* data() const { return reinterpret_cast<const float*>(buffer_.get()); }
+  std::span<const std::byte> bytes() const { return {buffer_.get(), bytes_}; }
+
+ private:
+  Buffer buffer_;
+  size_t bytes_ = 0;
+};
+
+// A kernel that has packed its second input, and gives each task scratch memory of its own.
+class TaskKernel : public Kernel {
+ public:
+  absl::Status Run(const KernelArgs& args) const final;
+  size_t scratch_bytes() const final { return tasks_ * scratch_floats_ * sizeof(float); }
+  bool has_packed(size_t input) const override { return input == 1; }
+  std::vector<std::span<const std::byte>> packed_weights() const final;
+
+ protected:
+  TaskKernel(int64_t tasks, std::vector<PackedWeights> weights)
+      : tasks_(tasks), weights_(std::move(weights)) {}
+
+  virtual void RunTask(const KernelArgs& args, int64_t task, float* scratch) const = 0;
+
+  // Makes room in each task's scratch memory, and returns where that starts.
+  int64_t Reserve(int64_t floats);
+
+  int64_t tasks() const { return tasks_; }
+  const float* weights(size_t index = 0) const { return weights_[index].data(); }
+
+ private:
+  int64_t tasks_;
+  std::vector<PackedWeights> weights_;
+  int64_t scratch_floats_ = 0;
+};
+
+}  // namespace opserve::gemm
+
+#endif  // OPSERVE_CORE_BACKENDS_CPU_GEMM_VARIANT_H_

@@ -1,0 +1,75 @@
+// What the microkernels share. Highway includes it once for each instruction set.
+#if defined(OPSERVE_CORE_BACKENDS_CPU_GEMM_VECTORS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPSERVE_CORE_BACKENDS_CPU_GEMM_VECTORS_INL_H_
+#undef OPSERVE_CORE_BACKENDS_CPU_GEMM_VECTORS_INL_H_
+#else
+#define OPSERVE_CORE_BACKENDS_CPU_GEMM_VECTORS_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include "core/backends/cpu/gemm/microkernels.h"
+
+// For a lambda whose vectors must stay in registers.
+#define OPSERVE_INLINE HWY_ATTR __attribute__((always_inline))
+
+HWY_BEFORE_NAMESPACE();
+namespace opserve::gemm::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Tag = hn::ScalableTag<float>;
+using Vec = hn::Vec<Tag>;
+inline constexpr int64_t kLanes = hn::MaxLanes(Tag());
+inline constexpr int kLineFloats = 16;
+
+HWY_INLINE Vec Splat(double value) { return hn::Set(Tag(), static_cast<float>(value)); }
+
+// sum += x * y. Left to choose among x86's three forms of it, GCC moves the sums from register to
+// register and runs out of them.
+HWY_INLINE void Accumulate(Vec& sum, Vec x, Vec y) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(y.raw));
+#else
+  sum = hn::MulAdd(x, y, sum);
+#endif
+}
+
+HWY_INLINE Vec LoadBias(const Finish& finish, int64_t column) {
+  return finish.bias == nullptr ? Splat(0) : hn::LoadU(Tag(), finish.bias + column);
+}
+
+// These let a NaN in `x` through. x86's instructions give their second operand if either is one.
+#if HWY_ARCH_X86 && HWY_TARGET < HWY_EMU128
+HWY_INLINE Vec AtLeast(Vec x, Vec low) { return hn::Max(low, x); }
+HWY_INLINE Vec AtMost(Vec x, Vec high) { return hn::Min(high, x); }
+#else
+HWY_INLINE Vec AtLeast(Vec x, Vec low) { return hn::IfThenElse(hn::Lt(x, low), low, x); }
+HWY_INLINE Vec AtMost(Vec x, Vec high) { return hn::IfThenElse(hn::Gt(x, high), high, x); }
+#endif
+
+template <int kRows, int kVectors>
+HWY_INLINE void Activate(const Activation& activation, Vec (&values)[kRows][kVectors]) {
+  const auto apply = [&](const auto& function) OPSERVE_INLINE {
+    HWY_UNROLL(24) for (int i = 0; i < kRows * kVectors; ++i) {
+      Vec& x = values[i / kVectors][i % kVectors];
+      x = function(x);
+    }
+  };
+  if (activation.kind == Activation::Kind::kNone) return;
+  if (activation.kind == Activation::Kind::kRelu) {
+    return apply([](Vec x) OPSERVE_INLINE { return AtLeast(x, Splat(0)); });
+  }
+  const Vec alpha = hn::Set(Tag(), activation.alpha);
+  const Vec beta = hn::Set(Tag(), activation.beta);
+  if (activation.kind == Activation::Kind::kClip) {
+    return apply([&](Vec x) OPSERVE_INLINE { return AtMost(AtLeast(x, alpha), beta); });
+  }
+  apply([&](Vec x) OPSERVE_INLINE {
+    return hn::Mul(x, AtMost(AtLeast(hn::MulAdd(x, alpha, beta), Splat(0)), Splat(1)));
+  });
+}
+
+}  // namespace opserve::gemm::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // OPSERVE_CORE_BACKENDS_CPU_GEMM_VECTORS_INL_H_

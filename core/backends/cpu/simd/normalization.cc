@@ -1,0 +1,67 @@
+// Layer norm, and softmax along the last axis.
+
+#include "core/backends/cpu/simd/provider.h"
+#include "core/backends/cpu/simd/row_loops.h"
+#include "core/backends/cpu/simd/vector_math.h"
+
+namespace opserve::simd {
+namespace {
+
+// Calls row(offset) for each run of `length` elements of the output.
+template <typename Row>
+std::unique_ptr<Kernel> ForEachRow(const Problem& problem, int64_t length, Row row) {
+  return MakeKernel([elements = problem.output().elements(), length, row](const KernelArgs& args) {
+#pragma omp parallel for schedule(static) if (elements >= kParallelElements && elements > length)
+    for (int64_t offset = 0; offset < elements; offset += length) row(args, offset);
+    return absl::OkStatus();
+  });
+}
+
+bool SupportsSoftmax(const Problem& problem, Layout layout) {
+  return layout == Layout::kPlain &&
+         ProductAfter(problem.input().shape, problem.attrs.Int("axis")) == 1;
+}
+
+std::unique_ptr<Kernel> PrepareSoftmax(const Problem& problem, Layout /*layout*/) {
+  const int64_t length = problem.input().shape[problem.attrs.Int("axis")];
+  return ForEachRow(problem, length, [length](const KernelArgs& args, int64_t offset) {
+    SoftmaxRow(args.input<float>() + offset, args.output<float>() + offset, length);
+  });
+}
+
+bool SupportsLayerNorm(const Problem& problem, Layout layout) {
+  return layout == Layout::kPlain && std::ranges::all_of(problem.inputs, [](const Operand& input) {
+           return input.type.dtype == DType::kFloat32;
+         });
+}
+
+std::unique_ptr<Kernel> PrepareLayerNorm(const Problem& problem, Layout /*layout*/) {
+  const int64_t length =
+      ProductAfter(problem.input().shape, problem.attrs.Int("begin_norm_axis") - 1);
+  const double epsilon = problem.attrs.Float("epsilon");
+  const int residual = problem.Find("Residual");
+  const int scale = problem.Find("Scale");
+  const int bias = problem.Find("Bias");
+  return ForEachRow(problem, length, [=](const KernelArgs& args, int64_t offset) {
+    const float* in = args.input<float>() + offset;
+    float* const out = args.output<float>() + offset;
+    if (residual >= 0) {
+      ApplyBinary(Pointwise::Kind::kAdd, in, args.input<float>(residual) + offset, out, length);
+      in = out;
+    }
+    NormalizeRow(in, scale < 0 ? nullptr : args.input<float>(scale),
+                 bias < 0 ? nullptr : args.input<float>(bias), epsilon, out, length);
+  });
+}
+
+}  // namespace
+
+void RegisterNormalizationKernels(KernelRegistry& registry) {
+  Register(registry, "softmax", kFloat32Only, {"softmax", SupportsSoftmax, PrepareSoftmax});
+  for (const char* op : {"layer_norm", "residual_layer_norm"}) {
+    Register(registry, op, kFloat32Only, {op, SupportsLayerNorm, PrepareLayerNorm, /*revision=*/2});
+  }
+  registry.Prefer("softmax", {Backend::kCpu});
+}
+
+}  // namespace opserve::simd

@@ -1,0 +1,79 @@
+#include "core/ops/quantization.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/backends/cpu/simd/integer_matmul.h"
+#include "core/backends/cpu/simd/products.h"
+#include "core/backends/cpu/simd/provider.h"
+
+namespace opserve::simd {
+namespace {
+
+constexpr int64_t kChunk = 4096;
+
+// One scale serves elements in any order, so these kernels take any layout.
+bool HasOneScaleForBytes(const Problem& problem, Layout layout) {
+  return problem.input(1).rank() == 0 && SizeOf(problem.input(2).dtype) == 1 &&
+         (layout == Layout::kPlain ||
+          TacticInLayout("", problem, layout).outputs.front() == layout);
+}
+
+std::unique_ptr<Kernel> PrepareQuantize(const Problem& problem, Layout /*layout*/) {
+  return MakeKernel([p = AffineParams(problem), dtype = problem.output().dtype,
+                     count = problem.output().elements()](const KernelArgs& args) {
+    const auto zero = static_cast<float>(LoadInt(dtype, args.inputs[2], 0));
+#pragma omp parallel for if (count > kParallelElements)
+    for (int64_t first = 0; first < count; first += kChunk) {
+      QuantizeToBytes(args.input<float>() + first, std::min(kChunk, count - first),
+                      *args.input<float>(1), zero, p.low, p.high, args.output<uint8_t>() + first);
+    }
+    return absl::OkStatus();
+  });
+}
+
+template <typename T>
+std::unique_ptr<Kernel> PrepareDequantize(const Problem& problem, Layout /*layout*/) {
+  return MakeKernel([count = problem.output().elements()](const KernelArgs& args) {
+    const T* in = args.input<T>();
+    const float scale = *args.input<float>(1);
+    const T zero = *args.input<T>(2);
+    auto* out = args.output<float>();
+#pragma omp parallel for simd firstprivate(in, scale, zero, \
+                                               out) if (parallel : count > kParallelElements)
+    for (int64_t i = 0; i < count; ++i) out[i] = static_cast<float>(in[i] - zero) * scale;
+    return absl::OkStatus();
+  });
+}
+
+bool IsPlain(const Problem& /*problem*/, Layout layout) { return layout == Layout::kPlain; }
+
+std::unique_ptr<Kernel> PrepareRange(const Problem& problem, Layout /*layout*/) {
+  return MakeKernel([count = problem.input().elements()](const KernelArgs& args) {
+    float low = 0;
+    float high = 0;
+#pragma omp parallel for reduction(min : low) reduction(max : high) if (count > kParallelElements)
+    for (int64_t first = 0; first < count; first += kChunk) {
+      ExtendRange(args.input<float>() + first, std::min(kChunk, count - first), &low, &high);
+    }
+    const UInt8Range range(low, high);
+    *args.output<float>(0) = range.scale;
+    *args.output<uint8_t>(1) = range.zero_point;
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
+
+void RegisterQuantizationKernels(KernelRegistry& registry) {
+  Register(registry, "quantize_affine", kFloat32Only,
+           {"quantize", HasOneScaleForBytes, PrepareQuantize});
+  Register(registry, "dequantize_affine", std::array{DType::kInt8},
+           {"dequantize", HasOneScaleForBytes, PrepareDequantize<int8_t>});
+  Register(registry, "dequantize_affine", std::array{DType::kUInt8},
+           {"dequantize", HasOneScaleForBytes, PrepareDequantize<uint8_t>});
+  Register(registry, "quantization_range", kFloat32Only, {"range", IsPlain, PrepareRange});
+  RegisterIntegerMatmulKernels(registry);
+}
+
+}  // namespace opserve::simd

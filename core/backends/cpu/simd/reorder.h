@@ -1,0 +1,12 @@
+#ifndef OPSERVE_CORE_BACKENDS_CPU_SIMD_REORDER_H_
+#define OPSERVE_CORE_BACKENDS_CPU_SIMD_REORDER_H_
+
+#include "core/kernel/kernel_registry.h"
+
+namespace opserve::simd {
+
+void RegisterReorderKernels(KernelRegistry& registry);
+
+}  // namespace opserve::simd
+
+#endif  // OPSERVE_CORE_BACKENDS_CPU_SIMD_REORDER_H_

@@ -1,0 +1,28 @@
+#include "core/backends/cpu/simd/simd.h"
+
+#include "core/backends/cpu/simd/provider.h"
+#include "core/backends/cpu/simd/recurrent.h"
+#include "core/backends/cpu/simd/reorder.h"
+#include "core/backends/cpu/simd/shuffle.h"
+
+namespace opserve::simd {
+
+void RegisterKernels(KernelRegistry& registry) {
+  RegisterAttentionKernels(registry);
+  RegisterCastKernels(registry);
+  RegisterChannelKernels(registry);
+  RegisterCopyKernels(registry);
+  RegisterGateKernels(registry);
+  RegisterIndexingKernels(registry);
+  RegisterNormalizationKernels(registry);
+  RegisterPointwiseKernels(registry);
+  RegisterPoolKernels(registry);
+  RegisterQuantizationKernels(registry);
+  RegisterRecurrentKernels(registry);
+  RegisterReductionKernels(registry);
+  RegisterReorderKernels(registry);
+  RegisterResizeKernels(registry);
+  RegisterShuffleKernels(registry);
+}
+
+}  // namespace opserve::simd

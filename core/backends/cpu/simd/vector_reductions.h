@@ -1,0 +1,25 @@
+#ifndef OPSERVE_CORE_BACKENDS_CPU_SIMD_VECTOR_REDUCTIONS_H_
+#define OPSERVE_CORE_BACKENDS_CPU_SIMD_VECTOR_REDUCTIONS_H_
+
+#include <cstddef>
+#include <cstdint>
+
+// Reductions of floats in the widest instructions that the CPU has.
+
+namespace opserve::simd {
+
+double SumOf(const float* in, size_t count);
+// A measure of size, good to a few digits.
+float SumOfMagnitudes(const float* in, size_t count);
+// Infinite if there is a NaN.
+float LargestMagnitude(const float* in, size_t count);
+// How many have a magnitude of `least` or more.
+int64_t CountAtLeast(const float* in, size_t count, float least);
+
+// Of at least one float. NaN if there is any.
+float MaxOf(const float* in, size_t count);
+float MinOf(const float* in, size_t count);
+
+}  // namespace opserve::simd
+
+#endif  // OPSERVE_CORE_BACKENDS_CPU_SIMD_VECTOR_REDUCTIONS_H_

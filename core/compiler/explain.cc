@@ -1,0 +1,130 @@
+#include "core/compiler/explain.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "core/autotune/rules/algorithm_selector.h"
+#include "core/compiler/candidates.h"
+#include "core/autotune/cache/tuning_cache.h"
+
+namespace opserve {
+namespace {
+
+using Row = Explanation::Candidate;
+
+std::string LayoutsOf(const Tactic& tactic) {
+  const auto name = [](std::string* out, Layout layout) { absl::StrAppend(out, Name(layout)); };
+  return absl::StrCat(absl::StrJoin(tactic.inputs, ",", name), " -> ",
+                      absl::StrJoin(tactic.outputs, ",", name));
+}
+
+bool MayRun(const Row& row) { return row.banned_by.empty() && row.measurement.usable(); }
+bool IsTimed(const Row& row) { return row.measured && MayRun(row); }
+
+double Ratio(const Row& row, const Row& to) {
+  return row.measurement.seconds / std::max(to.measurement.seconds, 1e-12);
+}
+
+// Returns whether any of the tier's candidates may run.
+bool AddRows(Field field, const std::vector<Measurement>& known, std::vector<Row>& rows) {
+  std::vector<Row> added;
+  std::vector<bool> failed;
+  for (const Candidate& candidate : field.candidates()) {
+    const Entrant entrant = EntrantOf(candidate);
+    const Measurement* const found = entrant.FindIn(known);
+    added.push_back({found == nullptr ? Measurement{entrant.id, entrant.version} : *found,
+                     found != nullptr, LayoutsOf(candidate.tactic)});
+    failed.push_back(!added.back().measurement.usable());
+  }
+  field.Reconsider(failed);
+  for (size_t i = 0; i < added.size(); ++i) {
+    if (const Rule* const rule = field.exclusion(i)) added[i].banned_by = ToString(*rule);
+    const std::string& tactic = added[i].measurement.tactic;
+    const auto same = [&](const Row& row) { return row.measurement.tactic == tactic; };
+    if (std::ranges::none_of(rows, same)) rows.push_back(added[i]);
+  }
+  return std::ranges::any_of(added, MayRun);
+}
+
+std::string VerdictOn(const Row& row, const std::vector<Row>& rows) {
+  if (!row.banned_by.empty()) return "excluded by " + row.banned_by;
+  if (!row.measurement.usable()) return "failed: " + row.measurement.failure;
+  if (row.wins) return row.measured ? "wins in its layouts" : "runs in its layouts, unmeasured";
+  if (!row.measured) return "not measured";
+  const auto winner = std::ranges::find_if(rows, [&](const Row& other) {
+    return other.wins && other.measured && other.layouts == row.layouts;
+  });
+  if (winner == rows.end()) return "its layouts are not used";
+  if (Ratio(row, *winner) < 1) return "beats the default of its layouts by less than the noise";
+  return absl::StrFormat("takes %.2f times as long as the winner in its layouts",
+                         Ratio(row, *winner));
+}
+
+// `rows` are in their final order.
+std::string WhyItWins(const Row& winner, const std::vector<Row>& rows, bool tuned, bool borrowed) {
+  const auto excluded = std::ranges::find_if(rows, [&](const Row& row) {
+    return !row.banned_by.empty() && (!winner.measured || !row.measured || Ratio(row, winner) < 1);
+  });
+  const std::string rules = excluded == rows.end()
+                                ? ""
+                                : absl::StrCat("; ", excluded->measurement.tactic,
+                                               " is excluded by ", excluded->banned_by);
+  if (!winner.measured) {
+    if (!tuned) return "it is the default, and nothing is tuned here" + rules;
+    return (borrowed ? "the problem is not tuned, and it won on the nearest shape that is"
+                     : "the problem is not tuned, and it is the default") +
+           rules;
+  }
+  const auto next =
+      std::ranges::find_if(rows, [&](const Row& row) { return &row != &winner && IsTimed(row); });
+  if (next == rows.end()) return "no other tactic is measured and may run" + rules;
+  if (Ratio(*next, winner) < 1) {
+    return absl::StrCat("it is a default, and ", next->measurement.tactic,
+                        " is faster by less than the noise", rules);
+  }
+  return absl::StrFormat("it is the fastest: the runner-up, %s, takes %.2f times as long%s",
+                         next->measurement.tactic, Ratio(*next, winner), rules);
+}
+
+}  // namespace
+
+absl::StatusOr<Explanation> Explain(const Problem& problem, const PlanContext& context,
+                                    const TuningCache* cache) {
+  Explanation explanation{context.site.device.info().name(), ToString(problem),
+                          FamilyOf(*problem.schema)};
+  const absl::StatusOr<Choices> choices = ChooseKernels(problem, context);
+  if (!choices.ok() && !absl::IsFailedPrecondition(choices.status())) return choices.status();
+  std::vector<Row>& rows = explanation.candidates;
+  for (const Tier& tier : TiersOf(context)) {
+    const std::string& device =
+        (tier.on_host ? context.host : context.site).device.info().fingerprint;
+    std::vector<Measurement> known;
+    if (cache != nullptr) known = cache->Find(device, explanation.problem).measurements;
+    if (AddRows(Field(problem, tier, true, context), known, rows)) break;
+    if (!choices.ok() && !rows.empty()) break;
+  }
+  std::ranges::stable_sort(rows, {}, [](const Row& row) {
+    return std::pair(!MayRun(row),
+                     row.measured && row.measurement.usable() ? row.measurement.seconds : INFINITY);
+  });
+  explanation.why = choices.status().message();
+  if (choices.ok()) {
+    const auto fastest = std::ranges::min_element(choices->options, {}, &Choices::Option::seconds);
+    explanation.winner = fastest->candidate.tactic.id;
+    for (Row& row : rows) {
+      row.wins = std::ranges::any_of(choices->options, [&](const Choices::Option& option) {
+        return option.candidate.tactic.id == row.measurement.tactic;
+      });
+      if (row.measurement.tactic != explanation.winner) continue;
+      explanation.why =
+          WhyItWins(row, rows, cache != nullptr && problem.schema->tunable(), !choices->estimated);
+    }
+  }
+  for (Row& row : rows) row.verdict = VerdictOn(row, rows);
+  return explanation;
+}
+
+}  // namespace opserve

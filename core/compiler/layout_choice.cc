@@ -1,0 +1,147 @@
+// Dynamic programming, which is exact on chains and trees. Where a value has several readers, each
+// carries an equal share of its cost on the way forward, and the way back settles on one layout.
+
+#include "core/compiler/layout_choice.h"
+
+#include <algorithm>
+#include <array>
+#include <bitset>
+#include <limits>
+
+namespace opserve {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// Far more than any plan takes, yet small enough not to drown the sums that it is part of.
+constexpr double kUnfavouredSeconds = 1e3;
+
+using PerLayout = std::array<double, kAllLayouts.size()>;
+using LayoutSet = std::bitset<kAllLayouts.size()>;
+
+size_t Index(Layout layout) { return static_cast<size_t>(layout); }
+
+class Solver {
+ public:
+  Solver(const TypedGraph& graph, std::span<const std::vector<LayoutOption>> options,
+         absl::FunctionRef<double(const Reorder&)> reorder_seconds, std::optional<Layout> favoured)
+      : graph_(graph), options_(options), reorder_seconds_(reorder_seconds), favoured_(favoured) {}
+
+  LayoutChoice Solve() const { return ChooseBackward(CostForward()); }
+
+ private:
+  bool Moves(const Reorder& reorder) const {
+    const TypedValue& value = graph_.values[reorder.value];
+    // Constants are reordered once, when planning.
+    return !value.constant && !SameOrder(reorder.from, reorder.to, value.type.shape);
+  }
+
+  double Seconds(const Reorder& reorder) const {
+    return Moves(reorder) ? reorder_seconds_(reorder) : 0;
+  }
+
+  double Penalty(size_t node, const LayoutOption& option) const {
+    const auto favoured = [this](const LayoutOption& any) { return any.outputs[0] == favoured_; };
+    return favoured(option) || std::ranges::none_of(options_[node], favoured) ? 0
+                                                                              : kUnfavouredSeconds;
+  }
+
+  // For each option of each node, its time with its share of everything before it.
+  std::vector<Floats> CostForward() const {
+    const std::vector<int> uses = graph_.CountUses();
+    PerLayout unmade;
+    unmade.fill(kInfinity);
+    PerLayout given = unmade;
+    given[Index(Layout::kPlain)] = 0;
+    std::vector<PerLayout> made(graph_.values.size(), given);
+    std::vector<Floats> costs(graph_.nodes.size());
+    for (size_t index = 0; index < graph_.nodes.size(); ++index) {
+      const TypedNode& node = graph_.nodes[index];
+      int readers = 0;
+      for (const ValueId output : node.outputs) {
+        made[output] = unmade;
+        readers += uses[output];
+      }
+      for (const LayoutOption& option : options_[index]) {
+        double cost = option.seconds + Penalty(index, option);
+        for (size_t i = 0; i < node.inputs.size(); ++i) {
+          cost += Cheapest(node.inputs[i], made[node.inputs[i]], option.inputs[i]);
+        }
+        costs[index].push_back(cost);
+        for (size_t i = 0; i < node.outputs.size(); ++i) {
+          double& best = made[node.outputs[i]][Index(option.outputs[i])];
+          best = std::min(best, cost / std::max(readers, 1));
+        }
+      }
+    }
+    return costs;
+  }
+
+  double Cheapest(ValueId id, const PerLayout& made, Layout wanted) const {
+    double cheapest = kInfinity;
+    for (const Layout layout : kAllLayouts) {
+      if (made[Index(layout)] == kInfinity) continue;
+      cheapest = std::min(cheapest, made[Index(layout)] + Seconds({id, layout, wanted}));
+    }
+    return cheapest;
+  }
+
+  double Deliver(ValueId id, Layout made, LayoutSet wanted) const {
+    double seconds = 0;
+    for (const Layout layout : kAllLayouts) {
+      if (wanted[Index(layout)]) seconds += Seconds({id, made, layout});
+    }
+    return seconds;
+  }
+
+  void AddReorders(ValueId id, Layout made, LayoutSet wanted, LayoutChoice& choice) const {
+    for (const Layout layout : kAllLayouts) {
+      if (!wanted[Index(layout)] || !Moves({id, made, layout})) continue;
+      choice.reorders.push_back({id, made, layout});
+      choice.seconds += reorder_seconds_(choice.reorders.back());
+    }
+  }
+
+  LayoutChoice ChooseBackward(std::vector<Floats> costs) const {
+    std::vector<LayoutSet> wanted(graph_.values.size());
+    for (const ValueId output : graph_.outputs) wanted[output].set(Index(Layout::kPlain));
+    LayoutChoice choice{std::vector<size_t>(graph_.nodes.size())};
+    for (size_t index = graph_.nodes.size(); index-- > 0;) {
+      const TypedNode& node = graph_.nodes[index];
+      const std::vector<LayoutOption>& options = options_[index];
+      for (size_t option = 0; option < options.size(); ++option) {
+        for (size_t i = 0; i < node.outputs.size(); ++i) {
+          const ValueId output = node.outputs[i];
+          costs[index][option] += Deliver(output, options[option].outputs[i], wanted[output]);
+        }
+      }
+      choice.options[index] = std::ranges::min_element(costs[index]) - costs[index].begin();
+      const LayoutOption& chosen = options[choice.options[index]];
+      choice.seconds += chosen.seconds;
+      for (size_t i = 0; i < node.outputs.size(); ++i) {
+        AddReorders(node.outputs[i], chosen.outputs[i], wanted[node.outputs[i]], choice);
+      }
+      for (size_t i = 0; i < node.inputs.size(); ++i) {
+        wanted[node.inputs[i]].set(Index(chosen.inputs[i]));
+      }
+    }
+    for (const ValueId input : graph_.inputs)
+      AddReorders(input, Layout::kPlain, wanted[input], choice);
+    return choice;
+  }
+
+  const TypedGraph& graph_;
+  std::span<const std::vector<LayoutOption>> options_;
+  absl::FunctionRef<double(const Reorder&)> reorder_seconds_;
+  std::optional<Layout> favoured_;
+};
+
+}  // namespace
+
+LayoutChoice ChooseLayouts(const TypedGraph& graph,
+                           std::span<const std::vector<LayoutOption>> options,
+                           absl::FunctionRef<double(const Reorder&)> reorder_seconds,
+                           std::optional<Layout> favoured) {
+  return Solver(graph, options, reorder_seconds, favoured).Solve();
+}
+
+}  // namespace opserve

@@ -1,0 +1,50 @@
+#include "core/compiler/model.h"
+
+namespace opserve {
+
+Model::Model(std::string handle, Graph graph, bool strict_shapes)
+    : handle_(std::move(handle)),
+      graph_(std::move(graph)),
+      strict_shapes_(strict_shapes),
+      segments_(Partition(graph_)) {
+  std::vector<bool> read(graph_.values.size());
+  for (const ValueId output : graph_.outputs) read[output] = true;
+  for (const Segment& segment : segments_) {
+    for (const Segment::Input& input : segment.inputs) read[input.id] = true;
+  }
+  for (const ValueId input : graph_.inputs) {
+    sources_[graph_.values[input].name] = input;
+    if (read[input]) required_inputs_.push_back(input);
+  }
+  constexpr size_t kBytesPerNode = 2048;
+  graph_bytes_ = (graph_.nodes.size() + 1) * kBytesPerNode;
+  for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
+    const Value& value = graph_.values[id];
+    graph_bytes_ += sizeof(Value) + value.name.size();
+    if (!value.constant) continue;
+    weight_bytes_ += value.constant.bytes().size();
+    constants_.insert(value.constant.data());
+    if (!value.captured) sources_[value.name] = id;
+  }
+  for (size_t node = 0; node < graph_.nodes.size(); ++node) {
+    for (const std::shared_ptr<const Graph>& body : graph_.nodes[node].bodies) {
+      std::vector<std::unique_ptr<Model>>& bodies = bodies_[node];
+      bodies.push_back(
+          std::make_unique<Model>(absl::StrCat(handle_, "/", node, ".", bodies.size()), *body));
+      graph_bytes_ += bodies.back()->graph_bytes();
+    }
+  }
+}
+
+ValueId Model::FindSource(std::string_view name) const {
+  const auto found = sources_.find(name);
+  return found == sources_.end() ? kNoValue : found->second;
+}
+
+const Shape* Model::BindingShape(ValueId id) const {
+  const std::optional<TensorType>& declared = graph_.values[id].declared;
+  // As in ONNX Runtime, no dimensions bind nothing: exporters also write that for an unknown rank.
+  return strict_shapes_ && declared && declared->rank() > 0 ? &declared->shape : nullptr;
+}
+
+}  // namespace opserve

@@ -1,0 +1,180 @@
+// Recognises softmax(scale * Q K^T + masks) V. The transposes that it puts round the fused op
+// cancel those of the model.
+
+#include <algorithm>
+
+#include "core/compiler/passes/matching.h"
+#include "core/compiler/passes/rewrite_rules.h"
+#include "core/compiler/passes/strided_view.h"
+
+namespace opserve {
+namespace {
+
+using Kind = Pointwise::Kind;
+
+constexpr size_t kMaxMasks = 3;
+// Beyond this, separate products make better use of the cache.
+constexpr int64_t kMaxDepth = 256;
+// Put in a score's place, this leaves it no weight beside a real one.
+constexpr double kHidesScores = -1e9;
+
+// An addition or a `where`, and which of its inputs holds the scores.
+struct Masking {
+  const TypedNode* node;
+  size_t side;
+};
+
+struct Scores {
+  const TypedNode* product;
+  double scale;
+  std::vector<Masking> masks;  // In the order in which they apply.
+};
+
+bool SameMatrices(const Shape& a, const Shape& b) {
+  return a.size() >= 2 && b.size() >= 2 && std::equal(a.end() - 2, a.end(), b.end() - 2);
+}
+
+// Looks through reshapes of the batch dimensions.
+ValueId PeelBatching(const Rewriter& graph, ValueId id) {
+  const ValueId source = PeelReshapes(graph, id);
+  return SameMatrices(graph.ShapeOf(id), graph.ShapeOf(source)) ? source : id;
+}
+
+std::optional<Scores> FindScores(const Rewriter& graph, ValueId id, size_t masks_left) {
+  const Scaled scaled = PeelFactors(graph, PeelBatching(graph, id));
+  if (const TypedNode* product = graph.SoleProducer(PeelBatching(graph, scaled.x), "matmul_v2")) {
+    return Scores{product, scaled.scale};
+  }
+  const TypedNode* const node = graph.SoleProducer(PeelBatching(graph, id));
+  if (node == nullptr || masks_left == 0) return {};
+  const bool selects = IsOp(*node, "where");
+  if (!selects && !IsStep(node, Kind::kAdd)) return {};
+  for (size_t side = selects ? 1 : 0; side < node->inputs.size(); ++side) {
+    if (node->problem.input(side).shape != node->problem.output().shape) continue;
+    if (std::optional<Scores> scores = FindScores(graph, node->inputs[side], masks_left - 1)) {
+      scores->masks.push_back({node, side});
+      return scores;
+    }
+  }
+  return {};
+}
+
+// The fused op's inputs that stand for the masks. Either may be kNoValue.
+struct MaskInputs {
+  ValueId mask = kNoValue;  // What the masks make of scores of 0.
+  ValueId keep = kNoValue;  // 0 where one of them drops the score, which no addition could do.
+};
+
+std::optional<MaskInputs> JoinMasks(Rewriter& graph, const std::vector<Masking>& masks) {
+  MaskInputs joined;
+  for (const auto& [node, side] : masks) {
+    const TensorType& scores = node->problem.output();
+    if (scores.shape != masks[0].node->problem.output().shape) return {};
+    if (!IsOp(*node, "where")) {
+      const ValueId term = node->inputs[1 - side];
+      joined.mask =
+          joined.mask == kNoValue ? term : graph.Emit("elementwise_add", {joined.mask, term});
+      continue;
+    }
+    Values inputs = node->inputs;
+    if (!(graph.ScalarOf(inputs[3 - side]).value_or(0) <= kHidesScores)) return {};
+    const auto scalar = [&](double value) { return graph.Fill(scores.WithShape({}), value); };
+    inputs[side] = joined.mask == kNoValue ? scalar(0) : joined.mask;
+    joined.mask = graph.Emit("where", inputs);
+    inputs[side] = joined.keep == kNoValue ? scalar(1) : joined.keep;
+    inputs[3 - side] = scalar(0);
+    joined.keep = graph.Emit("where", inputs);
+  }
+  return joined;
+}
+
+// The p of where(isnan(p), 0, p), or kNoValue.
+ValueId UnderNanGuard(const Rewriter& graph, ValueId id) {
+  const TypedNode* const guard = graph.SoleProducer(id, "where");
+  if (guard == nullptr || graph.ScalarOf(guard->inputs[1]) != 0) return kNoValue;
+  const ValueId weights = guard->inputs[2];
+  const TypedNode* const test = graph.SoleProducer(guard->inputs[0], "not_equal");
+  const bool guards = test != nullptr && test->inputs == Values{weights, weights};
+  return guards && graph.Uses(weights) == 3 ? weights : kNoValue;
+}
+
+// Neither factor broadcasts, and the left one is as stored.
+bool IsBatchedProduct(const TypedNode& node) {
+  const Shape& x = node.problem.input(0).shape;
+  const Shape& y = node.problem.input(1).shape;
+  return !node.problem.attrs.Bool("trans_x") && std::equal(x.begin(), x.end() - 2, y.begin());
+}
+
+// Takes constant factors out of a value, even from under reshapes and transposes.
+Scaled Unscaled(Rewriter& graph, ValueId id, int moves_left = 4) {
+  const Scaled outer = PeelFactors(graph, id);
+  const TypedNode* const move = moves_left > 0 ? graph.SoleProducer(outer.x) : nullptr;
+  if (move == nullptr || !(IsOp(*move, "reshape2") || IsOp(*move, "transpose2"))) return outer;
+  const Scaled inner = Unscaled(graph, move->inputs[0], moves_left - 1);
+  if (inner.x == move->inputs[0]) return outer;
+  return {graph.Emit(move->problem.schema->name(), {inner.x}, move->problem.attrs),
+          outer.scale * inner.scale};
+}
+
+// Brings a batch of matrices to [batch, positions, heads, depth].
+ValueId ByPosition(Rewriter& graph, ValueId id, int64_t batch, int64_t heads, bool depth_first) {
+  if (id == kNoValue) return id;
+  const Shape shape = graph.ShapeOf(id);
+  id = graph.Reshape(id, {batch, heads, shape[shape.size() - 2], shape.back()});
+  return graph.Transpose(id, depth_first ? Ints{0, 3, 1, 2} : Ints{0, 2, 1, 3});
+}
+
+Values EmitAttention(Rewriter& graph, const TypedNode& blend, const Scores& scores, bool guarded) {
+  const TypedNode& product = *scores.product;
+  const Scaled q = Unscaled(graph, product.inputs[0]);
+  const Scaled k = Unscaled(graph, product.inputs[1]);
+  Shape shape = (scores.masks.empty() ? product : *scores.masks[0].node).problem.output().shape;
+  if (shape.size() != 3 && shape.size() != 4) return {};
+  std::optional<MaskInputs> masks = JoinMasks(graph, scores.masks);
+  if (!masks) return {};
+  if (shape.size() == 3) {
+    // The one batch dimension counts heads if it was moved in front of the positions.
+    const bool moved =
+        std::ranges::any_of(MovesBefore(graph, q.x, true),
+                            [](const TypedNode* move) { return IsOp(*move, "transpose2"); });
+    const int axis = moved ? 0 : 1;
+    shape.insert(shape.begin() + axis, 1);
+    for (ValueId* const input : {&masks->mask, &masks->keep}) {
+      if (*input != kNoValue) *input = graph.Emit("unsqueeze2", {*input}, {{"axes", Ints{axis}}});
+    }
+  }
+  const Values inputs = {
+      ByPosition(graph, q.x, shape[0], shape[1], false),
+      ByPosition(graph, k.x, shape[0], shape[1], !product.problem.attrs.Bool("trans_y")),
+      ByPosition(graph, blend.inputs[1], shape[0], shape[1], blend.problem.attrs.Bool("trans_y")),
+      masks->mask, masks->keep};
+  const ValueId result =
+      graph.Emit("attention", inputs,
+                 {{"scale", scores.scale * q.scale * k.scale}, {"zero_nan_rows", guarded}});
+  return {graph.Reshape(graph.Transpose(result, {0, 2, 1, 3}), blend.problem.output().shape)};
+}
+
+}  // namespace
+
+Values ContractAttention(Rewriter& graph, const TypedNode& node) {
+  if (!IsOp(node, "matmul_v2") || !IsBatchedProduct(node)) return {};
+  const ValueId weights = PeelBatching(graph, node.inputs[0]);
+  const ValueId unguarded = UnderNanGuard(graph, weights);
+  const TypedNode* const softmax = unguarded == kNoValue ? graph.SoleProducer(weights, "softmax")
+                                                         : graph.Producer(unguarded, "softmax");
+  if (softmax == nullptr ||
+      softmax->problem.attrs.Int("axis") + 1 != softmax->problem.input().rank()) {
+    return {};
+  }
+  const std::optional<Scores> scores = FindScores(graph, softmax->inputs[0], kMaxMasks);
+  if (!scores || !IsBatchedProduct(*scores->product)) return {};
+  const Problem& product = scores->product->problem;
+  // Products with weights have faster kernels of their own.
+  if (product.inputs[1].constant || node.problem.inputs[1].constant ||
+      std::max(product.input().shape.back(), node.problem.output().shape.back()) > kMaxDepth) {
+    return {};
+  }
+  return EmitAttention(graph, node, *scores, unguarded != kNoValue);
+}
+
+}  // namespace opserve

@@ -1,0 +1,141 @@
+// Several copies of an image's channels that can be one.
+
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <utility>
+
+#include "core/ops/resize.h"
+#include "core/ops/sampling.h"
+#include "core/compiler/passes/rewrite_rules.h"
+#include "core/compiler/passes/strided_view.h"
+
+namespace opserve {
+namespace {
+
+bool AlongChannels(const TypedNode& node, std::string_view op) {
+  return IsOp(node, op) && node.problem.input().rank() == 4 && node.problem.attrs.Int("axis") == 1;
+}
+
+// The first channel and the number of channels, if the node cuts an image along those alone.
+std::optional<std::pair<int64_t, int64_t>> ChannelRange(const TypedNode& node) {
+  if (!IsOp(node, "slice") && !IsOp(node, "strided_slice")) return {};
+  Shape shape = node.problem.input().shape;
+  const std::optional<Box> box = BoxOf(node, node.outputs[0]);
+  if (!box || shape.size() != 4 || box->sizes[1] == 0) return {};
+  shape[1] = box->sizes[1];
+  if (shape != node.problem.output().shape) return {};
+  return std::pair(box->firsts[1], shape[1]);
+}
+
+// Whether the node makes each pixel a block of pixels, all blocks of one size.
+bool RepeatsPixels(const TypedNode* node) {
+  if (node == nullptr || (!IsOp(*node, "resize") && !IsOp(*node, "nearest_interp_v2")))
+    return false;
+  constexpr int64_t kMaxSide = 1 << 14;
+  const Problem& problem = node->problem;
+  for (size_t i = 0; i < 2; ++i) {
+    const int64_t from = problem.input().shape[2 + i];
+    const int64_t to = problem.output().shape[2 + i];
+    if (from == 0 || to % from != 0 || to > kMaxSide) return false;
+    const auto repeats = [&](const auto& tap_of) {
+      int64_t position = 0;
+      while (position < to && tap_of(position).low == position / (to / from)) ++position;
+      return position == to;
+    };
+    if (IsOp(*node, "resize")) {
+      const AxisSampler axis(problem, i);
+      if (!axis.nearest() || !axis.has_two_taps() ||
+          !repeats([&](int64_t position) { return axis.TapOf(position); })) {
+        return false;
+      }
+    } else if (!repeats([i, resize = ResizeParams(problem)](int64_t position) {
+                 return resize.TapOf(i, position);
+               })) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// The slices of one image's channels.
+struct Cuts {
+  std::map<int64_t, int64_t> sizes;  // By first channel.
+  bool overlap = false;
+  bool tried = false;
+  std::map<int64_t, ValueId> pieces;  // Of the split, once there is one.
+  ValueId first_taken = kNoValue;
+
+  void Split(Rewriter& graph, ValueId image) {
+    Ints sections;
+    int64_t next = 0;
+    for (const auto& [first, size] : sizes) {
+      if (first != next) return;
+      sections.push_back(size);
+      next += size;
+    }
+    if (overlap || next != graph.ShapeOf(image)[1]) return;
+    const Values results =
+        graph.EmitAll("split", {image}, {{"axis", 1}, {"sections", sections}}, sections.size());
+    for (const auto& [first, size] : sizes) pieces.emplace(first, results[pieces.size()]);
+  }
+};
+
+}  // namespace
+
+Rewriter::Rule SplitForSlices(const TypedGraph& whole) {
+  absl::flat_hash_map<ValueId, std::shared_ptr<Cuts>> by_image;
+  absl::flat_hash_map<ValueId, std::shared_ptr<Cuts>> by_result;
+  for (const TypedNode& node : whole.nodes) {
+    const auto range = ChannelRange(node);
+    if (!range) continue;
+    std::shared_ptr<Cuts>& cuts = by_image[node.inputs[0]];
+    if (cuts == nullptr) cuts = std::make_shared<Cuts>();
+    if (!cuts->sizes.insert(*range).second) cuts->overlap = true;
+    by_result[node.outputs[0]] = cuts;
+  }
+  return [by_result = std::move(by_result)](Rewriter& graph, const TypedNode& node) -> Values {
+    const auto found = by_result.find(node.outputs[0]);
+    const auto range = ChannelRange(node);
+    if (found == by_result.end() || !range) return {};
+    Cuts& cuts = *found->second;
+    if (!std::exchange(cuts.tried, true)) {
+      cuts.Split(graph, node.inputs[0]);
+    } else if (cuts.first_taken == kNoValue || graph.Uses(cuts.first_taken) == 0) {
+      return {};  // The split has been turned down.
+    }
+    if (cuts.pieces.empty()) return {};
+    if (cuts.first_taken == kNoValue) cuts.first_taken = cuts.pieces.at(range->first);
+    return {cuts.pieces.at(range->first)};
+  };
+}
+
+Values ContractInterleave(Rewriter& graph, const TypedNode& node) {
+  const bool shuffles = AlongChannels(node, "shuffle");
+  if (!shuffles && !AlongChannels(node, "split")) return {};
+  const TypedNode* const source =
+      graph.SoleProducer(node.inputs[0], shuffles ? "concat" : "interleave");
+  if (source == nullptr || source->outputs.size() != 1) return {};
+  if (shuffles && (!AlongChannels(*source, "concat") ||
+                   node.problem.attrs.Int("group") != std::ssize(source->inputs))) {
+    return {};
+  }
+  Ints sections;
+  for (const TensorType& output : node.problem.outputs) sections.push_back(output.shape[1]);
+  return graph.EmitAll("interleave", source->inputs, {{"sections", sections}}, sections.size());
+}
+
+Values ContractEnlargedConcat(Rewriter& graph, const TypedNode& node) {
+  if (!AlongChannels(node, "concat")) return {};
+  Values inputs = node.inputs;
+  for (ValueId& input : inputs) {
+    if (const TypedNode* resize = graph.SoleProducer(input); RepeatsPixels(resize)) {
+      input = resize->inputs[0];
+    }
+  }
+  if (inputs == node.inputs) return {};
+  const Shape& shape = node.problem.output().shape;
+  return {graph.Emit("concat_enlarged", inputs, {{"size", Ints{shape[2], shape[3]}}})};
+}
+
+}  // namespace opserve

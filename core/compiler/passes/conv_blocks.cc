@@ -1,0 +1,91 @@
+#include "core/compiler/passes/conv_blocks.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/ops/conv.h"
+#include "core/ops/conv_block.h"
+
+namespace opserve {
+namespace {
+
+constexpr size_t kWorthMeasuringBytes = 512 << 10;
+constexpr size_t kLikelyFasterBytes = 1536 << 10;
+constexpr int kNoNode = -1;
+
+bool IsDepthwise(const Problem& problem) {
+  return FitsConvBlock(problem, /*last=*/true) && problem.input(1).shape[1] == 1 &&
+         problem.attrs.Int("groups") > 1;
+}
+
+// Threads compute the lines at their borders twice, which only a light convolution can afford.
+bool IsLight(const Problem& problem) {
+  const Shape& filter = problem.input(1).shape;
+  return problem.attrs.Int("groups") == 1 && (filter[2] * filter[3] == 1 || filter[1] <= 4);
+}
+
+bool IsPointwise(const Problem& problem) {
+  return problem.attrs.Int("groups") == 1 && ProductAfter(problem.input(1).shape, 1) == 1 &&
+         problem.attrs.IntList("strides") == Ints{1, 1} &&
+         problem.attrs.IntList("paddings") == Ints(4, 0);
+}
+
+ConvBlock Join(const TypedGraph& graph, std::vector<size_t> parts, const OpSchema& schema) {
+  std::vector<const Problem*> problems;
+  std::vector<ValueId> inputs = {graph.nodes[parts.front()].inputs[0]};
+  for (const size_t part : parts) {
+    const TypedNode& node = graph.nodes[part];
+    problems.push_back(&node.problem);
+    inputs.insert(inputs.end(), node.inputs.begin() + 1, node.inputs.end());
+  }
+  const TypedNode& last = graph.nodes[parts.back()];
+  return {{JoinConvBlock(problems, schema), std::move(inputs), last.outputs, std::nullopt,
+           graph.nodes[parts.front()].label + " to " + last.label},
+          std::move(parts)};
+}
+
+}  // namespace
+
+std::vector<ConvBlock> FindConvBlocks(const TypedGraph& graph, const OpSchema& schema,
+                                      absl::FunctionRef<bool(const Problem&)> has_kernel) {
+  const std::vector<int> uses = graph.CountUses();
+  // Only where a value is one node's image, and nothing else reads it.
+  std::vector<int> producers(graph.values.size(), kNoNode);
+  std::vector<int> readers(graph.values.size(), kNoNode);
+  for (int index = 0; index < std::ssize(graph.nodes); ++index) {
+    const TypedNode& node = graph.nodes[index];
+    if (!FitsConvBlock(node.problem, /*last=*/true)) continue;
+    if (uses[node.inputs[0]] == 1) readers[node.inputs[0]] = index;
+    if (uses[node.outputs[0]] == 1 && FitsConvBlock(node.problem, /*last=*/false)) {
+      producers[node.outputs[0]] = index;
+    }
+  }
+
+  std::vector<ConvBlock> blocks;
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const TypedNode& node = graph.nodes[index];
+    if (!IsDepthwise(node.problem)) continue;
+    std::vector<size_t> parts = {index};
+    size_t hidden_bytes = 0;
+    if (const int before = producers[node.inputs[0]];
+        before != kNoNode && IsLight(graph.nodes[before].problem)) {
+      parts.insert(parts.begin(), before);
+      hidden_bytes += node.problem.input().bytes();
+    }
+    if (const int after = readers[node.outputs[0]]; after != kNoNode &&
+                                                    producers[node.outputs[0]] != kNoNode &&
+                                                    IsPointwise(graph.nodes[after].problem)) {
+      parts.push_back(after);
+      hidden_bytes += node.problem.output().bytes();
+    }
+    if (hidden_bytes < kWorthMeasuringBytes) continue;
+    ConvBlock block = Join(graph, std::move(parts), schema);
+    if (!has_kernel(block.node.problem)) continue;
+    block.likely_faster = hidden_bytes >= kLikelyFasterBytes;
+    producers[block.node.outputs[0]] = kNoNode;
+    blocks.push_back(std::move(block));
+  }
+  return blocks;
+}
+
+}  // namespace opserve

@@ -1,0 +1,26 @@
+#ifndef OPSERVE_CORE_COMPILER_PASSES_CONV_BLOCKS_H_
+#define OPSERVE_CORE_COMPILER_PASSES_CONV_BLOCKS_H_
+
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "core/graph/op_schema.h"
+#include "core/graph/typed_graph.h"
+
+namespace opserve {
+
+// A node that could stand in for a chain of others, in the place of the last.
+struct ConvBlock {
+  TypedNode node;
+  std::vector<size_t> parts;  // Positions among the graph's nodes. No two blocks share one.
+  bool likely_faster;
+};
+
+// Finds the depthwise convolutions whose tensors are too large for a core's cache, each with the
+// convolutions before and after it that `has_kernel` lets it join.
+std::vector<ConvBlock> FindConvBlocks(const TypedGraph& graph, const OpSchema& schema,
+                                      absl::FunctionRef<bool(const Problem&)> has_kernel);
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_COMPILER_PASSES_CONV_BLOCKS_H_

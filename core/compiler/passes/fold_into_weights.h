@@ -1,0 +1,15 @@
+#ifndef OPSERVE_CORE_COMPILER_PASSES_FOLD_INTO_WEIGHTS_H_
+#define OPSERVE_CORE_COMPILER_PASSES_FOLD_INTO_WEIGHTS_H_
+
+#include "core/base/status.h"
+#include "core/graph/typed_graph.h"
+
+namespace opserve {
+
+// Moves constant per-channel factors and offsets that follow a convolution, batch norm among them,
+// into its constant filter and bias.
+absl::Status FoldIntoWeights(TypedGraph& graph, HostAllocator& allocator);
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_COMPILER_PASSES_FOLD_INTO_WEIGHTS_H_

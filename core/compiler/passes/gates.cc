@@ -1,0 +1,86 @@
+// Squeeze-and-excite.
+
+#include <algorithm>
+
+#include "core/ops/conv.h"
+#include "core/ops/fused.h"
+#include "core/ops/pool.h"
+#include "core/compiler/passes/matching.h"
+#include "core/compiler/passes/rewrite_rules.h"
+
+namespace opserve {
+namespace {
+
+using Kind = Pointwise::Kind;
+
+// A convolution that mixes the channels of each pixel, and no more.
+bool MixesChannels(const TypedNode* node) {
+  if (node == nullptr || !IsOp(*node, "conv2d")) return false;
+  const ConvParams conv(node->problem);
+  return conv.groups == 1 && std::ranges::all_of(conv.window, [](const WindowAxis& axis) {
+           return axis.kernel == 1 && axis.output == axis.input && axis.padded() == axis.input;
+         });
+}
+
+bool IsGlobalAverage(const TypedNode* node) {
+  if (node == nullptr || !IsOp(*node, "pool2d")) return false;
+  const PoolParams pool(node->problem);
+  return pool.adaptive && !pool.max && ProductAfter(node->problem.output().shape, 1) == 1;
+}
+
+ValueId BiasOf(Rewriter& graph, const TypedNode& conv) {
+  const TensorType& output = conv.problem.output();
+  return conv.inputs.size() > 2 ? conv.inputs[2]
+                                : graph.Fill(output.WithShape({output.shape[1]}), 0);
+}
+
+}  // namespace
+
+Values PoolBeforeExpansion(Rewriter& graph, const TypedNode& node) {
+  const TypedNode* const conv = IsGlobalAverage(&node) ? graph.Producer(node.inputs[0]) : nullptr;
+  if (!MixesChannels(conv) || conv->problem.input().shape[1] >= node.problem.input().shape[1]) {
+    return {};
+  }
+  Values inputs = conv->inputs;
+  inputs[0] = graph.Emit("pool2d", {inputs[0]}, node.problem.attrs);
+  return {graph.Emit("conv2d", inputs, conv->problem.attrs)};
+}
+
+Values ContractChannelGate(Rewriter& graph, const TypedNode& node) {
+  if (!MixesChannels(&node) || ProductAfter(node.problem.output().shape, 1) != 1) return {};
+  const TypedNode* const activation = graph.SoleProducer(node.inputs[0]);
+  if (activation == nullptr || !activation->problem.pointwise) return {};
+  const Pointwise& step = activation->problem.epilogue[0];
+  const auto* const known = std::ranges::find_if(kGateActivations, [&](const auto& entry) {
+    return step.kind == entry.second.kind && step.beta == entry.second.beta &&
+           IsNear(step.alpha, entry.second.alpha, node.problem.dtype());
+  });
+  const TypedNode* const squeeze = graph.SoleProducer(activation->inputs[0]);
+  if (known == kGateActivations.end() || !MixesChannels(squeeze) ||
+      squeeze->problem.input().shape != node.problem.output().shape) {
+    return {};
+  }
+  ValueId x = squeeze->inputs[0];
+  if (const TypedNode* pool = graph.SoleProducer(x); IsGlobalAverage(pool)) x = pool->inputs[0];
+  return {graph.Emit(
+      "channel_gate",
+      {x, squeeze->inputs[1], BiasOf(graph, *squeeze), node.inputs[1], BiasOf(graph, node)},
+      {{"activation", std::string(known->first)}})};
+}
+
+Values FactorGatedResidual(Rewriter& graph, const TypedNode& node) {
+  if (!IsStep(&node, Kind::kAdd) || !IsFloat(node.problem.dtype())) return {};
+  for (size_t side = 0; side < 2; ++side) {
+    const ValueId x = node.inputs[side];
+    const TypedNode* const product = graph.SoleProducer(node.inputs[1 - side]);
+    if (!IsStep(product, Kind::kMul) || std::ranges::count(product->inputs, x) != 1) continue;
+    const ValueId gate = product->inputs[product->inputs[0] == x ? 1 : 0];
+    // A gate is never near -1, where the sum would lose its digits.
+    const TypedNode* const source = graph.Producer(gate);
+    if (!IsStep(source, Kind::kSigmoid) && !IsStep(source, Kind::kHardSigmoid)) continue;
+    return {graph.Emit("elementwise_mul", {x, graph.Emit("scale", {gate}, {{"bias", 1.0}})})};
+  }
+  return {};
+}
+
+}  // namespace opserve

@@ -1,0 +1,82 @@
+// Ops that a convolution or a pooling can do for nothing.
+
+#include <algorithm>
+
+#include "core/ops/channels_last.h"
+#include "core/ops/reduction.h"
+#include "core/compiler/passes/matching.h"
+#include "core/compiler/passes/non_finite.h"
+#include "core/compiler/passes/rewrite_rules.h"
+
+namespace opserve {
+namespace {
+
+bool TransposesBy(const TypedNode* node, std::span<const int64_t> order) {
+  return node != nullptr && IsOp(*node, "transpose2") &&
+         std::ranges::equal(node->problem.attrs.IntList("axis"), order);
+}
+
+// The image over whose pixels the reduction goes, or kNoValue.
+ValueId ReducedImage(const Rewriter& graph, const TypedNode& node) {
+  const Lines lines = ReducedLines(node.problem);
+  ValueId source = PeelReshapes(graph, node.inputs[0]);
+  const TypedNode* const before = graph.Producer(source);
+  if (before == nullptr) return kNoValue;
+  if (TransposesBy(before, kNchwToNhwc)) {
+    const Shape& image = before->problem.input().shape;
+    return lines.outer == image[0] && lines.inner == image[1] ? before->inputs[0] : kNoValue;
+  }
+  // One axis after the other.
+  if (graph.SoleProducer(source, "reduce_mean") != nullptr &&
+      before->problem.attrs.IntList("dim").front() >= 2) {
+    source = before->inputs[0];
+  }
+  const Shape image = graph.ShapeOf(source);
+  const bool per_channel =
+      image.size() == 4 && lines.outer == image[0] * image[1] && lines.inner == 1;
+  return per_channel ? source : kNoValue;
+}
+
+}  // namespace
+
+Values FoldPadIntoConv(Rewriter& graph, const TypedNode& node) {
+  if (!IsOp(node, "conv2d")) return {};
+  const TypedNode* const producer = graph.SoleProducer(node.inputs[0]);
+  const bool channels_last = TransposesBy(producer, kNhwcToNchw);
+  const TypedNode* const pad =
+      graph.SoleProducer(channels_last ? producer->inputs[0] : node.inputs[0], "pad");
+  if (pad == nullptr || pad->problem.attrs.String("mode") != "constant" ||
+      graph.ScalarOf(pad->inputs[1]) != 0 || pad->problem.HasEmptyOperand() ||
+      HasNonFinite(graph.ConstantOf(node.inputs[1]))) {
+    return {};
+  }
+  Values inputs = node.inputs;
+  inputs[0] = pad->inputs[0];
+  Ints before = pad->problem.attrs.IntList("before");
+  if (channels_last) {
+    inputs[0] = graph.Transpose(inputs[0], {0, 3, 1, 2});
+    before = Permute(before, kNhwcToNchw);
+  }
+  const Shape from = graph.ShapeOf(inputs[0]);
+  const Shape& to = node.problem.input().shape;
+  if (from.size() != 4 || from[0] != to[0] || from[1] != to[1]) return {};
+  Attributes attrs = node.problem.attrs;
+  Ints paddings = attrs.IntList("paddings");
+  for (size_t i = 0; i < 2; ++i) {
+    paddings[2 * i] += before[2 + i];
+    paddings[2 * i + 1] += to[2 + i] - from[2 + i] - before[2 + i];
+  }
+  attrs.Set("paddings", paddings);
+  return {graph.Emit("conv2d", inputs, attrs)};
+}
+
+Values PoolForMean(Rewriter& graph, const TypedNode& node) {
+  if (!IsOp(node, "reduce_mean") || !IsFloat(node.problem.dtype())) return {};
+  const ValueId image = ReducedImage(graph, node);
+  if (image == kNoValue) return {};
+  const ValueId means =
+      graph.Emit("pool2d", {image}, {{"pooling_type", "avg"}, {"global_pooling", true}});
+  return {graph.Reshape(means, node.problem.output().shape)};
+}
+
+}  // namespace opserve

@@ -1,0 +1,107 @@
+// Layer norm, and the ops round it.
+
+#include "core/ops/rule_helpers.h"
+#include "core/compiler/passes/matching.h"
+#include "core/compiler/passes/rewrite_rules.h"
+
+namespace opserve {
+namespace {
+
+using Kind = Pointwise::Kind;
+
+bool IsPower(const TypedNode* node, double exponent) {
+  return IsStep(node, Kind::kPower) && node->problem.epilogue[0].alpha == exponent;
+}
+
+// The v of sqrt(v), or kNoValue.
+ValueId UnderRoot(const Rewriter& graph, ValueId id) {
+  const TypedNode* const node = graph.SoleProducer(id);
+  return IsStep(node, Kind::kSqrt) || IsPower(node, 0.5) ? node->inputs[0] : kNoValue;
+}
+
+// The v of 1 / sqrt(v), or kNoValue.
+ValueId UnderInverseRoot(const Rewriter& graph, ValueId id) {
+  const TypedNode* const node = graph.SoleProducer(id);
+  if (IsPower(node, -0.5)) return node->inputs[0];
+  if (IsStep(node, Kind::kReciprocal)) return UnderRoot(graph, node->inputs[0]);
+  const bool inverts = IsStep(node, Kind::kDiv) && graph.ScalarOf(node->inputs[0]) == 1;
+  return inverts ? UnderRoot(graph, node->inputs[1]) : kNoValue;
+}
+
+// The node that makes `id` as the mean over its input's last axes, which it keeps.
+const TypedNode* TrailingMean(const Rewriter& graph, ValueId id) {
+  const TypedNode* const node = graph.SoleProducer(PeelReshapes(graph, id), "reduce_mean");
+  if (node == nullptr) return nullptr;
+  const Ints& axes = node->problem.attrs.IntList("dim");
+  Shape kept = node->problem.input().shape;
+  std::fill(kept.begin() + axes.front(), kept.end(), 1);
+  return axes.back() + 1 == std::ssize(kept) && graph.ShapeOf(id) == kept ? node : nullptr;
+}
+
+Values Contract(Rewriter& graph, ValueId centred, ValueId spread) {
+  const TypedNode* const difference = graph.Producer(centred);
+  if (spread == kNoValue || !IsStep(difference, Kind::kSub)) return {};
+  const ValueId x = difference->inputs[0];
+  const Scaled variance = PeelScaled(graph, spread);
+  const TypedNode* const mean = TrailingMean(graph, difference->inputs[1]);
+  const TypedNode* const mean_square = TrailingMean(graph, variance.x);
+  if (mean == nullptr || mean_square == nullptr || mean->inputs[0] != x || variance.scale != 1) {
+    return {};
+  }
+  const Ints& axes = mean->problem.attrs.IntList("dim");
+  const TypedNode* const square = graph.SoleProducer(mean_square->inputs[0]);
+  const bool squares = (IsPower(square, 2) && square->inputs == Values{centred}) ||
+                       (IsStep(square, Kind::kMul) && square->inputs == Values{centred, centred});
+  if (!squares || mean_square->problem.attrs.IntList("dim") != axes ||
+      graph.Uses(centred) != 1 + std::ssize(square->inputs)) {
+    return {};
+  }
+  return {
+      graph.Emit("layer_norm", {x}, {{"begin_norm_axis", axes[0]}, {"epsilon", variance.bias}})};
+}
+
+}  // namespace
+
+Values ContractLayerNorm(Rewriter& graph, const TypedNode& node) {
+  const Values& in = node.inputs;
+  if (IsStep(&node, Kind::kDiv)) return Contract(graph, in[0], UnderRoot(graph, in[1]));
+  if (!IsStep(&node, Kind::kMul)) return {};
+  Values result = Contract(graph, in[0], UnderInverseRoot(graph, in[1]));
+  return result.empty() ? Contract(graph, in[1], UnderInverseRoot(graph, in[0])) : result;
+}
+
+Values ExtendLayerNorm(Rewriter& graph, const TypedNode& node) {
+  const bool scales = IsStep(&node, Kind::kMul);
+  if (!scales && !IsStep(&node, Kind::kAdd)) return {};
+  const size_t side = graph.ConstantOf(node.inputs[0]) ? 1 : 0;
+  const TypedNode* const norm = graph.SoleProducer(node.inputs[side], "layer_norm");
+  const ValueId operand = node.inputs[1 - side];
+  if (norm == nullptr || !graph.ConstantOf(operand) || norm->problem.Find("Bias") >= 0) return {};
+  const bool has_scale = norm->problem.Find("Scale") >= 0;
+  const Shape& shape = norm->problem.output().shape;
+  const Shape normalized(shape.begin() + norm->problem.attrs.Int("begin_norm_axis"), shape.end());
+  if ((scales && has_scale) || graph.ShapeOf(operand) != PadToRank(normalized, shape.size())) {
+    return {};
+  }
+  Values inputs = {norm->inputs[0], has_scale ? norm->inputs[1] : kNoValue, kNoValue};
+  inputs[scales ? 1 : 2] = graph.Reshape(operand, {Product(normalized)});
+  return {graph.Emit("layer_norm", inputs, norm->problem.attrs)};
+}
+
+Values ContractResidualNorm(Rewriter& graph, const TypedNode& node) {
+  const TypedNode* const sum =
+      IsOp(node, "layer_norm") ? graph.SoleProducer(node.inputs[0]) : nullptr;
+  if (!IsStep(sum, Kind::kAdd)) return {};
+  for (const ValueId term : sum->inputs) {
+    if (TakesEpilogue(graph.SoleProducer(term))) return {};
+  }
+  Values inputs = sum->inputs;
+  for (const char* slot : {"Scale", "Bias"}) {
+    const int at = node.problem.Find(slot);
+    inputs.push_back(at < 0 ? kNoValue
+                            : graph.Reshape(node.inputs[at], {node.problem.input(at).elements()}));
+  }
+  return {graph.Emit("residual_layer_norm", inputs, node.problem.attrs)};
+}
+
+}  // namespace opserve

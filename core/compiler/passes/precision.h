@@ -1,0 +1,25 @@
+#ifndef OPSERVE_CORE_COMPILER_PASSES_PRECISION_H_
+#define OPSERVE_CORE_COMPILER_PASSES_PRECISION_H_
+
+#include "absl/functional/function_ref.h"
+#include "core/base/status.h"
+#include "core/graph/op_registry.h"
+#include "core/graph/typed_graph.h"
+
+namespace opserve {
+
+struct PrecisionContext {
+  Precision precision;
+  bool deterministic;
+  const OpRegistry& ops;
+  HostAllocator& allocator;
+  absl::FunctionRef<bool(const Problem&)> has_kernel;  // On the device.
+};
+
+// Sets each problem's math mode. For float16 and bfloat16 it also moves the float32 ops that bear
+// it to that type, with casts where the two meet. The graph's inputs and outputs keep their types.
+absl::Status ApplyPrecision(TypedGraph& graph, const PrecisionContext& context);
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_COMPILER_PASSES_PRECISION_H_

@@ -1,0 +1,39 @@
+#include <algorithm>
+#include <string>
+
+#include "core/compiler/passes/rewrite_rules.h"
+
+namespace opserve {
+namespace {
+
+// Each layer of a model tends to have its own copy of small constants.
+constexpr size_t kMaxComparedBytes = 1 << 16;
+
+std::string KeyOf(const TypedNode& node) {
+  std::string key = ToString(node.problem);
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const Tensor& constant = node.problem.inputs[i].constant;
+    if (constant && constant.type().bytes() <= kMaxComparedBytes) {
+      absl::StrAppend(&key, " =", constant.bytes());
+    } else {
+      absl::StrAppend(&key, " #", node.inputs[i]);
+    }
+  }
+  return key;
+}
+
+}  // namespace
+
+Rewriter::Rule ReuseEqualOps() {
+  return [seen = absl::flat_hash_map<std::string, Values>()](
+             Rewriter& graph, const TypedNode& node) mutable -> Values {
+    if (!node.problem.schema->folds()) return {};
+    const auto [entry, is_new] = seen.try_emplace(KeyOf(node), node.outputs);
+    // The earlier op is gone if another rule has replaced it.
+    if (!is_new && graph.Producer(entry->second[0]) != nullptr) return entry->second;
+    entry->second = node.outputs;
+    return {};
+  };
+}
+
+}  // namespace opserve

@@ -1,2 +1,0 @@
-opserve_library(tuning opserve_kernel SQLite3::SQLite3 nlohmann_json::nlohmann_json spdlog::spdlog)
-opserve_compile_quickly(opserve_tuning)

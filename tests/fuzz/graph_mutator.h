@@ -1,0 +1,16 @@
+#ifndef OPSERVE_TESTS_FUZZ_GRAPH_MUTATOR_H_
+#define OPSERVE_TESTS_FUZZ_GRAPH_MUTATOR_H_
+
+#include <string>
+#include <string_view>
+
+#include "tests/fuzz/dice.h"
+
+namespace opserve::fuzz {
+
+// Changes graph text, with the slots and attributes that the ops' schemas declare.
+std::string MutateGraphText(std::string_view text, Dice& dice);
+
+}  // namespace opserve::fuzz
+
+#endif  // OPSERVE_TESTS_FUZZ_GRAPH_MUTATOR_H_

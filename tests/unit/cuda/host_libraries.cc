@@ -1,0 +1,232 @@
+#include "tests/unit/cuda/host_libraries.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <numbers>
+
+namespace opserve::testing {
+namespace {
+
+using cuda::DnnAttention;
+using cuda::DnnConv;
+using cuda::DnnTensor;
+using cuda::Gemm;
+using cuda::Offer;
+using Kind = Pointwise::Kind;
+using Index = std::array<int64_t, 4>;
+
+constexpr size_t kWorkspaceBytes = 512;
+
+// A dimension of 1 broadcasts.
+int64_t OffsetOf(const DnnTensor& tensor, const Index& index) {
+  int64_t offset = 0;
+  for (size_t i = 0; i < 4; ++i) offset += tensor.dims[i] == 1 ? 0 : index[i] * tensor.strides[i];
+  return offset;
+}
+
+void ForEach(const Shape& dims, absl::FunctionRef<void(const Index&)> visit) {
+  for (int64_t i = 0, count = Product(dims); i < count; ++i) {
+    visit({i / (dims[1] * dims[2] * dims[3]), i / (dims[2] * dims[3]) % dims[1],
+           i / dims[3] % dims[2], i % dims[3]});
+  }
+}
+
+double Apply(const Pointwise& op, double x, double operand) {
+  switch (op.kind) {
+    case Kind::kAdd:
+      return x + operand;
+    case Kind::kClip:
+      return std::clamp(x, 0.0, op.beta);
+    case Kind::kGelu:
+      return x / 2 * (1 + std::erf(x / std::numbers::sqrt2));
+    case Kind::kGeluTanh:
+      return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+    case Kind::kLeakyRelu:
+      return x < 0 ? op.alpha * x : x;
+    case Kind::kMul:
+      return x * operand;
+    case Kind::kRelu:
+      return std::max(x, 0.0);
+    case Kind::kSigmoid:
+      return 1 / (1 + std::exp(-x));
+    case Kind::kSwish:
+      return x / (1 + std::exp(-x));
+    case Kind::kTanh:
+      return std::tanh(x);
+    default:
+      return std::nan("");
+  }
+}
+
+absl::Status Convolve(const DnnConv& conv, const KernelArgs& args) {
+  const DnnTensor& image = conv.transposed ? conv.y : conv.x;
+  const DnnTensor& windows = conv.transposed ? conv.x : conv.y;
+  const Shape& filter = conv.w.dims;
+  for (size_t i = 0; i < 2; ++i) {
+    const int64_t room = image.dims[2 + i] + conv.pads_before[i] + conv.pads_after[i] -
+                         (filter[2 + i] - 1) * conv.dilations[i] - 1;
+    if (room < 0 || conv.pads_after[i] < 0 || room / conv.strides[i] + 1 != windows.dims[2 + i]) {
+      return Internal("the convolution's dimensions do not agree");
+    }
+  }
+  const int64_t group_filters = filter[0] / (image.dims[1] / filter[1]);
+  const DnnTensor packed{conv.y.dims, RowMajorStrides(conv.y.dims)};
+  std::vector<double> sums(Product(packed.dims));
+  ForEach(windows.dims, [&](const Index& window) {
+    ForEach({1, filter[1], filter[2], filter[3]}, [&](Index tap) {
+      tap[0] = window[1];
+      Index pixel = {window[0], window[1] / group_filters * filter[1] + tap[1]};
+      for (size_t i = 0; i < 2; ++i) {
+        pixel[2 + i] =
+            window[2 + i] * conv.strides[i] + tap[2 + i] * conv.dilations[i] - conv.pads_before[i];
+        if (pixel[2 + i] < 0 || pixel[2 + i] >= image.dims[2 + i]) return;
+      }
+      sums[OffsetOf(packed, conv.transposed ? pixel : window)] +=
+          LoadFloat(conv.dtype, args.inputs[0],
+                    OffsetOf(conv.x, conv.transposed ? window : pixel)) *
+          LoadFloat(conv.dtype, args.inputs[1], OffsetOf(conv.w, tap));
+    });
+  });
+  ForEach(conv.y.dims, [&](const Index& at) {
+    double value = sums[OffsetOf(packed, at)];
+    size_t next = 2;
+    for (const cuda::DnnStep& step : conv.steps) {
+      const double operand =
+          step.op.binary() ? LoadFloat(conv.dtype, args.inputs[next++], OffsetOf(step.operand, at))
+                           : 0;
+      value = Apply(step.op, value, operand);
+    }
+    StoreFloat(conv.dtype, args.outputs[0], OffsetOf(conv.y, at), value);
+  });
+  return absl::OkStatus();
+}
+
+absl::Status Attend(const DnnAttention& spec, const KernelArgs& args) {
+  const auto load = [&](size_t input, const DnnTensor& tensor, const Index& at) {
+    return LoadFloat(spec.dtype, args.inputs[input], OffsetOf(tensor, at));
+  };
+  ForEach(spec.out.dims, [&](const Index& at) {
+    const auto [b, h, query, d] = at;
+    std::vector<double> scores;
+    for (int64_t key = 0; key < spec.k.dims[2]; ++key) {
+      double score = spec.mask ? load(3, *spec.mask, {b, h, query, key}) : 0;
+      for (int64_t i = 0; i < spec.q.dims[3]; ++i) {
+        score += spec.scale * load(0, spec.q, {b, h, query, i}) * load(1, spec.k, {b, h, key, i});
+      }
+      scores.push_back(score);
+    }
+    const double largest = std::ranges::max(scores);
+    double total = 0;
+    double mixed = 0;
+    for (int64_t key = 0; key < spec.k.dims[2]; ++key) {
+      total += std::exp(scores[key] - largest);
+      mixed += std::exp(scores[key] - largest) * load(2, spec.v, {b, h, key, d});
+    }
+    StoreFloat(spec.dtype, args.outputs[0], OffsetOf(spec.out, at), mixed / total);
+  });
+  return absl::OkStatus();
+}
+
+absl::Status Multiply(const Gemm& gemm, const KernelArgs& args) {
+  // As [batch, 1, rows, columns], after any transposition.
+  const auto view = [&](const Gemm::Matrix& m) {
+    return m.transposed
+               ? DnnTensor{{gemm.batch, 1, m.columns, m.rows}, {m.batch_stride, 0, m.leading, 1}}
+               : DnnTensor{{gemm.batch, 1, m.rows, m.columns}, {m.batch_stride, 0, 1, m.leading}};
+  };
+  const DnnTensor a = view(gemm.a);
+  const DnnTensor b = view(gemm.b);
+  const DnnTensor d = view(gemm.d);
+  if (a.dims[3] != b.dims[2] || a.dims[2] != d.dims[2] || b.dims[3] != d.dims[3] ||
+      gemm.a.leading < gemm.a.rows || gemm.b.leading < gemm.b.rows ||
+      gemm.d.leading < gemm.d.rows) {
+    return Internal("the product's dimensions do not agree");
+  }
+  ForEach(d.dims, [&](const Index& at) {
+    double value = 0;
+    for (int64_t i = 0; i < a.dims[3]; ++i) {
+      value += gemm.alpha *
+               LoadFloat(gemm.dtype, args.inputs[0], OffsetOf(a, {at[0], 0, at[2], i})) *
+               LoadFloat(gemm.dtype, args.inputs[1], OffsetOf(b, {at[0], 0, i, at[3]}));
+    }
+    if (gemm.has_bias) value += LoadFloat(gemm.dtype, args.inputs[2], at[2]);
+    if (gemm.has_c) value += LoadFloat(gemm.dtype, args.inputs.back(), OffsetOf(d, at));
+    if (gemm.activation == Gemm::Activation::kRelu) value = Apply({Kind::kRelu}, value, 0);
+    if (gemm.activation == Gemm::Activation::kGeluTanh) value = Apply({Kind::kGeluTanh}, value, 0);
+    StoreFloat(gemm.dtype, args.outputs[0], OffsetOf(d, at), value);
+  });
+  return absl::OkStatus();
+}
+
+template <typename Spec>
+std::vector<Offer> OfferOf(const Spec& spec, absl::Status (*run)(const Spec&, const KernelArgs&),
+                           size_t alignment) {
+  std::shared_ptr<const Kernel> kernel = MakeKernel(
+      [=](const KernelArgs& args) {
+        auto bits = std::bit_cast<uintptr_t>(args.outputs[0]);
+        for (const void* input : args.inputs) bits |= std::bit_cast<uintptr_t>(input);
+        if (bits % alignment != 0 || std::bit_cast<uintptr_t>(args.scratch) % kAlignment != 0) {
+          return Internal("an address is misaligned");
+        }
+        std::memset(args.scratch, 0xFF, kWorkspaceBytes);
+        return run(spec, args);
+      },
+      kWorkspaceBytes);
+  return {{"host=1", true, [kernel] { return kernel; }}};
+}
+
+class HostLibraries : public cuda::Libraries {
+ public:
+  explicit HostLibraries(Temper temper) : picky_(temper == Temper::kPicky) {}
+
+  std::string cudnn_version() const override { return "0"; }
+  std::string cublas_version() const override { return "0"; }
+  int current_gpu() const override { return 0; }
+
+  std::vector<Offer> Offers(const DnnConv& conv, size_t /*limit*/) const override {
+    const Shape none = {0, 0};
+    if (picky_ && (!conv.steps.empty() || conv.pads_before != none || conv.pads_after != none)) {
+      return {};
+    }
+    return OfferOf(conv, Convolve, 32);
+  }
+
+  std::vector<Offer> Offers(const DnnAttention& attention, size_t /*limit*/) const override {
+    return OfferOf(attention, Attend, 16);
+  }
+
+  std::vector<Offer> Offers(const Gemm& gemm, size_t /*limit*/) const override {
+    if (picky_ && (gemm.has_bias || gemm.has_c || gemm.activation != Gemm::Activation::kNone)) {
+      return {};
+    }
+    return OfferOf(gemm, Multiply, gemm.alignment);
+  }
+
+  std::shared_ptr<const Kernel> Pad(const cuda::ImagePadding& padding) const override {
+    return MakeKernel([padding](const KernelArgs& args) {
+      cuda::PadOnHost(padding, args.inputs[0], args.outputs[0]);
+      return absl::OkStatus();
+    });
+  }
+
+  std::shared_ptr<const Kernel> ClearNans(const cuda::NanClearing& clearing) const override {
+    return MakeKernel([clearing](const KernelArgs& args) {
+      const void* const values = args.inputs.empty() ? nullptr : args.inputs[0];
+      for (int64_t i = 0; i < clearing.elements; ++i) clearing.Apply(values, args.outputs[0], i);
+      return absl::OkStatus();
+    });
+  }
+
+ private:
+  bool picky_;
+};
+
+}  // namespace
+
+std::shared_ptr<const cuda::Libraries> MakeHostLibraries(Temper temper) {
+  return std::make_shared<HostLibraries>(temper);
+}
+
+}  // namespace opserve::testing

@@ -1,0 +1,22 @@
+#ifndef OPSERVE_TESTS_UNIT_CUDA_HOST_LIBRARIES_H_
+#define OPSERVE_TESTS_UNIT_CUDA_HOST_LIBRARIES_H_
+
+#include <memory>
+
+#include "core/backends/cuda/providers/libraries.h"
+
+namespace opserve::testing {
+
+enum class Temper : uint8_t {
+  kWilling,
+  // Refuses every fusion, and every convolution with padding.
+  kPicky,
+};
+
+// Does on the host, one element at a time, what NVIDIA documents for cuDNN and cuBLASLt, and fails
+// where they would: on dimensions that do not agree, and on addresses less aligned than declared.
+std::shared_ptr<const cuda::Libraries> MakeHostLibraries(Temper temper);
+
+}  // namespace opserve::testing
+
+#endif  // OPSERVE_TESTS_UNIT_CUDA_HOST_LIBRARIES_H_

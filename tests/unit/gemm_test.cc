@@ -1,0 +1,173 @@
+// Our convolutions and products, on the shapes that each is for, in each instruction set of the
+// CPU.
+
+#include <hwy/targets.h>
+
+#include "tests/unit/tactics_support.h"
+
+namespace opserve {
+namespace {
+
+constexpr int kSeeds = 12;
+
+struct Layer {
+  int64_t outputs;
+  Ints kernel;
+  Ints strides = {1, 1};
+  Ints paddings = {0, 0, 0, 0};
+  int64_t groups = 1;
+};
+
+Ints Paddings(Case& c, int64_t most) {
+  return {c.Between(0, most), c.Between(0, most), c.Between(0, most), c.Between(0, most)};
+}
+
+Shape FilterOf(const Layer& layer, const Shape& image) {
+  return {layer.outputs, image[1] / layer.groups, layer.kernel[0], layer.kernel[1]};
+}
+
+Shape OutputOf(const Layer& layer, const Shape& image) {
+  Shape shape = {image[0], layer.outputs};
+  for (size_t i = 0; i < 2; ++i) {
+    const int64_t padded = image[2 + i] + layer.paddings[2 * i] + layer.paddings[2 * i + 1];
+    shape.push_back((padded - layer.kernel[i]) / layer.strides[i] + 1);
+  }
+  return shape;
+}
+
+void AddLayer(Case& c, const Shape& image, const Layer& layer) {
+  const std::string x = c.Input(image);
+  OpSpec::Slots inputs = {{"Input", {x}}, {"Filter", {c.Input(FilterOf(layer, image), true)}}};
+  if (c.Coin()) inputs.push_back({"Bias", {c.Input({layer.outputs}, c.Coin())}});
+  c.Add("conv2d", inputs,
+        {{"strides", layer.strides}, {"paddings", layer.paddings}, {"groups", layer.groups}},
+        {{"Output", {"x"}}});
+  c.AddEpilogue(OutputOf(layer, image));
+}
+
+Layer DepthwiseLayer(Case& c, int64_t channels) {
+  return {channels,
+          {c.Between(1, 5), c.OneOf<int64_t>({3, 5, 7})},
+          c.Pair(1, 2),
+          Paddings(c, 3),
+          channels};
+}
+
+void Winograd(Case& c) {
+  AddLayer(c, {c.Between(1, 2), c.Between(16, 70), c.Between(3, 22), c.Between(3, 22)},
+           {c.Between(16, 70), {3, 3}, {1, 1}, Paddings(c, 2)});
+}
+
+void Deep(Case& c) {
+  AddLayer(c, {c.Between(1, 2), c.Between(100, 900), c.Between(3, 9), c.Between(3, 9)},
+           {c.Between(1, 70), c.Pair(1, 2), c.Pair(1, 2), Paddings(c, c.Between(0, 1))});
+}
+
+void Grouped(Case& c) {
+  const int64_t groups = c.Between(2, 5);
+  AddLayer(c, c.Image(groups * c.Between(1, 20)),
+           {groups * c.Between(16, 40), c.Pair(1, 3), c.Pair(1, 2), Paddings(c, c.Between(0, 1)),
+            groups});
+}
+
+void Stem(Case& c) {
+  AddLayer(c, c.Image(c.Between(1, 4)), {c.Channels(), c.Pair(1, 7), c.Pair(1, 3), Paddings(c, 3)});
+}
+
+void Depthwise(Case& c) {
+  const int64_t channels = c.Between(16, 70);
+  AddLayer(c, c.Image(channels), DepthwiseLayer(c, channels));
+}
+
+void Patches(Case& c) {
+  const Shape image = c.Image(c.Channels());
+  const Ints kernel = c.Pair(1, 3);
+  const int64_t outputs = c.Channels();
+  const std::string x = c.Input(image);
+  c.Add("conv2d_transpose",
+        {{"Input", {x}},
+         {"Filter", {c.Input({image[1], outputs, kernel[0], kernel[1]}, true)}},
+         {"Bias", {c.Input({outputs}, c.Coin())}}},
+        {{"strides", kernel}}, {{"Output", {"x"}}});
+  c.AddEpilogue({image[0], outputs, image[2] * kernel[0], image[3] * kernel[1]});
+}
+
+void Block(Case& c) {
+  const int64_t wide = c.Between(16, 50);
+  const bool expands = c.Between(0, 3) > 0;
+  Shape shape = {c.Between(1, 3), expands ? c.OneOf<int64_t>({3, 3, 10, 24}) : wide,
+                 c.Between(15, 40), c.Between(15, 40)};
+  std::vector<Layer> layers;
+  if (expands) layers.push_back({wide, {1, 1}});
+  if (shape[1] == 3) layers[0] = {wide, {3, 3}, c.Pair(1, 2), Paddings(c, 1)};
+  layers.push_back(DepthwiseLayer(c, wide));
+  if (!expands || c.Coin()) layers.push_back({c.Channels(), {1, 1}});
+
+  const std::string x = c.Input(shape);
+  Strings weights;
+  Ints strides;
+  Ints paddings;
+  Ints groups;
+  for (const Layer& layer : layers) {
+    weights.push_back(c.Input(FilterOf(layer, shape), true));
+    weights.push_back(c.Input({layer.outputs}, true));
+    strides.insert(strides.end(), layer.strides.begin(), layer.strides.end());
+    paddings.insert(paddings.end(), layer.paddings.begin(), layer.paddings.end());
+    groups.push_back(layer.groups);
+    shape = OutputOf(layer, shape);
+  }
+  Strings activations(layers.size() - 1);
+  for (std::string& name : activations) {
+    name = c.OneOf<std::string>({"none", "clip", "hard_swish", "relu", "swish"});
+  }
+  Floats parameters = {0.25, 0.5, 0.125, 2};
+  parameters.resize(2 * activations.size());
+  c.Add("conv_block", {{"Input", {x}}, {"Weights", weights}},
+        {{"strides", strides},
+         {"paddings", paddings},
+         {"groups", groups},
+         {"activations", activations},
+         {"parameters", parameters}},
+        {{"Output", {"x"}}});
+  c.AddEpilogue(shape);
+}
+
+void LargeProduct(Case& c) {
+  const Shape left = {c.Between(1, 2), c.Between(48, 100), 2 * c.Between(192, 400)};
+  const int64_t columns = 2 * c.Between(192, 210);
+  const bool transposed = c.Coin();
+  const std::string x = c.Input(left);
+  const std::string y =
+      c.Input(transposed ? Shape{columns, left[2]} : Shape{left[2], columns}, true);
+  c.Add("matmul_v2", {{"X", {x}}, {"Y", {y}}}, {{"trans_y", transposed}});
+  c.AddEpilogue({left[0], left[1], columns});
+}
+
+class GemmTest : public TacticsTest {
+ protected:
+  void CheckFamily(const std::string& family, void (*draw)(Case&), int seeds = kSeeds) {
+    // The builds have one target for each width of vector.
+    int64_t targets = hwy::SupportedTargets() & (HWY_AVX3 | HWY_AVX2 | HWY_SSE2 | HWY_NEON);
+    for (; targets != 0; targets &= targets - 1) {
+      const int64_t target = targets & -targets;
+      SCOPED_TRACE(hwy::TargetName(target));
+      hwy::SetSupportedTargetsForTest(target);
+      families_.clear();
+      CheckSeeds(draw, seeds);
+      EXPECT_GE(families_[family], seeds / 2);
+    }
+    hwy::SetSupportedTargetsForTest(0);
+  }
+};
+
+TEST_F(GemmTest, Winograd) { CheckFamily("simd/winograd", Winograd); }
+TEST_F(GemmTest, DeepConvolution) { CheckFamily("simd/conv", Deep); }
+TEST_F(GemmTest, Grouped) { CheckFamily("simd/conv", Grouped); }
+TEST_F(GemmTest, Stem) { CheckFamily("simd/conv", Stem); }
+TEST_F(GemmTest, Depthwise) { CheckFamily("simd/depthwise", Depthwise); }
+TEST_F(GemmTest, Patches) { CheckFamily("simd/conv_transpose", Patches); }
+TEST_F(GemmTest, Block) { CheckFamily("simd/conv_block", Block, 3 * kSeeds); }
+TEST_F(GemmTest, Strassen) { CheckFamily("simd/strassen", LargeProduct, 4); }
+
+}  // namespace
+}  // namespace opserve
