@@ -14,9 +14,9 @@ from bench.cases import HEADLINE, MEAN_TARGET, find_case
 from bench.comparison import BATCH, Figures, Settings, compare
 from bench.peers import PEERS
 from bench.table import print_head, print_row
-from harness.compare import TOLERANCE
-from harness.server import Server
-from zoo.case import UnavailableError
+from tests.support.harness.compare import TOLERANCE
+from tests.support.harness.server import Server
+from tests.zoo.case import UnavailableError
 
 _MOST_TUNING_SECONDS = {"resnet50": 30}
 _LEAST_OVER_BASELINE = 0.97

@@ -9,7 +9,7 @@ import numpy as np
 
 import opserve
 from bench.turns import time_in_turns
-from harness.server import BUILD
+from tests.support.harness.server import BUILD
 
 TARGET = 1.3
 SHAPES = ((1, 1000), (1, 3, 224, 224), (1, 3, 640, 640))

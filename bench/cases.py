@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.case import Feeds, UnavailableError
-from zoo.hub_models import MINILM_VOCABULARY, download_minilm
-from zoo.inputs import picture, tokens
+from tests.zoo.case import Feeds, UnavailableError
+from tests.zoo.hub_models import MINILM_VOCABULARY, download_minilm
+from tests.zoo.inputs import picture, tokens
 
-_TORCH_PYTHON = Path(__file__).parents[1] / "zoo" / "torch-python"
+_TORCH_PYTHON = Path(__file__).parents[1] / "tests/zoo/torch-python"
 
 
 @dataclass(frozen=True)

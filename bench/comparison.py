@@ -12,8 +12,8 @@ from bench import memory
 from bench.cases import Case
 from bench.peers import PEERS
 from bench.turns import time_in_turns
-from harness.compare import relative_error
-from harness.server import BUILD, Server
+from tests.support.harness.compare import relative_error
+from tests.support.harness.server import BUILD, Server
 
 BATCH = 8
 _MOST_BATCH_TURNS = 5

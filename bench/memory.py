@@ -6,7 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from bench.peers import open_onnxruntime, open_openvino
-from zoo.case import Feeds
+from tests.zoo.case import Feeds
 
 TARGET = 1.25
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.server import Server
+from tests.support.harness.server import Server
 
 FIRST_CALL_TARGET = 1.5
 P99_TARGET = 1.5

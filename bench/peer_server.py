@@ -18,7 +18,7 @@ import grpc
 import numpy as np
 
 from bench.peers import STREAMS
-from zoo.case import Array, Feeds
+from tests.zoo.case import Array, Feeds
 
 RUN = "/peer/Run"
 RUN_WITHOUT_GRPC = "/peer/RunWithoutGrpc"

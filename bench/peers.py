@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from zoo.case import Array, Feeds
+from tests.zoo.case import Array, Feeds
 
 Peer = Callable[[], list[Array]]
 Stream = Callable[[Feeds], list[Array]]

@@ -17,8 +17,8 @@ import numpy as np
 
 import opserve
 from bench.large_graphs import FORMS, Graph
-from harness.cache_records import export_text, sealed
-from harness.server import Server
+from tests.support.harness.cache_records import export_text, sealed
+from tests.support.harness.server import Server
 
 # Linear cost gives 10 and quadratic 100. The larger case also outgrows the processor's caches.
 TARGET = 20

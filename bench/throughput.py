@@ -21,10 +21,10 @@ from bench.cases import Case
 from bench.load import Load
 from bench.peers import STREAMS
 from bench.table import print_head, print_row
-from harness.compare import TOLERANCE, relative_error
-from harness.server import Server
 from opserve import _wire
-from zoo.case import Feeds
+from tests.support.harness.compare import TOLERANCE, relative_error
+from tests.support.harness.server import Server
+from tests.zoo.case import Feeds
 
 _CASES = (
     Case("minilm", "MiniLM-L6 at 16 tokens", 16, 1.5),

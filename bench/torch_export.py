@@ -1,4 +1,4 @@
-"""Exports networks at full size to ONNX, with seeded weights. Run it with zoo/torch-python.
+"""Exports full-size networks to ONNX, with seeded weights. Run it with tests/zoo/torch-python.
 
 Usage: torch_export.py FOLDER NAME..., where NAME is bert_base or one of torchvision's.
 """
@@ -11,8 +11,8 @@ import torch
 import torchvision
 import transformers
 
-from zoo.inputs import picture, tokens
-from zoo.torch_models import Transformer, seed_weights
+from tests.zoo.inputs import picture, tokens
+from tests.zoo.torch_models import Transformer, seed_weights
 
 
 def export(name: str, folder: Path) -> None:

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from bench.cases import find_case
 from bench.peers import open_openvino
-from harness.server import Server
-from zoo.case import Feeds
+from tests.support.harness.server import Server
+from tests.zoo.case import Feeds
 
 FIRST_CALL_TARGET = 1.2
 STEADY_CALLS = 10

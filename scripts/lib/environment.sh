@@ -69,7 +69,8 @@ enter_environment() {
   local prefix script
   prefix=$(ensure_environment "$ROOT/environment.yml") || exit
   export CCACHE_DIR=${CCACHE_DIR:-$BUILD_CACHE/ccache}
-  export PYTHONPATH=$ROOT/client/python/src:$ROOT
+  # The safe path keeps a package named tests in the working folder from hiding ours.
+  export PYTHONPATH=$ROOT/client/python/src:$ROOT PYTHONSAFEPATH=1
   [[ ${CONDA_PREFIX:-} == "$prefix" ]] && return
   export CONDA_PREFIX=$prefix PATH=$prefix/bin:$PATH PYTHONNOUSERSITE=1
   set +u

@@ -41,6 +41,12 @@ copy_relocatable() {
   chmod -R a+rX "$tree"
 }
 
+# Copies the given paths under tests/ to folder $1, from which Python can then import them.
+copy_test_modules() {
+  mkdir -p "$1"
+  (cd "$ROOT" && cp -r --parents tests/{,support/}__init__.py "${@:2}" "$1")
+}
+
 # Packs folder $1 as the archive $2.
 write_archive() {
   mkdir -p "$(dirname "$2")"

@@ -5,7 +5,7 @@ each finding. To see one again:
 
     scripts/shell --sanitizers build/asan/bin/opserve-fuzz --target=TARGET FILE
 
-Once it is mended, add it to fuzz/corpus/TARGET, under a name that starts with "finding".
+Once it is fixed, add it to tests/fuzz/corpus/TARGET, under a name that starts with "finding".
 """
 
 import argparse
@@ -17,9 +17,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from fuzz.corpus import TARGETS, write_seeds
+from tests.fuzz.corpus import TARGETS, write_seeds
 
-BUILD = Path(__file__).resolve().parents[1] / "build/asan"
+BUILD = Path(__file__).resolve().parents[2] / "build/asan"
 # The targets' own limits are far lower, so passing one of these is a finding.
 LIMITS = ["-timeout=60", "-rss_limit_mb=2048", "-malloc_limit_mb=256", "-max_len=16384"]
 # Plans are freed by other threads, which makes libFuzzer look for leaks after every input.

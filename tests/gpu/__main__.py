@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 
 import opserve
-from gpu_check import sanitizer
-from gpu_check.machine import gpu_environment, why_no_gpu
-from gpu_check.model_checks import ModelChecks, Workload
-from gpu_check.op_cases import CASES, GOOD_CASES
-from gpu_check.op_checks import (
+from tests.gpu import sanitizer
+from tests.gpu.machine import gpu_environment, why_no_gpu
+from tests.gpu.model_checks import ModelChecks, Workload
+from tests.gpu.op_cases import CASES, GOOD_CASES
+from tests.gpu.op_checks import (
     TARGETS,
     MismatchError,
     Mode,
@@ -22,8 +22,8 @@ from gpu_check.op_checks import (
     expect_close,
     run_case,
 )
-from gpu_check.report import Report
-from harness.server import Server
+from tests.gpu.report import Report
+from tests.support.harness.server import Server
 
 
 def check_cases(client: opserve.Client, target: Target, mode: Mode) -> str:

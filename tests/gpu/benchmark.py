@@ -14,8 +14,8 @@ from typing import Any
 import torch
 
 import opserve
-from gpu_check.networks import Network
-from zoo.case import Array, Feeds
+from tests.gpu.networks import Network
+from tests.zoo.case import Array, Feeds
 
 _TURNS = 5
 _RUNS_PER_TURN = 20

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_check.op_case import (
+from tests.gpu.op_case import (
     FLOAT,
     PADDLE_DTYPES,
     RANDOM,

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import opserve
-from gpu_check.op_checks import MismatchError, expect_close
-from gpu_check.report import Report, SkipError
-from harness.compare import TOLERANCE, relative_error
-from zoo.case import Array, Feeds
+from tests.gpu.op_checks import MismatchError, expect_close
+from tests.gpu.report import Report, SkipError
+from tests.support.harness.compare import TOLERANCE, relative_error
+from tests.zoo.case import Array, Feeds
 
 if TYPE_CHECKING:
-    from gpu_check.networks import Network
+    from tests.gpu.networks import Network
 
 Workload = Callable[[opserve.Client], opserve.Result]
 
@@ -52,7 +52,7 @@ class ModelChecks:
 
     def _network(self, name: str) -> "Network":
         try:
-            from gpu_check import networks  # noqa: PLC0415 - needs PyTorch
+            from tests.gpu import networks  # noqa: PLC0415 - needs PyTorch
         except ModuleNotFoundError as error:
             raise SkipError(error) from None
         if name not in self._networks:
@@ -91,7 +91,7 @@ class ModelChecks:
         network = self._network(name)
         if network.small:
             raise SkipError("PyTorch sees no GPU")
-        from gpu_check import benchmark  # noqa: PLC0415 - needs PyTorch
+        from tests.gpu import benchmark  # noqa: PLC0415 - needs PyTorch
 
         parity = self._parity(name, batch, "float16", self._tuned)
         feeds = network.feeds(batch)

@@ -10,9 +10,9 @@ import torchvision
 import transformers
 from torch import nn
 
-from zoo.case import Array, Feeds
-from zoo.inputs import picture, tokens
-from zoo.torch_models import seed_weights
+from tests.zoo.case import Array, Feeds
+from tests.zoo.inputs import picture, tokens
+from tests.zoo.torch_models import seed_weights
 
 
 class _Bert(nn.Module):

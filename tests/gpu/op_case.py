@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import opserve
-from zoo.case import Array, Feeds
+from tests.zoo.case import Array, Feeds
 
 PADDLE_DTYPES = {"int32": 2, "int64": 3, "float16": 4, "float32": 5, "bfloat16": 22}
 _RESULT_SLOTS = {"conv2d": "Output", "conv2d_transpose": "Output", "layer_norm": "Y"}

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gpu_check.kernel_cases import KERNEL_CASES
-from gpu_check.op_case import (
+from tests.gpu.kernel_cases import KERNEL_CASES
+from tests.gpu.op_case import (
     OpCase,
     Step,
     apply,

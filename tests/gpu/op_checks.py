@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 import opserve
-from gpu_check.op_case import OpCase
-from gpu_check.op_cases import GOOD_CASES
-from harness.compare import relative_error
-from zoo.case import Array
+from tests.gpu.op_case import OpCase
+from tests.gpu.op_cases import GOOD_CASES
+from tests.support.harness.compare import relative_error
+from tests.zoo.case import Array
 
 
 @dataclass(frozen=True)

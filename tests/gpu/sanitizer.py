@@ -7,11 +7,11 @@ import signal
 from collections.abc import Sequence
 from pathlib import Path
 
-from gpu_check.machine import gpu_environment
-from gpu_check.op_cases import CASES
-from gpu_check.op_checks import MODES, MismatchError, Target, check_case
-from gpu_check.report import SkipError
-from harness.server import Server
+from tests.gpu.machine import gpu_environment
+from tests.gpu.op_cases import CASES
+from tests.gpu.op_checks import MODES, MismatchError, Target, check_case
+from tests.gpu.report import SkipError
+from tests.support.harness.server import Server
 
 TOOLS = {
     # Asking a library for what it lacks makes CUDA calls fail, harmlessly.

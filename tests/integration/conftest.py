@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from harness.server import Server
+from tests.support.harness.server import Server
 
-pytest.register_assert_rewrite("paddle_cases", "support")
+pytest.register_assert_rewrite("tests.integration.ops.paddle_cases", "tests.support.common")
 
-from fault_points import FaultPoints  # noqa: E402 - it imports support, whose asserts are rewritten
+# It imports tests.support.common, which must be registered first.
+from tests.support.fault_points import FaultPoints  # noqa: E402
 
 
 def shared_server(tmp_path_factory, tuning):

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 import opserve
-from harness.compare import TOLERANCE, relative_error
-from harness.demo import load, make_feeds
-from packages.container import Container, free_addresses
-from packages.verdict import require
+from tests.packaging.container import Container, free_addresses
+from tests.packaging.verdict import require
+from tests.support.harness.compare import TOLERANCE, relative_error
+from tests.support.harness.demo import load, make_feeds
 
 MAX_CPU_MEGABYTES = 250
 CACHE = "/var/cache/opserve"

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.compare import TOLERANCE, relative_error
-from harness.server import Server
-from packages.verdict import require
+from tests.packaging.verdict import require
+from tests.support.harness.compare import TOLERANCE, relative_error
+from tests.support.harness.server import Server
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 # What pip needs to reach its index.
 NETWORK_SETTINGS = re.compile(r"HOME|PIP_.*|SSL_CERT_.*|.*_CA_BUNDLE|.*_proxy", re.IGNORECASE)

@@ -19,11 +19,11 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 
-from harness.server import Server
-from soak import gauges, real_models
-from soak.actions import Actor
-from soak.models import Slot
-from soak.networks import NETWORKS
+from tests.soak import gauges, real_models
+from tests.soak.actions import Actor
+from tests.soak.models import Slot
+from tests.soak.networks import NETWORKS
+from tests.support.harness.server import Server
 
 CLIENTS = 4
 READINGS = 240

@@ -11,9 +11,9 @@ import grpc
 import numpy as np
 
 import opserve
-from soak.models import Oracle, Slot, is_close, is_right
-from soak.networks import VOCABULARY, Array, noise
-from soak.protocols import PATIENCE_SECONDS, PROTOCOLS, Answer, Connections, Refusal
+from tests.soak.models import Oracle, Slot, is_close, is_right
+from tests.soak.networks import VOCABULARY, Array, noise
+from tests.soak.protocols import PATIENCE_SECONDS, PROTOCOLS, Answer, Connections, Refusal
 
 _T = TypeVar("_T")
 _ABANDONED = ("CANCELLED", "DEADLINE_EXCEEDED")

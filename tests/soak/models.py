@@ -11,8 +11,8 @@ import onnxruntime
 import tritonclient.grpc as triton
 
 import opserve
-from harness.compare import TOLERANCE, relative_error
-from soak.networks import Array, Network
+from tests.soak.networks import Array, Network
+from tests.support.harness.compare import TOLERANCE, relative_error
 
 MAX_BATCH_SIZE = 4
 _CONFIG = (

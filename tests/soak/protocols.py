@@ -11,7 +11,7 @@ import tritonclient.grpc as triton
 from tritonclient.utils import np_to_triton_dtype
 
 from opserve._wire import model_request, outputs_and_report, with_feeds
-from soak.networks import Array
+from tests.soak.networks import Array
 
 PATIENCE_SECONDS = 120
 

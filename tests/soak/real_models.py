@@ -12,10 +12,10 @@ import numpy as np
 
 import opserve
 from bench.cases import find_case
-from harness.compare import TOLERANCE, relative_error
-from harness.server import Server
-from zoo.case import Array, Feeds, Oracle
-from zoo.oracles import onnx_oracle
+from tests.support.harness.compare import TOLERANCE, relative_error
+from tests.support.harness.server import Server
+from tests.zoo.case import Array, Feeds, Oracle
+from tests.zoo.oracles import onnx_oracle
 
 _MIB = 1 << 20
 _BURST = 36

@@ -9,8 +9,8 @@ import numpy as np
 import tritonclient.grpc as triton
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from support import Code
-from valkey import make_certificate
+from tests.support.common import Code
+from tests.support.valkey import make_certificate
 
 USER, ADMIN, STRANGER = (f"{who}-0123456789abcdef" for who in ("reader", "owner", "stranger"))
 TOKENS = f"# Who may call\nuser {USER}\nadmin {ADMIN}\n"

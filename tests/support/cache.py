@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from front_ends import KServe, OneShot
-from harness.cache_records import sealed
-from support import conv, conv_feeds, device_flags
+from tests.support.common import conv, conv_feeds, device_flags
+from tests.support.front_ends import KServe, OneShot
+from tests.support.harness.cache_records import sealed
 
 DEVICE = "test device"
 BLOCKING = {"OPSERVE_TUNING": "blocking"}

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import opserve
-from harness.server import BUILD
+from tests.support.harness.server import BUILD
 
 ROOT = Path(__file__).parents[2]
 Code = grpc.StatusCode

@@ -23,8 +23,8 @@ import struct
 import threading
 from contextlib import contextmanager, suppress
 
-from harness.server import BUILD
-from support import wait_until
+from tests.support.common import wait_until
+from tests.support.harness.server import BUILD
 
 FAILING_DISK = "--backend-module", f"{BUILD}/lib/libopserve_failing_disk.so"
 

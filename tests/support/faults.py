@@ -13,10 +13,10 @@ import tritonclient.grpc as triton
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import opserve
-from front_ends import KServe, KServeStream, Python
 from opserve._proto import message
 from opserve._tensors import encode
-from support import conv, unary, wait_until
+from tests.support.common import conv, unary, wait_until
+from tests.support.front_ends import KServe, KServeStream, Python
 
 EXHAUSTIVE = bool(os.environ.get("OPSERVE_TEST_EXHAUSTIVE"))
 PROTOCOLS = [Python, KServe, KServeStream]

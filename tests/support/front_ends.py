@@ -1,6 +1,6 @@
 """One way to load and run a model through each front end, and a check that a server is at rest.
 
-Every front end reports a failure as `opserve.Error`, so `support.refused` works on all of them.
+Every front end reports a failure as `opserve.Error`, so `common.refused` works on all of them.
 """
 
 import itertools
@@ -20,10 +20,10 @@ from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 import opserve
-from harness.server import BUILD, Server
 from opserve._proto import message
 from opserve._wire import model_request, outputs_and_report, with_feeds
-from support import Code, binary, noise, unary, wait_until
+from tests.support.common import Code, binary, noise, unary, wait_until
+from tests.support.harness.server import BUILD, Server
 
 _serial = itertools.count()
 

@@ -4,7 +4,7 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from front_ends import wire_field
+from tests.support.front_ends import wire_field
 
 
 def save_model(path, nodes, feeds, outputs, weights=None, opset=17):

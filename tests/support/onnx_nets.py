@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 from onnx import helper
 
-from onnx_cases import save_model
+from tests.support.onnx_cases import save_model
 
 
 class Net:

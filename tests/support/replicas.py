@@ -10,8 +10,8 @@ from contextlib import contextmanager
 import numpy as np
 
 import opserve
-from harness.server import Server
-from support import binary
+from tests.support.common import binary
+from tests.support.harness.server import Server
 
 
 class Fleet:

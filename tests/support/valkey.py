@@ -7,7 +7,7 @@ import threading
 import time
 from contextlib import suppress
 
-from support import wait_until
+from tests.support.common import wait_until
 
 HOST = "127.0.0.1"
 

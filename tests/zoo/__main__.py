@@ -12,11 +12,11 @@ from collections import Counter
 from pathlib import Path
 
 import opserve
-from harness.server import Server
-from zoo.case import UnavailableError
-from zoo.catalog import ENTRIES, Entry
-from zoo.check import errors_of
-from zoo.export import ExportError, export_missing, exported_case
+from tests.support.harness.server import Server
+from tests.zoo.case import UnavailableError
+from tests.zoo.catalog import ENTRIES, Entry
+from tests.zoo.check import errors_of
+from tests.zoo.export import ExportError, export_missing, exported_case
 
 
 def judge(entry: Entry, folder: Path, client: opserve.Client) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.compare import TOLERANCE, relative_error
+from tests.support.harness.compare import TOLERANCE, relative_error
 
 Array = NDArray[Any]
 Feeds = dict[str, Array]

@@ -1,8 +1,8 @@
 """Runs a case through a server."""
 
 import opserve
-from harness.compare import relative_error
-from zoo.case import Array, Case
+from tests.support.harness.compare import relative_error
+from tests.zoo.case import Array, Case
 
 
 def _error(actual: Array, expected: Array) -> float:

@@ -9,10 +9,10 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from zoo.case import Case, UnavailableError
-from zoo.catalog import ENTRIES, Entry, Runtime
+from tests.zoo.case import Case, UnavailableError
+from tests.zoo.catalog import ENTRIES, Entry, Runtime
 
-_ROOT = Path(__file__).parents[1]
+_ROOT = Path(__file__).parents[2]
 _SKIPPED = "skipped.txt"
 _FAILED = "failed.txt"
 
@@ -31,7 +31,7 @@ def export_missing(entries: Sequence[Entry], root: Path) -> None:
         names = [x.name for x in missing if x.runtime == runtime]
         print(f"Exporting {', '.join(names)}", file=sys.stderr, flush=True)
         with (root / f"{runtime}.log").open("w") as log:
-            command = [*_python(runtime), "-m", "zoo.export", str(root), *names]
+            command = [*_python(runtime), "-m", "tests.zoo.export", str(root), *names]
             subprocess.run(command, env=_environment(runtime), stdout=log, stderr=log, check=False)
 
 
@@ -46,7 +46,7 @@ def exported_case(entry: Entry, root: Path) -> Case:
 
 
 def _python(runtime: Runtime) -> list[str]:
-    return [str(_ROOT / "zoo" / "torch-python") if runtime == "torch" else sys.executable]
+    return [str(_ROOT / "tests/zoo/torch-python") if runtime == "torch" else sys.executable]
 
 
 def _environment(runtime: Runtime) -> dict[str, str]:
@@ -57,7 +57,7 @@ def _environment(runtime: Runtime) -> dict[str, str]:
 
 def _export_here(entry: Entry, folder: Path) -> None:
     try:
-        exporter = importlib.import_module(f"zoo.{entry.exporter}")
+        exporter = importlib.import_module(f"tests.zoo.{entry.exporter}")
         exporter.export(entry.model, folder).save(folder)
     except UnavailableError as error:
         (folder / _SKIPPED).write_text(str(error))

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download
 
-from harness.compare import relative_error
-from zoo.case import Case, UnavailableError, record
-from zoo.inputs import tokens
-from zoo.oracles import onnx_oracle
+from tests.support.harness.compare import relative_error
+from tests.zoo.case import Case, UnavailableError, record
+from tests.zoo.inputs import tokens
+from tests.zoo.oracles import onnx_oracle
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 MINILM_VOCABULARY = 30522

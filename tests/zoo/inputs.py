@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from zoo.case import Array, Feeds
+from tests.zoo.case import Array, Feeds
 
 VOCABULARY = 500
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from zoo.case import Array, Feeds, Oracle
+from tests.zoo.case import Array, Feeds, Oracle
 
 
 def paddle_oracle(program: Path) -> Oracle:

@@ -7,11 +7,11 @@ import numpy as np
 import paddle
 from paddle import nn
 
-from zoo.case import Case, Feeds, record
-from zoo.inputs import picture, tokens
-from zoo.oracles import paddle_oracle
-from zoo.paddle_networks import Crnn, Ernie, Ssd
-from zoo.weights import norm_statistics, vector
+from tests.zoo.case import Case, Feeds, record
+from tests.zoo.inputs import picture, tokens
+from tests.zoo.oracles import paddle_oracle
+from tests.zoo.paddle_networks import Crnn, Ernie, Ssd
+from tests.zoo.weights import norm_statistics, vector
 
 _CLASSES = {"ssd": Ssd, "ernie": Ernie, "crnn": Crnn, "lenet": paddle.vision.models.LeNet}
 _USUAL_SHAPES = [(2, 3, 64, 64), (1, 3, 72, 104)]

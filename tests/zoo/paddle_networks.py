@@ -7,7 +7,7 @@ from paddle import nn
 from paddle.base.layer_helper import LayerHelper
 from paddle.vision.ops import box_coder, prior_box
 
-from zoo.inputs import VOCABULARY
+from tests.zoo.inputs import VOCABULARY
 
 Tensor = Any
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.case import Array, Case, UnavailableError, record
-from zoo.inputs import picture
-from zoo.oracles import onnx_oracle, paddle_oracle
-from zoo.weights import vector
+from tests.zoo.case import Array, Case, UnavailableError, record
+from tests.zoo.inputs import picture
+from tests.zoo.oracles import onnx_oracle, paddle_oracle
+from tests.zoo.weights import vector
 
 # The gain of each one's convolutions, at which its signal neither fades nor saturates the output,
 # and the shapes of its inputs.

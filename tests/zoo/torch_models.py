@@ -13,10 +13,10 @@ import torchvision
 import transformers
 from torch import nn
 
-from zoo.case import Case, Feeds, record
-from zoo.inputs import VOCABULARY, picture, tokens
-from zoo.oracles import onnx_oracle
-from zoo.weights import norm_statistics, vector
+from tests.zoo.case import Case, Feeds, record
+from tests.zoo.inputs import VOCABULARY, picture, tokens
+from tests.zoo.oracles import onnx_oracle
+from tests.zoo.weights import norm_statistics, vector
 
 _SIZES = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
 

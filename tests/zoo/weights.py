@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from zoo.case import Array
+from tests.zoo.case import Array
 
 
 def vector(random: np.random.Generator, shape: Sequence[int], *, scales: bool) -> Array:

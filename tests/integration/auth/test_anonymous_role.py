@@ -7,15 +7,15 @@ import tempfile
 import pytest
 
 import opserve
-from access_support import ADMIN, FEEDS, TOKENS, connect, replace, status_of
-from support import Code, refused, unary
-from test_tokens import ADMINS_ONLY, CLEAR, served_methods
+from tests.integration.auth.test_tokens import ADMINS_ONLY, CLEAR, served_methods
+from tests.support.access import ADMIN, FEEDS, TOKENS, connect, replace, status_of
+from tests.support.common import Code, refused, unary
 
 # Runs in a network namespace that has nothing but loopback, so no port opens to the network.
 _IN_A_NAMESPACE = """
 import fcntl, socket, struct, sys
 import opserve
-from harness.server import Server
+from tests.support.harness.server import Server
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 fcntl.ioctl(socket.socket(), SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))

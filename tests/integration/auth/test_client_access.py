@@ -7,11 +7,19 @@ import socket
 import pytest
 
 import opserve
-from access_support import ADMIN, STRANGER, TOKENS, USER, make_certificates, replace, tls_flags
-from harness.server import Server
-from replica_support import CLIENTS, Fleet, factor_of, times
-from support import Code, command, noise, refused, unary, wait_until
-from valkey import make_certificate
+from tests.support.access import (
+    ADMIN,
+    STRANGER,
+    TOKENS,
+    USER,
+    make_certificates,
+    replace,
+    tls_flags,
+)
+from tests.support.common import Code, command, noise, refused, unary, wait_until
+from tests.support.harness.server import Server
+from tests.support.replicas import CLIENTS, Fleet, factor_of, times
+from tests.support.valkey import make_certificate
 
 TRACE_ID = "4bf92f3577b34da6a3ce929d0e0e4736"
 TRACEPARENT = f"00-{TRACE_ID}-00f067aa0ba902b7-01"

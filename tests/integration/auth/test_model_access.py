@@ -12,14 +12,14 @@ import pytest
 from onnx import helper
 
 import opserve
-from access_support import ADMIN, TOKENS, USER, bearer, replace
-from front_ends import RUNNERS, Command, Python, through
-from harness.server import Server
-from kserve_support import connect, factor_of, index_of, rejected, save_graph, save_scale
 from opserve._proto import message
 from opserve._wire import model_request, outputs_and_report, with_feeds
-from replica_support import CLIENTS, times
-from support import Code, command, command_json, noise, refused, unary, wait_until
+from tests.support.access import ADMIN, TOKENS, USER, bearer, replace
+from tests.support.common import Code, command, command_json, noise, refused, unary, wait_until
+from tests.support.front_ends import RUNNERS, Command, Python, through
+from tests.support.harness.server import Server
+from tests.support.kserve import connect, factor_of, index_of, rejected, save_graph, save_scale
+from tests.support.replicas import CLIENTS, times
 
 W1, W2 = noise(4, 4, seed=1), noise(4, 4, seed=2)
 X = {"x": np.eye(4, dtype=np.float32)}

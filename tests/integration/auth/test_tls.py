@@ -7,7 +7,7 @@ import time
 import pytest
 import tritonclient.grpc as triton
 
-from access_support import (
+from tests.support.access import (
     ADMIN,
     TOKENS,
     bearer,
@@ -20,7 +20,7 @@ from access_support import (
     tls_flags,
     triton_inputs,
 )
-from support import Code, unary, wait_until
+from tests.support.common import Code, unary, wait_until
 
 OURS = "/opserve.v1.OpserveService/ListModels"
 KSERVE = "/inference.GRPCInferenceService/ServerMetadata"

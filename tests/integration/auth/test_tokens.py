@@ -11,7 +11,7 @@ from grpc_reflection.v1alpha import reflection_pb2, reflection_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
 import opserve
-from access_support import (
+from tests.support.access import (
     ADMIN,
     FEEDS,
     STRANGER,
@@ -24,8 +24,8 @@ from access_support import (
     status_of,
     triton_inputs,
 )
-from harness.server import Server
-from support import Code, refused, unary, wait_until
+from tests.support.common import Code, refused, unary, wait_until
+from tests.support.harness.server import Server
 
 LIST = "/opserve.v1.OpserveService/ListModels"
 CLEAR = "/opserve.v1.TuningService/ClearCache"

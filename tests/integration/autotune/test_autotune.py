@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 import pytest
 
-from cache_support import both_protocols, misses
-from front_ends import KServe, OneShot
-from support import binary, conv, conv_feeds, device_flags, noise, unary
+from tests.support.cache import both_protocols, misses
+from tests.support.common import binary, conv, conv_feeds, device_flags, noise, unary
+from tests.support.front_ends import KServe, OneShot
 
 
 @pytest.fixture

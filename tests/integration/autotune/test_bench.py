@@ -9,8 +9,7 @@ import subprocess
 import pytest
 
 import opserve
-from harness.server import BUILD
-from support import (
+from tests.support.common import (
     ROOT,
     Code,
     command,
@@ -22,6 +21,7 @@ from support import (
     unary,
     wait_until,
 )
+from tests.support.harness.server import BUILD
 
 CONV = "conv2d Input=float32[1,16,6,6] Filter=const:float32[16,16,3,3] paddings=[1,1] | relu"
 SHUFFLE = "shuffle X=float32[2,6,4,4] group=2"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import (
+from tests.support.common import (
     Code,
     binary,
     command,

@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from cache_support import (
+from tests.support.cache import (
     BLOCKING,
     entries_of,
     entry,
@@ -17,9 +17,9 @@ from cache_support import (
     run,
     two_tactics,
 )
-from harness.cache_records import export_text, sealed
-from harness.server import Server
-from support import ROOT, Code, refused
+from tests.support.common import ROOT, Code, refused
+from tests.support.harness.cache_records import export_text, sealed
+from tests.support.harness.server import Server
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from functools import partial
 import pytest
 
 import opserve
-from cache_support import (
+from tests.support.cache import (
     BLOCKING,
     both_protocols,
     entries_of,
@@ -26,9 +26,19 @@ from cache_support import (
     run,
     two_tactics,
 )
-from front_ends import KServe, OneShot
-from harness.cache_records import export_text
-from support import ROOT, Code, conv, conv_feeds, device_flags, noise, refused, unary, wait_until
+from tests.support.common import (
+    ROOT,
+    Code,
+    conv,
+    conv_feeds,
+    device_flags,
+    noise,
+    refused,
+    unary,
+    wait_until,
+)
+from tests.support.front_ends import KServe, OneShot
+from tests.support.harness.cache_records import export_text
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from support import ROOT, conv, conv_feeds, device_flags, unary
+from tests.support.common import ROOT, conv, conv_feeds, device_flags, unary
 
 RULES = ROOT / "tests/fixtures/rules-v1.json"
 DTYPES = ["float32", "float16", "int32", "int8"]

@@ -9,8 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from harness.compare import relative_error
-from support import (
+from tests.support.common import (
     ROOT,
     Code,
     command,
@@ -22,6 +21,7 @@ from support import (
     refused,
     unary,
 )
+from tests.support.harness.compare import relative_error
 
 SECONDS = {"slow": 3, "fast": 1, "second": 2}
 BAN = {"action": "ban", "tactic": "test/fast", "reason": "it is wrong"}

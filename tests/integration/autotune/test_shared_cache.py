@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cache_support import (
+from tests.support.cache import (
     BLOCKING,
     entries_of,
     entry,
@@ -22,11 +22,11 @@ from cache_support import (
     run,
     two_tactics,
 )
-from front_ends import KServe, OneShot
-from harness.cache_records import export_text, sealed
-from harness.server import Server
-from support import ROOT, conv, conv_feeds, wait_until
-from valkey import HOST, SlowLink, Valkey, make_certificate
+from tests.support.common import ROOT, conv, conv_feeds, wait_until
+from tests.support.front_ends import KServe, OneShot
+from tests.support.harness.cache_records import export_text, sealed
+from tests.support.harness.server import Server
+from tests.support.valkey import HOST, SlowLink, Valkey, make_certificate
 
 SECRET = "s3cret/p@ss%"
 SECRET_IN_URL = "s3cret%2Fp@ss%25"

@@ -7,7 +7,16 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from support import Code, conv, conv_feeds, device_flags, noise, refused, unary, wait_until
+from tests.support.common import (
+    Code,
+    conv,
+    conv_feeds,
+    device_flags,
+    noise,
+    refused,
+    unary,
+    wait_until,
+)
 
 RELU_FEEDS = {"x": np.float32([-1, 2])}
 

@@ -8,9 +8,9 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from harness.compare import TOLERANCE, relative_error
-from harness.server import BUILD
-from support import ROOT, Code, conv, noise, refused, unary, wait_until
+from tests.support.common import ROOT, Code, conv, noise, refused, unary, wait_until
+from tests.support.harness.compare import TOLERANCE, relative_error
+from tests.support.harness.server import BUILD
 
 
 def save_scaling(folder, factor, **options):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import opserve
-from replica_support import answered, times
-from support import Code, conv, conv_feeds, noise, refused, unary, wait_until
+from tests.support.common import Code, conv, conv_feeds, noise, refused, unary, wait_until
+from tests.support.replicas import answered, times
 
 
 def operations(kind):

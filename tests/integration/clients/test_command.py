@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from support import ROOT, command, command_json, noise
+from tests.support.common import ROOT, command, command_json, noise
 
 RELU = {"type": "relu", "inputs": {"X": "x"}, "outputs": {"Out": "y"}}
 COPY = {"type": "assign", "inputs": {"X": "x"}, "outputs": {"Out": "y"}}

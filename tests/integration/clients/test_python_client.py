@@ -7,7 +7,7 @@ import pytest
 from paddle.base.proto import framework_pb2
 
 import opserve
-from support import ROOT, Code, noise, refused, unary
+from tests.support.common import ROOT, Code, noise, refused, unary
 
 
 def test_opdesc_bytes_are_paddles(client):

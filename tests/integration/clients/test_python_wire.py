@@ -9,7 +9,7 @@ import pytest
 from opserve import _wire
 from opserve._proto import message, message_class
 from opserve._tensors import encode
-from support import noise, unary
+from tests.support.common import noise, unary
 
 
 def random_tensors(seed):

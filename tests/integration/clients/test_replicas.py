@@ -21,8 +21,17 @@ from grpc_health.v1 import health, health_pb2_grpc
 import opserve
 from opserve._proto import message
 from opserve._replicas import split_addresses
-from replica_support import CLIENTS, Fleet, answered, factor_of, times
-from support import Code, binary, command, command_json, noise, refused, unary, wait_until
+from tests.support.common import (
+    Code,
+    binary,
+    command,
+    command_json,
+    noise,
+    refused,
+    unary,
+    wait_until,
+)
+from tests.support.replicas import CLIENTS, Fleet, answered, factor_of, times
 
 
 @pytest.fixture

@@ -8,8 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnx_nets import Net
-from onnx_patterns import ACTIVATIONS, MASKS, enlarged, gate, masked, normalized, projected
+from tests.integration.compiler.onnx_patterns import (
+    ACTIVATIONS,
+    MASKS,
+    enlarged,
+    gate,
+    masked,
+    normalized,
+    projected,
+)
+from tests.support.onnx_nets import Net
 
 MOST_ELEMENTS = 100_000
 CHANNELS = (1, 3, 5, 8, 16, 16, 17, 24, 32, 32, 48)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from harness.server import BUILD, Server
-from support import SANITIZED, Code, noise, refused, unary
+from tests.support.common import SANITIZED, Code, noise, refused, unary
+from tests.support.harness.server import BUILD, Server
 
 X = noise(3, 5)
 # The softmax before and after puts relu's operands in the arena, and not in buffers of their own.

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import opserve
-from cache_support import entries_of, import_text
-from harness.cache_records import export_text, sealed
-from onnx_nets import Net, assert_close, kinds
-from support import Code, binary, conv, noise, refused
+from tests.support.cache import entries_of, import_text
+from tests.support.common import Code, binary, conv, noise, refused
+from tests.support.harness.cache_records import export_text, sealed
+from tests.support.onnx_nets import Net, assert_close, kinds
 
 
 def inverted_residual(net, x, activate, *, kernel=3, stride=1, narrow=16, wide=96):

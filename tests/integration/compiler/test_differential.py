@@ -13,9 +13,9 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 
 import opserve
-from harness.server import Server
-from onnx_cases import save_model
-from random_graphs import AIMS, Graph
+from tests.integration.compiler.random_graphs import AIMS, Graph
+from tests.support.harness.server import Server
+from tests.support.onnx_cases import save_model
 
 USUAL_SEEDS = range(len(AIMS))
 # Of an output's largest element, or of 1, which is the size of what it was computed from.

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import opserve
-from harness.compare import relative_error
-from harness.resnet import resnet18
-from support import binary, conv, noise, unary
+from tests.support.common import binary, conv, noise, unary
+from tests.support.harness.compare import relative_error
+from tests.support.harness.resnet import resnet18
 
 
 def random_network(seed):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from onnx_nets import Net, kinds
-from onnx_patterns import enlarged, gate
+from tests.integration.compiler.onnx_patterns import enlarged, gate
+from tests.support.onnx_nets import Net, kinds
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import opserve
-from onnx_cases import save_model
-from onnx_nets import Net, kinds
-from onnx_patterns import ACTIVATIONS, LOWEST, normalized
-from support import binary, conv, noise, unary
+from tests.integration.compiler.onnx_patterns import ACTIVATIONS, LOWEST, normalized
+from tests.support.common import binary, conv, noise, unary
+from tests.support.onnx_cases import save_model
+from tests.support.onnx_nets import Net, kinds
 
 ODD_ONES = [LOWEST, 1e9, 1e7, 1e6, 1e5, 1e4, 3e3, 1e3, np.nan, np.inf, -np.inf]
 BACKENDS = [None, "CPU", "ONEDNN"]

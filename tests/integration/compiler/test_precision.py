@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import opserve
-from harness.compare import relative_error
-from harness.server import Server
-from support import binary, conv, conv_feeds, device_flags, noise, unary
+from tests.support.common import binary, conv, conv_feeds, device_flags, noise, unary
+from tests.support.harness.compare import relative_error
+from tests.support.harness.server import Server
 
 FLOATS = ["float32", "float16", "bfloat16"]
 HALVES = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16}

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from onnx_nets import Net, kinds
-from onnx_patterns import (
+from tests.integration.compiler.onnx_patterns import (
     ACTIVATIONS,
     MASKS,
     erf_gate,
@@ -14,6 +13,7 @@ from onnx_patterns import (
     relu6,
     tanh_gate,
 )
+from tests.support.onnx_nets import Net, kinds
 
 
 @pytest.fixture

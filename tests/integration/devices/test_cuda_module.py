@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from harness.server import BUILD
-from support import SANITIZED, Code, noise, refused, unary
+from tests.support.common import SANITIZED, Code, noise, refused, unary
+from tests.support.harness.server import BUILD
 
 MODULE = BUILD / "lib/libopserve_cuda.so"
 NO_CARDS = {"CUDA_VISIBLE_DEVICES": ""}

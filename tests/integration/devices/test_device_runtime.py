@@ -11,10 +11,20 @@ import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-import harness.server
 import opserve
-from harness.server import BUILD
-from support import Code, binary, conv, conv_feeds, device_flags, noise, refused, unary, wait_until
+import tests.support.harness.server
+from tests.support.common import (
+    Code,
+    binary,
+    conv,
+    conv_feeds,
+    device_flags,
+    noise,
+    refused,
+    unary,
+    wait_until,
+)
+from tests.support.harness.server import BUILD
 
 CHAIN = [unary("abs", out="a"), unary("sqrt", "a", "b"), unary("exp", "b")]
 
@@ -231,7 +241,7 @@ def test_server_without_cuda_serves_on_the_cpu(
         (tmp_path / "lib/libopserve_cuda.so").write_text("not a library")
     if has_driver:
         shutil.copy(BUILD / "lib/libopserve_test_device.so", tmp_path / "lib/libcuda.so.1")
-    monkeypatch.setattr(harness.server, "BUILD", tmp_path)
+    monkeypatch.setattr(tests.support.harness.server, "BUILD", tmp_path)
     client = start(env={"LD_LIBRARY_PATH": str(tmp_path / "lib")}).client
     assert client.run([unary("relu")], {"x": noise(2)}).device == "cpu"
     for options in ({"device": "gpu"}, {"backend": "GPUDNN"}):

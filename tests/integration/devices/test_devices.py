@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from harness.compare import relative_error
-from support import Code, binary, conv, conv_feeds, device_flags, noise, refused, unary
+from tests.support.common import Code, binary, conv, conv_feeds, device_flags, noise, refused, unary
+from tests.support.harness.compare import relative_error
 
 
 def kernels(*ops, **script):

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpu_check import sanitizer
-from gpu_check.machine import gpu_environment, why_no_gpu
-from gpu_check.op_cases import CASES
-from gpu_check.op_checks import MODES, TARGETS, MismatchError, Target, check_case
-from gpu_check.report import Report, SkipError
-from harness.server import BUILD, Server
-from support import Code, refused, unary, wait_until
-from zoo.inputs import tokens
+from tests.gpu import sanitizer
+from tests.gpu.machine import gpu_environment, why_no_gpu
+from tests.gpu.op_cases import CASES
+from tests.gpu.op_checks import MODES, TARGETS, MismatchError, Target, check_case
+from tests.gpu.report import Report, SkipError
+from tests.support.common import Code, refused, unary, wait_until
+from tests.support.harness.server import BUILD, Server
+from tests.zoo.inputs import tokens
 
 
 def module_flags(name, options=""):
@@ -103,8 +103,8 @@ def test_model_leaves_no_step_to_the_cpu(placed, name, products, precision, batc
 def test_command_runs_its_gpu_half_on_the_stand_in(tmp_path):
     flags = module_flags("opserve_stand_in_gpu")
     on_three_cases = (
-        "import runpy; from gpu_check.op_cases import CASES, GOOD_CASES;"
-        "del CASES[3:], GOOD_CASES[3:]; runpy.run_module('gpu_check', run_name='__main__')"
+        "import runpy; from tests.gpu.op_cases import CASES, GOOD_CASES;"
+        "del CASES[3:], GOOD_CASES[3:]; runpy.run_module('tests.gpu', run_name='__main__')"
     )
     words = [sys.executable, "-c", on_three_cases, "--out", tmp_path, "--no-models", "--", *flags]
     env = os.environ | {"PATH": "", "CUDA_HOME": str(tmp_path)}

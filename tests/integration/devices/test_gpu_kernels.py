@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 import opserve
-from gpu_check.kernel_cases import KERNEL_CASES
-from gpu_check.machine import gpu_environment, why_no_gpu
-from gpu_check.op_checks import MODES, Target, check_case
-from gpu_comparison import FLOATS, INTEGERS, Gpu
-from harness.compare import relative_error
-from harness.server import BUILD, Server
-from support import Code, binary, unary
+from tests.gpu.kernel_cases import KERNEL_CASES
+from tests.gpu.machine import gpu_environment, why_no_gpu
+from tests.gpu.op_checks import MODES, Target, check_case
+from tests.integration.devices.gpu_comparison import FLOATS, INTEGERS, Gpu
+from tests.support.common import Code, binary, unary
+from tests.support.harness.compare import relative_error
+from tests.support.harness.server import BUILD, Server
 
 DTYPES = [*FLOATS, np.float64, *INTEGERS, np.bool_]
 PADDLE_NUMBERS = dict(zip(DTYPES, [5, 4, 22, 6, 21, 20, 1, 2, 3, 0], strict=True))

@@ -8,10 +8,18 @@ import numpy as np
 import onnx
 import pytest
 
-from front_ends import LOADERS, RUNNERS, KServe, Repository, at_rest, serve_repository, through
-from harness.compare import TOLERANCE, relative_error
-from onnx_cases import save_text
-from support import Code, noise, refused, unary
+from tests.support.common import Code, noise, refused, unary
+from tests.support.front_ends import (
+    LOADERS,
+    RUNNERS,
+    KServe,
+    Repository,
+    at_rest,
+    serve_repository,
+    through,
+)
+from tests.support.harness.compare import TOLERANCE, relative_error
+from tests.support.onnx_cases import save_text
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 WEIGHTS = noise(40, 40)

@@ -4,8 +4,8 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from harness.compare import TOLERANCE, relative_error
-from support import Code, command, noise, refused
+from tests.support.common import Code, command, noise, refused
+from tests.support.harness.compare import TOLERANCE, relative_error
 
 REAL = ["ppocr_v3_det", "ppocr_v2_cls", "humanseg_v2_lite"]
 

@@ -14,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 import opserve
 from opserve._proto import message
 from opserve._upload import load_requests
-from support import SANITIZED, Code, noise, refused
+from tests.support.common import SANITIZED, Code, noise, refused
 
 DTYPES = [
     *map(np.dtype, ["f4", "f8", "f2", "i1", "u1", "i2", "i4", "i8", "?"]),

@@ -5,8 +5,8 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from onnx_cases import run_both
-from support import noise
+from tests.support.common import noise
+from tests.support.onnx_cases import run_both
 
 X = noise(2, 3, 4, 6)
 MOST = 2**63 - 1

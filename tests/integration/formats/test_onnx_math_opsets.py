@@ -5,8 +5,8 @@ import onnx
 import pytest
 from onnx import helper
 
-from onnx_cases import run_both
-from support import noise
+from tests.support.common import noise
+from tests.support.onnx_cases import run_both
 
 CASES = [
     ("ArgMax", 7, {"axis": 1}),

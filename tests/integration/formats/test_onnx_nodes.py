@@ -2,7 +2,7 @@
 
 To try a converter, run this file with regular expressions for the names of its cases:
 
-    python tests/python/test_onnx_nodes.py '^test_conv' maxpool
+    python tests/integration/formats/test_onnx_nodes.py '^test_conv' maxpool
 
 That prints why each case is refused or wrong. "op 'X'" means that X has no converter; "op 'X':
 attribute 'a'", "input 2" or "output 1" that its converter did not read or set that.
@@ -24,8 +24,8 @@ import onnx
 from onnx import numpy_helper
 
 import opserve
-from harness.server import Server
-from support import ROOT
+from tests.support.common import ROOT
+from tests.support.harness.server import Server
 
 CASES = Path(onnx.__file__).parent / "backend/test/data/node"
 PASS_LIST = ROOT / "tests/fixtures/onnx-node-tests.txt"

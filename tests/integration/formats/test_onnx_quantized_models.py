@@ -8,8 +8,8 @@ import pytest
 from onnx.helper import make_node
 from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic, quantize_static
 
-from onnx_cases import run_both, save_model
-from support import noise
+from tests.support.common import noise
+from tests.support.onnx_cases import run_both, save_model
 
 IMAGE = {"x": noise(2, 3, 12, 12)}
 TOKENS = {"x": noise(2, 9, 40)}

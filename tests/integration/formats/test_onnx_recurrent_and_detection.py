@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from onnx.helper import make_node
 
-from onnx_cases import run_both, save_model
-from support import Code, noise, refused
+from tests.support.common import Code, noise, refused
+from tests.support.onnx_cases import run_both, save_model
 
 SEEDS = 20
 

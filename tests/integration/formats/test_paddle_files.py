@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from paddle.base.proto import framework_pb2
 
-from harness.compare import TOLERANCE, relative_error
-from support import Code, command, noise, refused, unary
+from tests.support.common import Code, command, noise, refused, unary
+from tests.support.harness.compare import TOLERANCE, relative_error
 
 
 @pytest.fixture(params=["exported", "exported_by_paddle3"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import opserve
-from support import Code, binary, conv, noise, refused, unary
+from tests.support.common import Code, binary, conv, noise, refused, unary
 
 IMAGE = "X=float32[1,8,4,4]"
 CONV = "conv2d Input=float32[1,8,4,4] Filter=float32[8,8,1,1]"

@@ -1,4 +1,4 @@
-"""Small inputs that would crash a parser, or multiply in it. Most are too large for fuzz/corpus."""
+"""Small inputs that would crash a parser or exhaust its memory. Most are too large for fuzzing."""
 
 import json
 
@@ -8,8 +8,8 @@ import pytest
 from onnx import helper
 
 import opserve
-from onnx_cases import run_both
-from support import Code, noise, refused
+from tests.support.common import Code, noise, refused
+from tests.support.onnx_cases import run_both
 
 
 @pytest.fixture

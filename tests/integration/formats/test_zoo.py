@@ -6,10 +6,10 @@ import sys
 import numpy as np
 import pytest
 
-from zoo.case import Case, UnavailableError, record
-from zoo.catalog import ENTRIES
-from zoo.check import errors_of
-from zoo.export import export_missing, exported_case
+from tests.zoo.case import Case, UnavailableError, record
+from tests.zoo.catalog import ENTRIES
+from tests.zoo.check import errors_of
+from tests.zoo.export import export_missing, exported_case
 
 QUICK = [
     x for x in ENTRIES if x.group == "real" or x.model in ("squeezenet1_1", "ssd", "ernie", "crnn")
@@ -41,7 +41,7 @@ def test_command_fails_on_a_miss(exports, tmp_path, factor, code):
     case.samples[1].expected[0] *= factor
     (tmp_path / name).mkdir(parents=True)
     case.save(tmp_path / name)
-    command = [sys.executable, "-m", "zoo", "--folder", tmp_path, name]
+    command = [sys.executable, "-m", "tests.zoo", "--folder", tmp_path, name]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == code
     assert result.stdout.endswith("1 FAILED\n" if code else "1 ok\n")

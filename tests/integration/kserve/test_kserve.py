@@ -13,9 +13,10 @@ from onnx import helper
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 import opserve
-from front_ends import KServe, KServeTyped
-from harness.server import Server
-from kserve_support import (
+from tests.support.common import ROOT, Code, noise, refused, unary
+from tests.support.front_ends import KServe, KServeTyped
+from tests.support.harness.server import Server
+from tests.support.kserve import (
     BATCHED,
     connect,
     factor_of,
@@ -25,7 +26,6 @@ from kserve_support import (
     save_scale,
     statistics_of,
 )
-from support import ROOT, Code, noise, refused, unary
 
 TYPED = ["bool", "uint8", "int8", "int16", "int32", "int64", "float32", "float64"]
 node = helper.make_node

@@ -9,8 +9,9 @@ from google.protobuf import text_format
 from onnx import helper
 from tritonclient.grpc import model_config_pb2
 
-from harness.server import Server
-from kserve_support import (
+from tests.support.common import Code, noise
+from tests.support.harness.server import Server
+from tests.support.kserve import (
     BATCHED,
     connect,
     factor_of,
@@ -21,7 +22,6 @@ from kserve_support import (
     save_graph,
     save_scale,
 )
-from support import Code, noise
 
 FULL = """# Written for Triton.
 name: "full"

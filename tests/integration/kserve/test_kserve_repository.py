@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kserve_support import (
+from tests.support.common import Code, noise, wait_until
+from tests.support.kserve import (
     connect,
     factor_of,
     index_of,
@@ -15,7 +16,6 @@ from kserve_support import (
     rejected,
     save_scale,
 )
-from support import Code, noise, wait_until
 
 LATEST = "version_policy { latest { num_versions: 1 } }"
 POLL = "--repository-poll-seconds=0.02"

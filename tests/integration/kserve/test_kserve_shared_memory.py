@@ -10,7 +10,8 @@ import tritonclient.grpc as triton
 from onnx import helper
 from tritonclient.utils import shared_memory
 
-from kserve_support import (
+from tests.support.common import Code, noise
+from tests.support.kserve import (
     connect,
     factor_of,
     in_shared_memory,
@@ -21,7 +22,6 @@ from kserve_support import (
     save_graph,
     save_scale,
 )
-from support import Code, noise
 
 
 @pytest.fixture

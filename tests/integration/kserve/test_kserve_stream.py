@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
-from kserve_support import BATCHED, connect, inputs_of, save_scale, statistics_of
-from support import Code, noise, wait_until
+from tests.support.common import Code, noise, wait_until
+from tests.support.kserve import BATCHED, connect, inputs_of, save_scale, statistics_of
 
 
 @pytest.fixture

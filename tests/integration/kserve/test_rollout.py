@@ -5,10 +5,10 @@ import shutil
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-import access_support
 import opserve
-from kserve_support import connect, factor_of, ready_versions, rejected, save_scale
-from support import Code, command, command_json, refused, wait_until
+from tests.support import access
+from tests.support.common import Code, command, command_json, refused, wait_until
+from tests.support.kserve import connect, factor_of, ready_versions, rejected, save_scale
 
 GO_ON = "--exit-on-error=false", "--health-listen=127.0.0.1:0"
 
@@ -34,8 +34,8 @@ def readiness(server):
     with connect(server) as triton:
         assert triton.is_server_live()
         answers = {triton.is_server_ready()}
-    for address in (server.address, access_support.health_address(server)):
-        with access_support.connect(address) as channel:
+    for address in (server.address, access.health_address(server)):
+        with access.connect(address) as channel:
             for service in ("", "inference.GRPCInferenceService"):
                 request = health_pb2.HealthCheckRequest(service=service)
                 status = health_pb2_grpc.HealthStub(channel).Check(request, timeout=30).status

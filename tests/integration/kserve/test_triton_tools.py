@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 from tritonclient.utils import shared_memory
 
-from harness.compare import TOLERANCE, relative_error
-from harness.server import Server
-from kserve_support import (
+from tests.support.common import ROOT
+from tests.support.harness.compare import TOLERANCE, relative_error
+from tests.support.harness.server import Server
+from tests.support.kserve import (
     BATCHED,
     connect,
     in_shared_memory,
@@ -22,7 +23,6 @@ from kserve_support import (
     save_scale,
     statistics_of,
 )
-from support import ROOT
 
 CLASSIFIER = """
 max_batch_size: 8

@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 
-from onnx_layers import Node, assert_matches_onnxruntime, ints
-from support import Code, noise, refused
+from tests.integration.ops.onnx_layers import Node, assert_matches_onnxruntime, ints
+from tests.support.common import Code, noise, refused
 
 SEEDS = 80
 LOWEST = np.finfo(np.float32).min

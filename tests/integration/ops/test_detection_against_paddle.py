@@ -5,8 +5,8 @@ import paddle
 import pytest
 
 import opserve
-from paddle_cases import SEEDS, C, Draw, as_list
-from support import Code, noise, refused
+from tests.integration.ops.paddle_cases import SEEDS, C, Draw, as_list
+from tests.support.common import Code, noise, refused
 
 
 def int32(values):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import opserve
-from onnx_nets import Net, assert_close
-from support import Code, noise, refused, unary
+from tests.support.common import Code, noise, refused, unary
+from tests.support.onnx_nets import Net, assert_close
 
 
 def run(client, op_type, feeds, outputs="y", slot="Out", **attrs):

@@ -6,8 +6,8 @@ import paddle.nn.functional as F  # noqa: N812
 import pytest
 
 import opserve
-from paddle_cases import SEEDS, C, Case, Draw, check
-from support import Code, conv, conv_feeds, noise, refused
+from tests.integration.ops.paddle_cases import SEEDS, C, Case, Draw, check
+from tests.support.common import Code, conv, conv_feeds, noise, refused
 
 DTYPE_NUMBERS = {"bool": 0, "int32": 2, "int64": 3, "float32": 5, "float64": 6}
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from onnx_layers import Node, assert_matches_onnxruntime, ints
-from support import noise
+from tests.integration.ops.onnx_layers import Node, assert_matches_onnxruntime, ints
+from tests.support.common import noise
 
 SEEDS = 40
 

@@ -6,8 +6,8 @@ import paddle.nn.functional as F  # noqa: N812
 import pytest
 
 import opserve
-from paddle_cases import SEEDS, C, Case, Draw, check
-from support import Code, noise, refused, unary
+from tests.integration.ops.paddle_cases import SEEDS, C, Case, Draw, check
+from tests.support.common import Code, noise, refused, unary
 
 
 def volume(d, channels):

@@ -6,7 +6,7 @@ import paddle.nn.functional as F  # noqa: N812
 import pytest
 
 import opserve
-from paddle_cases import SEEDS, C, Case, Draw, check
+from tests.integration.ops.paddle_cases import SEEDS, C, Case, Draw, check
 
 INTEGERS = ["int32", "int64"]
 NUMBERS = ["float32", "float32", "float64", *INTEGERS]

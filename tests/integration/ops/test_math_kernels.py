@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opserve
-from support import Code, binary, conv, conv_feeds, noise, refused, unary
+from tests.support.common import Code, binary, conv, conv_feeds, noise, refused, unary
 
 SPECIAL = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 0.5, 2.5, 3e38, -3e38])
 DTYPE_NUMBERS = {"bool": 0, "int32": 2, "int64": 3, "float32": 5, "float64": 6}

@@ -5,8 +5,8 @@ import paddle
 import pytest
 
 import opserve
-from paddle_cases import SEEDS, Case, Draw, check
-from support import Code, noise, refused, unary
+from tests.integration.ops.paddle_cases import SEEDS, Case, Draw, check
+from tests.support.common import Code, noise, refused, unary
 
 
 def as_parts(values):

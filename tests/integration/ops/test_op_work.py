@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import opserve
-from support import Code, noise, refused, unary
+from tests.support.common import Code, noise, refused, unary
 
 WINDOW = {"kernel_shape": [16, 16, 16], "pads": [8] * 6}
 IMAGE, FILTER = (1, 8, 32, 32), (8, 8, 7, 7)

@@ -5,7 +5,7 @@ import paddle
 import paddle.nn.functional as F  # noqa: N812
 import pytest
 
-from paddle_cases import SEEDS, C, Case, Draw, check
+from tests.integration.ops.paddle_cases import SEEDS, C, Case, Draw, check
 
 
 def conv_operands(d, transposed):

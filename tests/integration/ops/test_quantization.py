@@ -5,8 +5,8 @@ import paddle
 import pytest
 
 import opserve
-from paddle_cases import SEEDS, Draw
-from support import Code, noise, refused
+from tests.integration.ops.paddle_cases import SEEDS, Draw
+from tests.support.common import Code, noise, refused
 
 
 def integers(rng, dtype, shape):

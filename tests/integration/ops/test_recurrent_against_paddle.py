@@ -5,8 +5,8 @@ import paddle
 import pytest
 
 import opserve
-from paddle_cases import SEEDS, C, Draw
-from support import Code, refused
+from tests.integration.ops.paddle_cases import SEEDS, C, Draw
+from tests.support.common import Code, refused
 
 GATES = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
 

@@ -6,8 +6,8 @@ import random
 import numpy as np
 import pytest
 
-from onnx_layers import Node, assert_matches_onnxruntime, ints
-from support import noise, unary
+from tests.integration.ops.onnx_layers import Node, assert_matches_onnxruntime, ints
+from tests.support.common import noise, unary
 
 SEEDS = 60
 CROP = "tf_crop_and_resize"

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import Code, refused, unary
+from tests.support.common import Code, refused, unary
 
 DTYPES = ["float32", "float16", "int32", "int8", "uint8"]
 LAYOUTS = {"plain": 1, "nhwc": 1, "nChw8c": 8, "nChw16c": 16}

@@ -5,7 +5,7 @@ import random
 import numpy as np
 
 import opserve
-from support import Code, noise
+from tests.support.common import Code, noise
 
 
 def wild_op(draw, schema):

@@ -5,8 +5,8 @@ import subprocess
 import time
 from contextlib import ExitStack, contextmanager
 
-from support import wait_until
-from valkey import HOST, free_port, make_certificate
+from tests.support.common import wait_until
+from tests.support.valkey import HOST, free_port, make_certificate
 
 
 @contextmanager

@@ -5,9 +5,9 @@ import subprocess
 
 import yaml
 
-from harness.server import BUILD
-from support import ROOT
-from valkey import free_port
+from tests.support.common import ROOT
+from tests.support.harness.server import BUILD
+from tests.support.valkey import free_port
 
 KUBERNETES = ROOT / "deploy/kubernetes"
 

@@ -8,9 +8,9 @@ import tempfile
 from pathlib import Path
 
 import opserve
-from harness.server import BUILD, Server
-from support import conv, conv_feeds
-from valkey import Valkey
+from tests.support.common import conv, conv_feeds
+from tests.support.harness.server import BUILD, Server
+from tests.support.valkey import Valkey
 
 
 def usage_of(program, *words):

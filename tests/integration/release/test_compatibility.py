@@ -8,9 +8,9 @@ import sys
 import numpy as np
 import pytest
 
-from cache_support import exported
-from public_names import public_names, read_names
-from support import ROOT
+from tests.integration.release.public_names import public_names, read_names
+from tests.support.cache import exported
+from tests.support.common import ROOT
 
 
 @pytest.fixture(params=sorted(ROOT.glob("tests/fixtures/release-*")), ids=lambda path: path.name)

@@ -15,8 +15,8 @@ import yaml
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import opserve
-from api_server import api_server, running
-from deployment import (
+from tests.integration.release.api_server import api_server, running
+from tests.integration.release.deployment import (
     KUBERNETES,
     image_variables,
     instruction,
@@ -27,9 +27,9 @@ from deployment import (
     unknown_variables,
     variables_of,
 )
-from harness.server import BUILD
-from support import ROOT, Code, conv, conv_feeds, refused, wait_until
-from valkey import HOST, Valkey, free_port, make_certificate
+from tests.support.common import ROOT, Code, conv, conv_feeds, refused, wait_until
+from tests.support.harness.server import BUILD
+from tests.support.valkey import HOST, Valkey, free_port, make_certificate
 
 OVERLAYS = ["cpu", "gpu", "documented"]
 SERVING = health_pb2.HealthCheckResponse.SERVING

@@ -10,8 +10,8 @@ import sys
 import numpy as np
 import pytest
 
-from harness.server import BUILD
-from support import ROOT
+from tests.support.common import ROOT
+from tests.support.harness.server import BUILD
 
 
 def run(*words, **options):

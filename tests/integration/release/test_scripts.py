@@ -5,13 +5,14 @@ import sys
 
 import pytest
 
-from harness.ops_page import render
-from support import ROOT
+from tests.support.common import ROOT
+from tests.support.harness.ops_page import render
 
 
 @pytest.mark.parametrize("model", [None, "small"])
 def test_demo(exported, model):
-    words = [sys.executable, "-m", "harness.demo", *([exported / model] if model else [])]
+    words = [sys.executable, "-m", "tests.support.harness.demo"]
+    words += [exported / model] if model else []
     output = subprocess.run(words, capture_output=True, text=True, check=True).stdout
     assert re.search(r"untuned .* 0% +0% +0 ", output)
     assert re.search(r"restarted .* 100% +100% +0 ", output)

@@ -9,7 +9,9 @@ import pytest
 from tritonclient.grpc import service_pb2
 
 import opserve
-from front_ends import (
+from opserve._proto import message
+from tests.support.common import Code, binary, conv, conv_feeds, noise, refused, unary
+from tests.support.front_ends import (
     LOADERS,
     RUNNERS,
     KServe,
@@ -22,9 +24,7 @@ from front_ends import (
     serve_repository,
     through,
 )
-from onnx_cases import ENDLESS_LOOP, save_nested_branches, save_text
-from opserve._proto import message
-from support import Code, binary, conv, conv_feeds, noise, refused, unary
+from tests.support.onnx_cases import ENDLESS_LOOP, save_nested_branches, save_text
 
 
 @pytest.fixture(scope="module")

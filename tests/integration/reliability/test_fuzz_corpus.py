@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from fuzz.corpus import TARGETS, write_seeds
-from harness.server import BUILD
+from tests.fuzz.corpus import TARGETS, write_seeds
+from tests.support.harness.server import BUILD
 
 
 def replay(*arguments):

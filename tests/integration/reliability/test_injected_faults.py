@@ -16,16 +16,8 @@ import onnxruntime
 import pytest
 
 import opserve
-from cache_support import entries_of, entry, import_text, two_tactics
-from fault_points import FAILING_DISK
-from fault_support import EXHAUSTIVE, scripted, some
-from front_ends import KServeStream, KServeTyped, Python, Repository
-from harness.cache_records import export_text
-from harness.compare import TOLERANCE, relative_error
-from harness.server import BUILD, Server
-from onnx_cases import save_model
-from onnx_nets import Net
-from support import (
+from tests.support.cache import entries_of, entry, import_text, two_tactics
+from tests.support.common import (
     ROOT,
     Code,
     binary,
@@ -36,6 +28,14 @@ from support import (
     unary,
     wait_until,
 )
+from tests.support.fault_points import FAILING_DISK
+from tests.support.faults import EXHAUSTIVE, scripted, some
+from tests.support.front_ends import KServeStream, KServeTyped, Python, Repository
+from tests.support.harness.cache_records import export_text
+from tests.support.harness.compare import TOLERANCE, relative_error
+from tests.support.harness.server import BUILD, Server
+from tests.support.onnx_cases import save_model
+from tests.support.onnx_nets import Net
 
 MEMORY = 16 << 20
 

@@ -14,8 +14,11 @@ import pytest
 import tritonclient.grpc as triton
 
 import opserve
-from fault_points import FaultPoints
-from fault_support import (
+from opserve._proto import message
+from opserve._tensors import header_of
+from tests.support.common import Code, binary, conv, device_flags, noise, refused, unary, wait_until
+from tests.support.fault_points import FaultPoints
+from tests.support.faults import (
     PROTOCOLS,
     SCALER_TACTICS,
     Cable,
@@ -28,11 +31,8 @@ from fault_support import (
     some,
     wait_for_queue,
 )
-from front_ends import KServe, Python, Repository, at_rest
-from harness.server import Server
-from opserve._proto import message
-from opserve._tensors import header_of
-from support import Code, binary, conv, device_flags, noise, refused, unary, wait_until
+from tests.support.front_ends import KServe, Python, Repository, at_rest
+from tests.support.harness.server import Server
 
 QUEUE = 15
 RUNS = "Run", "ModelInfer", "ModelStreamInfer"

@@ -11,7 +11,7 @@ import grpc
 
 from opserve._proto import message
 from opserve._tensors import encode
-from support import SANITIZED
+from tests.support.common import SANITIZED
 
 MIB = 1 << 20
 RUN = "/opserve.v1.OpserveService/Run"

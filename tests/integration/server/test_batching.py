@@ -8,7 +8,7 @@ import pytest
 
 import opserve
 from opserve import Batching
-from support import Code, binary, noise, refused, unary, wait_until
+from tests.support.common import Code, binary, noise, refused, unary, wait_until
 
 FOREVER = 60
 WEIGHTS = noise(8, 5, seed=1)

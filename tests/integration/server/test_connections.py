@@ -6,8 +6,8 @@ import signal
 import grpc
 import tritonclient.grpc as triton
 
-from access_support import FEEDS, connect, health_address, is_serving, status_of
-from support import Code, unary, wait_until
+from tests.support.access import FEEDS, connect, health_address, is_serving, status_of
+from tests.support.common import Code, unary, wait_until
 
 LIST = "/opserve.v1.OpserveService/ListModels"
 LOAD = "/opserve.v1.OpserveService/Load"

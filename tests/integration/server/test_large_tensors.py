@@ -7,9 +7,9 @@ import onnx
 import pytest
 
 import opserve
-from front_ends import LOADERS, RUNNERS, at_rest, serve_repository, through
-from onnx_cases import save_text
-from support import noise, unary
+from tests.support.common import noise, unary
+from tests.support.front_ends import LOADERS, RUNNERS, at_rest, serve_repository, through
+from tests.support.onnx_cases import save_text
 
 PAST_2_GIBIBYTES = 2**31 + 4096
 

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import opserve
-from front_ends import (
+from tests.support.common import SANITIZED, Code, binary, noise, refused, unary, wait_until
+from tests.support.front_ends import (
     LOADERS,
     RUNNERS,
     OneShot,
@@ -23,8 +24,7 @@ from front_ends import (
     through,
     wire_field,
 )
-from onnx_cases import ENDLESS_LOOP, save_nested_branches, save_text
-from support import SANITIZED, Code, binary, noise, refused, unary, wait_until
+from tests.support.onnx_cases import ENDLESS_LOOP, save_nested_branches, save_text
 
 LOW_LIMITS = (
     "--tuning=blocking",

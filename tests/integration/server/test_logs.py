@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 import grpc
 import pytest
 
-from access_support import connect, make_certificates, status_of, tls_flags
-from harness.server import Server
-from support import Code, refused, unary, wait_until
+from tests.support.access import connect, make_certificates, status_of, tls_flags
+from tests.support.common import Code, refused, unary, wait_until
+from tests.support.harness.server import Server
 
 LIST = "/opserve.v1.OpserveService/ListModels"
 TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"

@@ -9,13 +9,20 @@ import numpy as np
 import pytest
 
 import opserve
-from access_support import TOKENS, replace
-from cache_support import entry
-from front_ends import KServe, KServeStream, Python, send_bytes, through
-from harness.cache_records import export_text
-from harness.compare import TOLERANCE, relative_error
-from memory_support import MIB, RUN, assert_kept_to, kernel_bytes, own_channel, used_bytes
-from support import SANITIZED, Code, binary, noise, refused, unary, wait_until
+from tests.integration.server.memory_support import (
+    MIB,
+    RUN,
+    assert_kept_to,
+    kernel_bytes,
+    own_channel,
+    used_bytes,
+)
+from tests.support.access import TOKENS, replace
+from tests.support.cache import entry
+from tests.support.common import SANITIZED, Code, binary, noise, refused, unary, wait_until
+from tests.support.front_ends import KServe, KServeStream, Python, send_bytes, through
+from tests.support.harness.cache_records import export_text
+from tests.support.harness.compare import TOLERANCE, relative_error
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="a sanitizer multiplies the memory")
 

@@ -16,11 +16,11 @@ import numpy as np
 import pytest
 
 import opserve
-from access_support import ADMIN, TOKENS, make_certificates, replace, tls_flags
-from front_ends import KServe
-from harness.server import Server
-from support import ROOT, Code, conv, conv_feeds, refused, unary, wait_until
-from valkey import HOST, Valkey, free_port
+from tests.support.access import ADMIN, TOKENS, make_certificates, replace, tls_flags
+from tests.support.common import ROOT, Code, conv, conv_feeds, refused, unary, wait_until
+from tests.support.front_ends import KServe
+from tests.support.harness.server import Server
+from tests.support.valkey import HOST, Valkey, free_port
 
 RULES = ROOT / "deploy/prometheus"
 DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboards/opserve.json").read_text())

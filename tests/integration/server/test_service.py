@@ -7,8 +7,8 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 
-from fault_support import is_healthy
-from support import Code, binary, conv, conv_feeds, noise, refused, unary
+from tests.support.common import Code, binary, conv, conv_feeds, noise, refused, unary
+from tests.support.faults import is_healthy
 
 FEEDS = {"x": np.float32([-1, 2])}
 

@@ -8,10 +8,18 @@ import numpy as np
 import pytest
 import tritonclient.grpc as triton
 
-from access_support import triton_inputs
-from memory_support import MIB, RUN, narrow_channel, own_channel, relay, run_request, used_bytes
 from opserve._proto import message
-from support import SANITIZED, Code, binary, noise, unary, wait_until
+from tests.integration.server.memory_support import (
+    MIB,
+    RUN,
+    narrow_channel,
+    own_channel,
+    relay,
+    run_request,
+    used_bytes,
+)
+from tests.support.access import triton_inputs
+from tests.support.common import SANITIZED, Code, binary, noise, unary, wait_until
 
 LOAD = "/opserve.v1.OpserveService/Load"
 # Their sum takes 24 MiB.

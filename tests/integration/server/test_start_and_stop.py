@@ -11,7 +11,18 @@ import tritonclient.grpc as triton
 from tritonclient.utils import InferenceServerException
 
 import opserve
-from fault_support import (
+from tests.support.common import (
+    Code,
+    binary,
+    conv,
+    conv_feeds,
+    device_flags,
+    noise,
+    refused,
+    unary,
+    wait_until,
+)
+from tests.support.faults import (
     PROTOCOLS,
     SCALER_TACTICS,
     Scaler,
@@ -20,8 +31,7 @@ from fault_support import (
     scripted,
     wait_for_queue,
 )
-from front_ends import Python, Repository
-from support import Code, binary, conv, conv_feeds, device_flags, noise, refused, unary, wait_until
+from tests.support.front_ends import Python, Repository
 
 
 @pytest.fixture

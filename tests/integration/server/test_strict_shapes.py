@@ -8,10 +8,10 @@ from onnx import helper
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 import opserve
-from front_ends import RUNNERS, Repository, serve_repository, through
-from kserve_support import connect, inputs_of, rejected, save_graph, save_scale
-from replica_support import CLIENTS
-from support import Code, command, command_json, noise, refused
+from tests.support.common import Code, command, command_json, noise, refused
+from tests.support.front_ends import RUNNERS, Repository, serve_repository, through
+from tests.support.kserve import connect, inputs_of, rejected, save_graph, save_scale
+from tests.support.replicas import CLIENTS
 
 TWO_ROWS = {"x": np.zeros((2, 3), np.float32)}
 LIFTED = 'parameters { key: "strict_shapes" value { string_value: "false" } }'

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import opserve
-from harness.compare import TOLERANCE, relative_error
-from harness.resnet import resnet18
-from harness.server import Server
+from tests.support.harness.compare import TOLERANCE, relative_error
+from tests.support.harness.resnet import resnet18
+from tests.support.harness.server import Server
 
 RUNS = 30
 UNKNOWN_SIDE = 224

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import opserve
-from harness.server import Server
+from tests.support.harness.server import Server
 
 _INTRODUCTION = """# Ops
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import opserve
 
-BUILD = Path(os.environ.get("OPSERVE_BUILD_DIR", Path(__file__).parents[1] / "build" / "release"))
+BUILD = Path(os.environ.get("OPSERVE_BUILD_DIR", Path(__file__).parents[3] / "build" / "release"))
 # Finds the line in either --log-format.
 _READY = re.compile(r"is serving on (\S+) with metrics on (\S+) ")
 _PATIENCE_SECONDS = 60

@@ -1,0 +1,1 @@
+"""Tokens, roles and TLS, and what each caller may see of a model."""

@@ -1,0 +1,1 @@
+"""Tuning, its cache, bans and pins, warm starts, and the op benchmark."""

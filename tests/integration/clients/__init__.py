@@ -1,0 +1,1 @@
+"""The Python clients and the opserve command, against one server and against replicas."""

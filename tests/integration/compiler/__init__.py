@@ -1,0 +1,1 @@
+"""Rewrites, fusion, layouts and memory planning, checked against the reference kernels."""

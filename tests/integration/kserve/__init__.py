@@ -1,0 +1,1 @@
+"""The KServe protocol and Triton's model repositories, through NVIDIA's own clients."""

@@ -1,0 +1,1 @@
+"""What a release ships: packages, deployment files, examples, scripts and compatibility."""

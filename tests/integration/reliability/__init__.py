@@ -1,0 +1,1 @@
+"""Bad requests, races, injected faults and the fuzzers' corpus."""
