@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import opserve
+from opserve._transport import complete
 from tests.support.harness.server import BUILD
 
 ROOT = Path(__file__).parents[2]
@@ -45,6 +46,11 @@ def refused(code, *parts):
     assert caught.value.code == code, caught.value
     for part in parts:
         assert part in caught.value.message
+
+
+def raw_call(client, method, request, timeout=None):
+    """Sends a request that none of the methods of the blocking `client` would make."""
+    return complete(client._inner._connection.call(method, request, timeout))
 
 
 def wait_until(condition, seconds=30):

@@ -22,7 +22,7 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 import opserve
 from opserve._proto import message
 from opserve._wire import model_request, outputs_and_report, with_feeds
-from tests.support.common import Code, binary, noise, unary, wait_until
+from tests.support.common import Code, binary, noise, raw_call, unary, wait_until
 from tests.support.harness.server import BUILD, Server
 
 _serial = itertools.count()
@@ -50,7 +50,7 @@ class FrontEnd:
 
     def unload(self, name):
         self.loaded.discard(name)
-        self.server.client._connection.call("Unload", message("UnloadRequest", model=name))
+        raw_call(self.server.client, "Unload", message("UnloadRequest", model=name))
 
     def infer(self, name, feeds, timeout=None):
         """Runs a loaded model, and returns its outputs by name."""
@@ -71,7 +71,7 @@ class Python(FrontEnd):
     def infer(self, name, feeds, timeout=None):
         # Client.model would refuse an unknown name itself.
         request = with_feeds(model_request(name), feeds)
-        return outputs_and_report(self.server.client._connection.call("Run", request, timeout))[0]
+        return outputs_and_report(raw_call(self.server.client, "Run", request, timeout))[0]
 
 
 class OneShot(Python):

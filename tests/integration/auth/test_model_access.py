@@ -15,7 +15,16 @@ import opserve
 from opserve._proto import message
 from opserve._wire import model_request, outputs_and_report, with_feeds
 from tests.support.access import ADMIN, TOKENS, USER, bearer, replace
-from tests.support.common import Code, command, command_json, noise, refused, unary, wait_until
+from tests.support.common import (
+    Code,
+    command,
+    command_json,
+    noise,
+    raw_call,
+    refused,
+    unary,
+    wait_until,
+)
 from tests.support.front_ends import RUNNERS, Command, Python, through
 from tests.support.harness.server import Server
 from tests.support.kserve import connect, factor_of, index_of, rejected, save_graph, save_scale
@@ -78,7 +87,7 @@ def new_user(request, guarded):
 
 def run_by(reference, client, feeds, **options):
     request = with_feeds(model_request(reference, **options), feeds)
-    return outputs_and_report(client._connection.call("Run", request))[0]
+    return outputs_and_report(raw_call(client, "Run", request))[0]
 
 
 @through(*RUNNERS)
@@ -141,7 +150,7 @@ def test_load_of_the_same_file_is_open_to_its_loader_alone(guarded, new_user, ro
         with refused(Code.NOT_FOUND):
             run_by(twin.handle, other, OTHER_WEIGHTS, holder="a guess")
         with refused(Code.PERMISSION_DENIED):
-            other._connection.call("Unload", message("UnloadRequest", model=twin.handle))
+            raw_call(other, "Unload", message("UnloadRequest", model=twin.handle))
     twin.unload()
     assert [x.name for x in guarded.client.models()] == ["net"]
 
@@ -290,6 +299,6 @@ def test_expiry_looks_like_a_restart_only_to_a_client_that_names_no_holder(hasty
     wait_for_unloading(hasty)
     assert instance() == first
     request = message("LoadRequest", header={"graph": {"ops": [unary("relu")]}})
-    hasty.client._connection.call("Load", lambda: iter([request]))
+    raw_call(hasty.client, "Load", lambda: iter([request]))
     wait_for_unloading(hasty)
     assert instance() != first

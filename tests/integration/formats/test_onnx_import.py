@@ -14,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 import opserve
 from opserve._proto import message
 from opserve._upload import load_requests
-from tests.support.common import SANITIZED, Code, noise, refused
+from tests.support.common import SANITIZED, Code, noise, raw_call, refused
 
 DTYPES = [
     *map(np.dtype, ["f4", "f8", "f2", "i1", "u1", "i2", "i4", "i8", "?"]),
@@ -51,7 +51,7 @@ def upload(client, files):
     """Sends files, by name, whatever the model says of them."""
     header = message("LoadHeader", files=[{"name": k, "size": len(v)} for k, v in files.items()])
     parts = [np.frombuffer(content, np.uint8) for content in files.values()]
-    response = client._connection.call("Load", load_requests(header, parts))
+    response = raw_call(client, "Load", load_requests(header, parts))
     return client.model(response.model.handle)
 
 

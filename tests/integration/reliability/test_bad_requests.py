@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from tritonclient.grpc import service_pb2
 
 import opserve
 from opserve._proto import message
-from tests.support.common import Code, binary, conv, conv_feeds, noise, refused, unary
+from tests.support.common import Code, binary, conv, conv_feeds, noise, raw_call, refused, unary
 from tests.support.front_ends import (
     LOADERS,
     RUNNERS,
@@ -61,7 +62,7 @@ MALFORMED = [
 @pytest.mark.parametrize(("shape", "size", "parts"), MALFORMED)
 def test_malformed_tensor(server, shape, size, parts):
     tensor = {"name": "x", "dtype": "float32", "shape": shape, "data": bytes(size)}
-    graph, call = {"ops": [unary("relu")]}, server.client._connection.call
+    graph, call = {"ops": [unary("relu")]}, partial(raw_call, server.client)
     with refused(Code.INVALID_ARGUMENT, "feed 'x'", *parts):
         call("Run", message("RunRequest", graph=graph, feeds=[tensor]).SerializeToString())
     header = {"graph": graph | {"constants": [tensor]}}
@@ -316,7 +317,7 @@ def test_malformed_upload(server):
     def load(size, *parts):
         header = {"files": [{"name": "/etc/passwd", "size": size}]}
         requests = [message("LoadRequest", **part) for part in ({"header": header}, *parts)]
-        server.client._connection.call("Load", iter(requests))
+        raw_call(server.client, "Load", iter(requests))
 
     for chunk in (b"abc", b"abcde"):
         with refused(Code.INVALID_ARGUMENT, "announces 4 bytes"):

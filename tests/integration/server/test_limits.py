@@ -10,7 +10,16 @@ import numpy as np
 import pytest
 
 import opserve
-from tests.support.common import SANITIZED, Code, binary, noise, refused, unary, wait_until
+from tests.support.common import (
+    SANITIZED,
+    Code,
+    binary,
+    noise,
+    raw_call,
+    refused,
+    unary,
+    wait_until,
+)
 from tests.support.front_ends import (
     LOADERS,
     RUNNERS,
@@ -113,7 +122,7 @@ def test_every_kind_of_method_names_the_flag_to_any_client(strict, path):
 
 def test_message_far_past_the_limit(strict):
     with refused(Code.RESOURCE_EXHAUSTED, "--max-message-size"):
-        strict.client._connection.call("Run", bytes(80 << 20))
+        raw_call(strict.client, "Run", bytes(80 << 20))
 
 
 def test_load_may_be_larger_than_a_message(strict):

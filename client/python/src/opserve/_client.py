@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from opserve._access import AccessOptions
 from opserve._async_client import AsyncClient, AsyncModel, ModelState
-from opserve._connection import Connection
 from opserve._transport import BlockingTransport, complete
 
 if TYPE_CHECKING:
@@ -55,15 +54,6 @@ class _UnsuspendedClient(AsyncClient):
     _transport_type = BlockingTransport
 
 
-class _BlockingConnection:
-    """For requests that none of the client's methods would make."""
-
-    def __init__(self, inner: Connection) -> None:
-        self._inner = inner
-
-    call = _blocking(Connection.call)
-
-
 class Client:
     """A connection to a server or its replicas, which threads may share.
 
@@ -81,7 +71,6 @@ class Client:
         self._inner = _UnsuspendedClient(
             address, timeout=timeout, retry_seconds=retry_seconds, **access
         )
-        self._connection = _BlockingConnection(self._inner._connection)
 
     __init__.__doc__ = AsyncClient.__init__.__doc__
 
