@@ -16,12 +16,12 @@ _TORCH_PYTHON = Path(__file__).parents[1] / "tests/zoo/torch-python"
 @dataclass(frozen=True)
 class Case:
     name: str
-    """Ours for the detector and the transformers, and otherwise torchvision's."""
+    """Our own name for the detector and the transformers, and otherwise torchvision's."""
     title: str
     size: int
     """The side of the picture, or the number of tokens."""
     target: float
-    """The least that the faster peer's time over ours may be."""
+    """The lowest speed-up over the faster peer that passes."""
 
     def file(self, exports: Path, models: Path | None) -> Path:
         if self.name == "minilm":

@@ -23,7 +23,7 @@ class Load:
         ]
         self._request = request
         self.answers: list[bytes] = []
-        """One for each client, from the thick of the last turn."""
+        """One answer for each client, taken under full load in the last turn."""
 
     def close(self) -> None:
         for channel in self._channels:
@@ -34,7 +34,7 @@ class Load:
         start = time.perf_counter() + _RAMP_SECONDS
 
         def drive(call: "grpc.UnaryUnaryMultiCallable[bytes, bytes]") -> tuple[float, bytes]:
-            # A call that straddles an end of the turn counts by its part within.
+            # A call that lies partly outside the turn counts by the fraction that is inside.
             count, kept = 0.0, b""
             while (sent := time.perf_counter()) < start + seconds:
                 answer = call(self._request, timeout=120)

@@ -18,7 +18,7 @@ from tests.support.harness.server import Server
 FIRST_CALL_TARGET = 1.5
 P99_TARGET = 1.5
 SIDES = range(320, 961, 32)
-# Back-to-back calls leave tuning only its breaks. After a pause, a call finds it at work.
+# Some calls follow a pause, in which background tuning starts, so that they have to interrupt it.
 PAUSE_SHARE = 0.2
 PAUSE_SECONDS = (0.02, 0.08)
 
@@ -29,7 +29,7 @@ Size = tuple[int, int]
 class Call:
     size: Size
     server_seconds: float
-    """With the wait for a worker."""
+    """Includes the wait for a worker."""
     round_trip: float
 
 

@@ -102,7 +102,7 @@ def cache_costs(entries: int, folder: Path) -> Costs:
 
 
 def wait_until_idle(server: Server) -> None:
-    """The cache is written behind the call, by a thread of its own."""
+    """A background thread writes the cache after the call has returned."""
     before = -1.0
     while (now := processor_seconds(server)) - before > 0.005:
         before = now
@@ -134,7 +134,7 @@ def least(measure: Callable[[int, Path], Costs], size: int, tries: int) -> Costs
 
 
 def cases() -> Iterator[tuple[str, int, Callable[[int, Path], Costs]]]:
-    """Each with its name and its smaller size."""
+    """Yields each case with its name and the smaller of its two sizes."""
     for form in FORMS:
         for tuning in ("frozen", "blocking"):
             name = f"ops: {form.__name__.replace('_', ' ')}, {tuning}"

@@ -80,7 +80,7 @@ def _run_without_grpc(address: str, seconds: float) -> float:
 
 
 def _error(ours: list[Load], theirs: list[Load]) -> float:
-    """The worst over the answers that all clients kept."""
+    """The largest error among the answers that the clients kept."""
     outputs = (_wire.outputs_and_report(x)[0].values() for load in ours for x in load.answers)
     expected = [np.frombuffer(load.answers[0], np.float32) for load in theirs]
     joined = (np.concatenate([array.ravel() for array in arrays]) for arrays in outputs)

@@ -74,7 +74,7 @@ class ModelChecks:
     def _parity(self, name: str, batch: int, precision: str, client: opserve.Client) -> str:
         network = self._network(name)
         feeds = network.feeds(batch)
-        # The third run replays a recording, and its other inputs show that it computes anew.
+        # The third run replays a CUDA graph. Its inputs differ, to show that it computes again.
         other = {key: x[..., ::-1] for key, x in feeds.items()}
         errors = []
         for given in (feeds, feeds, other):

@@ -25,7 +25,7 @@ class Step:
 
 @dataclass(frozen=True)
 class OpCase:
-    """`exact` asks for the reference's bits, and `fails` for its error, with the same words."""
+    """With `exact` the result must be the reference's bit for bit, and with `fails` its error."""
 
     name: str
     steps: list[Step]

@@ -24,7 +24,7 @@ class Mode:
 
 
 FLOAT32 = Mode("float32", "float32", "float32", 1e-5)
-# The others' limits are eight of the type's rounding errors.
+# The limits of the other modes are eight times their type's rounding error.
 MODES = [
     FLOAT32,
     Mode("tf32", "float32", "tf32", 2**-8),
@@ -100,7 +100,7 @@ def error_of(actual: Array, expected: Array) -> float:
 
 
 def check_case(client: opserve.Client, case: OpCase, target: Target, mode: Mode) -> float:
-    """Returns the worst error of three runs: launched, recorded and replayed, on a GPU."""
+    """Returns the worst error of three runs. A GPU launches, captures and then replays them."""
     ops = case.ops(mode.dtype)
     reference = partial(client.run, ops, case.feeds, "y", constants=case.constants, reference=True)
     run = partial(run_case, client, case, target, mode)

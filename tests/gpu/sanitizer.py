@@ -28,7 +28,7 @@ def sanitize(tool: str, flags: Sequence[str], folder: Path) -> str:
         raise SkipError("compute-sanitizer is not installed")
     log, pid = folder / f"{tool}.log", folder / f"{tool}.pid"
     wrapper = [program, "--tool", tool, *TOOLS[tool], "--log-file", str(log)]
-    # The sanitizer sums up only if the server is stopped, and not the sanitizer itself.
+    # The sanitizer writes its summary only if the signal goes to the server and not to itself.
     wrapper += ["--target-processes", "all", "sh", "-c", 'echo $$ >"$0"; exec "$@"', str(pid)]
     try:
         with Server(

@@ -49,7 +49,7 @@ class Slot:
         self._version = 0
         self._changing = threading.Lock()
         self._lock = threading.Lock()
-        self._current: list[Oracle] = [None]  # Two during a change.
+        self._current: list[Oracle] = [None]  # Holds two while one replaces the other.
         self._watchers: dict[object, list[Oracle]] = {}
 
     @contextmanager

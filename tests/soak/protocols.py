@@ -33,7 +33,7 @@ class Call:
 
 
 class Connections:
-    """One client's. The methods of `PROTOCOLS` take a model's name, feeds and a timeout."""
+    """One client's channels. Each of `PROTOCOLS` takes a model's name, feeds and a timeout."""
 
     def __init__(self, address: str) -> None:
         self._address = address

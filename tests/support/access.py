@@ -1,4 +1,4 @@
-"""Tokens and certificates for tests, and calls that go round our own client."""
+"""Tokens and certificates for tests, and calls that bypass our own client."""
 
 import os
 import re
@@ -36,7 +36,7 @@ def replace(path, content):
 
 
 def make_certificates(folder):
-    """`ca` vouches for `server` and `client`, and `other-ca` for their `other-` twins."""
+    """`ca` signs `server` and `client`. `other-ca` signs `other-server` and `other-client`."""
     for prefix in ("", "other-"):
         make_certificate(folder, f"{prefix}ca")
         for name in ("server", "client"):

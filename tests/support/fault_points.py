@@ -42,7 +42,7 @@ class Arrivals:
         wait_until(lambda: len(self.held) >= held)
 
     def release(self):
-        """Lets those go on that are held now."""
+        """Releases the threads that are being held."""
         for _ in range(len(self.held)):
             self.held.pop(0).close()
 
@@ -71,7 +71,7 @@ class Arrivals:
 
 
 class FaultPoints:
-    """Governs the servers that are started with `env`. The path of `folder` must be short."""
+    """Controls the servers that are started with `env`. The path of `folder` must be short."""
 
     def __init__(self, folder):
         self.env = {"OPSERVE_FAULT_POINTS": str(folder)}
@@ -85,7 +85,7 @@ class FaultPoints:
         return self._watch(point, Arrivals(Arrivals.fail, when))
 
     def kill(self, point, when):
-        """Kills the server whose thread has come."""
+        """Kills the server when one of its threads reaches the point."""
         return self._watch(point, Arrivals(Arrivals.kill, when))
 
     def count(self, point):

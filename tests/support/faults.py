@@ -143,7 +143,7 @@ def leaving(how, kind, server, name, x):
 
 
 def finished_calls(server, *methods):
-    """How many have ended, with any code."""
+    """How many calls have ended, with any status code."""
     return sum(
         count
         for sample, count in server.metrics().items()

@@ -247,7 +247,7 @@ class Repository(KServe):
             client.load_model(name)
 
 
-# Those that differ in how a run reaches the server, and in how a model does.
+# RUNNERS differ in how a run reaches the server, and LOADERS in how a model does.
 RUNNERS = [Python, OneShot, Command, KServe, KServeTyped, KServeStream]
 LOADERS = [Python, Command, Repository]
 

@@ -8,7 +8,7 @@ from tests.support.onnx_cases import save_model
 
 
 class Net:
-    """`net.Add(x, 3.0)` adds a node and returns its output. Other than names are constants."""
+    """`net.Add(x, 3.0)` adds a node and returns its output. A non-string input is a constant."""
 
     def __init__(self, seed=0):
         self.random = np.random.default_rng(seed)

@@ -1,4 +1,4 @@
-"""Exports, imports and pruning, which carry and tend a cache without a shared store."""
+"""Exports, imports and pruning, which move and maintain a cache without a shared store."""
 
 import json
 import random

@@ -1,4 +1,4 @@
-"""The Python client frames Run's tensors itself. protobuf is the judge of that."""
+"""The Python client frames Run's tensors itself. These tests compare that with protobuf."""
 
 import pickle
 

@@ -116,7 +116,7 @@ def test_only_a_rule_that_binds_keeps_a_plan_from_being_timed_whole(start, tmp_p
     server = start("--tuning=blocking")
     client = server.client
     client.run(ops, **run)
-    # With its default made slow, the tuned plan has a rival.
+    # With its default made slow, the tuned plan differs from the default plan, and both are timed.
     (record,) = (x for x in entries_of(server, tmp_path) if x["family"] == "conv_forward")
     for measurement in record["measurements"]:
         measurement["seconds"] *= 100 if measurement["tactic"] == default else 1

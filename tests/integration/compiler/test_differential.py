@@ -1,6 +1,7 @@
 """Random graphs give the reference kernels' answer on every path, under --check-memory.
 
-So they do with a NaN in a feed. With an outlier in its place, what the NaN did not reach stays.
+That also holds with a NaN in a feed. With an outlier in its place, the elements that the NaN did
+not reach must not change.
 
 OPSERVE_TEST_GRAPHS=FIRST:END runs other seeds than the usual few; with -s it prints the counts.
 """
@@ -18,9 +19,9 @@ from tests.support.harness.server import Server
 from tests.support.onnx_cases import save_model
 
 USUAL_SEEDS = range(len(AIMS))
-# Of an output's largest element, or of 1, which is the size of what it was computed from.
+# Relative to an output's largest element, or to 1, which is the size of the inputs.
 TOLERANCE = 1e-4
-SPREAD = 1e-3  # Of an output's root mean square.
+SPREAD = 1e-3  # Relative to an output's root mean square.
 SEEDS_PER_SERVER = 50
 OUTLIERS = (-3.4e38, 1e9, 1e6, -1e4, np.inf, -np.inf)
 MUST_RUN = {
@@ -40,7 +41,7 @@ def loaded(server, path):
 
 
 class Comparison:
-    """Of one graph. `counts` takes what has run."""
+    """Compares one graph's runs with the reference. `counts` tallies what has run."""
 
     def __init__(self, graph, model, counts):
         self.feeds, self.counts = graph.feeds, counts
@@ -66,7 +67,7 @@ class Comparison:
         with_nan = model.run(planted(np.nan), reference=True)
         self.probes.append((planted(np.nan), {x: (y, True) for x, y in with_nan.items()}))
         feeds = planted(self.random.choice(OUTLIERS))
-        # A model may replace NaN, so the reference must agree that the outlier is not felt.
+        # A model may replace NaN, so the reference must confirm that the outlier has no effect.
         with_outlier = model.run(feeds, reference=True)
         spared = {
             x: (y, (with_nan[x] == y) & (with_outlier[x] == y)) for x, y in self.expected.items()

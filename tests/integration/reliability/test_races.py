@@ -263,7 +263,7 @@ def test_load_whose_client_leaves_keeps_nothing(server, points, stage, how):
         sent.set()
         channel.close()
         cable.wait_until_closed()
-        # A round trip, for the transport to pass the news on.
+        # A round trip gives the transport time to report that the client has left.
         assert is_healthy(server)
         time.sleep(NOTICE_SECONDS)
     wait_until(lambda: finished_calls(server, "Load") == ended)

@@ -148,7 +148,7 @@ def test_ops_per_onnx_graph(front, tmp_path):
 
 
 def empties(number):
-    """8 MB that would be hundreds once parsed."""
+    """A message of 8 MB that would take hundreds of MB once parsed."""
     return wire_field(number, b"") * 4_000_000
 
 

@@ -1,1 +1,1 @@
-"""What the demo, the benchmarks and the tests share."""
+"""Starts servers and compares results, for the tests and the benchmarks. It also holds the demo."""

@@ -16,7 +16,7 @@ import opserve
 BUILD = Path(os.environ.get("OPSERVE_BUILD_DIR", Path(__file__).parents[3] / "build" / "release"))
 # Finds the line in either --log-format.
 _READY = re.compile(r"is serving on (\S+) with metrics on (\S+) ")
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 
 
 class Server:
@@ -50,7 +50,7 @@ class Server:
             env=inherited | defaults | dict(env or {}),
             stderr=self._log,
         )
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while not (ready := _READY.search(self.log())):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.stop(signal.SIGKILL)
@@ -84,6 +84,6 @@ class Server:
         """Returns the exit code."""
         self.process.send_signal(how)
         try:
-            return self.process.wait(_PATIENCE_SECONDS)
+            return self.process.wait(_TIMEOUT_SECONDS)
         finally:
             self.process.kill()

@@ -1,4 +1,4 @@
-"""What a client shows a server, and whom it trusts."""
+"""A client's token and TLS settings."""
 
 import os
 import re
@@ -18,7 +18,7 @@ _TRUTH |= {"0": False, "false": False, "no": False, "off": False}
 
 
 class AccessOptions(TypedDict, total=False):
-    """Each that is left out or None is read from its variable, such as OPSERVE_CLIENT_CA_FILE."""
+    """An option that is absent or None comes from its variable, such as OPSERVE_CLIENT_CA_FILE."""
 
     token: str | None
     token_file: File | None
@@ -33,13 +33,13 @@ def _read(option: str, path: str) -> bytes:
     try:
         return Path(path).read_bytes()
     except OSError as error:
-        # What is given as the name of a secret's file is at times the secret.
+        # The path is not shown, because users sometimes pass the secret itself by mistake.
         name = "" if option in ("token_file", "key_file") else f" {path!r}"
         raise invalid_argument(f"cannot read {option}{name}: {error.strerror}") from None
 
 
 def _bearer(token: str, origin: str) -> Metadata:
-    # gRPC's own complaint about a header would print it.
+    # Checked here, because gRPC's error for a bad header would print the token.
     if not re.fullmatch(r"[!-~]+", token := token.strip()):
         raise invalid_argument(f"{origin} must hold one token: printable ASCII without spaces")
     return (("authorization", f"Bearer {token}"),)
@@ -50,7 +50,7 @@ def _credentials(ca_file: str, cert_file: str, key_file: str) -> grpc.ChannelCre
         raise invalid_argument("cert_file and key_file go together")
     files = {"ca_file": ca_file, "key_file": key_file, "cert_file": cert_file}
     contents = [_read(option, path) if path else None for option, path in files.items()]
-    # Of a bad file gRPC says only that it could not connect.
+    # Checked here, because for a bad file gRPC reports only that it could not connect.
     trial = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         problem = f"ca_file {ca_file!r} holds no PEM certificate"

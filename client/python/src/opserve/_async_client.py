@@ -13,9 +13,9 @@ from opserve._access import Access, AccessOptions
 from opserve._bench import BenchCalls
 from opserve._connection import Connection
 from opserve._errors import Error, invalid_argument, warn
+from opserve._model_reloader import ModelReloader
 from opserve._ops import OpDesc, to_messages
 from opserve._proto import message
-from opserve._residency import Residency
 from opserve._results import (
     Batching,
     CacheStats,
@@ -61,16 +61,16 @@ def _options(device: str, backend: str, precision: str, deterministic: bool) -> 
 
 
 class ModelState:
-    """All that the coroutines of `AsyncModel` use."""
+    """The fields that `Model` and `AsyncModel` share."""
 
-    def __init__(self, residency: Residency, info: Any, options: dict[str, object]) -> None:
-        self._residency = residency
+    def __init__(self, reloader: ModelReloader, info: Any, options: dict[str, object]) -> None:
+        self._reloader = reloader
         self._options = options
         self._plain_requests: dict[tuple[str, str], bytes] = {}
         self.handle: str = info.handle
         self.name: str = info.name
         self.version: int | None = info.version if info.HasField("version") else None
-        """Of a model from the server's --model-repository."""
+        """Set only for a model from the server's --model-repository."""
         self.batching = to_batching(info)
         self.inputs = to_inputs(info)
         self.outputs: list[str] = list(info.outputs)
@@ -96,14 +96,14 @@ class AsyncModel(ModelState):
     ) -> Result:
         """Runs the model. Options that are left out are those that it was loaded with."""
         model = self.name or self.handle
-        holder = self._residency.holder_of(model)
+        holder = self._reloader.holder_of(model)
         if device or backend or precision or deterministic or reference or profile:
             options = self._options | _options(device, backend, precision, deterministic)
             request = model_request(model, holder, reference=reference, profile=profile, **options)
         elif not (request := self._plain_requests.get((model, holder), b"")):
             request = model_request(model, holder, **self._options)
             self._plain_requests[model, holder] = request
-        response = await self._residency.call(
+        response = await self._reloader.call(
             model, "Run", with_feeds(request, feeds or {}), timeout
         )
         return Result(*outputs_and_report(response))
@@ -125,7 +125,7 @@ class AsyncModel(ModelState):
         """
         options = self._options | _options(device, backend, precision, deterministic)
         request = message("TuneRequest", model=self.name or self.handle, options=options)
-        request.holder = self._residency.holder_of(request.model)
+        request.holder = self._reloader.holder_of(request.model)
         encode(feeds or {}, request.feeds)
         ends = []
 
@@ -135,7 +135,7 @@ class AsyncModel(ModelState):
             if response.done:
                 ends.append(response)
 
-        await self._residency.call_each(request.model, "Tune", request, timeout, receive)
+        await self._reloader.call_each(request.model, "Tune", request, timeout, receive)
         worst = min(ends, key=lambda response: response.tuned)
         if not worst.tuned:
             reasons = dict(worst.report.cache.misses_by_reason)
@@ -143,7 +143,7 @@ class AsyncModel(ModelState):
         return Result({}, worst.report)
 
     async def unload(self) -> None:
-        await self._residency.unload(self.name or self.handle)
+        await self._reloader.unload(self.name or self.handle)
 
 
 class AsyncClient(BenchCalls, TuningCalls):
@@ -171,7 +171,7 @@ class AsyncClient(BenchCalls, TuningCalls):
             address = os.environ.get("OPSERVE_SERVER") or "127.0.0.1:8001"
         transport = type(self)._transport_type(Access(access))
         self._connection = Connection(address, transport, timeout, retry_seconds)
-        self._residency = Residency(self._connection)
+        self._reloader = ModelReloader(self._connection)
 
     async def __aenter__(self) -> "AsyncClient":
         return self
@@ -257,8 +257,8 @@ class AsyncClient(BenchCalls, TuningCalls):
             header = copy.deepcopy(common)
             return header, announce(header)
 
-        info = await self._residency.load(name, read, timeout, reload)
-        return AsyncModel(self._residency, info, options)
+        info = await self._reloader.load(name, read, timeout, reload)
+        return AsyncModel(self._reloader, info, options)
 
     async def inspect(self, path: str | os.PathLike[str]) -> Inspection:
         """Says what is in a model's file or folder, and whether it would load."""
@@ -270,7 +270,7 @@ class AsyncClient(BenchCalls, TuningCalls):
         return to_inspection(await self._connection.call("Inspect", requests))
 
     async def models(self) -> list[AsyncModel]:
-        """Those of all replicas. The role user gets those that have a name."""
+        """Lists the models of all replicas. The role `user` sees only those with a name."""
         return self._to_models(await self._list_models())
 
     async def model_failures(self) -> list[ModelFailure]:
@@ -307,7 +307,7 @@ class AsyncClient(BenchCalls, TuningCalls):
         return [record(DeviceInfo, x, backends=list(x.backends)) for x in response.devices]
 
     async def cache_stats(self) -> CacheStats:
-        """Of one replica."""
+        """The statistics of one replica."""
         return to_cache_stats(await self._call("GetCacheStats"))
 
     async def health(self, *, timeout: float | None = None) -> list[ReplicaHealth]:
@@ -315,11 +315,11 @@ class AsyncClient(BenchCalls, TuningCalls):
         return await self._connection.health(timeout)
 
     async def _list_models(self, handle: str = "") -> list[Any]:
-        holder = self._residency.holder_of(handle)
+        holder = self._reloader.holder_of(handle)
         request = message("ListModelsRequest", handle=handle, holder=holder)
         attempt = partial(self._connection.send, "ListModels", request)
         return await self._connection.on_each(attempt, None, repeatable=True)
 
     def _to_models(self, responses: list[Any]) -> list[AsyncModel]:
         infos = {(x.name, x.version, x.handle): x for some in responses for x in some.models}
-        return [AsyncModel(self._residency, info, {}) for info in infos.values()]
+        return [AsyncModel(self._reloader, info, {}) for info in infos.values()]

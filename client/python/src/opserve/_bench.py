@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 from opserve._connection import Connection, Relay
 from opserve._errors import invalid_argument
+from opserve._model_reloader import ModelReloader
 from opserve._proto import message
-from opserve._residency import Residency
 from opserve._results import record
 from opserve._tensors import Tensors, encode
 
@@ -102,7 +102,7 @@ def _to_list(source: str | os.PathLike[str]) -> dict[str, object]:
 
 class BenchCalls:
     _connection: Connection
-    _residency: Residency
+    _reloader: ModelReloader
 
     async def bench(
         self,
@@ -150,7 +150,7 @@ class BenchCalls:
                 "budget_seconds": budget_seconds,
             },
         )
-        request.holder = self._residency.holder_of(request.model)
+        request.holder = self._reloader.holder_of(request.model)
         encode(feeds or {}, request.feeds)
         cases: list[BenchCase] = []
         summary = message("BenchSummary")
@@ -163,7 +163,7 @@ class BenchCalls:
                     on_case(cases[-1])
 
         if request.model:
-            await self._residency.call(request.model, "Bench", request, timeout, Relay(receive))
+            await self._reloader.call(request.model, "Bench", request, timeout, Relay(receive))
         else:
             await self._connection.call("Bench", request, timeout, Relay(receive))
         return record(BenchReport, summary, cases=cases)

@@ -81,7 +81,7 @@ class Client:
         self.close()
 
     def models(self) -> list[Model]:
-        """Those of all replicas. The role user gets those that have a name."""
+        """Lists the models of all replicas. The role `user` sees only those with a name."""
         return [Model(model) for model in complete(self._inner.models())]
 
     load = _giving_model(_blocking(AsyncClient.load))

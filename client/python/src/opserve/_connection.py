@@ -17,7 +17,7 @@ from opserve._transport import Receive, Replica, Transport
 
 _T = TypeVar("_T")
 Attempt = Callable[[Replica, float | None], Awaitable[_T]]
-"""Takes the seconds that are left."""
+"""One try on one replica. It takes the seconds that are left until the deadline."""
 
 _Code = grpc.StatusCode
 _RETRY_SECONDS = 10.0
@@ -31,7 +31,7 @@ _REPEATABLE = {
 
 
 class LacksModelError(Exception):
-    """Another replica may have the model. Without a `reason`, this one soon will."""
+    """One replica lacks the model. Without a `reason`, that replica is loading it again."""
 
     def __init__(self, reason: Error | None = None) -> None:
         self.reason = reason
@@ -55,6 +55,8 @@ class Relay:
 
 
 class Connection:
+    """Routes a client's calls to its replicas, with retries. Threads may share it."""
+
     def __init__(
         self,
         address: str | Sequence[str],
@@ -100,7 +102,7 @@ class Connection:
             if transport.access.metadata != token:
                 return await self.send(method, request, replica, timeout, receive, trailer=trailer)
         if is_outage(error):
-            self.replicas.rest(replica)
+            self.replicas.start_cooldown(replica)
         raise error
 
     async def call(
@@ -128,9 +130,9 @@ class Connection:
                 await self.replicas.refresh(deadline)
                 now = monotonic()
             reasons: list[Error | None] = []
-            for replica in self.replicas.in_turn(now):
-                if objection := retries.objection(replica, has_prospect=loading):
-                    reasons.append(objection)
+            for replica in self.replicas.round_robin(now):
+                if reason := retries.skip_reason(replica, another_is_loading=loading):
+                    reasons.append(reason)
                     continue
                 try:
                     return await attempt(replica, None if timeout is None else deadline - now)
@@ -139,15 +141,15 @@ class Connection:
                 except Error as error:
                     if not is_outage(error) or self.transport.closed or (relay and relay.started):
                         raise
-                    retries.note(replica, error)
-                    if retries.spent:
+                    retries.record_failure(replica, error)
+                    if retries.exhausted:
                         raise
                     reasons.append(error)
                 now = monotonic()
             outage_began = min(outage_began, now)
             loading = None in reasons
             if not loading:
-                self._give_up_if_hopeless([x for x in reasons if x], now - outage_began)
+                self._raise_unless_retryable([x for x in reasons if x], now - outage_began)
             await self.transport.sleep(max(0, min(0.001 + (now - began) / 4, 0.1, deadline - now)))
             now = monotonic()
             if self.transport.closed:
@@ -169,8 +171,8 @@ class Connection:
             _, left = await self.find_healthy(timeout)
             answers, reasons = [], []
             for replica in self.replicas.all:
-                if objection := retries.objection(replica):
-                    reasons.append(objection)
+                if reason := retries.skip_reason(replica):
+                    reasons.append(reason)
                     continue
                 try:
                     answers.append(
@@ -183,16 +185,16 @@ class Connection:
                         raise
                     if not is_outage(error):
                         raise Error(error.code, f"{replica.address}: {error.message}") from None
-                    retries.note(replica, error)
+                    retries.record_failure(replica, error)
                     reasons.append(error)
             if answers:
                 return answers
-            again = repeatable and not retries.spent
-            self._give_up_if_hopeless(reasons, monotonic() - began if again else math.inf)
+            again = repeatable and not retries.exhausted
+            self._raise_unless_retryable(reasons, monotonic() - began if again else math.inf)
             await self.transport.sleep(0.1)
 
     async def find_healthy(self, timeout: float | None) -> tuple[Replica, float | None]:
-        """For a call that gets one try. Also returns the seconds that are left."""
+        """Picks a replica for a call that cannot be retried. Also returns the seconds left."""
 
         async def attempt(replica: Replica, seconds: float | None) -> tuple[Replica, float | None]:
             began = monotonic()
@@ -215,12 +217,12 @@ class Connection:
             found.append(ReplicaHealth(replica.address, not problem, problem))
         return found
 
-    def _give_up_if_hopeless(self, reasons: list[Error], waited: float) -> None:
+    def _raise_unless_retryable(self, reasons: list[Error], waited: float) -> None:
         for reason in reasons:
             if not is_outage(reason):
                 raise reason
-        patience = self._retry_seconds
-        if patience is None:
-            patience = _RETRY_SECONDS if self.replicas.several else 0
-        if waited >= patience:
+        limit = self._retry_seconds
+        if limit is None:
+            limit = _RETRY_SECONDS if self.replicas.several else 0
+        if waited >= limit:
             raise reasons[-1]

@@ -33,7 +33,7 @@ def translate(error: grpc.RpcError, address: str) -> Error:
 
 
 def warn(text: str) -> None:
-    """Blames the first caller outside this package."""
+    """Issues a warning that points at the first caller outside this package."""
     level, frame = 1, inspect.currentframe()
     while frame is not None and frame.f_globals.get("__package__") == __package__:
         level, frame = level + 1, frame.f_back

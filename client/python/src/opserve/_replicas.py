@@ -1,4 +1,4 @@
-"""Which servers an address stands for, and whose turn it is."""
+"""Resolves addresses to replicas, and orders the replicas round-robin."""
 
 import itertools
 import math
@@ -14,11 +14,11 @@ from functools import partial
 from opserve._errors import invalid_argument
 from opserve._transport import Replica, Transport
 
-REST_SECONDS = 0.25
+COOLDOWN_SECONDS = 0.25
 _LOOKUP_SECONDS = 5.0
-_TRUSTED_SECONDS = 30.0
-_LOOKUP_PATIENCE_SECONDS = 5.0
-_FAREWELL_SECONDS = 60.0
+_LOOKUP_MAX_AGE_SECONDS = 30.0
+_LOOKUP_TIMEOUT_SECONDS = 5.0
+_DRAIN_SECONDS = 60.0
 _NAMED = re.compile(r"(?:dns:(?:///)?)?(?!(?:[\d.]+|localhost|unix|unix-abstract):)([\w.-]+):(\d+)")
 
 
@@ -43,13 +43,13 @@ def _look_up(host: str, port: str) -> list[str]:
 
 
 def _is_proxied(host: str) -> bool:
-    """gRPC would ask this of the address, where the user has listed the name."""
+    """Whether to use a proxy. gRPC would match no_proxy against the IP address, not the name."""
     exempt = os.environ.get("no_grpc_proxy", os.environ.get("no_proxy", ""))  # noqa: SIM112
     return not any(x.strip() and host.endswith(x.strip()) for x in exempt.split(","))
 
 
 class Replicas:
-    """`several` says whether there are, or ever were, more than one."""
+    """The servers behind a client's addresses. `several` stays true once there were two."""
 
     def __init__(self, addresses: list[str], transport: Transport) -> None:
         self._transport = transport
@@ -63,22 +63,22 @@ class Replicas:
         self._looked_up = -math.inf
         self.next_lookup = 0.0 if self._names else math.inf
         # Clients that make one call each would otherwise all pick the first.
-        self._turns = itertools.count(random.SystemRandom().randrange(1 << 16))
+        self._counter = itertools.count(random.SystemRandom().randrange(1 << 16))
 
-    def in_turn(self, now: float) -> list[Replica]:
+    def round_robin(self, now: float) -> list[Replica]:
         """All of them, in the order in which a call should try them."""
         replicas = self.all
         if len(replicas) == 1:
             return replicas
-        awake = [replica for replica in replicas if replica.rests_until <= now]
-        first = next(self._turns) % max(len(awake), 1)
-        return awake[first:] + awake[:first] + [x for x in replicas if x not in awake]
+        ready = [replica for replica in replicas if replica.cooldown_ends <= now]
+        first = next(self._counter) % max(len(ready), 1)
+        return ready[first:] + ready[:first] + [x for x in replicas if x not in ready]
 
-    def rest(self, replica: Replica) -> None:
-        """Tries the others first for a while, and asks soon whether it has a successor."""
-        replica.rests_until = time.monotonic() + REST_SECONDS
+    def start_cooldown(self, replica: Replica) -> None:
+        """Puts a failed replica last for a while, and brings the next DNS lookup forward."""
+        replica.cooldown_ends = time.monotonic() + COOLDOWN_SECONDS
         if self._names:
-            self.next_lookup = min(self.next_lookup, self._looked_up + 2 * REST_SECONDS)
+            self.next_lookup = min(self.next_lookup, self._looked_up + 2 * COOLDOWN_SECONDS)
 
     async def refresh(self, deadline: float) -> None:
         """Looks the names up again. Waits for that only if the last answer is old."""
@@ -87,8 +87,8 @@ class Replicas:
             return
         if self._looking.acquire(blocking=False):
             self._transport.spawn(self._look_up_all())
-        deadline = min(deadline, now + _LOOKUP_PATIENCE_SECONDS)
-        while self._looked_up < now - _TRUSTED_SECONDS and time.monotonic() < deadline:
+        deadline = min(deadline, now + _LOOKUP_TIMEOUT_SECONDS)
+        while self._looked_up < now - _LOOKUP_MAX_AGE_SECONDS and time.monotonic() < deadline:
             await self._transport.sleep(0.001)
 
     async def _look_up_all(self) -> None:
@@ -107,17 +107,17 @@ class Replicas:
             self._looking.release()
 
     def _replica(self, name: re.Match[str], address: str) -> Replica:
-        # A lone server is left to gRPC, by its name.
+        # With only one server, gRPC gets the name and resolves it itself.
         new = Replica(name[0])
         if self.several:
             new = Replica(address, True, f"{name[1]}:{name[2]}", _is_proxied(name[1]))
         return self._found.setdefault((name[0], address, self.several), new)
 
     async def _disconnect_departed(self) -> None:
-        """Calls that are under way on a replica that has left the name get time to end."""
+        """Disconnects the replicas that DNS no longer lists, once their calls had time to end."""
         self._last_seen |= dict.fromkeys(self.all, self._looked_up)
         for replica, seen in list(self._last_seen.items()):
-            if seen < self._looked_up - _FAREWELL_SECONDS:
+            if seen < self._looked_up - _DRAIN_SECONDS:
                 del self._last_seen[replica]
                 self._found = {key: x for key, x in self._found.items() if x is not replica}
                 await self._transport.disconnect(replica)

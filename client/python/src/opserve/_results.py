@@ -89,7 +89,7 @@ class StepTiming:
     runner_up: str = ""
     """The fastest of the other tactics when the problem was tuned."""
     runner_up_ratio: float = 0.0
-    """Its time over this tactic's."""
+    """That tactic's time divided by this one's."""
 
 
 @dataclass(frozen=True)

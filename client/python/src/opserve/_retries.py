@@ -8,10 +8,10 @@ from time import monotonic
 from opserve._errors import Error
 from opserve._transport import Replica
 
-_MOST_SENT = 5
+_MAX_ATTEMPTS = 5
 _FIRST_PAUSE_SECONDS = 0.1
 _PAUSE_GROWTH = 4
-# gRPC says only in words that it had no connection to put a call on.
+# Only the text of gRPC's error shows that a call was never sent, for lack of a connection.
 _UNSENT = re.compile(
     "failed to connect to all addresses|connections to all backends failing|empty address list"
     "|errors resolving|DNS resolution failed"
@@ -28,17 +28,17 @@ class _Failure:
 
 
 class Retries:
-    """The outages that one call has met. Those in which it reached no server do not count."""
+    """Counts one call's failed attempts. Those that reached no server do not count."""
 
     def __init__(self) -> None:
         self._failures: dict[Replica, _Failure] = {}
         self._sent = 0
 
     @property
-    def spent(self) -> bool:
-        return self._sent >= _MOST_SENT
+    def exhausted(self) -> bool:
+        return self._sent >= _MAX_ATTEMPTS
 
-    def note(self, replica: Replica, outage: Error) -> None:
+    def record_failure(self, replica: Replica, outage: Error) -> None:
         if _UNSENT.match(outage.message):
             return
         self._sent += 1
@@ -46,12 +46,12 @@ class Retries:
         pause = _FIRST_PAUSE_SECONDS * _PAUSE_GROWTH**count * _JITTER.uniform(0.5, 1)
         self._failures[replica] = _Failure(outage, count + 1, monotonic() + pause)
 
-    def objection(self, replica: Replica, *, has_prospect: bool = False) -> Error | None:
+    def skip_reason(self, replica: Replica, *, another_is_loading: bool = False) -> Error | None:
         """The replica's last failure, unless it may get the call again now.
 
-        `has_prospect` says that another will soon take the call, so no try is spent on this one.
+        While another replica is loading the model, no attempt is spent on one that has failed.
         """
         failure = self._failures.get(replica)
-        if failure and (self.spent or has_prospect or monotonic() < failure.pause_ends):
+        if failure and (self.exhausted or another_is_loading or monotonic() < failure.pause_ends):
             return failure.error
         return None

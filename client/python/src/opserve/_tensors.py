@@ -31,7 +31,7 @@ def encode(tensors: Tensors, target: Any) -> None:
 
 
 def array_of(tensor: Any, data: bytes | memoryview) -> Array:
-    """`data` as the message `tensor` describes it."""
+    """Makes an array of `data`, with the dtype and shape that the message `tensor` gives."""
     dtype = tensor.dtype
     if dtype == "bfloat16":
         import ml_dtypes  # noqa: PLC0415 - optional

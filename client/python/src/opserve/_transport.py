@@ -29,7 +29,7 @@ _OPTIONS = {
     "grpc.use_local_subchannel_pool": 1,
 }
 _WATCHED_OPTIONS = {
-    # gRPC watches health only under this policy. It then fails calls to a sick replica unsent.
+    # gRPC watches health only under this policy. It then sends no call to an unhealthy replica.
     "grpc.service_config": json.dumps(
         {"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}}
     ),
@@ -51,7 +51,7 @@ class Replica:
     watched: bool = False
     authority: str = ""
     proxied: bool = True
-    rests_until: float = 0.0
+    cooldown_ends: float = 0.0
     methods: dict[str, Any] = field(default_factory=dict)
 
 
@@ -195,7 +195,10 @@ class BlockingTransport(Transport):
 
 
 async def _end_of_upload(call: Any) -> Any:
-    """A write that a refusal has cut short makes grpc.aio replace the refusal with INTERNAL."""
+    """Awaits an upload, and raises the server's own error if it refused.
+
+    When a refusal interrupts a write, grpc.aio reports INTERNAL in place of the refusal.
+    """
     statuses = []
 
     def note_status(_: Any) -> None:

@@ -42,7 +42,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class RuleCheck:
-    """The rules that apply to a version. The rest are rules' ids, and empty if none bans."""
+    """The rules that apply to a version. Each `*_banned_by` is a rule's id, or empty if allowed."""
 
     rules: list[Rule]
     tactic_banned_by: str
@@ -64,7 +64,7 @@ class Measurement:
 
 @dataclass(frozen=True)
 class Candidate(Measurement):
-    """`wins` is whether it is the choice among those with its layouts."""
+    """A tactic that competes for a problem. `wins` is whether it is chosen for its layouts."""
 
     measured: bool
     layouts: str
@@ -96,7 +96,7 @@ class CacheEntry:
 
 @dataclass(frozen=True)
 class ImportCounts:
-    """The first three count entries, and the others what was news."""
+    """The first three fields count cache entries. The others count new rules and hot shapes."""
 
     added: int
     updated: int
@@ -147,7 +147,7 @@ def _rule_fields(tactic: str | Sequence[str], conditions: Conditions) -> dict[st
 
 @contextmanager
 def _written_whole(path: Path) -> Iterator[BinaryIO]:
-    # A link, a pipe or a device is written through.
+    # A link, a pipe or a device must not be replaced, so it is written to directly.
     replaces = not path.is_symlink() and (path.is_file() or not path.exists())
     draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}") if replaces else path
     try:
@@ -228,7 +228,7 @@ class TuningCalls:
         return record(Explanation, response, candidates=candidates)
 
     async def cache_entries(self, *, limit: int = 0, **only: "Unpack[Filter]") -> list[CacheEntry]:
-        """The most used first."""
+        """Lists the cache's entries, the most used first."""
         return [
             record(CacheEntry, x, measurements=[record(Measurement, m) for m in x.measurements])
             for x in (await self._call("ListCacheEntries", filter=only, limit=limit)).entries
@@ -252,7 +252,7 @@ class TuningCalls:
         return entries
 
     async def import_cache(self, path: str | os.PathLike[str]) -> ImportCounts:
-        """Merges an export: all of it or, if any of it is at fault, none."""
+        """Merges an export into the cache. If any part of it is invalid, nothing is merged."""
         try:
             data = await self._connection.transport.offload(Path(path).read_bytes)
         except OSError as error:

@@ -81,7 +81,7 @@ def _graph_settings(fetch: tuple[str, ...], **options: object) -> bytes:
 def graph_request(
     ops: Iterable[Any], constants: Tensors, fetch: Iterable[str], **options: object
 ) -> bytes:
-    """A parser merges the parts of a message that comes twice, here the graph."""
+    """Serialises a RunRequest. The graph comes in two parts, which protobuf's parser merges."""
     parts: list[Any] = []
     length = 0
     for op in ops:

@@ -1,4 +1,4 @@
-"""Keeps the models that this client has loaded resident on every replica."""
+"""Loads this client's models on every replica, and again on a replica that has lost one."""
 
 import math
 import secrets
@@ -16,7 +16,7 @@ import grpc
 from opserve._connection import Connection, LacksModelError, Relay, is_outage
 from opserve._errors import Error
 from opserve._proto import message
-from opserve._replicas import REST_SECONDS
+from opserve._replicas import COOLDOWN_SECONDS
 from opserve._tensors import Array
 from opserve._transport import Receive, Replica
 from opserve._upload import load_requests
@@ -25,24 +25,26 @@ ReadModel = Callable[[], tuple[Any, list[Array]]]
 """Gives a LoadHeader without a name, and the bytes that it announces."""
 
 _NOT_FOUND = grpc.StatusCode.NOT_FOUND
-_SURVEY_SECONDS = 5.0
-_FAILURE_STANDS_SECONDS = 5.0
+_CONTROL_TIMEOUT_SECONDS = 5.0
+_RELOAD_BACKOFF_SECONDS = 5.0
 
 
 @dataclass
-class _Repair:
+class _Reload:
+    """One attempt to load a model again on one replica."""
+
     ended: float = math.inf
     error: Error | None = None
 
     def is_outdated(self, call_began: float) -> bool:
         if self.error is None:
             return self.ended < call_began
-        stands = REST_SECONDS if is_outage(self.error) else _FAILURE_STANDS_SECONDS
-        return self.ended + stands < monotonic()
+        backoff = COOLDOWN_SECONDS if is_outage(self.error) else _RELOAD_BACKOFF_SECONDS
+        return self.ended + backoff < monotonic()
 
 
 @dataclass
-class _Source:
+class _LoadRecord:
     """A model that this client has loaded, and not yet unloaded."""
 
     name: str
@@ -51,12 +53,12 @@ class _Source:
     handle: str = ""
     loads: int = 1
     claims: Counter[str] = field(default_factory=Counter)
-    """Our loads in each server process, by its instance id."""
+    """How many loads this client holds in each server process, by the process's instance id."""
     placed: set[Replica] = field(default_factory=set)
-    """The replicas on which the name has meant this model."""
+    """The replicas on which the name has referred to this model."""
     replaced: set[str] = field(default_factory=set)
     """The handles that had the name before."""
-    repairs: dict[Replica, _Repair] = field(default_factory=dict)
+    reloads: dict[Replica, _Reload] = field(default_factory=dict)
 
     @property
     def reference(self) -> str:
@@ -65,88 +67,94 @@ class _Source:
 
 @dataclass
 class _Listing:
+    """The models that one server process holds."""
+
     instance: str
     handles: dict[str, str]
-    """By name, or by handle for a model without one."""
+    """Each model's handle by its name, or by the handle itself if it has no name."""
     expired: bool
-    """Whether the server has undone the load that was asked about, for being idle."""
+    """Whether the server has unloaded the model that was asked about because it was idle."""
 
 
 def _instance(replica: Replica, trailer: dict[str, Any]) -> str:
-    # What follows the dot is for clients that name no holder.
+    # The part after the dot is only for clients that send no holder.
     return str(trailer.get("opserve-instance", "")).partition(".")[0] or replica.address
 
 
-class Residency:
+class ModelReloader:
+    """Remembers a client's loads, and routes the calls that need a model. Threads may share it."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._transport = connection.transport
-        self._sources: dict[str, _Source] = {}
+        self._records: dict[str, _LoadRecord] = {}
         self._lock = threading.Lock()
         self._changing: set[str] = set()
         self._holder = secrets.token_hex(16)
 
     def holder_of(self, model: str) -> str:
-        """What a request must carry to reach this client's load of a model without a name."""
-        source = self._sources.get(model)
-        return self._holder if source is not None and not source.name else ""
+        """The secret that a request needs to reach this client's load of a model without a name."""
+        record = self._records.get(model)
+        return self._holder if record is not None and not record.name else ""
 
     async def load(self, name: str, read: ReadModel, timeout: float | None, reload: bool) -> Any:
         """Loads a model on every replica that answers, and returns its ModelInfo."""
         header, parts = await self._transport.offload(read)
         header.name = name
-        source = _Source(name, read if reload else None, timeout)
-        upload = partial(self._upload, source, header, parts)
+        record = _LoadRecord(name, read if reload else None, timeout)
+        upload = partial(self._upload, record, header, parts)
         if name:
             async with self._exclusive(name):
-                source.replaced = await self._holders_of(name, timeout)
+                record.replaced = await self._handles_named(name, timeout)
                 try:
                     return (await self._connection.on_each(upload, timeout, repeatable=False))[0]
                 finally:
-                    if source.claims:
-                        self._sources[name] = source
+                    if record.claims:
+                        self._records[name] = record
         try:
             infos = await self._connection.on_each(upload, timeout, repeatable=False)
         except Error:
-            for replica in source.placed:
+            for replica in record.placed:
                 with suppress(Error):
-                    await self._send_unload(replica, source.handle, self._holder, _SURVEY_SECONDS)
+                    await self._send_unload(
+                        replica, record.handle, self._holder, _CONTROL_TIMEOUT_SECONDS
+                    )
             raise
-        async with self._exclusive(source.handle):
-            if earlier := self._sources.get(source.handle):
-                source.loads += earlier.loads
-                source.claims += earlier.claims
-                source.read = source.read or earlier.read
-            self._sources[source.handle] = source
+        async with self._exclusive(record.handle):
+            if earlier := self._records.get(record.handle):
+                record.loads += earlier.loads
+                record.claims += earlier.claims
+                record.read = record.read or earlier.read
+            self._records[record.handle] = record
         return infos[0]
 
     async def unload(self, reference: str) -> None:
         async def release(replica: Replica, seconds: float | None) -> None:
-            if source is not None:
+            if record is not None:
                 listing = await self._list(replica, seconds)
                 # On a server that has restarted, a load without a name is another client's.
-                ours = source.claims[listing.instance] >= source.loads
-                if not ours and source.name not in listing.handles:
+                ours = record.claims[listing.instance] >= record.loads
+                if not ours and record.name not in listing.handles:
                     return
             try:
                 await self._send_unload(replica, reference, self.holder_of(reference), seconds)
             except Error as error:
                 raise LacksModelError(error) if error.code == _NOT_FOUND else error from None
-            if source is not None:
-                source.claims -= Counter([listing.instance])
+            if record is not None:
+                record.claims -= Counter([listing.instance])
 
         async with self._exclusive(reference):
-            source = self._sources.get(reference)
+            record = self._records.get(reference)
             try:
                 await self._connection.on_each(release, None, repeatable=False)
             except Error as error:
                 if error.code == _NOT_FOUND:
-                    self._sources.pop(reference, None)
+                    self._records.pop(reference, None)
                 raise
-            if source is not None:
-                source.loads -= 1
-                if source.loads == 0:
-                    del self._sources[reference]
+            if record is not None:
+                record.loads -= 1
+                if record.loads == 0:
+                    del self._records[reference]
 
     def call(
         self,
@@ -192,104 +200,112 @@ class Residency:
         replica: Replica,
         seconds: float | None,
     ) -> Any:
-        source = self._sources.get(model)
+        record = self._records.get(model)
         # A replica that missed the load may have an older model under the name.
-        if source and source.name and replica not in source.placed:
-            raise LacksModelError(self._repair(source, replica, began).error)
+        if record and record.name and replica not in record.placed:
+            raise LacksModelError(self._start_reload(record, replica, began).error)
         sent = monotonic()
         try:
             return await self._connection.send(method, request, replica, seconds, receive)
         except Error as error:
             if error.code != _NOT_FOUND:
                 raise
-            same = (x for x in list(self._sources.values()) if x.handle == model)
-            if (source := self._sources.get(model) or next(same, None)) is None:
+            same = (x for x in list(self._records.values()) if x.handle == model)
+            if (record := self._records.get(model) or next(same, None)) is None:
                 raise LacksModelError(error) from None
-            repair = self._repair(source, replica, began)
-            if repair.error is None and repair.ended < sent:
+            reload = self._start_reload(record, replica, began)
+            if reload.error is None and reload.ended < sent:
                 raise LacksModelError(error) from None
-            raise LacksModelError(repair.error) from None
+            raise LacksModelError(reload.error) from None
 
-    def _repair(self, source: _Source, replica: Replica, call_began: float) -> _Repair:
-        """In the background, so that calls go on elsewhere and no short deadline cuts it off."""
+    def _start_reload(self, record: _LoadRecord, replica: Replica, call_began: float) -> _Reload:
+        """Starts loading the model again on the replica, unless a recent attempt still counts.
+
+        The load runs in the background, so that calls can go to other replicas meanwhile, and so
+        that a call's short deadline does not cancel it.
+        """
 
         async def work() -> None:
             try:
-                async with self._exclusive(source.reference):
-                    if self._sources.get(source.reference) is source:
-                        await self._restore(source, replica)
+                async with self._exclusive(record.reference):
+                    if self._records.get(record.reference) is record:
+                        await self._restore(record, replica)
             except Exception as error:
                 code = error.code if isinstance(error, Error) else grpc.StatusCode.UNKNOWN
-                what = f"cannot load model {source.reference!r} again on {replica.address}"
+                what = f"cannot load model {record.reference!r} again on {replica.address}"
                 outage = isinstance(error, Error) and is_outage(error)
                 why = getattr(error, "message", error)
-                repair.error = Error(code if outage else _NOT_FOUND, f"{what}: {why}")
+                reload.error = Error(code if outage else _NOT_FOUND, f"{what}: {why}")
             finally:
-                repair.ended = monotonic()
+                reload.ended = monotonic()
 
         with self._lock:
-            if (last := source.repairs.get(replica)) and not last.is_outdated(call_began):
+            if (last := record.reloads.get(replica)) and not last.is_outdated(call_began):
                 return last
-            repair = source.repairs[replica] = _Repair()
+            reload = record.reloads[replica] = _Reload()
         self._transport.spawn(work())
-        return repair
+        return reload
 
-    async def _restore(self, source: _Source, replica: Replica) -> None:
-        here = await self._list(replica, _SURVEY_SECONDS, "" if source.name else source.handle)
-        if here.expired:  # Nobody has overruled the load.
-            del source.claims[here.instance]
-        listings = [here, *(await self._survey(replica) if source.name else [])]
-        if self._was_overruled(source, listings):
-            source.read = None
-            if source.name:
-                del self._sources[source.name]
+    async def _restore(self, record: _LoadRecord, replica: Replica) -> None:
+        here = await self._list(
+            replica, _CONTROL_TIMEOUT_SECONDS, "" if record.name else record.handle
+        )
+        if here.expired:  # The server dropped it for being idle; no client unloaded it.
+            del record.claims[here.instance]
+        listings = [here, *(await self._list_replicas(replica) if record.name else [])]
+        if self._was_superseded(record, listings):
+            record.read = None
+            if record.name:
+                del self._records[record.name]
             return
-        held = here.handles.get(source.name)
-        if source.claims[here.instance] or held == source.handle:
-            source.claims[here.instance] = max(1, source.claims[here.instance])
-            source.placed.add(replica)
+        held = here.handles.get(record.name)
+        if record.claims[here.instance] or held == record.handle:
+            record.claims[here.instance] = max(1, record.claims[here.instance])
+            record.placed.add(replica)
             return
-        if held is not None and held not in source.replaced:
+        if held is not None and held not in record.replaced:
             raise Error(_NOT_FOUND, "another model has the name there")
-        if source.read is None:
+        if record.read is None:
             raise Error(_NOT_FOUND, "it was loaded with reload=False, or another has unloaded it")
-        header, parts = await self._transport.offload(source.read)
-        # Without the name at first, which must not go to weights that have changed since.
-        trial = _Source("", None, None)
-        await self._upload(trial, header, parts, replica, source.timeout)
-        if trial.handle == source.handle and not source.name:
-            source.claims += trial.claims
+        header, parts = await self._transport.offload(record.read)
+        # Load it without the name first. If the weights have changed, they must not get the name.
+        trial = _LoadRecord("", None, None)
+        await self._upload(trial, header, parts, replica, record.timeout)
+        if trial.handle == record.handle and not record.name:
+            record.claims += trial.claims
             return
         try:
-            if trial.handle != source.handle:
+            if trial.handle != record.handle:
                 raise Error(_NOT_FOUND, "its files or constants have changed since it was loaded")
-            header.name = source.name
-            await self._upload(source, header, parts, replica, source.timeout)
+            header.name = record.name
+            await self._upload(record, header, parts, replica, record.timeout)
         finally:
             with suppress(Error):
-                await self._send_unload(replica, trial.handle, self._holder, _SURVEY_SECONDS)
+                await self._send_unload(
+                    replica, trial.handle, self._holder, _CONTROL_TIMEOUT_SECONDS
+                )
 
     @staticmethod
-    def _was_overruled(source: _Source, listings: list[_Listing]) -> bool:
+    def _was_superseded(record: _LoadRecord, listings: list[_Listing]) -> bool:
         """Whether somebody has unloaded the model, or given its name to a newer one."""
-        if witnesses := [x for x in listings if source.claims[x.instance]]:
-            return any(x.handles.get(source.reference) != source.handle for x in witnesses)
-        known = {None, source.handle, *source.replaced}
-        return any(x.handles.get(source.name) not in known for x in listings)
+        if claimed := [x for x in listings if record.claims[x.instance]]:
+            return any(x.handles.get(record.reference) != record.handle for x in claimed)
+        known = {None, record.handle, *record.replaced}
+        return any(x.handles.get(record.name) not in known for x in listings)
 
-    async def _holders_of(self, name: str, timeout: float | None) -> set[str]:
+    async def _handles_named(self, name: str, timeout: float | None) -> set[str]:
         await self._connection.find_healthy(timeout)
-        listings = await self._survey() if self._connection.replicas.several else []
+        listings = await self._list_replicas() if self._connection.replicas.several else []
         handles = {x.handles[name] for x in listings if name in x.handles}
-        earlier = self._sources.get(name)
+        earlier = self._records.get(name)
         return handles | ({earlier.handle, *earlier.replaced} if earlier else set())
 
-    async def _survey(self, but: Replica | None = None) -> list[_Listing]:
+    async def _list_replicas(self, skip: Replica | None = None) -> list[_Listing]:
         listings = []
         for replica in self._connection.replicas.all:
-            if replica is not but:
+            if replica is not skip:
                 with suppress(Error):
-                    listings.append(await self._list(replica, _SURVEY_SECONDS))
+                    listings.append(await self._list(replica, _CONTROL_TIMEOUT_SECONDS))
         return listings
 
     async def _list(self, replica: Replica, seconds: float | None, handle: str = "") -> _Listing:
@@ -302,7 +318,7 @@ class Residency:
 
     async def _upload(
         self,
-        source: _Source,
+        record: _LoadRecord,
         header: Any,
         parts: list[Array],
         replica: Replica,
@@ -312,9 +328,9 @@ class Residency:
         response, trailer = await self._connection.send(
             "Load", partial(load_requests, header, parts), replica, seconds, trailer=True
         )
-        source.handle = response.model.handle
-        source.claims[_instance(replica, trailer)] += 1
-        source.placed.add(replica)
+        record.handle = response.model.handle
+        record.claims[_instance(replica, trailer)] += 1
+        record.placed.add(replica)
         return response.model
 
     async def _send_unload(
@@ -326,7 +342,7 @@ class Residency:
 
     @asynccontextmanager
     async def _exclusive(self, reference: str) -> AsyncIterator[None]:
-        """A lock on one name or handle, which serves threads and tasks alike."""
+        """Locks one name or handle. It polls, so that it works for both threads and tasks."""
         while True:
             with self._lock:
                 if reference not in self._changing:
