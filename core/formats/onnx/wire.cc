@@ -1,16 +1,19 @@
 #include "core/formats/onnx/wire.h"
 
+#include <google/protobuf/io/coded_stream.h>
+
 #include <algorithm>
 #include <array>
-#include <optional>
 
 #include "core/base/limits.h"
+#include "onnx/onnx_pb.h"
 
 namespace opserve::onnx_import {
 namespace {
 
 constexpr size_t kLargeTensorBytes = 512;
-constexpr uint64_t kSegmentField = 3;
+constexpr uint64_t kSegmentField = onnx::TensorProto::kSegmentFieldNumber;
+constexpr size_t kMaxVarintBytes = 10;
 
 enum class Message : uint8_t { kModel, kFunction, kGraph, kNode, kAttribute, kSparse, kTensor };
 
@@ -37,27 +40,27 @@ constexpr auto kChildren = std::to_array<Child>({
     {Message::kSparse, 2, Message::kTensor},
 });
 
-void AppendVarint(uint64_t value, std::string& out) {
-  for (; value >= 0x80; value >>= 7) out.push_back(static_cast<char>(value | 0x80));
-  out.push_back(static_cast<char>(value));
+// Appends a length-delimited field.
+void AppendMessage(uint64_t field, std::string_view message, std::string& out) {
+  using google::protobuf::io::CodedOutputStream;
+  std::array<uint8_t, 2 * kMaxVarintBytes> header{};
+  uint8_t* end =
+      CodedOutputStream::WriteTagToArray((field << 3) | WireField::kBytes, header.data());
+  end = CodedOutputStream::WriteVarint64ToArray(message.size(), end);
+  out.append(header.data(), end).append(message);
 }
 
-void AppendMessage(uint64_t field, std::string_view message, std::string& out) {
-  AppendVarint((field << 3) | WireField::kBytes, out);
-  AppendVarint(message.size(), out);
-  out.append(message);
-}
+// Whether this field of a TensorProto holds elements: raw_data, or one of the typed lists.
+bool HoldsElements(uint64_t field) { return field >= 4 && field <= 11 && field != 8; }
 
 absl::StatusOr<std::string> StripTensor(std::string_view bytes, std::string_view model) {
   std::string out;
   const bool large = bytes.size() > kLargeTensorBytes;
   if (large) {
-    std::string segment;
-    AppendVarint(1 << 3, segment);
-    AppendVarint(bytes.data() - model.data(), segment);
-    AppendVarint(2 << 3, segment);
-    AppendVarint(bytes.data() - model.data() + bytes.size(), segment);
-    AppendMessage(kSegmentField, segment, out);
+    onnx::TensorProto::Segment segment;
+    segment.set_begin(bytes.data() - model.data());
+    segment.set_end(segment.begin() + std::ssize(bytes));
+    AppendMessage(kSegmentField, segment.SerializeAsString(), out);
   }
   while (!bytes.empty()) {
     ABSL_ASSIGN_OR_RETURN(const WireField field, TakeField(bytes));
@@ -94,14 +97,14 @@ absl::StatusOr<std::string> Strip(Message type, std::string_view bytes, std::str
 }  // namespace
 
 absl::StatusOr<uint64_t> TakeVarint(std::string_view& bytes) {
+  // A coded stream counts in an int, and a model may exceed 2 GiB, so it sees only this number.
+  google::protobuf::io::CodedInputStream stream(
+      reinterpret_cast<const uint8_t*>(bytes.data()),
+      static_cast<int>(std::min(bytes.size(), kMaxVarintBytes)));
   uint64_t value = 0;
-  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
-    const auto byte = static_cast<uint8_t>(bytes.front());
-    bytes.remove_prefix(1);
-    value |= uint64_t{byte & 0x7fU} << shift;
-    if (byte < 0x80) return value;
-  }
-  return InvalidArgument("a number is cut short");
+  if (!stream.ReadVarint64(&value)) return InvalidArgument("a number is cut short");
+  bytes.remove_prefix(stream.CurrentPosition());
+  return value;
 }
 
 absl::StatusOr<WireField> TakeField(std::string_view& bytes) {
@@ -132,10 +135,6 @@ absl::StatusOr<WireField> TakeField(std::string_view& bytes) {
 
 absl::StatusOr<std::string> WithoutLargeTensors(std::string_view model) {
   return Strip(Message::kModel, model, model, 0);
-}
-
-bool HoldsElements(uint64_t field_number) {
-  return field_number >= 4 && field_number <= 11 && field_number != 8;
 }
 
 }  // namespace opserve::onnx_import

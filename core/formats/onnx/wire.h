@@ -27,9 +27,6 @@ absl::StatusOr<WireField> TakeField(std::string_view& bytes);
 // no copy of them. The `segment` of such a tensor says where in `model` the whole of it lies.
 absl::StatusOr<std::string> WithoutLargeTensors(std::string_view model);
 
-// Whether a field of TensorProto holds elements.
-bool HoldsElements(uint64_t field_number);
-
 }  // namespace opserve::onnx_import
 
 #endif  // OPSERVE_CORE_FORMATS_ONNX_WIRE_H_
