@@ -83,14 +83,6 @@ absl::StatusOr<bool> Call::IsServing() {
   return response.value() == kServing;
 }
 
-absl::Status Call::Finish(grpc::ClientContext& context,
-                          grpc::internal::ClientStreamingInterface& stream,
-                          const absl::Status& local) const {
-  if (!local.ok()) context.TryCancel();
-  const absl::Status remote = Translate(stream.Finish());
-  return local.ok() ? remote : local;
-}
-
 absl::Status Call::Translate(const grpc::Status& status) const {
   std::string message = status.error_message();
   if (status.error_code() == grpc::StatusCode::UNAVAILABLE) {

@@ -98,10 +98,13 @@ class Call {
   absl::Status Send(absl::FunctionRef<absl::Status(grpc::ClientContext&)> rpc);
 
   // A failure on this side cancels the call, and is the result.
-  absl::Status Finish(grpc::ClientContext& context,
-                      grpc::internal::ClientStreamingInterface& stream,
-                      const absl::Status& local) const;
-
+  template <typename Stream>
+  absl::Status Finish(grpc::ClientContext& context, Stream& stream,
+                      const absl::Status& local) const {
+    if (!local.ok()) context.TryCancel();
+    const absl::Status remote = Translate(stream.Finish());
+    return local.ok() ? remote : local;
+  }
   // Adds what gRPC's own messages leave out.
   absl::Status Translate(const grpc::Status& status) const;
 
