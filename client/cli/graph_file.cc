@@ -12,8 +12,8 @@
 #include "absl/strings/ascii.h"
 #include "client/cli/files.h"
 #include "client/cpp/model_files.h"
-#include "core/base/plain_text.h"
 #include "core/base/printable.h"
+#include "core/base/text.h"
 
 namespace opserve::cli {
 namespace {
@@ -109,10 +109,8 @@ absl::StatusOr<std::optional<v1::Graph>> ReadGraphFile(const std::string& path) 
   if (std::ranges::find(kSuffixes, suffix) == kSuffixes.end()) return std::nullopt;
   if (client::IsPirProgram(path)) return std::nullopt;
   ABSL_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
-  if (bytes.find('\0') != bytes.npos) {
-    return InvalidArgument(Quote(path), " is not UTF-8 text; save it as UTF-8");
-  }
-  const std::string text = PlainText(bytes);
+  const auto [text, is_binary] = DecodeText(bytes);
+  if (is_binary) return InvalidArgument(Quote(path), " is not UTF-8 text; save it as UTF-8");
   absl::StatusOr<std::optional<v1::Graph>> graph =
       suffix == ".json" ? ParseJson(text) : ParseText(text);
   if (!graph.ok()) return WithContext(graph.status(), Quote(path));

@@ -1,6 +1,8 @@
 #include "core/base/host.h"
 #include "core/base/lru_cache.h"
 #include "core/base/printable.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
 #include "core/tensor/memory.h"
 #include "tests/unit/support.h"
 
@@ -49,6 +51,34 @@ TEST(PrintableTest, CutsAtTheSamePlaceWhateverTheSpacing) {
   const std::string rest(298, 'x');
   EXPECT_EQ(Printable("a   " + rest), "a " + rest);
   EXPECT_EQ(Printable("a   " + rest + "y"), "a " + rest + "...");
+}
+
+TEST(TextTest, AcceptsOnlyWellFormedUtf8) {
+  for (const char* good : {"", "a", "\xC3\xA9", "\xEF\xBB\xBF", "\xF4\x8F\xBF\xBF"}) {
+    EXPECT_TRUE(IsUtf8(good)) << Quote(good);
+  }
+  // A lone continuation, a cut character, an overlong form, a surrogate, and U+110000.
+  for (const char* bad : {"\x80", "\xC3", "\xC0\xAF", "\xED\xA0\x80", "\xF4\x90\x80\x80"}) {
+    EXPECT_THAT(CheckText(bad), StatusIs(StatusCode::kInvalidArgument, HasSubstr("not UTF-8")));
+    EXPECT_TRUE(IsUtf8(Quote(bad)));
+  }
+}
+
+TEST(TextTest, QuoteCutsBetweenCharacters) {
+  const std::string start(199, 'x');
+  EXPECT_EQ(Quote(start + "\xC3\xA9"), "'" + start + "...'");
+}
+
+TEST(TextTest, DecodesWhatAnyEditorSaves) {
+  const DecodedText decoded = DecodeText("\xEF\xBB\xBFone\r\ntwo\rthree\n\r\n# caf\xE9");
+  EXPECT_EQ(decoded.text, "one\ntwo\nthree\n\n# caf\xE9");
+  EXPECT_FALSE(decoded.is_binary);
+  EXPECT_EQ(DecodeText("").text, "");
+}
+
+TEST(TextTest, FlagsUtf16) {
+  EXPECT_TRUE(DecodeText(std::string_view("\xFF\xFEx\0", 4)).is_binary);
+  EXPECT_TRUE(DecodeText(std::string_view("\0x", 2)).is_binary);
 }
 
 TEST(LruCacheTest, EvictsWhatWasUsedLongestAgo) {

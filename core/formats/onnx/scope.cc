@@ -1,6 +1,6 @@
 #include "core/formats/onnx/scope.h"
 
-#include "core/formats/opdesc/op_desc.h"
+#include "core/base/text.h"
 
 namespace opserve::onnx_import {
 

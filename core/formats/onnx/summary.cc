@@ -4,9 +4,9 @@
 
 #include <set>
 
+#include "core/base/text.h"
 #include "core/formats/onnx/converter.h"
 #include "core/formats/onnx/value_type.h"
-#include "core/formats/opdesc/op_desc.h"
 
 namespace opserve::onnx_import {
 namespace {

@@ -1,11 +1,8 @@
 #include "core/formats/opdesc/op_desc.h"
 
-#include <utf8_validity.h>
-
 #include <optional>
 #include <utility>
 
-#include "absl/strings/escaping.h"
 #include "core/graph/bookkeeping.h"
 
 namespace opserve {
@@ -117,11 +114,6 @@ absl::StatusOr<OpSpec> ToOpSpec(const Desc& op) {
 }
 
 }  // namespace
-
-absl::Status CheckText(std::string_view text) {
-  if (utf8_range::IsStructurallyValid(text)) return absl::OkStatus();
-  return InvalidArgument("'", absl::CHexEscape(text.substr(0, 64)), "' is not UTF-8");
-}
 
 absl::StatusOr<Attribute> ToAttribute(const Desc::Attr& attr) {
   ABSL_ASSIGN_OR_RETURN(const Desc::AttrType type, TypeOf(attr));

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "core/base/status.h"
+#include "core/base/text.h"
 #include "core/graph/graph_builder.h"
 #include "opserve/v1/op_desc.pb.h"
 
@@ -13,9 +14,6 @@ namespace opserve {
 absl::Status AddOpDesc(const v1::OpDesc& op, size_t position, GraphBuilder& builder);
 
 absl::StatusOr<Attribute> ToAttribute(const v1::OpDesc::Attr& attr);
-
-// Paddle's messages let any bytes be a name, but ours, which repeat the name, need UTF-8.
-absl::Status CheckText(std::string_view text);
 
 }  // namespace opserve
 
