@@ -8,11 +8,6 @@
 
 namespace opserve {
 
-OpSchema& OpSchema::Doc(std::string doc) {
-  doc_ = std::move(doc);
-  return *this;
-}
-
 OpSchema& OpSchema::Input(std::string name, std::string doc, int flags) {
   inputs_.push_back({std::move(name), std::move(doc), flags});
   return *this;
@@ -29,29 +24,19 @@ OpSchema& OpSchema::Attr(AttrSpec spec) {
   return *this;
 }
 
-OpSchema& OpSchema::Infer(ShapeRule rule) {
-  shape_rule_ = std::move(rule);
+OpSchema& OpSchema::TestIntegers(SlotNames slots, const RangeRule& rule) {
+  for (const std::string_view slot : slots) test_ranges_[{std::string(slot), false}] = rule;
   return *this;
 }
 
-OpSchema& OpSchema::Eager(EagerRule rule) {
-  eager_rule_ = std::move(rule);
+OpSchema& OpSchema::TestFloats(SlotNames slots, const RangeRule& rule) {
+  for (const std::string_view slot : slots) test_ranges_[{std::string(slot), true}] = rule;
   return *this;
 }
 
-OpSchema& OpSchema::Tunable(std::string family) {
-  family_ = std::move(family);
-  return *this;
-}
-
-OpSchema& OpSchema::Heavy() {
-  heavy_ = true;
-  return *this;
-}
-
-OpSchema& OpSchema::ReadsTypesOnly() {
-  reads_types_only_ = true;
-  return *this;
+RangeRule OpSchema::test_range(std::string_view slot, bool floats) const {
+  const auto found = test_ranges_.find({std::string(slot), floats});
+  return found == test_ranges_.end() ? nullptr : found->second;
 }
 
 absl::StatusOr<Attributes> OpSchema::Resolve(const Attributes& given,

@@ -56,6 +56,12 @@ AttentionParams::Source SourceOf(const Problem& problem, int part) {
   return {input, packed ? part * strides[2] : 0, strides[0], strides[1], strides[packed ? 3 : 2]};
 }
 
+double AttentionFlops(const Problem& problem) {
+  const AttentionParams params(problem);
+  return 2 * static_cast<double>(params.batch * params.heads * params.queries) *
+         static_cast<double>(params.keys) * static_cast<double>(params.depth + params.value_depth);
+}
+
 }  // namespace
 
 AttentionParams::AttentionParams(const Problem& problem)
@@ -82,7 +88,7 @@ absl::Status RegisterAttentionOps(OpRegistry& registry) {
                  "3, heads, depth].")
           .Input("K", "[batch, keys, heads, depth].", kOptional)
           .Input("V", "[batch, keys, heads, value depth].", kOptional)
-          .Input("Mask", "Broadcasts to [batch, heads, queries, keys].", kOptional)
+          .Input("Mask", "Broadcasts to [batch, heads, queries, keys].", kOptional | kScoreMask)
           .Input("Keep",
                  "Broadcasts as Mask does, and has its dtype. Where it is 0 the score is Mask "
                  "alone, whatever Q and K hold.",
@@ -93,6 +99,8 @@ absl::Status RegisterAttentionOps(OpRegistry& registry) {
                          "A query whose softmax is NaN, as when every key is masked by -infinity, "
                          "gives zeros.")
                     .Default(false))
+          .Properties(kMatrixProduct | kWeighsBySoftmax)
+          .Flops(AttentionFlops)
           .Tunable("attention")
           .Infer(InferAttention));
 }

@@ -231,6 +231,8 @@ OpSchema RoiAlign() {
       .Attr(StringAttr("mode", "The samples' mean or, as in ONNX, the largest weighted pixel.")
                 .Default("avg")
                 .OneOf({"avg", "max"}))
+      .TestFloats({"ROIs"}, Always({0, 64, 0.25}))
+      .TestIntegers({"BatchIndices"}, Always(ValueRange::Below(1)))
       .Infer(InferRoiAlign);
 }
 

@@ -54,6 +54,10 @@ absl::Status InferShift(OpContext& op) {
   return InferBitwise(op);
 }
 
+ValueRange ShiftCounts(const Problem& problem, const Shape& /*input*/) {
+  return ValueRange::Below(8 * static_cast<int64_t>(SizeOf(problem.dtype())));
+}
+
 absl::Status InferBitwiseNot(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectBits(op));
   const ValueId ones = op.IntConstant({op.Type("X").dtype, {}}, {-1});
@@ -143,9 +147,11 @@ absl::Status RegisterComparisonOps(OpRegistry& registry) {
       UnaryOp("bitwise_not", "~x, for integers and bool.").Infer(InferBitwiseNot),
       BinaryOp("bitwise_left_shift", "X << Y. A Y outside X's width shifts every bit out.")
           .Attr(BoolAttr("is_arithmetic", "Has no effect on a left shift.").Default(true))
+          .TestIntegers({"Y"}, ShiftCounts)
           .Infer(InferShift),
       BinaryOp("bitwise_right_shift", "X >> Y. A Y outside X's width shifts every bit out.")
           .Attr(BoolAttr("is_arithmetic", "Shift in the sign, and not zeros.").Default(true))
+          .TestIntegers({"Y"}, ShiftCounts)
           .Infer(InferShift),
       UnaryOp("reinterpret_bits", "The same bits, read as another dtype.")
           .Attr(DTypeAttr("dtype", "The dtype of Out, as wide as X's."))
@@ -163,6 +169,7 @@ absl::Status RegisterComparisonOps(OpRegistry& registry) {
           .Input("X", "Any tensor.")
           .Input("Y", "Of X's dtype.")
           .Output("Out", "Of the shape to which all three broadcast.")
+          .Properties(kMovesData | kHalfSafe)
           .Infer(InferWhere),
   });
 }

@@ -84,6 +84,16 @@ absl::Status InferConvTranspose(OpContext& op) {
   return AddOutputImage(op, filter[1] * op.attrs().Int("groups"), window);
 }
 
+double ConvProducts(const Problem& problem) {
+  return static_cast<double>(ProductAfter(problem.input(1).shape, 0));
+}
+
+// The mean over the outputs, since strides give them different numbers of products.
+double ConvTransposeProducts(const Problem& problem) {
+  return static_cast<double>(problem.input().elements()) * ConvProducts(problem) /
+         static_cast<double>(std::max<int64_t>(problem.output().elements(), 1));
+}
+
 OpSchema Conv(std::string name, std::string filter_doc) {
   return OpSchema(std::move(name))
       .Input("Input", "A batch of images.")
@@ -143,10 +153,14 @@ absl::Status RegisterConvOps(OpRegistry& registry) {
   return registry.AddAll({
       Forward("conv2d")
           .Doc("Two-dimensional convolution.")
+          .Properties(kMatrixProduct)
+          .SumsProducts(ConvProducts)
           .Tunable("conv_forward")
           .Infer(InEitherFormat("Input", "data_format", InferConv)),
       Transposed("conv2d_transpose")
           .Doc("Two-dimensional transposed convolution.")
+          .Properties(kMatrixProduct)
+          .SumsProducts(ConvTransposeProducts)
           .Tunable("conv_transpose")
           .Infer(InEitherFormat("Input", "data_format", InferConvTranspose)),
       ConvBlockSchema(),

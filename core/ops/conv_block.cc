@@ -104,6 +104,18 @@ absl::Status InferConvBlock(OpContext& op) {
   return absl::OkStatus();
 }
 
+double ConvBlockFlops(const Problem& block) {
+  double flops = 0;
+  for (const Problem& part : PartsOfConvBlock(block)) {
+    flops += 2.0 * ProductAfter(part.input(1).shape, 0) * part.output().elements();
+  }
+  return flops;
+}
+
+ValueRange FiltersAndBiases(const Problem& /*block*/, const Shape& input) {
+  return input.size() == 4 ? ValueRange::Weights(ProductAfter(input, 0)) : ValueRange::Symmetric(1);
+}
+
 }  // namespace
 
 OpSchema ConvBlockSchema() {
@@ -123,6 +135,8 @@ OpSchema ConvBlockSchema() {
       .Attr(FloatsAttr("parameters",
                        "Two for each activation: clip's bounds, the slope and offset of "
                        "hard_swish's gate, or leaky_relu's slope."))
+      .Flops(ConvBlockFlops)
+      .TestFloats({"Weights"}, FiltersAndBiases)
       .Tunable("conv_forward")
       .Infer(InferConvBlock);
 }

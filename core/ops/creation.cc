@@ -162,6 +162,8 @@ absl::Status RegisterCreationOps(OpRegistry& registry) {
           .Output("Out", "Of X's shape.")
           .Attr(IntAttr("in_dtype", "Unused.").Default(-1))
           .Attr(DTypeAttr("out_dtype", "The dtype of Out."))
+          .Properties(kConvertsDType | kBitExact)
+          .TestFloats({"X", kEpilogueSlot}, Always(ValueRange::Symmetric(512, 14)))
           .Infer(InferCast),
       OpSchema("assign")
           .Doc("Gives a tensor another name.")

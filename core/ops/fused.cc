@@ -115,6 +115,9 @@ absl::Status RegisterFusedOps(OpRegistry& registry) {
           .Attr(StringAttr("activation", "Between the convolutions.")
                     .Default("relu")
                     .OneOf(activations))
+          .Properties(kHalfSafe)
+          .TestFloats({"X", "SqueezeFilter", "SqueezeBias", "ExciteFilter", "ExciteBias"},
+                      ScaledByLastAxis)
           .Infer(InferChannelGate),
       OpSchema("interleave")
           .Doc("Takes a channel of each image in turn, and cuts the result into pieces: concat, "
@@ -124,12 +127,14 @@ absl::Status RegisterFusedOps(OpRegistry& registry) {
           .Attr(IntsAttr("sections", "The channels of each piece.")
                     .GreaterThan(0)
                     .AtMost(std::numeric_limits<int32_t>::max()))
+          .Properties(kMovesData | kHalfSafe)
           .Infer(InferInterleave),
       OpSchema("concat_enlarged")
           .Doc("Joins the channels of images, having brought them to one size by repeating pixels.")
           .Input("X", "[N, C, H, W] tensors whose H and W divide `size`.", kDuplicable)
           .Output("Out", "The joined images.")
           .Attr(IntsAttr("size", "[height, width] of Out.").Length({2}).GreaterThan(0))
+          .Properties(kMovesData | kHalfSafe)
           .Infer(InferConcatEnlarged),
       OpSchema("residual_layer_norm")
           .Doc("layer_norm of X + Residual.")
@@ -140,6 +145,7 @@ absl::Status RegisterFusedOps(OpRegistry& registry) {
           .Output("Y", "Of X's shape and dtype.")
           .Attr(FloatAttr("epsilon", "Added to the variance.").Default(1e-5).AtLeast(0))
           .Attr(IntAttr("begin_norm_axis", "The first normalised dimension.").Default(1))
+          .Properties(kHalfSafe | kNormalizes)
           .Infer(InferResidualLayerNorm),
   });
 }

@@ -1,5 +1,6 @@
 #include "core/ops/gather.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/ops/rule_helpers.h"
@@ -97,6 +98,19 @@ absl::StatusOr<Shape> ShapeOfNamedBlocks(const OpContext& op, int64_t batch_dims
   shape.pop_back();
   shape.insert(shape.end(), x.begin() + named, x.end());
   return shape;
+}
+
+ValueRange IndicesAlongAxis(const Problem& problem, const Shape& /*index*/) {
+  return ValueRange::Below(problem.input().shape[problem.attrs.Int("Axis")]);
+}
+
+// The entries of a tuple index different axes, so all must fit the shortest.
+ValueRange IndexTuples(const Problem& problem, const Shape& index) {
+  const int64_t first = problem.attrs.Find("batch_dims") ? problem.attrs.Int("batch_dims") : 0;
+  int64_t size = kMaxElements;
+  for (int64_t i = 0; i < index.back(); ++i)
+    size = std::min(size, problem.input().shape[first + i]);
+  return ValueRange::Below(size);
 }
 
 }  // namespace opserve

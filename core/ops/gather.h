@@ -51,6 +51,10 @@ absl::Status ResolveAlongAxis(OpContext& op);
 // The shape of the blocks of input X that the tuples in input Index name.
 absl::StatusOr<Shape> ShapeOfNamedBlocks(const OpContext& op, int64_t batch_dims);
 
+// Rules for test data: valid values for the two kinds of input Index above.
+ValueRange IndicesAlongAxis(const Problem& problem, const Shape& index);
+ValueRange IndexTuples(const Problem& problem, const Shape& index);
+
 }  // namespace opserve
 
 #endif  // OPSERVE_CORE_OPS_GATHER_H_

@@ -102,6 +102,19 @@ absl::Status InferReverseSequence(OpContext& op) {
   return absl::OkStatus();
 }
 
+ValueRange RowIndices(const Problem& problem, const Shape& /*index*/) {
+  const RowGather gather = RowGatherOf(problem);
+  return {gather.lowest, ValueRange::Below(gather.rows).high};
+}
+
+ValueRange HotPositions(const Problem& problem, const Shape& /*input*/) {
+  return ValueRange::Below(problem.attrs.Int("depth"));
+}
+
+ValueRange SequenceLengths(const Problem& problem, const Shape& /*lengths*/) {
+  return {0, problem.input().shape[problem.attrs.Bool("time_major") ? 0 : 1]};
+}
+
 OpSchema Embedding(std::string name, std::string doc, std::string ids) {
   OpSchema schema(std::move(name));
   schema.Doc(std::move(doc))
@@ -136,6 +149,8 @@ absl::Status RegisterIndexingOps(OpRegistry& registry) {
           .Input("Index", "Of any shape. Negative indices count from the end.")
           .Output("Out", "Of X's shape, with Index's dimensions in place of the axis.")
           .Attr(IntAttr("axis", "The axis to pick along.").Default(0))
+          .Properties(kMovesData | kReadsSubset | kHalfSafe)
+          .TestIntegers({"Index"}, RowIndices)
           .Infer(InferTake),
       OpSchema("gather")
           .Doc("Picks a list of entries along an axis.")
@@ -154,6 +169,8 @@ absl::Status RegisterIndexingOps(OpRegistry& registry) {
           .Attr(IntAttr("dim", "The axis to pick along.").Default(0))
           .Infer(InferIndexSelect),
       Embedding("lookup_table_v2", "Looks embeddings up.", "Ids in [0, rows), of any shape.")
+          .Properties(kMovesData | kReadsSubset)
+          .TestIntegers({"Ids"}, RowIndices)
           .Infer(InferEmbedding),
       Embedding("lookup_table", "The older form of lookup_table_v2.",
                 "Ids in [0, rows), with a last dimension of 1, which Out does not keep.")
@@ -167,6 +184,8 @@ absl::Status RegisterIndexingOps(OpRegistry& registry) {
                         "Leading dimensions that X and Index share. Paddle has no such attribute.")
                     .Default(0)
                     .AtLeast(0))
+          .Properties(kMovesData | kReadsSubset)
+          .TestIntegers({"Index"}, IndexTuples)
           .Infer(InferGatherNd),
       OpSchema("take_along_axis")
           .Doc("Picks one element for each index, by replacing its position along an axis.")
@@ -174,6 +193,8 @@ absl::Status RegisterIndexingOps(OpRegistry& registry) {
           .Input("Index", "Of Input's rank. Negative indices count from the end.")
           .Output("Result", "Of Index's shape.")
           .Attr(IntAttr("Axis", "The axis that the indices run along."))
+          .Properties(kMovesData | kReadsSubset)
+          .TestIntegers({"Index"}, IndicesAlongAxis)
           .Infer(InferTakeAlongAxis),
       OpSchema("index_sample")
           .Doc("Picks elements from each row of a matrix.")
@@ -194,6 +215,7 @@ absl::Status RegisterIndexingOps(OpRegistry& registry) {
           .Attr(BoolAttr("allow_negative",
                          "Negative indices count from the end. Paddle has no such attribute.")
                     .Default(false))
+          .TestIntegers({"X", kEpilogueSlot}, HotPositions)
           .Infer(InferOneHot),
       OpSchema("reverse_sequence")
           .Doc("Reverses the first steps of each sequence of a batch. Paddle has no such op.")
@@ -201,6 +223,8 @@ absl::Status RegisterIndexingOps(OpRegistry& registry) {
           .Input("Lengths", "[batch]: how many steps to reverse.")
           .Output("Out", "Of X's shape.")
           .Attr(BoolAttr("time_major", "X is [time, batch, ...].").Default(false))
+          .Properties(kMovesData)
+          .TestIntegers({"Lengths"}, SequenceLengths)
           .Infer(InferReverseSequence),
   });
 }

@@ -151,6 +151,8 @@ absl::Status RegisterMatmulOps(OpRegistry& registry) {
           .Doc("The matrix product, as numpy.matmul.")
           .Attr(BoolAttr("trans_x", "Swap X's last two dimensions first.").Default(false))
           .Attr(BoolAttr("trans_y", "Swap Y's last two dimensions first.").Default(false))
+          .Properties(kMatrixProduct)
+          .SumsProducts([](const Problem& problem) { return MatmulParams(problem).x.shape.back(); })
           .Tunable("matmul")
           .Infer(InferMatmul),
       Matmul("matmul")

@@ -166,7 +166,8 @@ OpSchema Slicing(std::string name, std::string doc) {
       .Attr(IntsAttr("starts", "The first index along each.").Default(Ints()))
       .Attr(IntsAttr("ends", "The index past the last along each.").Default(Ints()))
       .Attr(IntsAttr("decrease_axis", "Axes, cut to size 1, to remove.").Default(Ints()))
-      .Attr(IntsAttr("infer_flags", "Unused.").Default(Ints()));
+      .Attr(IntsAttr("infer_flags", "Unused.").Default(Ints()))
+      .Properties(kMovesData | kReadsSubset | kHalfSafe);
 }
 
 }  // namespace
@@ -181,6 +182,7 @@ absl::Status RegisterMovementOps(OpRegistry& registry) {
           .Attr(IntsAttr("axis", "The permutation; if empty, the dimensions are reversed.")
                     .Default(Ints()))
           .Attr(StringAttr("data_format", "Unused.").Default("AnyLayout"))
+          .Properties(kMovesData | kHalfSafe)
           .Infer(InferTranspose),
       OpSchema("concat")
           .Doc("Joins tensors along an axis.")
@@ -188,6 +190,7 @@ absl::Status RegisterMovementOps(OpRegistry& registry) {
           .Input("AxisTensor", "Replaces `axis`.", kTensor)
           .Output("Out", "The joined tensor.")
           .Attr(IntAttr("axis", "The axis to join along.").Default(0))
+          .Properties(kMovesData | kHalfSafe)
           .Infer(InferConcat),
       OpSchema("split")
           .Doc("Cuts a tensor into pieces along an axis.")
@@ -202,6 +205,7 @@ absl::Status RegisterMovementOps(OpRegistry& registry) {
           .Attr(BoolAttr("uneven",
                          "The last of `num` pieces may be smaller. Paddle has no such attribute.")
                     .Default(false))
+          .Properties(kMovesData | kHalfSafe)
           .Infer(InferSplit),
       Slicing("strided_slice", "As slice, with steps. A negative step goes backward.")
           .Input("StridesTensor", "Replaces StridesTensorList and `strides`.", kTensor)

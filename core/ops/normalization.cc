@@ -269,8 +269,10 @@ absl::Status RegisterNormalizationOps(OpRegistry& registry) {
           .Output("Variance", "Not computed.", kIntermediate)
           .Attr(EpsilonAttr())
           .Attr(IntAttr("begin_norm_axis", "The first normalised dimension.").Default(1))
+          .Properties(kHalfSafe | kNormalizes)
           .Infer(InferLayerNorm),
-      Softmax("softmax", "exp(x), divided by its sum along an axis."),
+      Softmax("softmax", "exp(x), divided by its sum along an axis.")
+          .Properties(kHalfSafe | kNormalizes),
       Softmax("log_softmax", "The logarithm of softmax."),
   });
 }

@@ -124,6 +124,7 @@ absl::Status RegisterPaddingOps(OpRegistry& registry) {
                          "`paddings` has all amounts before, then all after, as in ONNX. Paddle "
                          "has no such attribute.")
                     .Default(false))
+          .Properties(kMovesData | kHalfSafe)
           .Infer(InferPad),
       OpSchema("pad2d")
           .Doc("Pads images.")

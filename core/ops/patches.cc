@@ -152,6 +152,7 @@ std::vector<OpSchema> PatchOps() {
           .Doc("Lays each window of an image of any rank out as a column.")
           .Input("X", "[batch, channels, spatial dimensions...].")
           .Output("Y", columns)
+          .Properties(kMovesData)
           .Infer(InferUnfoldNd),
       WithWindowAttrs(OpSchema("fold_nd"))
           .Doc("Adds columns up into the windows of an image of any rank.")

@@ -85,6 +85,9 @@ absl::Status RegisterPoolOps(OpRegistry& registry) {
           .Attr(BoolAttr("exclusive", "An average leaves the padding out.").Default(true))
           .Attr(BoolAttr("ceil_mode", "Keep a last window that overhangs.").Default(false))
           .Attr(ImageFormatAttr("data_format"))
+          .Properties(kHalfSafe)
+          .BitExactIf(
+              [](const Problem& pool) { return pool.attrs.String("pooling_type") == "max"; })
           .Infer(InEitherFormat("X", "data_format", InferPool)));
 }
 

@@ -186,6 +186,10 @@ absl::Status InferMaxUnpool(OpContext& op) {
   return absl::OkStatus();
 }
 
+ValueRange UnpoolIndices(const Problem& problem, const Shape& /*indices*/) {
+  return ValueRange::Below(ProductAfter(problem.output().shape, 1));
+}
+
 OpSchema Pool(std::string name, std::string doc) {
   return OpSchema(std::move(name))
       .Doc(std::move(doc))
@@ -221,6 +225,7 @@ std::vector<OpSchema> PoolNdOps() {
                            "column-major, or row-major within a channel.")
                     .Default("row_major")
                     .OneOf({"row_major", "column_major", "within_channel"}))
+          .Properties(kBitExact)
           .Infer([](OpContext& op) { return InferPoolNd(op, "max"); }),
       WithWindowAttrs(Pool("average_pool_nd", "The average of each window, as in ONNX."))
           .Attr(BoolAttr("count_include_pad", "The padding counts as zeros.").Default(false))
@@ -246,6 +251,7 @@ std::vector<OpSchema> PoolNdOps() {
           .Input("Indices", "Their row-major positions in the whole output, as int64.")
           .Output("Out", "Of the smallest shape that pools to X's.")
           .Attr(SizesAttr("output_shape", "If given, must be that shape."))
+          .TestIntegers({"Indices"}, UnpoolIndices)
           .Infer(InferMaxUnpool),
   };
 }

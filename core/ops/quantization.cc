@@ -149,7 +149,8 @@ OpSchema Affine(std::string name, std::string x_doc, std::string dtype_doc) {
                     "sharing one.")
                 .Default(0)
                 .AtLeast(0))
-      .Attr(IntAttr("out_dtype", std::move(dtype_doc)).Default(kDerived));
+      .Attr(IntAttr("out_dtype", std::move(dtype_doc)).Default(kDerived))
+      .TestFloats({"Scale"}, Always({1, 2, 1.0 / 32}));
 }
 
 }  // namespace
@@ -209,6 +210,7 @@ absl::Status RegisterQuantizationOps(OpRegistry& registry) {
           .Input("YZeroPoint", "Of Y's dtype: one value, or one per column.", kOptional)
           .Output("Out", "int32, which wraps.")
           .Heavy()
+          .SumsProducts([](const Problem& problem) { return problem.input().shape.back(); })
           .Infer(InferIntegerMatmul),
   });
 }

@@ -188,6 +188,10 @@ absl::Status InferRecurrentLayer(OpContext& op) {
   return absl::OkStatus();
 }
 
+ValueRange SequenceLengths(const Problem& problem, const Shape& /*lengths*/) {
+  return {0, problem.input().shape[0]};
+}
+
 constexpr int64_t kMaxSize = 1 << 24;
 constexpr const char* kLengthsDoc = "Each sequence's steps. Past them Out is 0 and states stay.";
 
@@ -307,6 +311,8 @@ absl::Status RegisterRecurrentOps(OpRegistry& registry) {
                            "or zrc, and an empty sequence ends in zeros.")
                     .Default("paddle")
                     .OneOf({"paddle", "onnx"}))
+          .TestFloats({"Gates", "Weight", "Bias", "InitH", "InitC", "Peepholes"}, ScaledByLastAxis)
+          .TestIntegers({"SequenceLength"}, SequenceLengths)
           .Infer(InferRecurrence),
   });
 }

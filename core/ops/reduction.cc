@@ -244,12 +244,16 @@ absl::Status RegisterReductionOps(OpRegistry& registry) {
   return registry.AddAll({
       Reduction("reduce_sum", "The sum over some axes. int32 and bool give int64.", InferSum)
           .Attr(BoolAttr("keep_dtype", "For ONNX: int32 gives int32.").Default(false)),
-      Reduction("reduce_mean", "The mean over some axes; truncated for integers.", InferMean),
-      Reduction("reduce_prod", "The product over some axes.", InferProduct),
+      Reduction("reduce_mean", "The mean over some axes; truncated for integers.", InferMean)
+          .Properties(kHalfSafe),
+      Reduction("reduce_prod", "The product over some axes.", InferProduct)
+          .TestFloats({"X", kEpilogueSlot}, Always(kNearOne)),
       Reduction("reduce_max", "The maximum over some axes; of nothing, the lowest value.",
-                InferExtreme),
+                InferExtreme)
+          .Properties(kHalfSafe | kBitExact),
       Reduction("reduce_min", "The minimum over some axes; of nothing, the highest value.",
-                InferExtreme),
+                InferExtreme)
+          .Properties(kHalfSafe | kBitExact),
       LogicalReduction("reduce_all", "Whether no element along some axes is 0.", "reduce_min"),
       LogicalReduction("reduce_any", "Whether any element along some axes is not 0.", "reduce_max"),
       Reduction("frobenius_norm", "The root of the sum of squares over some axes.",

@@ -5,7 +5,8 @@
 namespace opserve {
 
 const OpSchema& ReorderSchema() {
-  static const absl::NoDestructor<OpSchema> schema(OpSchema("reorder").Tunable("reorder"));
+  static const absl::NoDestructor<OpSchema> schema(
+      OpSchema("reorder").Properties(kMovesData).Tunable("reorder"));
   return *schema;
 }
 

@@ -232,8 +232,8 @@ ResizeParams::Tap ResizeParams::TapOf(size_t dimension, int64_t position) const 
 
 absl::Status RegisterResizeOps(OpRegistry& registry) {
   return registry.AddAll({
-      Nearest(),
-      Planar("bilinear", InferResize),
+      Nearest().Properties(kMovesData | kHalfSafe),
+      Planar("bilinear", InferResize).Properties(kHalfSafe),
       Planar("bicubic", InferBicubic),
       Linear("linear", 1),
       Linear("trilinear", 3),

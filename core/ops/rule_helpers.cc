@@ -1,5 +1,6 @@
 #include "core/ops/rule_helpers.h"
 
+#include <cmath>
 #include <utility>
 
 namespace opserve {
@@ -91,6 +92,14 @@ absl::StatusOr<Shape> Broadcast(const Shape& a, const Shape& b) {
 
 ValueId Cast(OpContext& op, ValueId value, DType dtype) {
   return op.Emit("cast", {value}, {{"out_dtype", PaddleNumber(dtype)}});
+}
+
+RangeRule Always(ValueRange range) {
+  return [range](const Problem& /*problem*/, const Shape& /*input*/) { return range; };
+}
+
+ValueRange ScaledByLastAxis(const Problem& /*problem*/, const Shape& input) {
+  return ValueRange::Symmetric(1 / std::sqrt(std::max<int64_t>(input.back(), 1)));
 }
 
 AttrSpec DTypeAttr(std::string name, std::string doc) {

@@ -36,6 +36,15 @@ absl::StatusOr<Shape> Broadcast(const Shape& a, const Shape& b);
 
 ValueId Cast(OpContext& op, ValueId value, DType dtype);
 
+// Test data for a long product: factors so near 1 that it neither overflows nor underflows.
+inline constexpr ValueRange kNearOne = {960, 1088, 1.0 / 1024};
+
+// The rule for test data that is the same for every problem.
+RangeRule Always(ValueRange range);
+
+// The rule for a layer's test data, scaled so that sums along each input's last axis stay near 1.
+ValueRange ScaledByLastAxis(const Problem& problem, const Shape& input);
+
 // An attribute that holds one of Paddle's dtype numbers.
 AttrSpec DTypeAttr(std::string name, std::string doc);
 DType DTypeOfAttr(OpContext& op, std::string_view name);

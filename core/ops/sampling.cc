@@ -390,6 +390,7 @@ absl::Status RegisterSamplingOps(OpRegistry& registry) {
           .Attr(FloatAttr("extrapolation_value", "For a crop outside X.").Default(0.0))
           .Attr(BoolAttr("exclude_outside", "Cells outside X have no weight.").Default(false))
           .Attr(BoolAttr("antialias", "Widen the filter when shrinking.").Default(false))
+          .Properties(kHalfSafe)
           .Infer(InferResizeNd),
       OpSchema("grid_sampler")
           .Doc("Samples images or volumes at given points.")

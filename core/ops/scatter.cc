@@ -123,6 +123,7 @@ absl::Status RegisterScatterOps(OpRegistry& registry) {
                            "What to do in place of adding. Paddle has no such attribute.")
                     .Default("add")
                     .OneOf({"assign", "add", "mul", "amax", "amin"}))
+          .TestIntegers({"Index"}, IndexTuples)
           .Infer(InferScatterNd),
       OpSchema("put_along_axis")
           .Doc("Updates one element for each index, found by replacing its position along an axis.")
@@ -135,6 +136,7 @@ absl::Status RegisterScatterOps(OpRegistry& registry) {
                     .Default("assign")
                     .OneOf({"assign", "add", "mul", "multiply", "mean", "amax", "amin"}))
           .Attr(BoolAttr("Include_self", "The old element is one of those values.").Default(true))
+          .TestIntegers({"Index"}, IndicesAlongAxis)
           .Infer(InferPutAlongAxis),
       WithListedValues(OpSchema("set_value"))
           .Doc("Assigns to a slice. Bounds that come as tensors do not cause new plans.")
@@ -155,6 +157,7 @@ absl::Status RegisterScatterOps(OpRegistry& registry) {
                     .AtLeast(0))
           .Attr(IntAttr("dtype", "Unused.").Default(PaddleNumber(DType::kFloat32)))
           .Attr(SliceDialectAttr())
+          .Properties(kMovesData)
           .Infer(InferSetValue),
       OpSchema("tensor_scatter")
           .Doc("Writes new steps into a cache of sequences. Paddle has no such op.")
@@ -164,6 +167,8 @@ absl::Status RegisterScatterOps(OpRegistry& registry) {
           .Output("Out", "X, updated.")
           .Attr(IntAttr("axis", "The axis of the steps.").Default(-2))
           .Attr(BoolAttr("circular", "Steps past the end go to the start.").Default(false))
+          .Properties(kMovesData)
+          .TestIntegers({"Starts"}, Always(ValueRange::Below(1)))
           .Infer(InferTensorScatter),
   });
 }

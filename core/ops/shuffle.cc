@@ -79,10 +79,12 @@ absl::Status RegisterShuffleOps(OpRegistry& registry) {
   return registry.AddAll({
       Shuffle("shuffle", "Interleaves `group` equal groups along an axis.", "group")
           .Attr(IntAttr("axis", "The axis of the channels.").Default(1))
+          .Properties(kMovesData | kHalfSafe)
           .Tunable("shuffle")
           .Infer(InferShuffle),
       Shuffle("shuffle_grad", "Undoes a shuffle with the same attributes.", "group")
           .Attr(IntAttr("axis", "The axis of the channels.").Default(1))
+          .Properties(kMovesData | kHalfSafe)
           .Heavy()
           .Infer(InferShuffleGrad),
       Shuffle("shuffle_channel", "Interleaves the channels of `group` equal groups.", "group")

@@ -171,6 +171,7 @@ absl::Status RegisterSortingOps(OpRegistry& registry) {
           .Attr(AxisAttr())
           .Attr(BoolAttr("largest", "If false, the smallest.").Default(true))
           .Attr(BoolAttr("sorted", "Has no effect: the result is always sorted.").Default(true))
+          .Properties(kBitExact)
           .Infer(InferTopK),
       TopK("top_k", "The k largest elements along the last axis.").Infer(InferOldTopK),
       Ranking("argsort", "Sorts along an axis.")
@@ -188,6 +189,7 @@ absl::Status RegisterSortingOps(OpRegistry& registry) {
           .Infer(InferCumsum),
       Running("cumprod", "The running product along an axis. Integers wrap.")
           .Attr(IntAttr("dim", "The axis."))
+          .TestFloats({"X", kEpilogueSlot}, Always(kNearOne))
           .Infer(InferCumprod),
   });
 }

@@ -198,6 +198,7 @@ absl::Status RegisterTilingOps(OpRegistry& registry) {
           .Attr(BoolAttr("two_way",
                          "`shape` broadcasts to X's too, as in ONNX. Paddle has no such attribute.")
                     .Default(false))
+          .Properties(kMovesData | kHalfSafe)
           .Infer(InferExpand),
       OpSchema("expand_as_v2")
           .Doc("Broadcasts a tensor to another's shape.")
@@ -215,6 +216,7 @@ absl::Status RegisterTilingOps(OpRegistry& registry) {
           .Output("Out", "The repeated tensor.")
           .Attr(IntsAttr("repeat_times", "The copies along each axis, aligned at the end.")
                     .Default(Ints()))
+          .Properties(kMovesData | kHalfSafe)
           .Infer(InferTile),
       OpSchema("expand")
           .Doc("The older form of tile.")
@@ -270,6 +272,7 @@ absl::Status RegisterTilingOps(OpRegistry& registry) {
           .Attr(
               IntAttr("diagonal", "The last one kept; above the main one if positive.").Default(0))
           .Attr(BoolAttr("lower", "Keeps the lower triangle, not the upper.").Default(false))
+          .Properties(kMovesData)
           .Infer(InferTriangle),
   });
 }

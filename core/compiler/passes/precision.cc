@@ -14,7 +14,8 @@ namespace {
 
 constexpr float kNoLimit = std::numeric_limits<float>::infinity();
 
-// Without F16C each conversion is a call, and a large model's would take seconds.
+// Without the F16C instructions each conversion is a library call, and converting the weights of a
+// large model would take seconds.
 __attribute__((target_clones("arch=x86-64-v3", "default"))) void ToFloat16(const float* from,
                                                                            int64_t count,
                                                                            float limit, void* to) {
@@ -31,14 +32,14 @@ void ToBFloat16(const float* from, int64_t count, float limit, void* to) {
   }
 }
 
-// Walks the nodes in order. A product moves to the half type if it can, and any other op if its
-// inputs are there already, so what precedes the first product is never rounded.
-class Narrower {
+// Rewrites the nodes in order. A matrix product moves to the half type if it can. Any other op
+// moves only if its inputs are already half, so nothing before the first product is rounded.
+class HalfPrecisionRewriter {
  public:
-  Narrower(TypedGraph& graph, DType half, const PrecisionContext& context)
+  HalfPrecisionRewriter(TypedGraph& graph, DType half, const PrecisionContext& context)
       : graph_(graph), half_(half), context_(context), states_(graph.values.size()) {
     for (size_t id = 0; id < states_.size(); ++id) {
-      states_[id].fragile = IsFragile(graph.values[id].constant, half);
+      states_[id].needs_float32 = NeedsFloat32(graph.values[id].constant, half);
     }
   }
 
@@ -52,23 +53,24 @@ class Narrower {
   }
 
  private:
-  // Of one of the graph's original values.
+  // What has happened to one of the graph's original values.
   struct State {
-    bool fragile = false;
-    bool born_half = false;
-    bool widened = false;
+    bool needs_float32 = false;
+    bool computed_in_half = false;
+    bool widened = false;  // A cast back to float32 has been added.
     ValueId half = kNoValue;
   };
 
   absl::Status Add(TypedNode node) {
-    bool reads_fragile = false;
+    bool input_needs_float32 = false;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      reads_fragile |= states_[node.inputs[i]].fragile && !IsMask(node.problem, i);
+      input_needs_float32 |= states_[node.inputs[i]].needs_float32 && !IsMask(node.problem, i);
     }
-    const bool fragile = HasFragileResult(node.problem, reads_fragile, half_);
-    for (const ValueId output : node.outputs) states_[output].fragile = fragile && IsWide(output);
-    if (reads_fragile) node.problem.math.tf32 = false;
-    if (!reads_fragile && !fragile && Gains(node) && BearsRounding(node, half_)) {
+    const bool needs_float32 = ResultNeedsFloat32(node.problem, input_needs_float32, half_);
+    for (const ValueId output : node.outputs)
+      states_[output].needs_float32 = needs_float32 && IsFloat32(output);
+    if (input_needs_float32) node.problem.math.tf32 = false;
+    if (!input_needs_float32 && !needs_float32 && Benefits(node) && ToleratesHalf(node, half_)) {
       Problem narrowed = Narrowed(node.problem);
       if (node.view || context_.has_kernel(narrowed)) {
         node.problem = std::move(narrowed);
@@ -80,21 +82,23 @@ class Narrower {
     return absl::OkStatus();
   }
 
-  bool IsWide(ValueId id) const { return graph_.values[id].type.dtype == DType::kFloat32; }
+  bool IsFloat32(ValueId id) const { return graph_.values[id].type.dtype == DType::kFloat32; }
 
-  bool Gains(const TypedNode& node) const {
-    if (!std::ranges::all_of(node.outputs, [this](ValueId id) { return IsWide(id); })) return false;
-    if (IsProduct(node.problem)) return true;
+  // Whether the node would run faster in the half type, or save a cast.
+  bool Benefits(const TypedNode& node) const {
+    if (!std::ranges::all_of(node.outputs, [this](ValueId id) { return IsFloat32(id); }))
+      return false;
+    if (node.problem.schema->has(kMatrixProduct)) return true;
     bool reads_half = false;
     for (const ValueId input : node.inputs) {
-      if (!IsWide(input) || graph_.values[input].constant) continue;
-      if (!states_[input].born_half) return false;
+      if (!IsFloat32(input) || graph_.values[input].constant) continue;
+      if (!states_[input].computed_in_half) return false;
       reads_half = true;
     }
     return reads_half;
   }
 
-  // Only the types change. Constants are converted once the node is sure to move.
+  // Changes only the types. Constants are converted later, once the node is sure to move.
   Problem Narrowed(Problem problem) const {
     for (Operand& input : problem.inputs) {
       if (input.type.dtype == DType::kFloat32) input.type.dtype = half_;
@@ -106,13 +110,13 @@ class Narrower {
 
   absl::Status AddNarrowed(TypedNode node) {
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      if (!IsWide(node.inputs[i])) continue;
+      if (!IsFloat32(node.inputs[i])) continue;
       ABSL_ASSIGN_OR_RETURN(node.inputs[i], Narrow(node.inputs[i]));
       node.problem.inputs[i].constant = graph_.values[node.inputs[i]].constant;
     }
     for (ValueId& output : node.outputs) {
       State& state = states_[output];
-      state.born_half = true;
+      state.computed_in_half = true;
       output = state.half = graph_.AddValue({HalfType(output)});
     }
     graph_.nodes.push_back(std::move(node));
@@ -125,11 +129,12 @@ class Narrower {
     return type;
   }
 
-  // A fragile value gets here only as a mask.
+  // Returns the half copy of a value. One that needs float32 gets here only as a mask, and is
+  // clipped.
   absl::StatusOr<ValueId> Narrow(ValueId id) {
     State& state = states_[id];
     if (state.half != kNoValue) return state.half;
-    const float limit = state.fragile ? static_cast<float>(MaskLimit(half_)) : kNoLimit;
+    const float limit = state.needs_float32 ? static_cast<float>(MaskLimit(half_)) : kNoLimit;
     if (const Tensor wide = graph_.values[id].constant) {
       ABSL_ASSIGN_OR_RETURN(const Tensor narrow,
                             Tensor::Allocate(HalfType(id), context_.allocator, "rounded weights"));
@@ -142,7 +147,7 @@ class Narrower {
       return state.half;
     }
     ValueId source = id;
-    if (state.fragile) {
+    if (state.needs_float32) {
       source = graph_.AddValue({graph_.values[id].type});
       const Pointwise clip{Pointwise::Kind::kClip, -limit, limit};
       ABSL_RETURN_IF_ERROR(AddUnary("clip", id, source, {.epilogue = {clip}, .pointwise = true}));
@@ -154,7 +159,7 @@ class Narrower {
 
   absl::Status Widen(ValueId id) {
     State& state = states_[id];
-    if (!state.born_half || std::exchange(state.widened, true)) return absl::OkStatus();
+    if (!state.computed_in_half || std::exchange(state.widened, true)) return absl::OkStatus();
     return AddCast(state.half, id);
   }
 
@@ -181,18 +186,20 @@ class Narrower {
 }  // namespace
 
 absl::Status ApplyPrecision(TypedGraph& graph, const PrecisionContext& context) {
-  // TF32 is as fine as float16, so it also serves the products that a half type leaves behind.
+  // TF32 has the digits of float16, so a request for a half type also allows TF32 for the products
+  // that stay in float32.
   const bool tf32 = context.precision != Precision::kFloat32;
   for (TypedNode& node : graph.nodes) {
     Problem& problem = node.problem;
-    problem.math = {tf32 && IsProduct(problem) && problem.dtype() == DType::kFloat32,
+    const bool multiplies = problem.schema->has(kMatrixProduct);
+    problem.math = {tf32 && multiplies && problem.dtype() == DType::kFloat32,
                     context.deterministic};
   }
   switch (context.precision) {
     case Precision::kFloat16:
-      return Narrower(graph, DType::kFloat16, context).Run();
+      return HalfPrecisionRewriter(graph, DType::kFloat16, context).Run();
     case Precision::kBFloat16:
-      return Narrower(graph, DType::kBFloat16, context).Run();
+      return HalfPrecisionRewriter(graph, DType::kBFloat16, context).Run();
     default:
       return absl::OkStatus();
   }

@@ -13,11 +13,12 @@ struct PrecisionContext {
   bool deterministic;
   const OpRegistry& ops;
   HostAllocator& allocator;
-  absl::FunctionRef<bool(const Problem&)> has_kernel;  // On the device.
+  absl::FunctionRef<bool(const Problem&)> has_kernel;  // Asked of the target device.
 };
 
-// Sets each problem's math mode. For float16 and bfloat16 it also moves the float32 ops that bear
-// it to that type, with casts where the two meet. The graph's inputs and outputs keep their types.
+// Sets each problem's math mode. For float16 and bfloat16 it also moves to that type the float32
+// ops that tolerate it, and inserts casts where the types meet. The graph's inputs and outputs keep
+// their types.
 absl::Status ApplyPrecision(TypedGraph& graph, const PrecisionContext& context);
 
 }  // namespace opserve

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <initializer_list>
 #include <span>
-#include <string_view>
 
 namespace opserve {
 namespace {
@@ -12,17 +10,13 @@ namespace {
 using Kind = Pointwise::Kind;
 
 struct Limits {
-  float smallest;  // With full precision.
+  float smallest;  // The smallest normal number.
   float largest;
   int digits;
 };
 
 Limits LimitsOf(DType half) {
   return half == DType::kFloat16 ? Limits{0x1p-14F, 65504, 11} : Limits{0x1p-126F, 0x1.FEp127F, 8};
-}
-
-bool IsOneOf(const Problem& problem, std::initializer_list<std::string_view> ops) {
-  return std::ranges::find(ops, problem.schema->name()) != ops.end();
 }
 
 bool TooLarge(double value, DType half) {
@@ -44,14 +38,15 @@ std::span<const float> FloatsOf(const Tensor& constant) {
   return {constant.as<const float>(), static_cast<size_t>(constant.type().elements())};
 }
 
-// Such as the epsilon under a square root, which would become 0.
-bool Vanishes(const Tensor& constant, DType half) {
+// Whether rounding would turn the whole constant into zeros, as it would the epsilon under a square
+// root.
+bool Underflows(const Tensor& constant, DType half) {
   const std::span<const float> values = FloatsOf(constant);
   return std::ranges::all_of(values, [&](float x) { return x == 0 || TooSmall(x, half); }) &&
          std::ranges::any_of(values, [](float x) { return x != 0; });
 }
 
-bool StepBearsRounding(const Pointwise& step, const TypedNode& node, DType half) {
+bool StepToleratesHalf(const Pointwise& step, const TypedNode& node, DType half) {
   switch (step.kind) {
     case Kind::kClip:
     case Kind::kLinear:
@@ -91,41 +86,30 @@ bool IsBounded(Kind kind) {
          kind == Kind::kSigmoid || kind == Kind::kSin || kind == Kind::kTanh;
 }
 
-bool CountsSomething(DType dtype) {
+bool IsWideInteger(DType dtype) {
   return dtype == DType::kInt16 || dtype == DType::kInt32 || dtype == DType::kInt64;
 }
 
 }  // namespace
 
-bool IsProduct(const Problem& problem) {
-  return IsOneOf(problem, {"attention", "conv2d", "conv2d_transpose", "matmul_v2"});
-}
-
-bool BearsRounding(const TypedNode& node, DType half) {
+bool ToleratesHalf(const TypedNode& node, DType half) {
   const Problem& problem = node.problem;
-  const bool moves = IsOneOf(problem, {"concat", "concat_enlarged", "expand_v2", "interleave",
-                                       "pad", "shuffle", "shuffle_grad", "slice", "split",
-                                       "strided_slice", "take", "tile", "transpose2", "where"});
-  // Kernels sum in float32, so a mean is safe where a sum is not.
-  const bool averages =
-      IsOneOf(problem, {"bilinear_interp_v2", "channel_gate", "layer_norm", "nearest_interp_v2",
-                        "pool2d", "reduce_max", "reduce_mean", "reduce_min", "residual_layer_norm",
-                        "resize", "softmax"});
-  if (!node.view && !problem.pointwise && !IsProduct(problem) && !moves && !averages) return false;
-  // Padding with the lowest float32, say.
+  const bool op_is_safe = problem.schema->has(kHalfSafe) || problem.schema->has(kMatrixProduct);
+  if (!node.view && !problem.pointwise && !op_is_safe) return false;
+  // An attribute may overflow too, as when an op pads with the lowest float32.
   const auto too_large = [&](const auto& attr) {
     const double* const number = std::get_if<double>(&attr.second);
     return number != nullptr && TooLarge(*number, half);
   };
   return std::ranges::none_of(problem.attrs, too_large) &&
          std::ranges::none_of(problem.inputs,
-                              [&](const Operand& in) { return Vanishes(in.constant, half); }) &&
+                              [&](const Operand& in) { return Underflows(in.constant, half); }) &&
          std::ranges::all_of(problem.epilogue, [&](const Pointwise& step) {
-           return StepBearsRounding(step, node, half);
+           return StepToleratesHalf(step, node, half);
          });
 }
 
-bool IsFragile(const Tensor& constant, DType half) {
+bool NeedsFloat32(const Tensor& constant, DType half) {
   const std::span<const float> values = FloatsOf(constant);
   const float largest = LimitsOf(half).largest;
   const auto too_large = [largest](float x) { return std::abs(x) > largest && std::isfinite(x); };
@@ -134,22 +118,23 @@ bool IsFragile(const Tensor& constant, DType half) {
           std::ranges::any_of(values, [&](float x) { return LosesDigits(x, half); }));
 }
 
-bool HasFragileResult(const Problem& problem, bool reads_fragile, DType half) {
-  bool fragile =
-      reads_fragile && !IsOneOf(problem, {"layer_norm", "residual_layer_norm", "softmax"});
-  if (IsOneOf(problem, {"cast"})) fragile = CountsSomething(problem.dtype());
+bool ResultNeedsFloat32(const Problem& problem, bool input_needs_float32, DType half) {
+  bool needs_float32 = input_needs_float32 && !problem.schema->has(kNormalizes);
+  if (problem.schema->has(kConvertsDType)) needs_float32 = IsWideInteger(problem.dtype());
   for (const Pointwise& step : problem.epilogue) {
-    if (IsBounded(step.kind)) fragile = false;
-    if (step.binary()) fragile |= reads_fragile;
+    if (IsBounded(step.kind)) needs_float32 = false;
+    if (step.binary()) needs_float32 |= input_needs_float32;
     if (step.kind == Kind::kLinear) {
-      fragile |= TooLarge(step.alpha, half) || TooLarge(step.beta, half);
+      needs_float32 |= TooLarge(step.alpha, half) || TooLarge(step.beta, half);
     }
   }
-  return fragile;
+  return needs_float32;
 }
 
 bool IsMask(const Problem& problem, size_t input) {
-  return problem.inputs[input].slot == "Mask" && IsOneOf(problem, {"attention"});
+  const std::vector<SlotSpec>& slots = problem.schema->inputs();
+  const size_t slot = FindSlot(slots, problem.inputs[input].slot);
+  return slot < slots.size() && slots[slot].is(kScoreMask);
 }
 
 double MaskLimit(DType half) { return LimitsOf(half).largest / 4; }
