@@ -16,15 +16,15 @@ bool IsPeriodic(const Pointwise& step) {
          step.kind == kFmod;
 }
 
-// A huge power of two swallows the rest of one sum exactly. In a second sum it could cancel, and
-// leave whatever the order of the terms has spared.
-bool TakesFarTail(const Problem& problem) {
-  const std::string& op = problem.schema->name();
+// A huge power of two absorbs the other terms of a sum exactly, so one sum has one right result. In
+// a second sum it could cancel, and the result would then depend on the order of the terms.
+bool TakesHugeValue(const Problem& problem) {
   return problem.dtype() != DType::kFloat16 && std::ranges::none_of(problem.epilogue, IsPeriodic) &&
-         (problem.pointwise || op == "conv2d" || op == "conv2d_transpose" || op == "matmul_v2");
+         (problem.pointwise || problem.schema->products_per_output() != nullptr);
 }
 
-// Irrational fractions land on unlike channels, lines and lanes, whatever the shape.
+// Callers pass irrational fractions, which fall on different channels, rows and vector lanes
+// whatever the shape.
 int64_t Along(const Operand& input, double fraction) {
   return static_cast<int64_t>(fraction * static_cast<double>(input.type.elements()));
 }
@@ -38,9 +38,9 @@ Probes ProbesFor(const Problem& problem) {
     return probes;
   }
   const bool narrow = problem.dtype() == DType::kFloat16;
-  // A kernel may have packed a constant, which is then out of reach.
+  // Constants get no probes, because a kernel may read its own packed copy.
   if (const Operand& first = problem.inputs[0]; !first.constant) {
-    if (TakesFarTail(problem)) probes.extremes.push_back({0, Along(first, 0.8284), -0x1p100});
+    if (TakesHugeValue(problem)) probes.extremes.push_back({0, Along(first, 0.8284), -0x1p100});
     probes.extremes.push_back({0, Along(first, 0.2361), kInfinity});
     probes.extremes.push_back({0, Along(first, 0.7183), -kInfinity});
     probes.outliers.push_back({0, Along(first, 0.4142), narrow ? 0x1p12 : 0x1p20});
@@ -54,7 +54,7 @@ Probes ProbesFor(const Problem& problem) {
     probes.outliers.push_back(
         {static_cast<size_t>(input), Along(operand, 0.6180), narrow ? 0x1p15 : 0x1p60});
   }
-  // These come last, so that nothing is planted over them.
+  // The NaNs come last, so that no other probe overwrites them.
   for (const Probe& outlier : probes.outliers) {
     probes.extremes.push_back({outlier.input, outlier.index, kNan});
   }

@@ -15,12 +15,13 @@ struct Probe {
   double value;
 };
 
-// Both are empty for a problem that has no floats to compute on.
+// The special values with which the tuner checks a problem. Both lists are empty for a problem that
+// does not compute on floats.
 struct Probes {
-  // NaN, infinities and a far tail. What these give does not depend on the order of a sum.
+  // NaN, infinities and a huge negative number. Their results do not depend on the order of a sum.
   std::vector<Probe> extremes;
-  // Large numbers, in the places where `extremes` has NaN. What depends on them may differ from one
-  // right kernel to the next.
+  // Large numbers, at the positions where `extremes` has NaN. Outputs that depend on them may
+  // differ between correct kernels, so only the other outputs are checked.
   std::vector<Probe> outliers;
 };
 

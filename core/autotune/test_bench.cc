@@ -4,8 +4,8 @@
 #include <array>
 #include <cstring>
 
+#include "core/autotune/comparison.h"
 #include "core/autotune/cooling.h"
-#include "core/autotune/test_data.h"
 
 namespace opserve {
 namespace {
@@ -21,31 +21,7 @@ absl::StatusOr<Tensor> Converted(const Tensor& tensor, Layout from, Layout to,
   return result;
 }
 
-// Where a layout puts an element of the plain one.
-int64_t PositionIn(Layout layout, const Shape& shape, int64_t index) {
-  if (layout == Layout::kPlain) return index;
-  const int64_t pixels = shape[2] * shape[3];
-  const int64_t lanes = Lanes(layout, shape[1]);
-  const int64_t plane = index / pixels;
-  return (plane / lanes * pixels + index % pixels) * lanes + plane % lanes;
-}
-
 }  // namespace
-
-absl::StatusOr<std::pair<Problem, std::vector<Tensor>>> TestBench::MakeInputs(
-    const Problem& problem, HostAllocator& allocator) {
-  Problem copy = problem;
-  std::vector<Tensor> inputs;
-  for (Operand& operand : copy.inputs) {
-    ABSL_ASSIGN_OR_RETURN(
-        const Tensor tensor,
-        Tensor::Allocate(operand.type.WithLayout(Layout::kPlain), allocator, kPurpose));
-    FillWithTestData(tensor, inputs.size() + 1);
-    if (operand.constant) operand.constant = tensor;
-    inputs.push_back(tensor);
-  }
-  return std::pair(std::move(copy), std::move(inputs));
-}
 
 absl::Status TestBench::Upload(const Tensor& tensor, void* target) {
   absl::Status status = site_.stream.Upload(tensor.data(), target, tensor.type().bytes());
@@ -90,7 +66,7 @@ absl::StatusOr<TestBench::Trial> TestBench::Prepare(const Candidate& candidate) 
   return trial;
 }
 
-absl::Status TestBench::Plant(const Trial& trial, std::span<const Probe> probes) {
+absl::Status TestBench::WriteProbes(const Trial& trial, std::span<const Probe> probes) {
   for (const auto& [input, index, value] : probes) {
     const TensorType& type = inputs_[input].type();
     const Layout layout = trial.input_layouts[input];
@@ -119,9 +95,9 @@ absl::StatusOr<std::vector<Tensor>> TestBench::ComputeInLayout(const Trial& tria
   for (Probe& original : originals) {
     original.value = inputs_[original.input].FloatAt(original.index);
   }
-  absl::Status status = Plant(trial, probes);
+  absl::Status status = WriteProbes(trial, probes);
   if (status.ok()) status = Run(trial).status();
-  status.Update(Plant(trial, originals));
+  status.Update(WriteProbes(trial, originals));
   for (size_t i = 0; status.ok() && i < outputs_.size(); ++i) {
     status = site_.stream.Download(outputs_[i].get(), results[i].data(), results[i].type().bytes());
     status.Update(site_.stream.Synchronize());

@@ -7,20 +7,22 @@
 #include <utility>
 #include <vector>
 
-#include "core/base/status.h"
-#include "core/kernel/kernel_registry.h"
 #include "core/autotune/lender.h"
 #include "core/autotune/probes.h"
+#include "core/autotune/test_data.h"
+#include "core/base/status.h"
+#include "core/kernel/kernel_registry.h"
 
 namespace opserve {
 
-// A device with the calling thread's stream on it.
+// Where kernels run: a device, and the calling thread's stream on it.
 struct Site {
   Device& device;
   Stream& stream;
 };
 
-// Runs tactics of one problem on test data in private buffers.
+// Runs the tactics of one problem on test data, in buffers of its own. `problem` and `inputs` must
+// outlive it. Only the thread that owns the site's stream may call it.
 class TestBench {
  public:
   // A prepared tactic with its arguments.
@@ -31,9 +33,13 @@ class TestBench {
     std::vector<const void*> inputs;
   };
 
-  // Returns the problem with test data in place of its constants, and the data of all inputs.
+  // SHIM_BEGIN
   static absl::StatusOr<std::pair<Problem, std::vector<Tensor>>> MakeInputs(
-      const Problem& problem, HostAllocator& allocator);
+      const Problem& problem, HostAllocator& allocator) {
+    ABSL_ASSIGN_OR_RETURN(TestInputs test, MakeTestInputs(problem, allocator));
+    return std::pair(std::move(test.problem), std::move(test.inputs));
+  }
+  // SHIM_END
 
   TestBench(const Problem& problem, const std::vector<Tensor>& inputs, Site site,
             HostAllocator& allocator, Lender* lender = nullptr)
@@ -43,29 +49,32 @@ class TestBench {
 
   absl::StatusOr<Trial> Prepare(const Candidate& candidate);
 
-  // Runs once, over outputs filled with NaN, and returns them in the plain layout.
+  // Runs the tactic once and returns its outputs in the plain layout. They start as NaN, so an
+  // element that the kernel does not write shows.
   absl::StatusOr<std::vector<Tensor>> Compute(const Trial& trial);
 
-  // Likewise, but in the tactic's layouts, and with `probes` in the inputs meanwhile.
+  // Like Compute, but leaves the outputs in the tactic's layouts. The `probes` replace their
+  // elements of the inputs for this one run.
   absl::StatusOr<std::vector<Tensor>> ComputeInLayout(const Trial& trial,
                                                       std::span<const Probe> probes);
 
-  // With its packed weights as cold as in the run of a whole model.
+  // Returns the seconds of one run. It first flushes the packed weights from the CPU's caches,
+  // since a run of a whole model does not find them there either.
   absl::StatusOr<double> Time(const Trial& trial);
 
  private:
   absl::StatusOr<double> Run(const Trial& trial);
   absl::StatusOr<const void*> InputIn(size_t input, Layout layout);
-  absl::Status Plant(const Trial& trial, std::span<const Probe> probes);
+  absl::Status WriteProbes(const Trial& trial, std::span<const Probe> probes);
   absl::Status Upload(const Tensor& tensor, void* target);
 
   const Problem& problem_;
   const std::vector<Tensor>& inputs_;
   Site site_;
   HostAllocator& allocator_;
-  Lender* lender_;  // If set, kernels run on its streams.
+  Lender* lender_;  // If set, kernels run on its streams and not on the site's.
   WeightPool weights_;
-  // All trials share these.
+  // All trials share these buffers.
   std::map<std::pair<size_t, Layout>, Buffer> placed_inputs_;
   std::vector<Buffer> outputs_;
   std::vector<void*> output_pointers_;

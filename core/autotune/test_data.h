@@ -2,36 +2,33 @@
 #define OPSERVE_CORE_AUTOTUNE_TEST_DATA_H_
 
 #include <cstdint>
-#include <string>
+#include <optional>
+#include <vector>
 
-#include "core/graph/math_mode.h"
-#include "core/tensor/tensor.h"
+#include "core/graph/problem.h"
 
-// Inputs for checking a kernel, and the judgement of its outputs.
+// The generator of inputs for checking and timing kernels. The tuner and `opserve bench` both use
+// it, with different ranges of values.
 
 namespace opserve {
 
-// Fills with a repeatable sequence of small values: eighths in [-1, 1] for floats, so that long
-// sums of products are exact in any order.
-void FillWithTestData(const Tensor& tensor, uint64_t seed);
+// Fills a tensor with values from `range`. The same seed gives the same values on every machine.
+// The default range is 0 to 16 for integers, and eighths in [-1, 1] for floats, so that long sums
+// of products are exact in any order.
+void FillWithTestData(const Tensor& tensor, uint64_t seed, std::optional<ValueRange> range = {});
 
-// The relative error that rounding excuses.
-double ToleranceOf(DType dtype, MathMode math);
-
-// The root mean square, with 0 for an element that is not finite.
-double TypicalSize(const Tensor& tensor);
-
-struct Tolerance {
-  double relative;
-  double typical;  // An element near zero may carry the rounding error of one of this size.
-  bool nan_for_infinity = false;
-  // If set, an element counts only where this plain tensor has the expected value, and it is not 0.
-  Tensor only_where_equal;
+// A problem whose constants hold test data, and the data of all its inputs in the plain layout.
+struct TestInputs {
+  Problem problem;
+  std::vector<Tensor> inputs;
 };
 
-// Describes an element that is too far from the expected one. Empty if there is none. `actual` may
-// have any layout, and `expected` is plain.
-std::string FindMismatch(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance);
+// `range_of` chooses the values of each input; without it they have the default range. Each
+// `attempt` gives different data.
+absl::StatusOr<TestInputs> MakeTestInputs(const Problem& problem, HostAllocator& allocator,
+                                          ValueRange (*range_of)(const Problem&,
+                                                                 int input) = nullptr,
+                                          uint64_t attempt = 0);
 
 }  // namespace opserve
 

@@ -3,22 +3,24 @@
 
 #include <vector>
 
-#include "core/base/status.h"
 #include "core/autotune/probes.h"
 #include "core/autotune/test_bench.h"
+#include "core/base/status.h"
 
 namespace opserve {
 
-// What the reference kernel gives for a problem's test data, with and without its probes.
+// Checks tactics against the reference kernel's outputs for one problem's test data, with and
+// without the probes. It never changes after Create, so any thread may call it with its own runner.
 class Verifier {
  public:
-  static absl::StatusOr<Verifier> Create(TestBench& bench, const Candidate& reference);
+  static absl::StatusOr<Verifier> Create(TestBench& runner, const Candidate& reference);
 
-  // INTERNAL if the trial disagrees. `bench` has the same problem and inputs, on any device.
-  absl::Status Check(TestBench& bench, const TestBench::Trial& trial) const;
+  // Returns INTERNAL if the trial's outputs are wrong. `runner` must have the same problem and
+  // inputs as in Create, but may be on another device.
+  absl::Status Check(TestBench& runner, const TestBench::Trial& trial) const;
 
  private:
-  // Of one output.
+  // The reference kernel's results for one output.
   struct Expected {
     Tensor ordinary;
     Tensor extreme;  // Not set without probes.

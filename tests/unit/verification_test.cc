@@ -1,10 +1,11 @@
-// The tuner's verification against kernels that are right on ordinary numbers alone.
+// The tuner's verification against kernels that are right only on ordinary numbers.
 
 #include "core/autotune/verification.h"
 
 #include <cmath>
 #include <numeric>
 
+#include "core/autotune/comparison.h"
 #include "tests/unit/tactics_support.h"
 
 namespace opserve {
@@ -12,7 +13,7 @@ namespace {
 
 using Fault = std::function<void(std::span<const float> in, std::span<float> out)>;
 
-// The reference kernel, and then a fault.
+// Runs the reference kernel, and then lets a fault change its output.
 class FaultyProvider : public KernelProvider {
  public:
   FaultyProvider(Candidate reference, Fault fault)
@@ -45,7 +46,7 @@ class FaultyProvider : public KernelProvider {
 
 class VerificationTest : public TacticsTest {
  protected:
-  // Of a convolution and its activation.
+  // Verifies a faulty convolution with an activation. Returns the failure, or "" if it passes.
   std::string FailureOf(const std::string& activation, const Fault& fault, MathMode math = {}) {
     Case drawn(0, platform_);
     const std::string x = drawn.Input({1, 4, 20, 20});

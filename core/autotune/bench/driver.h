@@ -9,20 +9,25 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "core/autotune/bench/repetition.h"
+#include "core/autotune/comparison.h"
+#include "core/autotune/test_bench.h"
 #include "core/base/cancellation.h"
 #include "core/base/stopwatch.h"
-#include "core/autotune/bench/comparison.h"
-#include "core/autotune/bench/inputs.h"
-#include "core/autotune/bench/repetition.h"
 #include "core/kernel/platform.h"
-#include "core/autotune/test_bench.h"
 
 namespace opserve::bench {
 
+// SHIM_BEGIN
+using opserve::Comparison;
+using opserve::Mismatch;
+// SHIM_END
+
+// What a run of `opserve bench` is asked to do.
 struct Settings {
   bool check = true;
   bool time = false;
-  Strings tactics;  // Parts of ids, or whole ones. Empty for all.
+  Strings tactics;  // Whole tactic ids or substrings of them. Empty selects every tactic.
   Repetition repetition;
   double budget_seconds = 600;
 };
@@ -31,12 +36,12 @@ enum class Verdict : uint8_t { kPassed, kFailed, kSkipped, kUnimplemented };
 
 struct Timing {
   Samples samples;
-  bool counts_flops;  // Or else bytes.
+  bool counts_flops;  // Whether the rates below are in operations, and not in bytes.
   double per_second;
   double peak_per_second;  // 0 if it is unknown.
 };
 
-// One tactic on one problem.
+// The result of one tactic on one problem.
 struct Case {
   std::string problem;
   std::string tactic;
@@ -46,7 +51,7 @@ struct Case {
   std::optional<Timing> timing;
 };
 
-// Where cases run, and who hears of them.
+// What the server supplies: where cases run, and where their results go.
 struct Venue {
   using Work = absl::FunctionRef<absl::Status(Site site, Site host)>;
 
@@ -54,16 +59,17 @@ struct Venue {
   const DeviceInfo& device;
   std::vector<Backend> backends;
   const Cancellation& cancellation;
-  // Does the work on one of the device's workers. Requests are served between two calls.
-  std::function<absl::Status(Work)> borrow;
+  // Runs the work on one of the device's workers, which serve requests between two calls.
+  std::function<absl::Status(Work)> run_on_worker;
   std::function<void(const Case&)> report;
 };
 
-// Checks and times the tactics of any problem, in private buffers. The budget starts with it.
+// Checks and times the tactics of any problem, in buffers of its own. The time budget starts when
+// it is constructed. One thread at a time may call it.
 class Driver {
  public:
-  Driver(Settings settings, Venue venue)
-      : settings_(std::move(settings)), venue_(std::move(venue)) {}
+  Driver(Settings settings, Venue environment)
+      : settings_(std::move(settings)), environment_(std::move(environment)) {}
 
   // Reports at least one case. An error, such as a cancellation, ends the whole run.
   absl::Status Run(const Problem& problem);
@@ -72,24 +78,24 @@ class Driver {
 
  private:
   // What the cases of one problem share.
-  struct Material {
-    FilledProblem filled;
+  struct ProblemData {
+    TestInputs test;
     std::vector<Tensor> expected;  // Empty if nothing is checked.
   };
 
   absl::Status RunWithoutTactics(const Problem& problem);
   absl::Status RunCandidates(const Problem& problem, const std::vector<Candidate>& candidates);
-  absl::Status Prepare(const Problem& problem, bool check, Site host, Material& material);
+  absl::Status Prepare(const Problem& problem, bool check, Site host, ProblemData& data);
   absl::StatusOr<double> MeasurePeak(const Problem& problem, Site site);
-  absl::Status RunCase(const Material& material, const Candidate& candidate, Site site,
+  absl::Status RunCase(const ProblemData& data, const Candidate& candidate, Site site,
                        Case& result);
   // Sets the verdict for a status that is not OK.
-  absl::Status Judge(const absl::Status& status, Verdict otherwise, Case& result);
+  absl::Status SetVerdict(const absl::Status& status, Verdict otherwise, Case& result);
   absl::Status CheckTimeFor(double seconds);
   double seconds_left() const { return settings_.budget_seconds - watch_.seconds(); }
 
   const Settings settings_;
-  const Venue venue_;
+  const Venue environment_;
   const Stopwatch watch_;
   bool out_of_time_ = false;
   std::map<std::pair<DType, bool>, double> peak_flops_;  // By dtype and TF32.

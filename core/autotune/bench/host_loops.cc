@@ -38,7 +38,7 @@ HWY_INLINE double StartChains(std::integer_sequence<int, kChain...> /*chains*/) 
   return RunChains(hn::Iota(Tag(), kChain)...);
 }
 
-// Twelve independent chains hide the latency of two units, and fit in sixteen registers.
+// Twelve independent chains hide the latency of two FMA units, and fit in sixteen registers.
 double MultiplyAddLoop() { return StartChains(std::make_integer_sequence<int, 12>()); }
 
 }  // namespace

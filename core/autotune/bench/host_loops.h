@@ -6,7 +6,7 @@
 
 namespace opserve::bench {
 
-// The simplest work that reaches the host's limits. Each uses all the threads of the caller's team.
+// Loops that reach the host's peak rates. Each uses all the threads of the caller's OpenMP team.
 
 // Multiplies and adds float32 in registers, and returns how many operations that was.
 double RunMultiplyAdds();

@@ -2,22 +2,22 @@
 
 #include <algorithm>
 
-#include "core/base/stopwatch.h"
 #include "core/autotune/bench/host_loops.h"
 #include "core/autotune/bench/inputs.h"
 #include "core/autotune/bench/op_traits.h"
+#include "core/base/stopwatch.h"
 #include "core/formats/problem_text/problem_text.h"
 
 namespace opserve::bench {
 namespace {
 
-constexpr double kProbeLimitSeconds = 1;
+constexpr double kTimingLimitSeconds = 1;
 
 double Rate(double work, const Samples& samples) {
   return samples.min_seconds > 0 ? work / samples.min_seconds : 0;
 }
 
-// The best rate among the device's tactics. One that fails sets no record.
+// The best rate among the device's tactics. A tactic that fails is ignored.
 absl::StatusOr<double> BestRate(const std::string& text, double (*count)(const Problem&),
                                 const PeakContext& context) {
   HostAllocator& allocator = context.platform.allocator();
@@ -26,21 +26,22 @@ absl::StatusOr<double> BestRate(const std::string& text, double (*count)(const P
   const std::vector<Candidate> candidates =
       context.platform.kernels().List(problems.at(0), context.site.device.info().backends);
   if (candidates.empty()) return 0;
-  ABSL_ASSIGN_OR_RETURN(const FilledProblem filled, Fill(problems[0], /*seed=*/1, allocator));
-  TestBench bench(filled.problem, filled.inputs, context.site, allocator);
+  ABSL_ASSIGN_OR_RETURN(const TestInputs test, MakeTestInputs(problems[0], allocator, InputRange));
+  TestBench runner(test.problem, test.inputs, context.site, allocator);
   double best = 0;
   for (const Candidate& candidate : candidates) {
     ABSL_RETURN_IF_ERROR(context.cancellation.Check());
-    const absl::StatusOr<TestBench::Trial> trial = bench.Prepare(candidate);
+    const absl::StatusOr<TestBench::Trial> trial = runner.Prepare(candidate);
     if (!trial.ok()) continue;
-    const absl::StatusOr<Samples> samples = Repeat(
-        {.fixed = 5}, kProbeLimitSeconds, context.cancellation, [&] { return bench.Time(*trial); });
-    if (samples.ok()) best = std::max(best, Rate(count(filled.problem), *samples));
+    const absl::StatusOr<Samples> samples =
+        Repeat({.fixed = 5}, kTimingLimitSeconds, context.cancellation,
+               [&] { return runner.Time(*trial); });
+    if (samples.ok()) best = std::max(best, Rate(count(test.problem), *samples));
   }
   return best;
 }
 
-// Square matrix products, each eight times the work of the last, while the device keeps up.
+// Times square matrix products of doubling size, until the rate stops rising or they take too long.
 absl::StatusOr<double> BestProductRate(DType dtype, bool tf32, const PeakContext& context) {
   double best = 0;
   for (int side = 256; side <= 4096; side *= 2) {
@@ -53,7 +54,7 @@ absl::StatusOr<double> BestProductRate(DType dtype, bool tf32, const PeakContext
     // Nothing is gained once a larger product is hardly faster.
     const bool saturated = *rate <= 1.05 * best;
     best = std::max(best, *rate);
-    if (saturated || watch.seconds() > 2 * kProbeLimitSeconds) break;
+    if (saturated || watch.seconds() > 2 * kTimingLimitSeconds) break;
   }
   return best;
 }
@@ -69,7 +70,7 @@ absl::StatusOr<double> PeakFlopsPerSecond(DType dtype, bool tf32, const PeakCont
     return absl::OkStatus();
   };
   ABSL_ASSIGN_OR_RETURN(const Samples samples,
-                        Repeat({}, kProbeLimitSeconds, context.cancellation,
+                        Repeat({}, kTimingLimitSeconds, context.cancellation,
                                [&] { return context.site.stream.Time(run); }));
   return Rate(operations, samples);
 }
@@ -84,7 +85,7 @@ absl::StatusOr<double> PeakBytesPerSecond(double bytes, const Repetition& repeti
   }
   ABSL_ASSIGN_OR_RETURN(const Buffer source, device.Allocate(half, "measuring a copy"));
   ABSL_ASSIGN_OR_RETURN(const Buffer target, device.Allocate(half, "measuring a copy"));
-  // Pages that were never written all map to one.
+  // Pages that were never written all map to one physical page, which would make the copy too fast.
   std::fill_n(source.get(), half, std::byte{1});
   const auto run = [&] {
     CopyInParallel(source.get(), target.get(), half);

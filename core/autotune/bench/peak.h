@@ -1,17 +1,16 @@
 #ifndef OPSERVE_CORE_AUTOTUNE_BENCH_PEAK_H_
 #define OPSERVE_CORE_AUTOTUNE_BENCH_PEAK_H_
 
-#include <span>
-
-#include "core/base/cancellation.h"
 #include "core/autotune/bench/repetition.h"
-#include "core/kernel/platform.h"
 #include "core/autotune/test_bench.h"
+#include "core/base/cancellation.h"
+#include "core/kernel/platform.h"
 
 namespace opserve::bench {
 
-// What a device can do at best, measured now. The host runs loops made for the purpose. Another
-// device runs its own kernels, on the problems that suit it most. 0 where there is no such means.
+// Measures a device's peak rates. The host runs loops written for the purpose. Any other device
+// runs its own kernels on the problems that suit it best. The result is 0 where neither is
+// possible.
 
 struct PeakContext {
   const Platform& platform;
@@ -21,7 +20,7 @@ struct PeakContext {
 
 absl::StatusOr<double> PeakFlopsPerSecond(DType dtype, bool tf32, const PeakContext& context);
 
-// Of a copy that reads and writes `bytes` in all, and so meets the same caches.
+// Times a copy that reads and writes `bytes` in all, so that it fits the same caches as the case.
 absl::StatusOr<double> PeakBytesPerSecond(double bytes, const Repetition& repetition,
                                           double limit_seconds, const PeakContext& context);
 

@@ -14,7 +14,7 @@ inline constexpr int64_t kMaxRepeats = 10'000'000;
 
 // How often to time something.
 struct Repetition {
-  int64_t fixed = 0;  // If 0, until both of the others are met.
+  int64_t fixed = 0;  // The exact count. If 0, timing goes on until both minimums below are met.
   int64_t least = 5;
   double seconds = 0.2;
 };
@@ -25,8 +25,8 @@ struct Samples {
   double median_seconds = 0;
 };
 
-// Calls `time` once to warm up, then as `repetition` says. After `limit_seconds` it makes do with
-// the samples that it has.
+// Calls `time` once to warm up, then as `repetition` says. After `limit_seconds` it stops early,
+// with the samples that it has.
 absl::StatusOr<Samples> Repeat(const Repetition& repetition, double limit_seconds,
                                const Cancellation& cancellation,
                                absl::FunctionRef<absl::StatusOr<double>()> time);
