@@ -8,7 +8,8 @@
 
 namespace opserve {
 
-// Tells long work that nobody waits for it any more. Thread-safe, and cheap enough to poll.
+// Tells long-running work that its request was cancelled or its deadline has passed. Thread-safe,
+// and cheap enough to poll.
 class Cancellation {
  public:
   using Clock = std::chrono::system_clock;

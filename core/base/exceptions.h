@@ -8,7 +8,8 @@
 
 namespace opserve {
 
-// Calls `work`, which returns a Status or a StatusOr, and turns what a library throws into one.
+// Calls `work`, which returns a Status or a StatusOr. An exception from a library becomes an error
+// status.
 template <typename Work>
 auto CatchExceptions(const Work& work) -> decltype(work()) {
   try {

@@ -12,7 +12,7 @@ namespace opserve {
 
 const char* const kFaultPointFolder = std::getenv("OPSERVE_FAULT_POINTS");
 
-bool AskTestAt(const char* point) {
+bool WaitForTest(const char* point) {
   sockaddr_un address{.sun_family = AF_UNIX};
   const int length =
       std::snprintf(address.sun_path, sizeof(address.sun_path), "%s/%s", kFaultPointFolder, point);
@@ -21,9 +21,9 @@ bool AskTestAt(const char* point) {
   if (test < 0) return false;
   ssize_t received = 0;
   if (connect(test, reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0) {
-    char verdict = 0;
+    char reply = 0;
     do {
-      received = read(test, &verdict, 1);
+      received = read(test, &reply, 1);
     } while (received < 0 && errno == EINTR);
   }
   close(test);

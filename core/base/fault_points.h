@@ -9,17 +9,18 @@
 
 namespace opserve {
 
-// Null when they are off.
+// The value of OPSERVE_FAULT_POINTS, or null if fault points are off.
 extern const char* const kFaultPointFolder;
 
-bool AskTestAt(const char* point);
+// Blocks on the point's socket, if there is one. Returns true if the test asked for a failure.
+bool WaitForTest(const char* point);
 
 // Whether the caller is to act as if its operation had failed.
 [[nodiscard]] inline bool FaultPoint(const char* name) {
-  return kFaultPointFolder != nullptr && AskTestAt(name);
+  return kFaultPointFolder != nullptr && WaitForTest(name);
 }
 
-// For a place where nothing can fail.
+// A fault point at which a test can only pause the thread.
 inline void PausePoint(const char* name) { static_cast<void>(FaultPoint(name)); }
 
 }  // namespace opserve

@@ -11,6 +11,7 @@ struct evp_md_ctx_st;
 namespace opserve {
 
 // A cryptographic hash of a list of byte strings, for names that clients must not be able to forge.
+// Not thread-safe.
 class Sha256 {
  public:
   Sha256();

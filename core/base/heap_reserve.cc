@@ -10,21 +10,22 @@
 namespace opserve {
 namespace {
 
-// Its pages are never touched, so it takes address space and no RAM.
-constexpr size_t kMostBytes = size_t{32} << 20;
-constexpr size_t kLeastBytes = size_t{4} << 20;
+// The reserve's pages are never touched, so it takes address space and no RAM.
+constexpr size_t kMaxReserveBytes = size_t{32} << 20;
+constexpr size_t kMinReserveBytes = size_t{4} << 20;
 
 std::mutex mutex;
 void* reserve = nullptr;
 size_t reserve_bytes = 0;
-std::atomic<bool> spent = false;
+std::atomic<bool> released = false;
 
-// operator new tries again when this returns.
-void SpendReserve() {
-  // Another thread may have spent it since this one's attempt.
+// The new-handler. When it returns, operator new tries the allocation again.
+void ReleaseReserve() {
+  // Another thread may have released the reserve after this thread's allocation failed, so each
+  // thread retries once before it throws.
   thread_local bool has_retried = false;
   const std::scoped_lock lock(mutex);
-  if (spent.exchange(true)) {
+  if (released.exchange(true)) {
     has_retried = !has_retried;
     if (!has_retried) throw std::bad_alloc();
     return;
@@ -35,21 +36,21 @@ void SpendReserve() {
 }  // namespace
 
 void KeepHeapReserve() {
-  spent = true;
+  released = true;
   RenewHeapReserve();
-  std::set_new_handler(SpendReserve);
+  std::set_new_handler(ReleaseReserve);
 }
 
 bool RenewHeapReserve() {
-  if (!spent) return true;
+  if (!released) return true;
   const std::scoped_lock lock(mutex);
-  // The heap may never give back what it has taken, so a smaller one has to do.
-  for (size_t bytes = kMostBytes; spent && bytes >= kLeastBytes; bytes /= 2) {
+  // The heap may never return what it took from the last reserve, so accept a smaller one.
+  for (size_t bytes = kMaxReserveBytes; released && bytes >= kMinReserveBytes; bytes /= 2) {
     reserve = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     reserve_bytes = bytes;
-    spent = reserve == MAP_FAILED;
+    released = reserve == MAP_FAILED;
   }
-  return !spent;
+  return !released;
 }
 
 }  // namespace opserve

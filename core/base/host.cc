@@ -27,7 +27,7 @@ std::vector<double> ReadNumbers(const fs::path& path) {
 }
 
 template <typename T>
-void Tighten(std::optional<T>& limit, double value) {
+void LowerLimit(std::optional<T>& limit, double value) {
   if (value > 0 && (!limit || value < static_cast<double>(*limit))) limit = static_cast<T>(value);
 }
 
@@ -36,9 +36,9 @@ void ReadGroup(const fs::path& folder, CgroupLimits& limits) {
   for (const char* name : {"cpu.cfs_quota_us", "cpu.cfs_period_us"}) {
     for (const double number : ReadNumbers(folder / name)) cpu.push_back(number);
   }
-  if (cpu.size() == 2 && cpu[1] > 0) Tighten(limits.cpus, cpu[0] / cpu[1]);
+  if (cpu.size() == 2 && cpu[1] > 0) LowerLimit(limits.cpus, cpu[0] / cpu[1]);
   for (const char* name : {"memory.max", "memory.limit_in_bytes"}) {
-    for (const double bytes : ReadNumbers(folder / name)) Tighten(limits.memory_bytes, bytes);
+    for (const double bytes : ReadNumbers(folder / name)) LowerLimit(limits.memory_bytes, bytes);
   }
 }
 
@@ -50,7 +50,7 @@ CgroupLimits ReadCgroupLimits(const std::string& root) {
   for (std::string line; std::getline(groups, line);) {
     const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
     if (fields.size() != 3) continue;
-    // Every ancestor's limit binds too, and a container sees its own group at the top.
+    // The limits of every ancestor apply too. In a container, the top folder is its own group.
     fs::path folder = fs::path(root + "/sys/fs/cgroup") / fields[1];
     ReadGroup(folder, limits);
     for (const fs::path& part : fs::path(fields[2]).relative_path()) {

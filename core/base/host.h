@@ -7,13 +7,13 @@
 
 namespace opserve {
 
-// What the process's control groups allow, of either cgroup version.
+// The limits that the process's control groups set, in cgroup version 1 or 2.
 struct CgroupLimits {
   std::optional<double> cpus;
   std::optional<uint64_t> memory_bytes;
 };
 
-// `root` stands for "/".
+// `root` is prefixed to the paths under /proc and /sys, so that a test can supply its own files.
 CgroupLimits ReadCgroupLimits(const std::string& root = "");
 
 // The CPU quota rounded down or the affinity, whichever is less, and at least 1.

@@ -8,12 +8,12 @@
 
 namespace opserve {
 
-// What one graph or request may ask of the process. Each member has a flag.
+// Process-wide limits on graphs and requests. Each member is set by a flag of the server.
 struct Limits {
   size_t ops = size_t{1} << 18;          // In one graph.
   size_t rank = 16;                      // At most kMaxRank.
   int nesting = 32;                      // Of bodies and functions.
-  uint64_t request_bytes = 0;            // 0 leaves it to the allocator's limit.
+  uint64_t request_bytes = 0;            // 0 means that only --max-memory applies.
   uint64_t op_work = uint64_t{1} << 44;  // Multiply-adds in one op, which no deadline interrupts.
   size_t models = 10000;
   size_t plans = 100000;
@@ -23,7 +23,7 @@ struct Limits {
 void SetLimits(const Limits& limits);
 const Limits& GetLimits();
 
-// Past its limit each is RESOURCE_EXHAUSTED, and names the flag.
+// Each returns RESOURCE_EXHAUSTED, with the name of the flag, if the value exceeds its limit.
 absl::Status CheckOpCount(size_t ops);
 absl::Status CheckRank(size_t rank);
 absl::Status CheckNesting(int depth);

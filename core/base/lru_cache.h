@@ -14,7 +14,8 @@
 
 namespace opserve {
 
-// A thread-safe cache bounded in bytes. The newest entry stays even if it alone is too large.
+// A least-recently-used cache, bounded in bytes. The newest entry stays even if it alone is too
+// large. Thread-safe.
 template <typename T>
 class LruCache {
  public:

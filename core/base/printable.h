@@ -6,8 +6,8 @@
 
 namespace opserve {
 
-// A parser's error message as one short line of ASCII. Parsers repeat the bytes at fault, even a
-// part of a character, and protobuf's for JSON puts in spaces at random.
+// Turns a parser's error message into one short line of ASCII. Parsers quote the offending bytes,
+// which may be half a character, and protobuf's JSON parser inserts spaces at random.
 std::string Printable(std::string_view message);
 
 }  // namespace opserve

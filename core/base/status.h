@@ -44,7 +44,8 @@ absl::Status Internal(const Parts&... parts) {
 // Returns "`context`: message" with the same code. An OK status stays OK.
 absl::Status WithContext(const absl::Status& status, std::string_view context);
 
-// Quotes text that a user chose for a message or a log line: escaped, and cut when long.
+// Quotes a user's text for an error message or a log line. The result is escaped, valid UTF-8, and
+// truncated if the text is long.
 std::string Quote(std::string_view text);
 
 }  // namespace opserve

@@ -5,6 +5,7 @@
 
 namespace opserve {
 
+// Measures the time since it was constructed. Any thread may read it.
 class Stopwatch {
  public:
   double seconds() const {

@@ -28,7 +28,7 @@ size_t EditDistance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-std::string Comparable(std::string_view name) {
+std::string Normalize(std::string_view name) {
   return absl::AsciiStrToLower(name.substr(0, kMaxCompared));
 }
 
@@ -36,13 +36,13 @@ std::string Comparable(std::string_view name) {
 
 std::string Suggest(std::string_view name, const std::vector<std::string>& known) {
   if (known.empty()) return "";
-  const std::string wanted = Comparable(name);
+  const std::string wanted = Normalize(name);
   std::vector<std::pair<size_t, std::string_view>> near;
-  for (const std::string& candidate : known) {
-    const std::string other = Comparable(candidate);
+  for (const std::string& known_name : known) {
+    const std::string other = Normalize(known_name);
     const size_t distance = EditDistance(wanted, other);
     const bool extends = wanted.size() >= 3 && absl::StartsWith(other, wanted);
-    if (extends || distance <= (wanted.size() + 2) / 3) near.emplace_back(distance, candidate);
+    if (extends || distance <= (wanted.size() + 2) / 3) near.emplace_back(distance, known_name);
   }
   if (near.empty()) return absl::StrCat("; known: ", QuoteAll(known));
   std::ranges::sort(near);

@@ -7,8 +7,8 @@
 
 namespace opserve {
 
-// Returns "; did you mean 'x'?" for the known names nearest to `name`. With none near, it lists
-// the first few instead, and with none at all it is empty.
+// Returns "; did you mean 'x'?" for the known names most like `name`. If none is similar, it lists
+// the first few instead. Returns "" if `known` is empty.
 std::string Suggest(std::string_view name, const std::vector<std::string>& known);
 
 // Returns "'a', 'b', 'c'", ending in "and N more" when there are many.

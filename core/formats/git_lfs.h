@@ -8,7 +8,7 @@
 
 namespace opserve {
 
-// Refuses the placeholder that a clone has in place of a large file.
+// Fails if a file is a Git LFS pointer, which a clone holds until the real file is pulled.
 absl::Status CheckNoLfsPointer(std::span<const ModelFile> files);
 
 }  // namespace opserve

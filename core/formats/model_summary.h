@@ -12,10 +12,10 @@
 
 namespace opserve {
 
-// What a model's file says of itself, whether or not it can be imported.
+// What `opserve inspect` shows of a model. It is available even if the model cannot be imported.
 struct ModelSummary {
   std::string format;
-  // With the type that each declares, if it is one of ours.
+  // Each input's name, and its declared type if the dtype is supported.
   std::vector<std::pair<std::string, std::optional<TensorType>>> inputs;
   std::vector<std::string> outputs;
   std::map<std::string, uint64_t> op_counts;  // By the format's own names, bodies included.

@@ -2,12 +2,12 @@
 
 namespace opserve {
 
-absl::Status Unsupported::Filter(const absl::Status& status) {
+absl::Status UnsupportedFeatures::Collect(const absl::Status& status) {
   if (absl::IsUnimplemented(status)) Add(std::string(status.message()));
   return counts_.empty() || absl::IsResourceExhausted(status) ? status : absl::OkStatus();
 }
 
-absl::Status Unsupported::Conclude(const absl::Status& status) const {
+absl::Status UnsupportedFeatures::Finish(const absl::Status& status) const {
   if (counts_.empty() || absl::IsResourceExhausted(status)) return status;
   std::string text;
   for (const auto& [what, count] : counts_) {

@@ -8,18 +8,21 @@
 
 namespace opserve {
 
-// Gathers what a model needs and we lack, so that one message can name it all.
-class Unsupported {
+// Collects the unsupported ops and types of one import, so that one error can list them all. Not
+// thread-safe.
+class UnsupportedFeatures {
  public:
   void Add(const std::string& what) { ++counts_[what]; }
   void AddOp(const std::string& type) { Add("op " + Quote(type)); }
 
-  // Keeps an UNIMPLEMENTED status for the list. Once there is one, other errors are likely to
-  // follow from it, and are dropped. A limit still ends the import.
-  absl::Status Filter(const absl::Status& status);
+  // Adds an UNIMPLEMENTED status to the list, and returns OK if the import should go on. Once the
+  // list has an entry, other errors are dropped, since they probably follow from it.
+  // RESOURCE_EXHAUSTED is always returned.
+  absl::Status Collect(const absl::Status& status);
 
-  // The result of an import that ended with `status`: a limit, or the list, or else that status.
-  absl::Status Conclude(const absl::Status& status) const;
+  // Returns the result of an import that ended with `status`. An exceeded limit takes precedence,
+  // then the list, then any other error.
+  absl::Status Finish(const absl::Status& status) const;
 
  private:
   std::map<std::string, int> counts_;

@@ -41,8 +41,8 @@ int64_t PaddleNumber(DType dtype);
 
 size_t SizeOf(DType dtype);
 
-// Access to one element of any type. A float becomes an integer by truncation and saturates, with
-// NaN as 0; an integer that does not fit a narrower one wraps.
+// Read or write one element of any dtype. A float becomes an integer by truncation and saturates,
+// with NaN as 0. An integer that does not fit a narrower one wraps.
 double LoadFloat(DType dtype, const void* data, int64_t index);
 int64_t LoadInt(DType dtype, const void* data, int64_t index);
 void StoreFloat(DType dtype, void* data, int64_t index, double value);

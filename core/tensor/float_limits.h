@@ -7,7 +7,7 @@
 
 namespace opserve {
 
-// For a dtype of floats.
+// `dtype` must be a floating-point type.
 constexpr double LargestFinite(DType dtype) {
   if (dtype == DType::kFloat16) return 0x1.ffcp15;
   if (dtype == DType::kBFloat16) return 0x1.fep127;

@@ -21,13 +21,14 @@ enum class Layout : uint8_t {
 
 inline constexpr std::array kAllLayouts = {Layout::kPlain, Layout::kChannelsLast, Layout::kBlocked8,
                                            Layout::kBlocked16, Layout::kBlocked32};
-// Those that a kernel for any layout is offered. It gets another only by registering for it.
+// The layouts offered to a kernel that registers for any layout. It gets one of the others only by
+// registering for it explicitly.
 inline constexpr std::array kCommonLayouts = {Layout::kPlain, Layout::kChannelsLast,
                                               Layout::kBlocked8, Layout::kBlocked16};
 
 std::string_view Name(Layout layout);
 
-// Whether a tensor of this shape can have the layout. Only images leave the plain one.
+// Whether a tensor of this shape can have the layout. Every layout but kPlain needs rank 4.
 bool Fits(Layout layout, const Shape& shape);
 
 // How many channels of one pixel lie side by side. Every layout of an image is
@@ -37,7 +38,7 @@ int64_t Lanes(Layout layout, int64_t channels);
 // Whether two layouts that fit the shape put every element in the same place.
 bool SameOrder(Layout a, Layout b, const Shape& shape);
 
-// Copies elements of `element_size` bytes from one layout to another. Plain and slow.
+// Copies elements of `element_size` bytes from one layout to another. It is simple, not fast.
 void ConvertLayout(const Shape& shape, size_t element_size, Layout from, const void* source,
                    Layout to, void* target);
 

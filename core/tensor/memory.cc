@@ -29,9 +29,9 @@ std::byte* AllocateAligned(size_t bytes) {
   return static_cast<std::byte*>(data);
 }
 
-size_t Excess(size_t bytes, size_t over) { return bytes - std::min(bytes, over); }
+size_t SaturatingSub(size_t bytes, size_t over) { return bytes - std::min(bytes, over); }
 
-absl::Status SystemRefusal(size_t bytes, std::string_view purpose) {
+absl::Status OutOfMemoryError(size_t bytes, std::string_view purpose) {
   return ResourceExhausted("the machine has no ", FormatBytes(bytes), " for ", purpose,
                            "; --max-memory is above what it can give");
 }
@@ -46,7 +46,7 @@ absl::StatusOr<Buffer> HostAllocator::Allocate(size_t bytes, std::string_view pu
                   std::free(data);
                   *tracked -= bytes;
                 });
-  if (buffer == nullptr) return SystemRefusal(bytes, purpose);
+  if (buffer == nullptr) return OutOfMemoryError(bytes, purpose);
   if (guards > 0) return WithGuards(std::move(buffer), bytes, purpose);
   return buffer;
 }
@@ -62,7 +62,7 @@ Reservation HostAllocator::ReserveTaken(size_t bytes) {
 }
 
 absl::Status HostAllocator::CheckFits(size_t bytes, std::string_view purpose) const {
-  return bytes <= limit_bytes_ ? absl::OkStatus() : Refusal(bytes, purpose);
+  return bytes <= limit_bytes_ ? absl::OkStatus() : OverLimitError(bytes, purpose);
 }
 
 void HostAllocator::set_reclaimer(Reclaimer reclaim) {
@@ -70,7 +70,9 @@ void HostAllocator::set_reclaimer(Reclaimer reclaim) {
   reclaim_ = std::move(reclaim);
 }
 
-size_t HostAllocator::free_bytes() const { return Excess(TrackableBytes(), tracked_bytes()); }
+size_t HostAllocator::free_bytes() const {
+  return SaturatingSub(TrackableBytes(), tracked_bytes());
+}
 
 absl::Status HostAllocator::Track(size_t bytes, std::string_view purpose) {
   ABSL_RETURN_IF_ERROR(CheckFits(bytes, purpose));
@@ -78,8 +80,8 @@ absl::Status HostAllocator::Track(size_t bytes, std::string_view purpose) {
   if (try_track()) return absl::OkStatus();
   const std::shared_lock lock(reclaiming_);
   if (reclaim_ && reclaim_(try_track)) return absl::OkStatus();
-  return TrackableBytes() == system_limit_bytes_ ? SystemRefusal(bytes, purpose)
-                                                 : Refusal(bytes, purpose);
+  return TrackableBytes() == system_limit_bytes_ ? OutOfMemoryError(bytes, purpose)
+                                                 : OverLimitError(bytes, purpose);
 }
 
 bool HostAllocator::TryTrack(size_t bytes) {
@@ -95,10 +97,10 @@ Reservation HostAllocator::UntrackOnRelease(size_t bytes) const {
 }
 
 size_t HostAllocator::TrackableBytes() const {
-  return std::min<size_t>(Excess(limit_bytes_, untracked_bytes_), system_limit_bytes_);
+  return std::min<size_t>(SaturatingSub(limit_bytes_, untracked_bytes_), system_limit_bytes_);
 }
 
-absl::Status HostAllocator::Refusal(size_t bytes, std::string_view purpose) const {
+absl::Status HostAllocator::OverLimitError(size_t bytes, std::string_view purpose) const {
   return ResourceExhausted(FormatBytes(bytes), " for ", purpose, " would pass the memory limit of ",
                            FormatBytes(limit_bytes_), " (--max-memory), of which ",
                            FormatBytes(used_bytes()), " is in use");

@@ -14,10 +14,10 @@
 
 namespace opserve {
 
-// Bytes on the host or on a device, freed when the last copy of the pointer goes.
+// Bytes on the host or on a device, freed when the last copy of the pointer is destroyed.
 using Buffer = std::shared_ptr<std::byte>;
 
-// Counts memory that is allocated elsewhere toward --max-memory, until its last copy goes.
+// Counts memory that is allocated elsewhere toward --max-memory, until the last copy is destroyed.
 using Reservation = std::shared_ptr<void>;
 
 // Every buffer and every offset in an arena is a multiple of this.
@@ -36,19 +36,20 @@ class HostAllocator {
 
   absl::StatusOr<Reservation> Reserve(size_t bytes, std::string_view purpose);
 
-  // For memory that is taken already, and so counts even past the limit.
+  // Counts memory that is already allocated. It cannot fail, and may exceed the limit.
   Reservation ReserveTaken(size_t bytes);
 
   // Refuses a size that could never be allocated.
   absl::Status CheckFits(size_t bytes, std::string_view purpose) const;
 
-  // It is called when something does not fit. This waits for the calls of the one before it.
+  // `reclaim` is called when an allocation does not fit. This function blocks until running calls
+  // of the previous reclaimer have returned.
   void set_reclaimer(Reclaimer reclaim);
 
-  // Memory that the process holds beside buffers and reservations, which counts too.
+  // Sets how much the process holds outside buffers and reservations. That counts toward the limit.
   void set_untracked_bytes(size_t bytes) { untracked_bytes_ = bytes; }
 
-  // What buffers and reservations may take in all, where the system allows less than the limit.
+  // Caps the total of buffers and reservations, for when the system allows less than the limit.
   void set_system_limit_bytes(size_t bytes) { system_limit_bytes_ = bytes; }
 
   size_t limit_bytes() const { return limit_bytes_; }
@@ -62,7 +63,7 @@ class HostAllocator {
   bool TryTrack(size_t bytes);
   Reservation UntrackOnRelease(size_t bytes) const;
   size_t TrackableBytes() const;
-  absl::Status Refusal(size_t bytes, std::string_view purpose) const;
+  absl::Status OverLimitError(size_t bytes, std::string_view purpose) const;
 
   const size_t limit_bytes_;
   const std::shared_ptr<std::atomic<size_t>> tracked_bytes_ =

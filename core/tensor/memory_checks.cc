@@ -23,7 +23,8 @@ constexpr size_t kWordBytes = sizeof(uint64_t);
 
 bool checks_memory = false;
 
-// The aligned word that holds `address`. Each 16 bits of it end in 4 of a hash.
+// The pattern for the aligned word that holds `address`. The low 4 bits of every 16 come from a
+// hash of the address.
 uint64_t WordAt(uintptr_t address, Filler filler) {
   uint64_t hash = address / kWordBytes * 0x9E3779B97F4A7C15;
   hash ^= hash >> 29;
@@ -54,7 +55,7 @@ struct Guards {
   std::span<std::byte> front() const { return {block.get(), kGuardBytes}; }
   std::span<std::byte> back() const { return {block.get() + kGuardBytes + bytes, kGuardBytes}; }
 
-  void Arm() const {
+  void Refill() const {
     for (const std::span<std::byte> guard : {front(), back()}) Fill(guard, Filler::kNan);
   }
 
@@ -62,7 +63,7 @@ struct Guards {
     const std::optional<size_t> before = FindChange(front(), Filler::kNan);
     const std::optional<size_t> after = FindChange(back(), Filler::kNan);
     if (!before && !after) return absl::OkStatus();
-    Arm();
+    Refill();
     const int64_t position =
         before ? static_cast<int64_t>(*before - kGuardBytes) : static_cast<int64_t>(bytes + *after);
     return Internal("--check-memory: a write to byte ", position, " of the ", bytes, " bytes for ",

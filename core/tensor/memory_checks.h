@@ -9,26 +9,27 @@
 #include "core/base/status.h"
 #include "core/tensor/memory.h"
 
-// --check-memory: guard bytes round host buffers, which start out as NaN.
+// Support for --check-memory, which fills new host buffers with NaN and puts guard bytes on both
+// sides of them.
 
 namespace opserve {
 
 inline constexpr size_t kGuardBytes = kAlignment;
 
-// For the whole process. Call it before other threads start.
+// Turns the checks on for the whole process. Call it before other threads start.
 void EnableMemoryChecks();
 bool ChecksMemory();
 
-// What memory holds that nobody has written, as floats of any width.
+// What unwritten memory is filled with. Each pattern reads as described in floats of any width.
 enum class Filler : bool { kNan, kFinite };
 
-// The bytes depend on their address, so that even a copy from one guard to another shows.
+// The bytes depend on their address, so even a copy from one guard to another is detected.
 void Fill(std::span<std::byte> memory, Filler filler);
 // The position of the first byte that is not as Fill left it.
 std::optional<size_t> FindChange(std::span<const std::byte> memory, Filler filler);
 
-// Under AddressSanitizer, any access to a gap between values is an error until it is opened. The
-// gap's first bytes stay open, since a vector load may run past a value's last element.
+// Under AddressSanitizer, touching a poisoned gap between values is an error. The gap's first bytes
+// are not poisoned, since a vector load may run past a value's last element.
 void CloseGap(std::span<const std::byte> gap);
 void OpenGap(std::span<const std::byte> gap);
 

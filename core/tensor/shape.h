@@ -18,12 +18,12 @@ inline constexpr int64_t kMaxElements = int64_t{1} << 44;
 // Whether the dimensions, with each 0 counted as 1, multiply to at most kMaxElements.
 bool WithinElementLimit(std::span<const int64_t> shape);
 
-// The rest expect shapes within that limit.
+// The functions below expect shapes within that limit.
 int64_t Product(std::span<const int64_t> dims);
 int64_t ProductBefore(const Shape& shape, int64_t axis);
 int64_t ProductAfter(const Shape& shape, int64_t axis);
 
-// In elements.
+// Strides count elements, not bytes.
 Shape RowMajorStrides(const Shape& shape);
 
 // As RowMajorStrides, but 0 along dimensions of size 1.

@@ -15,6 +15,7 @@
 
 namespace opserve {
 
+// Everything about a tensor but its elements.
 struct TensorType {
   DType dtype = DType::kFloat32;
   Shape shape;
@@ -36,7 +37,8 @@ std::string ToString(const TensorType& type);
 // Checks a type that came from outside, after which elements() and bytes() are safe.
 absl::Status Validate(const TensorType& type);
 
-// Host memory with a type. Copies share the bytes, which nobody changes once they are filled.
+// Host memory with a type. Copies share the bytes. Once they are filled nothing may change them, so
+// any thread may read them.
 class Tensor {
  public:
   Tensor() = default;

@@ -18,8 +18,8 @@ absl::Status ConvertConstant(OnnxNode& node) {
   return InvalidArgument("attribute 'value' is missing");
 }
 
-// ONNX leaves open what a float becomes that a short integer cannot hold. ONNX Runtime, NumPy and
-// PyTorch wrap it round, as a cast from int32 does.
+// ONNX does not define the cast of a float that is out of range for an 8-bit or 16-bit integer.
+// ONNX Runtime, NumPy and PyTorch wrap it around, so we cast through int32, which does the same.
 Var CastSource(OnnxNode& node, std::optional<DType> to) {
   const Var x = node.Input(0);
   const bool is_short = to == DType::kInt8 || to == DType::kUInt8 || to == DType::kInt16;
@@ -57,7 +57,7 @@ absl::Status ConvertDropout(OnnxNode& node) {
 void RegisterBasicConverters(ConverterTable& table) {
   table["Constant"] = ConvertConstant;
   table["Identity"] = [](OnnxNode& node) { return node.Return(node.Input(0)); };
-  // Values of type optional are refused, so these meet only tensors and absent inputs.
+  // Values of type optional are refused, so these ops see only tensors and absent inputs.
   table["OptionalGetElement"] = table["Identity"];
   table["OptionalHasElement"] = [](OnnxNode& node) {
     return node.Return(node.Scalar(node.OptionalInput(0).empty() ? 0 : 1, DType::kBool));

@@ -14,11 +14,12 @@ struct Body {
   Vars captured;
 };
 
+// Converts one If, Loop or Scan node.
 class ControlFlow {
  public:
-  ControlFlow(const onnx::NodeProto& proto, GraphImporter& importer, const Place& place,
+  ControlFlow(const onnx::NodeProto& proto, GraphImporter& importer, const NodeContext& context,
               NodeState& state)
-      : proto_(proto), importer_(importer), place_(place), state_(state), node_(state) {}
+      : proto_(proto), importer_(importer), context_(context), state_(state), node_(state) {}
 
   absl::Status If() {
     const onnx::GraphProto& then_graph = GraphAttr("then_branch");
@@ -106,10 +107,10 @@ class ControlFlow {
     node_.SetOutput(index, var);
     if (!node_.HasOutput(index)) return;
     const onnx::TypeProto& type = graph.output(static_cast<int>(source)).type();
-    place_.scope.Declare(state_.outputs[index], {type.tensor_type().elem_type()});
+    context_.scope.Declare(state_.outputs[index], {type.tensor_type().elem_type()});
   }
 
-  // `skipped` of the graph's outputs come before those of the node.
+  // The body's first `skipped` outputs have no counterpart among the node's outputs.
   Vars EmitLoop(const Var& count, const Var& condition, const Vars& state, const Body& body,
                 const onnx::GraphProto& graph, size_t skipped) {
     std::vector<std::string_view> slots(state.size(), "Final");
@@ -131,7 +132,7 @@ class ControlFlow {
     return results;
   }
 
-  static absl::Status CheckPorts(const onnx::GraphProto& graph, size_t inputs, size_t outputs) {
+  static absl::Status CheckArity(const onnx::GraphProto& graph, size_t inputs, size_t outputs) {
     if (std::cmp_equal(graph.input_size(), inputs) &&
         std::cmp_equal(graph.output_size(), outputs)) {
       return absl::OkStatus();
@@ -140,15 +141,16 @@ class ControlFlow {
                            graph.input_size(), " and ", graph.output_size());
   }
 
-  // `scope` has `declared` inputs. The graph's outputs follow `outputs`.
+  // Imports `graph` into `scope`, which already has `declared` inputs. The body returns `outputs`,
+  // and then the graph's own outputs.
   absl::StatusOr<Body> FinishBody(const onnx::GraphProto& graph, Scope& scope, size_t declared,
                                   Vars outputs) {
     for (const onnx::ValueInfoProto& input : graph.input()) {
       importer_.DeclaredType(input);
       ABSL_RETURN_IF_ERROR(scope.Define(input.name()));
     }
-    ABSL_RETURN_IF_ERROR(
-        importer_.AddContents(graph, {scope, place_.opsets, place_.caller, place_.depth + 1}));
+    ABSL_RETURN_IF_ERROR(importer_.AddContents(
+        graph, {scope, context_.opsets, context_.caller, context_.depth + 1}));
     for (const onnx::ValueInfoProto& output : graph.output()) outputs.push_back(output.name());
     ABSL_ASSIGN_OR_RETURN(Graph built, std::move(scope.builder()).FinishBody(outputs));
     Vars captured;
@@ -159,8 +161,8 @@ class ControlFlow {
   }
 
   absl::StatusOr<Body> PlainBody(const onnx::GraphProto& graph, size_t inputs, size_t outputs) {
-    ABSL_RETURN_IF_ERROR(CheckPorts(graph, inputs, outputs));
-    Scope scope(&place_.scope);
+    ABSL_RETURN_IF_ERROR(CheckArity(graph, inputs, outputs));
+    Scope scope(&context_.scope);
     for (const onnx::ValueInfoProto& input : graph.input()) {
       ABSL_RETURN_IF_ERROR(scope.builder().AddInput(input.name(), std::nullopt));
     }
@@ -170,8 +172,8 @@ class ControlFlow {
   // A loop's body that first takes this iteration's item from each of the sequences.
   absl::StatusOr<Body> ScanBody(const onnx::GraphProto& graph, size_t states,
                                 const Vars& sequences) {
-    ABSL_RETURN_IF_ERROR(CheckPorts(graph, states + sequences.size(), node_.output_count()));
-    Scope scope(&place_.scope);
+    ABSL_RETURN_IF_ERROR(CheckArity(graph, states + sequences.size(), node_.output_count()));
+    Scope scope(&context_.scope);
     Vars names = {scope.NewName(), scope.NewName()};
     for (const onnx::ValueInfoProto& input : graph.input()) names.push_back(input.name());
     for (size_t i = 0; i < 2 + states; ++i) {
@@ -188,7 +190,7 @@ class ControlFlow {
 
   const onnx::NodeProto& proto_;
   GraphImporter& importer_;
-  const Place& place_;
+  const NodeContext& context_;
   NodeState& state_;
   OnnxNode node_;
 };
@@ -196,8 +198,8 @@ class ControlFlow {
 }  // namespace
 
 absl::Status ConvertControlFlow(const onnx::NodeProto& proto, GraphImporter& importer,
-                                const Place& place, NodeState& state) {
-  ControlFlow flow(proto, importer, place, state);
+                                const NodeContext& context, NodeState& state) {
+  ControlFlow flow(proto, importer, context, state);
   return state.Convert([&](const OnnxNode& node) {
     if (node.type() == "If") return flow.If();
     return node.type() == "Loop" ? flow.Loop() : flow.Scan();

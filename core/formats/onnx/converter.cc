@@ -30,7 +30,7 @@ const OpSchema* FindOp(NodeState& node, std::string_view op) {
   return schema.value_or(nullptr);
 }
 
-NamedSlots InOrder(NodeState& node, const OpSchema& schema, const Vars& inputs) {
+NamedSlots AssignSlots(NodeState& node, const OpSchema& schema, const Vars& inputs) {
   NamedSlots slots;
   for (const SlotSpec& slot : schema.inputs()) slots.emplace_back(slot.name, Vars());
   size_t slot = 0;
@@ -46,8 +46,8 @@ NamedSlots InOrder(NodeState& node, const OpSchema& schema, const Vars& inputs) 
 }
 
 template <typename T>
-Tensor Filled(NodeState& node, const TensorType& type, const std::vector<T>& elements,
-              void (*store)(DType, void*, int64_t, T)) {
+Tensor FilledTensor(NodeState& node, const TensorType& type, const std::vector<T>& elements,
+                    void (*store)(DType, void*, int64_t, T)) {
   node.status.Update(Validate(type));
   if (node.status.ok() && elements.size() != 1 && std::ssize(elements) != type.elements()) {
     node.status = InvalidArgument(elements.size(), " values cannot fill ", ToString(type));
@@ -156,21 +156,17 @@ Var OnnxNode::AttrOrInput(std::string_view name, size_t index) {
   return Constant({DType::kFloat32, {std::ssize(values)}}, values);
 }
 
-std::optional<DType> OnnxNode::KnownDType(const Var& var) {
-  return state_.surroundings.KnownDType(var);
-}
+std::optional<DType> OnnxNode::KnownDType(const Var& var) { return state_.graph.KnownDType(var); }
 
-std::optional<Shape> OnnxNode::KnownShape(const Var& var) {
-  return state_.surroundings.KnownShape(var);
-}
+std::optional<Shape> OnnxNode::KnownShape(const Var& var) { return state_.graph.KnownShape(var); }
 
-bool OnnxNode::IsModelInput(const Var& var) const { return state_.surroundings.IsModelInput(var); }
+bool OnnxNode::IsModelInput(const Var& var) const { return state_.graph.IsModelInput(var); }
 
 Var OnnxNode::Emit(std::string_view op, const Vars& inputs, const Attributes& attrs,
                    const TensorAttrs& tensor_attrs) {
   const OpSchema* schema = FindOp(state_, op);
   if (schema == nullptr) return {};
-  return EmitNamed(op, InOrder(state_, *schema, inputs), {schema->outputs().at(0).name}, attrs,
+  return EmitNamed(op, AssignSlots(state_, *schema, inputs), {schema->outputs().at(0).name}, attrs,
                    tensor_attrs)[0];
 }
 
@@ -184,7 +180,7 @@ Vars OnnxNode::EmitAll(std::string_view op, const Vars& inputs, const Attributes
     if (slot.is(kIntermediate)) continue;
     outputs.insert(outputs.end(), slot.is(kDuplicable) ? pieces : 1, slot.name);
   }
-  return EmitNamed(op, InOrder(state_, *schema, inputs), outputs, attrs, tensor_attrs);
+  return EmitNamed(op, AssignSlots(state_, *schema, inputs), outputs, attrs, tensor_attrs);
 }
 
 Vars OnnxNode::EmitNamed(std::string_view op, const NamedSlots& inputs,
@@ -200,11 +196,11 @@ Vars OnnxNode::EmitNamed(std::string_view op, const NamedSlots& inputs,
   std::map<std::string, Vars> named;
   Vars results;
   for (const std::string_view slot : outputs) {
-    named[std::string(slot)].push_back(results.emplace_back(state_.surroundings.NewName()));
+    named[std::string(slot)].push_back(results.emplace_back(state_.graph.NewName()));
   }
   for (const SlotSpec& slot : schema->outputs()) {
     if (slot.is(kOptional) || named.contains(slot.name)) continue;
-    named[slot.name] = {state_.surroundings.NewName()};
+    named[slot.name] = {state_.graph.NewName()};
   }
   spec.outputs.assign(named.begin(), named.end());
   state_.emitted.push_back(std::move(spec));
@@ -213,15 +209,15 @@ Vars OnnxNode::EmitNamed(std::string_view op, const NamedSlots& inputs,
 
 Var OnnxNode::Constant(Tensor tensor) {
   if (!tensor) state_.status.Update(InvalidArgument("a tensor that it needs is missing"));
-  return state_.constants.emplace_back(state_.surroundings.NewName(), std::move(tensor)).first;
+  return state_.constants.emplace_back(state_.graph.NewName(), std::move(tensor)).first;
 }
 
 Var OnnxNode::Constant(const TensorType& type, const Floats& elements) {
-  return Constant(Filled(state_, type, elements, StoreFloat));
+  return Constant(FilledTensor(state_, type, elements, StoreFloat));
 }
 
 Var OnnxNode::IntConstant(const TensorType& type, const Ints& elements) {
-  return Constant(Filled(state_, type, elements, StoreInt));
+  return Constant(FilledTensor(state_, type, elements, StoreInt));
 }
 
 Var OnnxNode::Scalar(double value, DType dtype) { return Constant({dtype}, {value}); }

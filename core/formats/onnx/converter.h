@@ -30,18 +30,21 @@ using NamedSlots = std::vector<std::pair<std::string, Vars>>;
 
 struct NodeState;
 
-// What a converter sees of an ONNX node, and how it says which of our ops compute it:
+// A converter's view of one ONNX node. The converter reads the node's attributes and inputs, and
+// emits the opserve ops that compute it:
 //
 //   absl::Status ConvertTranspose(OnnxNode& node) {
-//     return node.Return(node.Emit("transpose2", {node.Input(0)}, {{"axis",
-//     node.IntList("perm")}}));
+//     const Ints order = node.IntList("perm");
+//     return node.Return(node.Emit("transpose2", {node.Input(0)}, {{"axis", order}}));
 //   }
 //
-// Nothing here fails on the spot. The first error is kept and reported once the converter returns,
-// and harmless values come back meanwhile. A converter refuses a node by returning
-// Unimplemented("mode ", Quote(mode)); the importer adds the op's type. The node is refused too if
-// the converter has left an input unread, an output that the model names unset, or an attribute
-// unread that differs from ONNX's default.
+// No method returns an error. After a failure it returns a placeholder, and the first error is
+// reported once the converter returns. A converter refuses a node by returning Unimplemented("mode
+// ", Quote(mode)); the importer adds the op's type. The node is also refused if the converter
+// leaves an input unread, a named output unset, or an attribute unread that differs from ONNX's
+// default.
+//
+// Only the importing thread may use it.
 class OnnxNode {
  public:
   explicit OnnxNode(NodeState& state) : state_(state) {}
@@ -73,12 +76,12 @@ class OnnxNode {
   Var Input(size_t index);          // An error if absent.
   Var OptionalInput(size_t index);  // Also the way to ignore an input.
   Vars Inputs();                    // All of them, of which none may be absent.
-  // For what later opsets moved from an attribute to an input: a constant that holds the number or
-  // the numbers of the attribute if there is one, or else the optional input.
+  // For a parameter that later opsets moved from an attribute to an input. Returns a constant with
+  // the attribute's value if the node has the attribute, and otherwise the optional input.
   Var AttrOrInput(std::string_view name, size_t index);
 
-  // What the model declares of a variable, with -1 for an unknown dimension. Dtypes are inferred
-  // too. Many models do not say, so prefer an op whose shape rule looks.
+  // The type that the model declares for a variable, with -1 for an unknown dimension. Dtypes are
+  // also inferred. Many models declare nothing, so prefer to emit an op whose shape rule decides.
   std::optional<DType> KnownDType(const Var& var);
   std::optional<Shape> KnownShape(const Var& var);
   // Whether it is an input of the whole model, and one without an initializer.
@@ -114,7 +117,7 @@ class OnnxNode {
   // These set the first output, or the first few, and return OK.
   absl::Status Return(const Var& var);
   absl::Status ReturnAll(const Vars& vars);
-  // Returned by a converter, drops what it emitted and has ONNX's function for the op used instead.
+  // A converter returns this to discard what it emitted and use ONNX's function for the op instead.
   absl::Status Expand();
 
  private:
@@ -127,8 +130,9 @@ using Converter = std::function<absl::Status(OnnxNode&)>;
 // converter is expanded if ONNX defines it as a function, and otherwise refused.
 using ConverterTable = std::map<std::string, Converter, std::less<>>;
 
-// For an op that is one of ours with the same inputs in the same order, one output and `fixed`
-// attributes. `renamed` pairs ONNX's attributes with ours, and applies ONNX's defaults.
+// Makes a converter for an ONNX op that matches our `op`: the same inputs in the same order, and
+// one output. `fixed` attributes are always set. `renamed` maps ONNX's attribute names to ours;
+// those that the node omits get ONNX's defaults.
 Converter Rename(std::string op, Attributes fixed = {},
                  std::map<std::string, std::string> renamed = {});
 

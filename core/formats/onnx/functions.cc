@@ -12,15 +12,16 @@
 namespace opserve::onnx_import {
 namespace {
 
+// Replaces a function's parameters by the arguments of one call.
 struct Substitution {
-  bool Afford(size_t bytes) const { return (bytes_left -= bytes) >= 0; }
+  bool Charge(size_t bytes) const { return (bytes_left -= bytes) >= 0; }
 
   void Apply(std::string& name) const {
     if (name.empty()) return;
     const auto found = variables.find(name);
     if (found == variables.end()) {
       name.insert(0, prefix);
-    } else if (Afford(found->second.size())) {
+    } else if (Charge(found->second.size())) {
       name = found->second;
     }
   }
@@ -35,7 +36,7 @@ struct Substitution {
         if (attr.has_g()) Apply(*attr.mutable_g());
         *node.add_attribute() = std::move(attr);
       } else if (const auto found = attrs.find(attr.ref_attr_name()); found != attrs.end()) {
-        if (bytes_left < 0 || !Afford(found->second->ByteSizeLong())) return;
+        if (bytes_left < 0 || !Charge(found->second->ByteSizeLong())) return;
         (*node.add_attribute() = *found->second).set_name(attr.name());
       }
     }
@@ -64,7 +65,7 @@ absl::StatusOr<onnx::FunctionProto> BuildForInputs(const onnx::NodeProto& node,
   std::vector<onnx::TypeProto> types;
   for (const Var& input : node.input()) {
     ValueType type = scope.TypeOf(input);
-    // Its builder asks for a shape, which can only have this rank.
+    // libonnx needs this op's input shapes to build its function, and they must have rank 3.
     if (node.op_type() == "CausalConvWithState" && !type.shape) type.shape = Shape(3, -1);
     // Some of libonnx's builders do not check this themselves.
     if (types.emplace_back(ToTypeProto(type)).has_tensor_type() || input.empty()) continue;
@@ -116,7 +117,7 @@ onnx::GraphProto Instantiate(const onnx::FunctionProto& function, const onnx::No
   onnx::GraphProto graph;
   *graph.mutable_node() = function.node();
   substitution.Apply(graph);
-  // Copies, because a result may also be a parameter or another result.
+  // Each result goes through an Identity, because it may also be a parameter or another result.
   for (int i = 0; i < function.output_size() && i < call.output_size(); ++i) {
     if (call.output(i).empty()) continue;
     onnx::NodeProto& copy = *graph.add_node();

@@ -8,14 +8,15 @@
 
 namespace opserve::onnx_import {
 
-// The function by which ONNX defines the op of `node`. UNIMPLEMENTED, without a message, if none.
+// Returns the function by which ONNX defines the op of `node`. If there is none, the result is
+// UNIMPLEMENTED with an empty message.
 absl::StatusOr<onnx::FunctionProto> FunctionOf(const onnx::NodeProto& node,
                                                const onnx::OpSchema& schema, int opset,
                                                Scope& scope);
 
-// Returns a graph of the nodes of `function`, with the variables and attributes of `call` in place
-// of its parameters, and `prefix` before the names of its own variables. What it puts in is
-// taken from `bytes_left`, and the graph is incomplete if that ends below 0.
+// Inlines `function`: returns a graph of its nodes, with the variables and attributes of `call` in
+// place of its parameters, and `prefix` before the names of its local variables. The size of each
+// substitution is subtracted from `bytes_left`. If that goes below 0, the graph is incomplete.
 onnx::GraphProto Instantiate(const onnx::FunctionProto& function, const onnx::NodeProto& call,
                              const std::string& prefix, int64_t& bytes_left);
 

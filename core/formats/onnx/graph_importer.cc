@@ -19,11 +19,11 @@ namespace {
 using onnx::AttributeProto;
 
 constexpr int kOldestOpset = 7;
-// Functions that call each other can multiply a small file without bound, so all that their
-// expansion copies is counted.
+// Functions that call each other can expand a small file without bound, so the bytes that inlining
+// copies are limited.
 constexpr size_t kBytesPerExpandedNode = 512;
-constexpr size_t kFewestExpandedNodes = 8192;
-constexpr size_t kMostExpandedNodes = size_t{1} << 40;
+constexpr size_t kMinExpandedNodes = 8192;
+constexpr size_t kMaxExpandedNodes = size_t{1} << 40;
 
 const ConverterTable& Converters() {
   static const ConverterTable table = [] {
@@ -52,8 +52,8 @@ void AddOpsets(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto
   }
 }
 
-// Null for an op that libonnx does not know. An old opset will do for an op that has not changed
-// between it and the oldest that we support.
+// Returns null for an op that libonnx does not know. An opset older than kOldestOpset is accepted
+// if the op has not changed since.
 absl::StatusOr<const onnx::OpSchema*> FindSchema(const onnx::NodeProto& node, int opset) {
   const std::string domain = Domain(node.domain());
   const auto* registry = onnx::OpSchemaRegistry::Instance();
@@ -118,7 +118,7 @@ GraphImporter::GraphImporter(const onnx::ModelProto& model, const TensorReader& 
       ops_(ops),
       allocator_(allocator),
       expansion_bytes_left_(kBytesPerExpandedNode *
-                            std::clamp(GetLimits().ops, kFewestExpandedNodes, kMostExpandedNodes)) {
+                            std::clamp(GetLimits().ops, kMinExpandedNodes, kMaxExpandedNodes)) {
   for (const onnx::FunctionProto& function : model.functions()) {
     functions_[{Domain(function.domain()), function.name(), function.overload()}] = &function;
   }
@@ -126,7 +126,7 @@ GraphImporter::GraphImporter(const onnx::ModelProto& model, const TensorReader& 
 
 absl::StatusOr<Graph> GraphImporter::Import(const Strings& fetch) {
   Scope scope(ops_);
-  ABSL_RETURN_IF_ERROR(unsupported_.Conclude(AddMainGraph(scope)));
+  ABSL_RETURN_IF_ERROR(unsupported_.Finish(AddMainGraph(scope)));
   Strings outputs = fetch;
   if (outputs.empty()) {
     for (const auto& output : model_.graph().output()) outputs.push_back(output.name());
@@ -177,8 +177,8 @@ absl::Status GraphImporter::AddInitializer(const Var& name, absl::StatusOr<Tenso
   return absl::OkStatus();
 }
 
-absl::Status GraphImporter::AddContents(const onnx::GraphProto& graph, const Place& place) {
-  Scope& scope = place.scope;
+absl::Status GraphImporter::AddContents(const onnx::GraphProto& graph, const NodeContext& context) {
+  Scope& scope = context.scope;
   for (const auto* list : {&graph.value_info(), &graph.output(), &graph.input()}) {
     for (const onnx::ValueInfoProto& info : *list)
       scope.Declare(info.name(), ToValueType(info.type()));
@@ -189,22 +189,22 @@ absl::Status GraphImporter::AddContents(const onnx::GraphProto& graph, const Pla
   for (const onnx::SparseTensorProto& tensor : graph.sparse_initializer()) {
     ABSL_RETURN_IF_ERROR(AddInitializer(tensor.values().name(), tensors_.Read(tensor), scope));
   }
-  ABSL_RETURN_IF_ERROR(AddNodes(graph, place));
+  ABSL_RETURN_IF_ERROR(AddNodes(graph, context));
   for (const onnx::ValueInfoProto& output : graph.output()) {
     DeclaredType(output);
-    if (!scope.Sees(output.name())) {
+    if (!scope.IsVisible(output.name())) {
       return InvalidArgument("nothing defines the output ", Quote(output.name()));
     }
   }
   return absl::OkStatus();
 }
 
-absl::Status GraphImporter::AddNodes(const onnx::GraphProto& graph, const Place& place) {
-  ABSL_RETURN_IF_ERROR(CheckNesting(place.depth));
+absl::Status GraphImporter::AddNodes(const onnx::GraphProto& graph, const NodeContext& context) {
+  ABSL_RETURN_IF_ERROR(CheckNesting(context.depth));
   for (int position = 0; position < graph.node_size(); ++position) {
     const onnx::NodeProto& node = graph.node(position);
-    const std::string label = Label(node, position, place.caller);
-    const absl::Status status = AddNode(node, label, place);
+    const std::string label = Label(node, position, context.caller);
+    const absl::Status status = AddNode(node, label, context);
     if (status.ok()) continue;
     if (!absl::IsUnimplemented(status)) {
       return status.message().starts_with(label) ? status : WithContext(status, label);
@@ -213,38 +213,39 @@ absl::Status GraphImporter::AddNodes(const onnx::GraphProto& graph, const Place&
     if (reason.starts_with(label + ": ")) reason.remove_prefix(label.size() + 2);
     unsupported_.Add(
         absl::StrCat("op ", Quote(FullType(node)), reason.empty() ? "" : ": ", reason));
-    for (const Var& output : node.output()) place.scope.Define(output).IgnoreError();
+    for (const Var& output : node.output()) context.scope.Define(output).IgnoreError();
   }
   return absl::OkStatus();
 }
 
 absl::Status GraphImporter::AddNode(const onnx::NodeProto& node, const std::string& label,
-                                    const Place& place) {
+                                    const NodeContext& context) {
   for (const Var& input : node.input()) {
-    if (!input.empty() && !place.scope.Sees(input)) {
+    if (!input.empty() && !context.scope.IsVisible(input)) {
       return InvalidArgument("nothing before it defines its input ", Quote(input));
     }
   }
   const std::string domain = Domain(node.domain());
   if (const auto local = functions_.find({domain, node.op_type(), node.overload()});
       local != functions_.end()) {
-    return Expand(*local->second, node, label, place);
+    return Expand(*local->second, node, label, context);
   }
-  const auto opset = place.opsets.find(domain);
-  if (opset == place.opsets.end()) {
+  const auto opset = context.opsets.find(domain);
+  if (opset == context.opsets.end()) {
     if (domain.empty()) return InvalidArgument("the model does not say which opset it uses");
     return Unimplemented("");
   }
   ABSL_ASSIGN_OR_RETURN(const onnx::OpSchema* schema, FindSchema(node, opset->second));
   return AddKnownNode(node, schema,
                       domain.empty() ? std::max(opset->second, kOldestOpset) : opset->second, label,
-                      place);
+                      context);
 }
 
 absl::Status GraphImporter::AddKnownNode(const onnx::NodeProto& node, const onnx::OpSchema* schema,
-                                         int opset, const std::string& label, const Place& place) {
-  Scope& scope = place.scope;
-  NodeState state{.surroundings = scope,
+                                         int opset, const std::string& label,
+                                         const NodeContext& context) {
+  Scope& scope = context.scope;
+  NodeState state{.graph = scope,
                   .ops = ops_,
                   .allocator = allocator_,
                   .type = FullType(node),
@@ -261,7 +262,7 @@ absl::Status GraphImporter::AddKnownNode(const onnx::NodeProto& node, const onnx
         if (const auto value = ToAttribute(attr.default_value)) state.defaults.Set(name, *value);
       }
     }
-    ABSL_RETURN_IF_ERROR(has_bodies ? ConvertControlFlow(node, *this, place, state)
+    ABSL_RETURN_IF_ERROR(has_bodies ? ConvertControlFlow(node, *this, context, state)
                                     : state.Convert(converter->second));
   } else {
     state.expand = true;
@@ -270,7 +271,7 @@ absl::Status GraphImporter::AddKnownNode(const onnx::NodeProto& node, const onnx
     if (schema == nullptr) return Unimplemented("");
     ABSL_ASSIGN_OR_RETURN(const onnx::FunctionProto function,
                           FunctionOf(node, *schema, opset, scope));
-    return Expand(function, node, label, place);
+    return Expand(function, node, label, context);
   }
   for (auto& [name, tensor] : state.constants) {
     ABSL_RETURN_IF_ERROR(scope.builder().AddConstant(name, std::move(tensor)));
@@ -296,22 +297,22 @@ absl::Status GraphImporter::ReadAttributes(const onnx::NodeProto& node, NodeStat
 }
 
 absl::Status GraphImporter::Expand(const onnx::FunctionProto& function, const onnx::NodeProto& call,
-                                   const std::string& label, const Place& place) {
+                                   const std::string& label, const NodeContext& context) {
   if (call.input_size() > function.input_size() || call.output_size() > function.output_size()) {
     return InvalidArgument("it has more inputs or outputs than its function");
   }
   expansion_bytes_left_ -=
       function.ByteSizeLong() + (function.node_size() + 1) * kBytesPerExpandedNode;
-  for (const auto& [domain, version] : place.opsets)
+  for (const auto& [domain, version] : context.opsets)
     expansion_bytes_left_ -= sizeof(std::string) + domain.size();
   const onnx::GraphProto body =
-      Instantiate(function, call, place.scope.NewName() + "/", expansion_bytes_left_);
+      Instantiate(function, call, context.scope.NewName() + "/", expansion_bytes_left_);
   if (expansion_bytes_left_ < 0) {
     return ResourceExhausted("the model's functions expand to too many nodes (--max-ops)");
   }
-  Opsets opsets = place.opsets;
+  Opsets opsets = context.opsets;
   AddOpsets(function.opset_import(), opsets);
-  return AddNodes(body, {place.scope, opsets, label, place.depth + 1});
+  return AddNodes(body, {context.scope, opsets, label, context.depth + 1});
 }
 
 }  // namespace opserve::onnx_import

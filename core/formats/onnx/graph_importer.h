@@ -15,14 +15,15 @@ namespace opserve::onnx_import {
 using Opsets = std::map<std::string, int>;
 
 // Where a node is: in which graph, under which opsets, and how deep in bodies and functions.
-struct Place {
+struct NodeContext {
   Scope& scope;
   const Opsets& opsets;
-  std::string caller;  // Names, for errors, the node of the file that this one is expanded from.
+  std::string caller;  // In an inlined function, the label of the calling node, for errors.
   int depth = 0;
 };
 
-// Turns a model's nodes into ops. It goes on past what is unsupported, so as to list all of it.
+// Turns one model's nodes into ops. It continues after an unsupported node, so that the error can
+// list them all. Not thread-safe.
 class GraphImporter {
  public:
   GraphImporter(const onnx::ModelProto& model, const TensorReader& tensors, const OpRegistry& ops,
@@ -30,22 +31,23 @@ class GraphImporter {
 
   absl::StatusOr<Graph> Import(const Strings& fetch);
 
-  // Adds the initializers and the nodes of a graph whose inputs `place` has.
-  absl::Status AddContents(const onnx::GraphProto& graph, const Place& place);
+  // Adds a graph's initializers and nodes. Its inputs must already be defined in the scope.
+  absl::Status AddContents(const onnx::GraphProto& graph, const NodeContext& context);
 
-  // Counts a type that we lack, and returns none for it, or for a type that is not given.
+  // Returns nullopt if the type is missing or unsupported, and records an unsupported one.
   std::optional<TensorType> DeclaredType(const onnx::ValueInfoProto& info);
 
  private:
   absl::Status AddMainGraph(Scope& scope);
   absl::Status AddInitializer(const Var& name, absl::StatusOr<Tensor> tensor, Scope& scope);
-  absl::Status AddNodes(const onnx::GraphProto& graph, const Place& place);
-  absl::Status AddNode(const onnx::NodeProto& node, const std::string& label, const Place& place);
+  absl::Status AddNodes(const onnx::GraphProto& graph, const NodeContext& context);
+  absl::Status AddNode(const onnx::NodeProto& node, const std::string& label,
+                       const NodeContext& context);
   absl::Status AddKnownNode(const onnx::NodeProto& node, const onnx::OpSchema* schema, int opset,
-                            const std::string& label, const Place& place);
+                            const std::string& label, const NodeContext& context);
   absl::Status ReadAttributes(const onnx::NodeProto& node, NodeState& state) const;
   absl::Status Expand(const onnx::FunctionProto& function, const onnx::NodeProto& call,
-                      const std::string& label, const Place& place);
+                      const std::string& label, const NodeContext& context);
 
   const onnx::ModelProto& model_;
   const TensorReader& tensors_;
@@ -55,12 +57,12 @@ class GraphImporter {
   std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*>
       functions_;
   int64_t expansion_bytes_left_;
-  Unsupported unsupported_;
+  UnsupportedFeatures unsupported_;
 };
 
-// Converts If, Loop or Scan, whose bodies it has `importer` read.
+// Converts If, Loop or Scan, and uses `importer` to read their bodies.
 absl::Status ConvertControlFlow(const onnx::NodeProto& proto, GraphImporter& importer,
-                                const Place& place, NodeState& state);
+                                const NodeContext& context, NodeState& state);
 
 }  // namespace opserve::onnx_import
 

@@ -13,20 +13,20 @@
 namespace opserve {
 namespace {
 
-std::string Damaged(const ModelFile& file) {
+std::string ParseErrorText(const ModelFile& file) {
   return Quote(file.name) + " is not an ONNX model, or is truncated";
 }
 
 absl::Status Parse(const ModelFile& file, onnx::ModelProto& model) {
-  const std::string damaged = Damaged(file);
-  const absl::StatusOr<std::string> outline = onnx_import::WithoutLargeTensors(file.bytes);
-  if (!outline.ok()) {
-    return WithContext(outline.status(),
-                       absl::IsInvalidArgument(outline.status()) ? damaged : Quote(file.name));
+  const std::string damaged = ParseErrorText(file);
+  const absl::StatusOr<std::string> stripped = onnx_import::WithoutLargeTensors(file.bytes);
+  if (!stripped.ok()) {
+    return WithContext(stripped.status(),
+                       absl::IsInvalidArgument(stripped.status()) ? damaged : Quote(file.name));
   }
-  if (!std::in_range<int>(outline->size())) return InvalidArgument(damaged);
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(outline->data()),
-                                                static_cast<int>(outline->size()));
+  if (!std::in_range<int>(stripped->size())) return InvalidArgument(damaged);
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(stripped->data()),
+                                                static_cast<int>(stripped->size()));
   stream.SetRecursionLimit(3 * GetLimits().nesting + 100);
   if (!model.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage() ||
       !model.has_graph()) {
@@ -48,7 +48,7 @@ absl::StatusOr<Graph> ImportOnnx(std::span<const ModelFile> files, const Strings
   onnx::ModelProto model;
   ABSL_RETURN_IF_ERROR(Parse(files[0], model));
   if (model.opset_import().empty())
-    return InvalidArgument(Damaged(files[0]), ": it names no opset");
+    return InvalidArgument(ParseErrorText(files[0]), ": it names no opset");
   const onnx_import::TensorReader tensors(files, allocator);
   return onnx_import::GraphImporter(model, tensors, ops, allocator).Import(fetch);
 }

@@ -12,7 +12,7 @@
 
 namespace opserve {
 
-// Goes by the name of the first file.
+// Whether the first file's name ends in ".onnx".
 bool IsOnnx(std::span<const ModelFile> files);
 
 // Reads a .onnx file and, after it, the files of its external data. A `fetch` that is not empty

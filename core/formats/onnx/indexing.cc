@@ -7,7 +7,7 @@
 namespace opserve::onnx_import {
 namespace {
 
-Var Flat(OnnxNode& node, const Var& var) {
+Var Flatten(OnnxNode& node, const Var& var) {
   return node.Emit("reshape2", {var}, {{"shape", Ints{-1}}});
 }
 
@@ -154,8 +154,8 @@ absl::Status ConvertNonZero(OnnxNode& node) {
 }
 
 absl::Status ConvertCompress(OnnxNode& node) {
-  const Var kept = Flat(node, node.Emit("where_index", {Flat(node, node.Input(1))}));
-  const Var data = node.HasAttr("axis") ? node.Input(0) : Flat(node, node.Input(0));
+  const Var kept = Flatten(node, node.Emit("where_index", {Flatten(node, node.Input(1))}));
+  const Var data = node.HasAttr("axis") ? node.Input(0) : Flatten(node, node.Input(0));
   return node.Return(node.Emit("take", {data, kept}, {{"axis", node.Int("axis", 0)}}));
 }
 

@@ -183,8 +183,9 @@ absl::Status ConvertResize(OnnxNode& node) {
   for (const char* name : {"cubic_coeff_a", "extrapolation_value"}) {
     attrs.Set(name, node.Float(name));
   }
-  // Two of ONNX's node tests contradict ONNX Runtime, PyTorch and OpenVINO. They feed their scales,
-  // which an exported model holds or computes, so only a model like them gets their answer.
+  // Two of ONNX's node tests expect another result than ONNX Runtime, PyTorch and OpenVINO give.
+  // Those tests pass the scales as a model input, which exported models do not, so only such a
+  // model gets the tests' result.
   if (attrs.String("coordinate_transformation_mode") == "align_corners" && node.opset() >= 19 &&
       node.IsModelInput(node.OptionalInput(2))) {
     attrs.Set("coordinate_transformation_mode", "fractional_align_corners");

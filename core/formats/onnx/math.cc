@@ -158,7 +158,7 @@ Converter ArgExtreme(const char* op) {
   };
 }
 
-Converter Running(const char* op, const char* axis) {
+Converter Cumulative(const char* op, const char* axis) {
   return [op, axis](OnnxNode& node) {
     return node.Return(
         node.Emit(op, {node.Input(0)},
@@ -222,8 +222,8 @@ void RegisterMathConverters(ConverterTable& table) {
 
   table["ArgMax"] = ArgExtreme("arg_max");
   table["ArgMin"] = ArgExtreme("arg_min");
-  table["CumProd"] = Running("cumprod", "dim");
-  table["CumSum"] = Running("cumsum", "axis");
+  table["CumProd"] = Cumulative("cumprod", "dim");
+  table["CumSum"] = Cumulative("cumsum", "axis");
   table["Hardmax"] = ConvertHardmax;
   table["TopK"] = ConvertTopK;
 }

@@ -8,8 +8,8 @@ namespace {
 absl::Status CheckComplete(const NodeState& node) {
   for (const std::string& name : node.unread_attrs) {
     const Attribute* given = node.attrs.Find(name);
-    const Attribute* usual = node.defaults.Find(name);
-    if (given == nullptr || usual == nullptr || *given != *usual) {
+    const Attribute* default_value = node.defaults.Find(name);
+    if (given == nullptr || default_value == nullptr || *given != *default_value) {
       return Unimplemented("attribute ", Quote(name));
     }
   }
@@ -22,7 +22,8 @@ absl::Status CheckComplete(const NodeState& node) {
   return absl::OkStatus();
 }
 
-// Gives the results the model's names: in place where the converter made them, or else by a copy.
+// Gives the results the names that the model uses. A variable that the converter created is
+// renamed, and any other is copied.
 void NameOutputs(NodeState& node) {
   absl::flat_hash_map<Var, Var> names;
   for (const auto& [name, tensor] : node.constants) names[name] = name;
@@ -56,10 +57,11 @@ void NameOutputs(NodeState& node) {
 
 absl::Status NodeState::Convert(const Converter& converter) {
   OnnxNode node(*this);
-  const absl::Status verdict = converter(node);
-  // A kept error comes first, since the converter may have tripped over its harmless value.
+  const absl::Status converted = converter(node);
+  // An error recorded by OnnxNode comes first, since its placeholder may have caused the
+  // converter's own.
   ABSL_RETURN_IF_ERROR(status);
-  ABSL_RETURN_IF_ERROR(verdict);
+  ABSL_RETURN_IF_ERROR(converted);
   if (expand) return absl::OkStatus();
   ABSL_RETURN_IF_ERROR(CheckComplete(*this));
   NameOutputs(*this);

@@ -11,10 +11,11 @@
 
 namespace opserve::onnx_import {
 
-// What a node's converter may ask of the graph around it.
-class Surroundings {
+// What a converter may ask about the graph that contains its node. Only the importing thread may
+// use it.
+class GraphContext {
  public:
-  virtual ~Surroundings() = default;
+  virtual ~GraphContext() = default;
 
   virtual Var NewName() = 0;
   virtual std::optional<DType> KnownDType(const Var& var) = 0;
@@ -22,13 +23,14 @@ class Surroundings {
   virtual bool IsModelInput(const Var& var) const = 0;
 };
 
-// A node in our own types, and what its converter has made of it so far.
+// The state behind an OnnxNode: the node without protobuf's types, and what its converter has read
+// and emitted so far.
 struct NodeState {
   // Runs the converter and checks that it left nothing out. Unless `expand` is then set,
   // `constants` and `emitted` define the node's outputs.
   absl::Status Convert(const Converter& converter);
 
-  Surroundings& surroundings;
+  GraphContext& graph;
   const OpRegistry& ops;
   HostAllocator& allocator;
 

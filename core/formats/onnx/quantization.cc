@@ -36,8 +36,9 @@ Var OneScale(OnnxNode& node, size_t input) {
   return node.Cast(scalar, DType::kFloat32);
 }
 
-// Ends QLinearMatMul or QLinearConv, whose scales and zero points are the same inputs. The weights'
-// scale starts at `axis` of `sums`. One multiplier makes halves round as in ONNX Runtime.
+// Quantises the sums of QLinearMatMul or QLinearConv, which have their scales and zero points at
+// the same input positions. The weights' scale is broadcast from `axis` of `sums`. The three scales
+// are combined into one multiplier so that ties round as in ONNX Runtime.
 absl::Status Requantize(OnnxNode& node, const Var& sums, int64_t axis) {
   for (const size_t input : {1, 6}) {
     const Shape shape = node.KnownShape(node.Input(input)).value_or(Shape());

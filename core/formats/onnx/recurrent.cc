@@ -9,7 +9,7 @@ namespace opserve::onnx_import {
 namespace {
 
 // Whether every direction has the activations `wanted`.
-bool Repeats(const Strings& activations, const Strings& wanted) {
+bool EachDirectionHas(const Strings& activations, const Strings& wanted) {
   for (size_t i = 0; i < activations.size(); ++i) {
     if (!absl::EqualsIgnoreCase(activations[i], wanted[i % wanted.size()])) return false;
   }
@@ -19,10 +19,10 @@ bool Repeats(const Strings& activations, const Strings& wanted) {
 absl::StatusOr<std::string> ModeOf(OnnxNode& node) {
   const Strings activations = node.StringList("activations", {});
   const std::string& type = node.type();
-  if (type == "LSTM" && Repeats(activations, {"Sigmoid", "Tanh", "Tanh"})) return type;
-  if (type == "GRU" && Repeats(activations, {"Sigmoid", "Tanh"})) return type;
-  if (type == "RNN" && Repeats(activations, {"Tanh"})) return "RNN_TANH";
-  if (type == "RNN" && Repeats(activations, {"Relu"})) return "RNN_RELU";
+  if (type == "LSTM" && EachDirectionHas(activations, {"Sigmoid", "Tanh", "Tanh"})) return type;
+  if (type == "GRU" && EachDirectionHas(activations, {"Sigmoid", "Tanh"})) return type;
+  if (type == "RNN" && EachDirectionHas(activations, {"Tanh"})) return "RNN_TANH";
+  if (type == "RNN" && EachDirectionHas(activations, {"Relu"})) return "RNN_RELU";
   return Unimplemented("activations ", Quote(absl::StrJoin(activations, ", ")));
 }
 

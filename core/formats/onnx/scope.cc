@@ -16,8 +16,8 @@ absl::Status Scope::DefineModelInput(const Var& name) {
   return Define(name);
 }
 
-bool Scope::Sees(const Var& name) const {
-  return variables_.contains(name) || (outer_ != nullptr && outer_->Sees(name));
+bool Scope::IsVisible(const Var& name) const {
+  return variables_.contains(name) || (outer_ != nullptr && outer_->IsVisible(name));
 }
 
 void Scope::Declare(const Var& name, ValueType type) {

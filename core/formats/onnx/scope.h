@@ -11,8 +11,8 @@
 
 namespace opserve::onnx_import {
 
-// The variables of a graph or of a body, and the builder that its ops go to.
-class Scope final : public Surroundings {
+// The variables of a graph or of a body, and the builder that receives its ops. Not thread-safe.
+class Scope final : public GraphContext {
  public:
   explicit Scope(const OpRegistry& ops) : builder_(ops) {}
   explicit Scope(Scope* outer) : builder_(outer->builder_.NewBody()), outer_(outer) {}
@@ -21,7 +21,7 @@ class Scope final : public Surroundings {
 
   absl::Status Define(const Var& name);
   absl::Status DefineModelInput(const Var& name);
-  bool Sees(const Var& name) const;
+  bool IsVisible(const Var& name) const;
 
   // Adds to what is known of a variable.
   void Declare(const Var& name, ValueType type);

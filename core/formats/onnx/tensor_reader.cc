@@ -151,9 +151,9 @@ absl::StatusOr<Tensor> TensorReader::Read(const TensorProto& proto) const {
     std::ranges::copy(bytes, tensor.as<char>());
   } else {
     const std::string small = proto.has_segment() ? "" : proto.SerializeAsString();
-    const TensorProto::Segment& place = proto.segment();
+    const TensorProto::Segment& range = proto.segment();
     const std::string_view bytes =
-        proto.has_segment() ? model_.substr(place.begin(), place.end() - place.begin()) : small;
+        proto.has_segment() ? model_.substr(range.begin(), range.end() - range.begin()) : small;
     ABSL_ASSIGN_OR_RETURN(const size_t size, CopyElements(bytes, *dtype, nullptr));
     if (size != type.bytes()) {
       return InvalidArgument("it holds ", size, " bytes, but ", ToString(type), " takes ",

@@ -17,7 +17,8 @@ class TensorProto;
 
 namespace opserve::onnx_import {
 
-// Reads tensors in each of ONNX's encodings, straight from the uploaded bytes.
+// Reads tensors in each of ONNX's encodings, straight from the uploaded bytes, which must outlive
+// it. Thread-safe.
 class TensorReader {
  public:
   // `files` are the model, as given to WithoutLargeTensors, and then its external data.

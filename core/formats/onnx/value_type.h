@@ -11,8 +11,8 @@ namespace onnx {
 class OpSchema;
 }  // namespace onnx
 
-// The little that the importer needs to know of types. libonnx's own inference is not used: it
-// trusts the model, and a wild one makes it crash or hang.
+// What the importer knows of a variable's type. libonnx's own inference is not used, because a
+// malformed model can make it crash or hang.
 
 namespace opserve::onnx_import {
 

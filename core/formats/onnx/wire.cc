@@ -73,15 +73,15 @@ absl::StatusOr<std::string> StripTensor(std::string_view bytes, std::string_view
 absl::StatusOr<std::string> Strip(Message type, std::string_view bytes, std::string_view model,
                                   int depth) {
   if (type == Message::kTensor) return StripTensor(bytes, model);
-  // From one graph to the next lie a node and an attribute.
+  // Each level of nesting takes three messages: a node, an attribute and a graph.
   if (type == Message::kGraph) {
     ABSL_RETURN_IF_ERROR(CheckNesting((depth - 1) / 3));
   }
   std::string out;
   while (!bytes.empty()) {
     ABSL_ASSIGN_OR_RETURN(const WireField field, TakeField(bytes));
-    const auto* child = std::ranges::find_if(kChildren, [&](const Child& candidate) {
-      return candidate.parent == type && candidate.field == field.number;
+    const auto* child = std::ranges::find_if(kChildren, [&](const Child& entry) {
+      return entry.parent == type && entry.field == field.number;
     });
     if (child == kChildren.end() || field.kind != WireField::kBytes) {
       out.append(field.whole);

@@ -29,10 +29,10 @@ const v1::OpDesc::Attr& AttrOf(const v1::OpDesc& op, std::string_view name) {
   return found == op.attrs().end() ? v1::OpDesc::Attr::default_instance() : *found;
 }
 
-bool IsPort(const v1::OpDesc& op) { return op.type() == "feed" || op.type() == "fetch"; }
+bool IsFeedOrFetch(const v1::OpDesc& op) { return op.type() == "feed" || op.type() == "fetch"; }
 
 // The variables of the feed or the fetch ops, in the order of their columns.
-absl::StatusOr<Strings> Ports(const BlockDesc& block, std::string_view type) {
+absl::StatusOr<Strings> NamesByColumn(const BlockDesc& block, std::string_view type) {
   std::multimap<int, std::string> by_column;
   for (const v1::OpDesc& op : block.ops()) {
     if (op.type() != type) continue;
@@ -63,7 +63,7 @@ absl::StatusOr<ModelSummary> Summarize(const ProgramDesc& program) {
   const BlockDesc& top = program.blocks(0);
   std::map<std::string_view, const VarDesc*> variables;
   for (const VarDesc& variable : top.vars()) variables[variable.name()] = &variable;
-  ABSL_ASSIGN_OR_RETURN(const Strings feeds, Ports(top, "feed"));
+  ABSL_ASSIGN_OR_RETURN(const Strings feeds, NamesByColumn(top, "feed"));
   for (const std::string& name : feeds) {
     auto& [unused, declared] = summary.inputs.emplace_back(name, std::nullopt);
     if (!variables.contains(name)) continue;
@@ -71,10 +71,10 @@ absl::StatusOr<ModelSummary> Summarize(const ProgramDesc& program) {
         ToTensorType(variables[name]->type().dense_tensor().tensor());
     if (type.ok()) declared = *type;
   }
-  ABSL_ASSIGN_OR_RETURN(summary.outputs, Ports(top, "fetch"));
+  ABSL_ASSIGN_OR_RETURN(summary.outputs, NamesByColumn(top, "fetch"));
   for (const BlockDesc& block : program.blocks()) {
     for (const v1::OpDesc& op : block.ops()) {
-      if (!IsPort(op)) ++summary.op_counts[op.type()];
+      if (!IsFeedOrFetch(op)) ++summary.op_counts[op.type()];
     }
   }
   return summary;
@@ -92,10 +92,11 @@ absl::StatusOr<WeightTypes> WeightsOf(const ProgramDesc& program) {
   return types;
 }
 
-// A block writes the variables of the blocks around it. As a body, it takes and returns them.
+// Imports the blocks of a program. A Paddle block assigns to the variables of enclosing blocks, so
+// the body made from it takes those variables as inputs and returns them.
 class BlockReader {
  public:
-  BlockReader(const ProgramDesc& program, const OpRegistry& ops, Unsupported& unsupported)
+  BlockReader(const ProgramDesc& program, const OpRegistry& ops, UnsupportedFeatures& unsupported)
       : program_(program), ops_(ops), unsupported_(unsupported) {
     for (const BlockDesc& block : program.blocks()) {
       for (const VarDesc& variable : block.vars()) {
@@ -121,10 +122,10 @@ class BlockReader {
       } else if (ops_.schemas().contains(op.type())) {
         status = AddOpDesc(op, position, builder);
         if (status.ok()) status = KeepOneDimension(op, position, builder);
-      } else if (!IsPort(op)) {
+      } else if (!IsFeedOrFetch(op)) {
         unsupported_.AddOp(op.type());
       }
-      ABSL_RETURN_IF_ERROR(unsupported_.Filter(status));
+      ABSL_RETURN_IF_ERROR(unsupported_.Collect(status));
     }
     return absl::OkStatus();
   }
@@ -181,7 +182,7 @@ class BlockReader {
 
   const ProgramDesc& program_;
   const OpRegistry& ops_;
-  Unsupported& unsupported_;
+  UnsupportedFeatures& unsupported_;
   std::set<int> read_;
   std::set<std::string_view> single_values_;  // The variables that are declared as [1].
 };
@@ -205,10 +206,10 @@ absl::StatusOr<Graph> ImportLegacy(std::span<const ModelFile> files, const Strin
   }
   ABSL_ASSIGN_OR_RETURN(const WeightTypes weights, WeightsOf(program));
   const absl::Status weights_status = AddWeights(weights, files, allocator, builder);
-  Unsupported unsupported;
+  UnsupportedFeatures unsupported;
   const absl::Status ops_status = BlockReader(program, ops, unsupported).Read(0, builder, 0);
-  // Without its weights a model's ops may fail in ways that only mislead.
-  ABSL_RETURN_IF_ERROR(unsupported.Conclude(weights_status.ok() ? ops_status : weights_status));
+  // Missing weights cause misleading errors in the ops, so report the weights first.
+  ABSL_RETURN_IF_ERROR(unsupported.Finish(weights_status.ok() ? ops_status : weights_status));
   return std::move(builder).Finish(fetch.empty() ? summary.outputs : fetch);
 }
 

@@ -14,7 +14,7 @@ using Json = nlohmann::json;
 
 const std::string& TagOf(const Json& json) { return json.at("#").get_ref<const std::string&>(); }
 
-// get<int64_t> would cast a float of any size. Asking for a reference refuses one.
+// get<int64_t> would silently convert a float, even one out of range. get_ref throws instead.
 int64_t IntegerOf(const Json& json) {
   if (json.is_number_unsigned()) return static_cast<int64_t>(json.get<uint64_t>());
   return json.get_ref<const int64_t&>();

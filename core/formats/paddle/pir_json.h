@@ -16,6 +16,7 @@
 
 namespace opserve::paddle {
 
+// The node name given to a parameter that has no value in the weights file.
 inline constexpr std::string_view kScratchParameter = "scratch";
 
 struct PirResult {

@@ -5,7 +5,7 @@
 
 namespace opserve::paddle {
 
-// How one of Paddle 3's ops becomes one of ours. Each list is of words with spaces between them.
+// How one of Paddle 3's ops maps to one of ours. The lists are separated by spaces.
 struct PirOp {
   std::string_view name;
   std::string_view op;
@@ -14,7 +14,7 @@ struct PirOp {
   std::string_view operands;
   // "old=new" renames an attribute, "old=" drops it, and "name:value" sets one.
   std::string_view attributes = "";
-  // For each result, a slot. Those past the end are for training.
+  // The slot of each result. Any further results are used only in training, and are dropped.
   std::string_view results = "Out";
 };
 

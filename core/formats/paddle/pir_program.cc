@@ -19,7 +19,7 @@
 namespace opserve::paddle {
 namespace {
 
-// Lists made of lists can multiply a small file without bound.
+// Lists of lists can expand a small file without bound, so the bytes of their names are limited.
 constexpr int64_t kNameBytesPerFileByte = 64;
 
 template <typename T>
@@ -83,9 +83,10 @@ Attributes TranslateAttributes(const Attributes& given, std::string_view rules) 
   return attrs;
 }
 
+// Translates the blocks of one program into our ops.
 class Translator {
  public:
-  Translator(const OpRegistry& ops, Unsupported& unsupported, size_t file_bytes)
+  Translator(const OpRegistry& ops, UnsupportedFeatures& unsupported, size_t file_bytes)
       : ops_(ops),
         unsupported_(unsupported),
         name_bytes_left_(kNameBytesPerFileByte * file_bytes) {}
@@ -94,7 +95,7 @@ class Translator {
   absl::StatusOr<Strings> Translate(const PirBlock& block, GraphBuilder& builder) {
     for (size_t position = 0; position < block.nodes.size(); ++position) {
       const PirNode& node = block.nodes[position];
-      if (node.name == "2.yield") return Joined(node.operands);
+      if (node.name == "2.yield") return VariablesOf(node.operands);
       absl::flat_hash_set<int64_t> ids;
       for (const PirResult& result : node.results) {
         if (!ids.insert(result.id).second)
@@ -106,14 +107,14 @@ class Translator {
         }
       }
       const std::string label = absl::StrCat("op ", position, " (", WithoutDialect(node.name), ")");
-      ABSL_RETURN_IF_ERROR(unsupported_.Filter(TranslateNode(node, label, builder)));
+      ABSL_RETURN_IF_ERROR(unsupported_.Collect(TranslateNode(node, label, builder)));
     }
     return Strings();
   }
 
  private:
   // The variables of some values, each a tensor or a list of them.
-  absl::StatusOr<Strings> Joined(std::span<const int64_t> ids) {
+  absl::StatusOr<Strings> VariablesOf(std::span<const int64_t> ids) {
     Strings names;
     for (const int64_t id : ids) {
       if (id == 0) continue;
@@ -158,7 +159,7 @@ class Translator {
     if (mapping != nullptr && ops_.schemas().contains(mapping->op)) {
       return AddMapped(node, *mapping, label, builder);
     }
-    ABSL_ASSIGN_OR_RETURN(const Strings operands, Joined(node.operands));
+    ABSL_ASSIGN_OR_RETURN(const Strings operands, VariablesOf(node.operands));
     if (node.name.starts_with("0.")) return Regroup(node, operands);
     if (name == "if") return AddIf(node, operands, label, builder);
     if (name == "while") return AddWhile(node, operands, label, builder);
@@ -202,7 +203,7 @@ class Translator {
     }
     for (size_t i = 0; i < node.operands.size(); ++i) {
       if (roles[i] == "-" || node.operands[i] == 0) continue;
-      ABSL_ASSIGN_OR_RETURN(Strings names, Joined({&node.operands[i], 1}));
+      ABSL_ASSIGN_OR_RETURN(Strings names, VariablesOf({&node.operands[i], 1}));
       const Strings choices = absl::StrSplit(roles[i], '|');
       const std::string& role =
           literals_.contains(node.operands[i]) ? choices.front() : choices.back();
@@ -210,9 +211,9 @@ class Translator {
           .emplace_back(absl::StripPrefix(role, "@"), std::move(names));
     }
     const Strings slots = Words(mapping.results);
-    // An in-place op changes its first operand for those who read it later.
+    // An in-place op overwrites its first operand, so later readers must see the result.
     if (node.name.ends_with('_') && node.results.size() == 1 && !node.operands.empty()) {
-      ABSL_ASSIGN_OR_RETURN(variables_[node.results[0].id], Joined({node.operands.data(), 1}));
+      ABSL_ASSIGN_OR_RETURN(variables_[node.results[0].id], VariablesOf({node.operands.data(), 1}));
       literals_.erase(node.operands[0]);
     }
     for (size_t i = 0; i < node.results.size(); ++i) {
@@ -269,7 +270,7 @@ class Translator {
   }
 
   const OpRegistry& ops_;
-  Unsupported& unsupported_;
+  UnsupportedFeatures& unsupported_;
   int64_t name_bytes_left_;
   absl::flat_hash_map<int64_t, Strings> variables_;
   absl::flat_hash_set<int64_t> literals_;
@@ -290,7 +291,7 @@ absl::StatusOr<Graph> ImportPir(std::span<const ModelFile> files, const Strings&
   for (const auto& [name, declared] : summary.inputs) {
     ABSL_RETURN_IF_ERROR(builder.AddInput(name, declared));
   }
-  Unsupported unsupported;
+  UnsupportedFeatures unsupported;
   WeightTypes weights;
   for (const PirNode& node : top.nodes) {
     if (node.name != "p") continue;
@@ -303,8 +304,8 @@ absl::StatusOr<Graph> ImportPir(std::span<const ModelFile> files, const Strings&
   const absl::Status weights_status = AddWeights(weights, files, allocator, builder);
   const absl::Status ops_status =
       Translator(ops, unsupported, files[0].bytes.size()).Translate(top, builder).status();
-  // Without its weights a model's ops may fail in ways that only mislead.
-  ABSL_RETURN_IF_ERROR(unsupported.Conclude(weights_status.ok() ? ops_status : weights_status));
+  // Missing weights cause misleading errors in the ops, so report the weights first.
+  ABSL_RETURN_IF_ERROR(unsupported.Finish(weights_status.ok() ? ops_status : weights_status));
   return std::move(builder).Finish(fetch.empty() ? summary.outputs : fetch);
 }
 

@@ -9,7 +9,7 @@
 #include "core/graph/graph.h"
 #include "core/graph/op_registry.h"
 
-// Paddle 3's inference.json. Its values have numbers, and so are called "%12".
+// Imports Paddle 3's inference.json. Its values are numbered, so variables get names like "%12".
 
 namespace opserve::paddle {
 

@@ -71,7 +71,7 @@ bool IsCombined(const ModelFile& file) {
          file.name == "params";
 }
 
-absl::Status CheckUsedUp(const ModelFile& file) {
+absl::Status CheckFullyRead(const ModelFile& file) {
   if (file.bytes.empty()) return absl::OkStatus();
   return InvalidArgument(Quote(file.name), " has ", file.bytes.size(),
                          " bytes after the last weight; are these another model's weights?");
@@ -103,9 +103,9 @@ absl::Status AddWeights(const WeightTypes& types, std::span<const ModelFile> fil
       return WithContext(weight.status(), "weight " + Quote(name) + " in " + Quote(file.name));
     ABSL_RETURN_IF_ERROR(builder.AddConstant(name, *std::move(weight)));
     if (combined) continue;
-    ABSL_RETURN_IF_ERROR(CheckUsedUp(file));
+    ABSL_RETURN_IF_ERROR(CheckFullyRead(file));
   }
-  return combined ? CheckUsedUp(unread.begin()->second) : absl::OkStatus();
+  return combined ? CheckFullyRead(unread.begin()->second) : absl::OkStatus();
 }
 
 }  // namespace opserve::paddle

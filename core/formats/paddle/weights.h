@@ -18,7 +18,8 @@ absl::StatusOr<TensorType> ToTensorType(const TensorDesc& desc);
 // Sorted by name, which is the order of the weights in a combined file.
 using WeightTypes = std::map<std::string, TensorType>;
 
-// Reads them from the files after the program: one for all, or one named after each.
+// Adds the weights to `builder` as constants. `files` holds the program, and then either one
+// combined file or one file named after each weight.
 absl::Status AddWeights(const WeightTypes& types, std::span<const ModelFile> files,
                         HostAllocator& allocator, GraphBuilder& builder);
 

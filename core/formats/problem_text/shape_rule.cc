@@ -5,7 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "core/base/suggest.h"
-#include "core/formats/problem_text/restate.h"
+#include "core/formats/problem_text/restore_attrs.h"
 #include "core/graph/typed_graph_builder.h"
 
 namespace opserve::problem_text {
@@ -34,41 +34,42 @@ absl::StatusOr<Tensor> ListedTensor(const Written::Input& input, HostAllocator& 
   return tensor;
 }
 
-class RuleRun {
+// Builds a graph of one op from the parsed text, and extracts its problems.
+class ShapeRuleRunner {
  public:
-  RuleRun(const Written& written, const OpSchema& schema, const OpRegistry& ops,
-          HostAllocator& allocator)
-      : written_(written),
+  ShapeRuleRunner(const Written& syntax, const OpSchema& schema, const OpRegistry& ops,
+                  HostAllocator& allocator)
+      : syntax_(syntax),
         schema_(schema),
         allocator_(allocator),
         builder_(ops, allocator, [this](const Problem& problem) { return Fold(problem); }),
         node_{.schema = &schema, .inputs = SlotValues(schema.inputs().size())} {}
 
   absl::StatusOr<std::vector<Problem>> Run() && {
-    for (const Written::Input& input : written_.inputs) {
+    for (const Written::Input& input : syntax_.inputs) {
       if (input.slot != kEpilogueSlot) {
-        ABSL_RETURN_IF_ERROR(input.field.Blame(Bind(input)));
+        ABSL_RETURN_IF_ERROR(input.token.Annotate(Bind(input)));
       }
     }
-    ABSL_RETURN_IF_ERROR(written_.op.Blame(CheckRequiredInputs()));
+    ABSL_RETURN_IF_ERROR(syntax_.op.Annotate(CheckRequiredInputs()));
     ABSL_RETURN_IF_ERROR(ResolveAttrs());
     if (schema_.eager()) {
-      ABSL_RETURN_IF_ERROR(CheckWithheld({}));
+      ABSL_RETURN_IF_ERROR(CheckUndeclared({}));
       return std::vector<Problem>();
     }
     NameOutputs();
     const absl::StatusOr<SlotValues> outputs = builder_.AddOp(node_);
-    if (!outputs.ok()) return FieldNamedIn(outputs.status()).Blame(outputs.status());
+    if (!outputs.ok()) return TokenNamedIn(outputs.status()).Annotate(outputs.status());
     const auto joined = std::views::join(*outputs);
     TypedGraph graph = std::move(builder_).Finish({joined.begin(), joined.end()});
-    ABSL_RETURN_IF_ERROR(AdoptOutputs(graph));
+    ABSL_RETURN_IF_ERROR(ApplyOutputTypes(graph));
     ABSL_ASSIGN_OR_RETURN(std::vector<Problem> problems, ProblemsOf(graph));
-    ABSL_RETURN_IF_ERROR(CheckWithheld(problems.empty() ? Attributes() : problems.back().attrs));
+    ABSL_RETURN_IF_ERROR(CheckUndeclared(problems.empty() ? Attributes() : problems.back().attrs));
     return problems;
   }
 
  private:
-  // Only the types of what a rule folds matter to a problem.
+  // A problem depends only on the types of folded constants, so zeros will do.
   absl::StatusOr<std::vector<Tensor>> Fold(const Problem& problem) {
     std::vector<Tensor> results;
     for (const TensorType& type : problem.outputs) {
@@ -96,7 +97,7 @@ class RuleRun {
       return absl::OkStatus();
     }
     if (input.values) return InvalidArgument("only an input on which shapes depend takes values");
-    // A rule that saw a constant would act on its made-up value.
+    // A constant is added as an input, or else the rule would act on its placeholder zeros.
     values.push_back(builder_.AddInput(input.type));
     if (input.constant) constants_.push_back(values.back());
     return absl::OkStatus();
@@ -114,29 +115,30 @@ class RuleRun {
 
   absl::Status ResolveAttrs() {
     Attributes given;
-    for (const Written::Attr& attr : written_.attrs) {
+    for (const Written::Attr& attr : syntax_.attrs) {
       const absl::StatusOr<const AttrSpec*> spec = schema_.FindAttr(attr.name);
-      if (!spec.ok() && !written_.outputs.empty()) {
-        withheld_.push_back(&attr);
+      if (!spec.ok() && !syntax_.outputs.empty()) {
+        undeclared_.push_back(&attr);
         continue;
       }
       ABSL_RETURN_IF_ERROR(
-          attr.field.Blame(spec.ok() ? (*spec)->Accept(attr.value).status() : spec.status()));
+          attr.token.Annotate(spec.ok() ? (*spec)->Accept(attr.value).status() : spec.status()));
       given.Set(attr.name, attr.value);
     }
     absl::StatusOr<Attributes> resolved = schema_.Resolve(given);
-    if (!resolved.ok()) return written_.op.Blame(resolved.status());
+    if (!resolved.ok()) return syntax_.op.Annotate(resolved.status());
     node_.attrs = *std::move(resolved);
     return absl::OkStatus();
   }
 
-  // An attribute that the schema does not declare is good if the rule has added just that.
-  absl::Status CheckWithheld(const Attributes& canonical) const {
-    for (const Written::Attr* attr : withheld_) {
+  // The text may have an attribute that the schema does not declare, provided that the shape rule
+  // adds the same one with the same value.
+  absl::Status CheckUndeclared(const Attributes& canonical) const {
+    for (const Written::Attr* attr : undeclared_) {
       const Attribute* const made = canonical.Find(attr->name);
-      if (made == nullptr) return attr->field.Blame(schema_.FindAttr(attr->name).status());
+      if (made == nullptr) return attr->token.Annotate(schema_.FindAttr(attr->name).status());
       if (ToString(*made) != ToString(attr->value)) {
-        return attr->field.Blame(InvalidArgument("the other fields make it ", ToString(*made)));
+        return attr->token.Annotate(InvalidArgument("the other fields make it ", ToString(*made)));
       }
     }
     return absl::OkStatus();
@@ -150,14 +152,14 @@ class RuleRun {
     return number == nullptr ? 1 : std::clamp<int64_t>(*number, 1, kMaxPieces);
   }
 
-  // Required slots are always named. Written outputs beyond them go to lists and optional slots.
+  // Every required slot gets an output. Further outputs in the text go to lists and optional slots.
   void NameOutputs() {
     const auto required = [](const SlotSpec& spec) { return !spec.is(kOptional); };
     int64_t spare =
-        std::ssize(written_.outputs) - std::ranges::count_if(schema_.outputs(), required);
+        std::ssize(syntax_.outputs) - std::ranges::count_if(schema_.outputs(), required);
     for (const SlotSpec& spec : schema_.outputs()) {
       int64_t count = required(spec) ? 1 : 0;
-      if (written_.outputs.empty() && required(spec) && spec.is(kDuplicable)) count = PieceCount();
+      if (syntax_.outputs.empty() && required(spec) && spec.is(kDuplicable)) count = PieceCount();
       if (spare > 0 && !spec.is(kIntermediate)) {
         const int64_t extra = spec.is(kDuplicable) ? spare : 1 - count;
         count += extra;
@@ -167,32 +169,33 @@ class RuleRun {
     }
   }
 
-  // Shape rules name what they refuse as "attribute 'axis'" or "input X".
-  Field FieldNamedIn(const absl::Status& status) const {
-    for (const Written::Attr& attr : written_.attrs) {
-      if (absl::StrContains(status.message(), Quote(attr.name))) return attr.field;
+  // Finds the token that an error is about. Shape rules write "attribute 'axis'" or "input X".
+  Token TokenNamedIn(const absl::Status& status) const {
+    for (const Written::Attr& attr : syntax_.attrs) {
+      if (absl::StrContains(status.message(), Quote(attr.name))) return attr.token;
     }
-    for (const Written::Input& input : written_.inputs) {
+    for (const Written::Input& input : syntax_.inputs) {
       if (absl::StrContains(status.message(), absl::StrCat("input ", input.slot))) {
-        return input.field;
+        return input.token;
       }
     }
-    return written_.op;
+    return syntax_.op;
   }
 
-  // Checks the written outputs, whose layouts only record how a graph held them.
-  absl::Status AdoptOutputs(TypedGraph& graph) const {
-    if (written_.outputs.empty()) return absl::OkStatus();
-    if (written_.outputs.size() != graph.outputs.size()) {
-      return written_.outputs.back().field.Blame(InvalidArgument(
-          "the op has ", graph.outputs.size(), " outputs, not ", written_.outputs.size()));
+  // Checks the text's outputs against the rule's, and copies their types into the problems. Layouts
+  // are not compared, since they only record how some graph stored the outputs.
+  absl::Status ApplyOutputTypes(TypedGraph& graph) const {
+    if (syntax_.outputs.empty()) return absl::OkStatus();
+    if (syntax_.outputs.size() != graph.outputs.size()) {
+      return syntax_.outputs.back().token.Annotate(InvalidArgument(
+          "the op has ", graph.outputs.size(), " outputs, not ", syntax_.outputs.size()));
     }
     for (size_t i = 0; i < graph.outputs.size(); ++i) {
-      const auto& [field, type] = written_.outputs[i];
+      const auto& [token, type] = syntax_.outputs[i];
       const TensorType& made = graph.values[graph.outputs[i]].type;
       if (type.dtype != made.dtype ||
           (IsReduction(schema_) ? type.elements() != made.elements() : type.shape != made.shape)) {
-        return field.Blame(InvalidArgument("the output is ", ToString(made)));
+        return token.Annotate(InvalidArgument("the output is ", ToString(made)));
       }
       for (TypedNode& node : graph.nodes) {
         const auto found = std::ranges::find(node.outputs, graph.outputs[i]);
@@ -226,22 +229,22 @@ class RuleRun {
     return problems;
   }
 
-  const Written& written_;
+  const Written& syntax_;
   const OpSchema& schema_;
   HostAllocator& allocator_;
   TypedGraphBuilder builder_;
   Node node_;
   std::vector<ValueId> constants_;
-  std::vector<const Written::Attr*> withheld_;
+  std::vector<const Written::Attr*> undeclared_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::vector<Problem>> ApplyShapeRule(const Written& written, const OpSchema& schema,
+absl::StatusOr<std::vector<Problem>> ApplyShapeRule(const Written& syntax, const OpSchema& schema,
                                                     const OpRegistry& ops,
                                                     HostAllocator& allocator) {
-  const Written restated = Restate(written, schema);
-  return RuleRun(restated, schema, ops, allocator).Run();
+  const Written restored = RestoreAttrs(syntax, schema);
+  return ShapeRuleRunner(restored, schema, ops, allocator).Run();
 }
 
 absl::StatusOr<Operand> MakeOperand(std::string_view slot, const TensorType& type, bool constant,

@@ -8,13 +8,13 @@
 
 namespace opserve::problem_text {
 
-// Runs the op's shape rule on what was written, and returns the problems that it gives, without
-// the written epilogue and math mode. Written outputs must be those of the rule.
-absl::StatusOr<std::vector<Problem>> ApplyShapeRule(const Written& written, const OpSchema& schema,
+// Runs the op's shape rule on the parsed text, and returns the resulting problems. The text's
+// epilogue and math mode are not applied. Any outputs in the text must match the rule's.
+absl::StatusOr<std::vector<Problem>> ApplyShapeRule(const Written& syntax, const OpSchema& schema,
                                                     const OpRegistry& ops,
                                                     HostAllocator& allocator);
 
-// With zeros for its value if it is constant. `slot` must outlive it.
+// A constant operand is filled with zeros. `slot` must outlive the result.
 absl::StatusOr<Operand> MakeOperand(std::string_view slot, const TensorType& type, bool constant,
                                     HostAllocator& allocator);
 

@@ -59,8 +59,8 @@ template <typename Enum, size_t kCount>
 absl::StatusOr<Enum> ReadName(std::string_view name, const std::array<Enum, kCount>& all,
                               std::string_view what) {
   Strings known;
-  for (const Enum candidate : all) {
-    if (known.emplace_back(Name(candidate)) == name) return candidate;
+  for (const Enum option : all) {
+    if (known.emplace_back(Name(option)) == name) return option;
   }
   return InvalidArgument("unknown ", what, " ", Quote(name), Suggest(name, known));
 }
@@ -90,9 +90,9 @@ absl::StatusOr<TensorType> ReadType(std::string_view text) {
                          ", which is for [N,C,H,W] with channels that divide by its block");
 }
 
-absl::StatusOr<Written::Input> ReadInput(Field field, std::string_view slot,
+absl::StatusOr<Written::Input> ReadInput(Token token, std::string_view slot,
                                          std::string_view text) {
-  Written::Input input{field, slot};
+  Written::Input input{token, slot};
   input.constant = absl::ConsumePrefix(&text, "const:");
   if (const size_t open = text.find('{'); open != text.npos && text.ends_with('}')) {
     ABSL_ASSIGN_OR_RETURN(input.values, ReadList(text.substr(open + 1, text.size() - open - 2)));
@@ -102,24 +102,24 @@ absl::StatusOr<Written::Input> ReadInput(Field field, std::string_view slot,
   return input;
 }
 
-absl::Status ReadSetting(Field field, Written& written) {
-  if (field.text == "tf32" || field.text == "deterministic") {
-    (field.text == "tf32" ? written.math.tf32 : written.math.deterministic) = true;
+absl::Status ReadSetting(Token token, Written& syntax) {
+  if (token.text == "tf32" || token.text == "deterministic") {
+    (token.text == "tf32" ? syntax.math.tf32 : syntax.math.deterministic) = true;
     return absl::OkStatus();
   }
-  const size_t equals = field.text.find('=');
-  if (equals == 0 || equals == field.text.npos) {
+  const size_t equals = token.text.find('=');
+  if (equals == 0 || equals == token.text.npos) {
     return InvalidArgument("expected SLOT=TYPE, ATTRIBUTE=VALUE, tf32 or deterministic");
   }
-  const std::string_view name = field.text.substr(0, equals);
-  const std::string_view value = field.text.substr(equals + 1);
+  const std::string_view name = token.text.substr(0, equals);
+  const std::string_view value = token.text.substr(equals + 1);
   if (!value.empty() && absl::ascii_isalpha(value[0]) && value.find_first_of("[:") != value.npos) {
-    ABSL_ASSIGN_OR_RETURN(written.inputs.emplace_back(), ReadInput(field, name, value));
+    ABSL_ASSIGN_OR_RETURN(syntax.inputs.emplace_back(), ReadInput(token, name, value));
     return absl::OkStatus();
   }
-  if (written.FindAttr(name) != nullptr) return InvalidArgument(Quote(name), " is given twice");
+  if (syntax.FindAttr(name) != nullptr) return InvalidArgument(Quote(name), " is given twice");
   ABSL_ASSIGN_OR_RETURN(Attribute attribute, ReadValue(value));
-  written.attrs.push_back({field, name, std::move(attribute)});
+  syntax.attrs.push_back({token, name, std::move(attribute)});
   return absl::OkStatus();
 }
 
@@ -159,7 +159,7 @@ absl::StatusOr<Pointwise> ReadStep(std::string_view text) {
   return step;
 }
 
-bool IsSeparator(const Field& field) { return field.text == "|" || field.text == "->"; }
+bool IsSeparator(const Token& token) { return token.text == "|" || token.text == "->"; }
 
 }  // namespace
 
@@ -169,32 +169,33 @@ const Written::Attr* Written::FindAttr(std::string_view name) const {
 }
 
 absl::StatusOr<Written> Read(std::string_view text) {
-  constexpr size_t kMaxFields = 10000;
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Field> fields, SplitFields(text));
-  if (fields.empty()) return InvalidArgument("the problem is empty");
-  if (fields.size() > kMaxFields) {
-    return InvalidArgument("a problem has at most ", kMaxFields, " fields, not ", fields.size());
+  constexpr size_t kMaxTokens = 10000;
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Token> tokens, Tokenize(text));
+  if (tokens.empty()) return InvalidArgument("the problem is empty");
+  if (tokens.size() > kMaxTokens) {
+    return InvalidArgument("a problem has at most ", kMaxTokens, " fields, not ", tokens.size());
   }
-  Written written{.op = fields[0]};
-  auto field = fields.begin() + 1;
-  for (; field != fields.end() && !IsSeparator(*field); ++field) {
-    ABSL_RETURN_IF_ERROR(field->Blame(ReadSetting(*field, written)));
+  Written syntax{.op = tokens[0]};
+  auto token = tokens.begin() + 1;
+  for (; token != tokens.end() && !IsSeparator(*token); ++token) {
+    ABSL_RETURN_IF_ERROR(token->Annotate(ReadSetting(*token, syntax)));
   }
-  for (; field != fields.end() && field->text == "|"; ++field) {
-    if (field + 1 == fields.end()) return field->Blame(InvalidArgument("a step must follow"));
-    const absl::StatusOr<Pointwise> step = ReadStep((++field)->text);
-    if (!step.ok()) return field->Blame(step.status());
-    written.epilogue.push_back({*field, *step});
+  for (; token != tokens.end() && token->text == "|"; ++token) {
+    if (token + 1 == tokens.end()) return token->Annotate(InvalidArgument("a step must follow"));
+    const absl::StatusOr<Pointwise> step = ReadStep((++token)->text);
+    if (!step.ok()) return token->Annotate(step.status());
+    syntax.epilogue.push_back({*token, *step});
   }
-  if (field == fields.end()) return written;
-  if (field->text != "->") return field->Blame(InvalidArgument("expected '|' or '->' before it"));
-  if (field + 1 == fields.end()) return field->Blame(InvalidArgument("the outputs must follow"));
-  for (++field; field != fields.end(); ++field) {
-    const absl::StatusOr<TensorType> type = ReadType(field->text);
-    if (!type.ok()) return field->Blame(type.status());
-    written.outputs.push_back({*field, *type});
+  if (token == tokens.end()) return syntax;
+  if (token->text != "->")
+    return token->Annotate(InvalidArgument("expected '|' or '->' before it"));
+  if (token + 1 == tokens.end()) return token->Annotate(InvalidArgument("the outputs must follow"));
+  for (++token; token != tokens.end(); ++token) {
+    const absl::StatusOr<TensorType> type = ReadType(token->text);
+    if (!type.ok()) return token->Annotate(type.status());
+    syntax.outputs.push_back({*token, *type});
   }
-  return written;
+  return syntax;
 }
 
 }  // namespace opserve::problem_text

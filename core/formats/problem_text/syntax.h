@@ -5,37 +5,37 @@
 #include <string_view>
 #include <vector>
 
-#include "core/formats/problem_text/fields.h"
+#include "core/formats/problem_text/tokens.h"
 #include "core/graph/problem.h"
 
 namespace opserve::problem_text {
 
-// A problem as it was typed, before any op has looked at it. It points into the text.
+// The parsed text of a problem, not yet checked against any op's schema. It points into the text.
 struct Written {
   struct Input {
-    Field field;
+    Token token;
     std::string_view slot;
     TensorType type;
     bool constant = false;
     std::optional<Attribute> values;  // The list in "int64[2]{4,8}".
   };
   struct Attr {
-    Field field;
+    Token token;
     std::string_view name;
     Attribute value;
   };
   struct Step {
-    Field field;
+    Token token;
     Pointwise step;
   };
   struct Output {
-    Field field;
+    Token token;
     TensorType type;
   };
 
   const Attr* FindAttr(std::string_view name) const;
 
-  Field op;
+  Token op;
   std::vector<Input> inputs;
   std::vector<Attr> attrs;
   MathMode math;

@@ -1,4 +1,4 @@
-#include "core/formats/problem_text/fields.h"
+#include "core/formats/problem_text/tokens.h"
 
 #include <algorithm>
 
@@ -24,43 +24,44 @@ size_t SeparatorLength(std::string_view rest) {
   return rest.starts_with('|') ? 1 : 0;
 }
 
-// The length of the field with which `rest` starts.
-absl::StatusOr<size_t> FieldLength(std::string_view rest) {
+// The length of the token at the start of `rest`.
+absl::StatusOr<size_t> TokenLength(std::string_view rest) {
   if (const size_t length = SeparatorLength(rest); length > 0) return length;
-  std::string awaited;
+  std::string closers;
   size_t at = 0;
   for (; at < rest.size(); ++at) {
     const char character = rest[at];
-    if (awaited.empty() && (absl::ascii_isspace(character) || SeparatorLength(rest.substr(at)) > 0))
+    if (closers.empty() && (absl::ascii_isspace(character) || SeparatorLength(rest.substr(at)) > 0))
       break;
     if (IsQuote(character)) {
       at = EndOfString(rest, at);
       if (at == rest.size()) return InvalidArgument("a quote is never closed");
     } else if (const size_t kind = kOpeners.find(character); kind != kOpeners.npos) {
-      awaited += kClosers[kind];
-    } else if (awaited.ends_with(character)) {
-      awaited.pop_back();
+      closers += kClosers[kind];
+    } else if (closers.ends_with(character)) {
+      closers.pop_back();
     } else if (kClosers.find(character) != kClosers.npos) {
       return InvalidArgument(Quote(rest.substr(at, 1)), " closes nothing");
     }
   }
-  if (!awaited.empty()) return InvalidArgument("a ", Quote(awaited.substr(0, 1)), " is missing");
+  if (!closers.empty()) return InvalidArgument("a ", Quote(closers.substr(0, 1)), " is missing");
   return at;
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<Field>> SplitFields(std::string_view text) {
-  std::vector<Field> fields;
+absl::StatusOr<std::vector<Token>> Tokenize(std::string_view text) {
+  std::vector<Token> tokens;
   std::string_view rest = absl::StripLeadingAsciiWhitespace(text);
   while (!rest.empty() && !rest.starts_with('#')) {
     const size_t column = text.size() - rest.size() + 1;
-    const absl::StatusOr<size_t> length = FieldLength(rest);
-    if (!length.ok()) return Field{rest.substr(0, rest.find(' ')), column}.Blame(length.status());
-    fields.push_back({rest.substr(0, *length), column});
+    const absl::StatusOr<size_t> length = TokenLength(rest);
+    if (!length.ok())
+      return Token{rest.substr(0, rest.find(' ')), column}.Annotate(length.status());
+    tokens.push_back({rest.substr(0, *length), column});
     rest = absl::StripLeadingAsciiWhitespace(rest.substr(*length));
   }
-  return fields;
+  return tokens;
 }
 
 std::vector<std::string_view> SplitItems(std::string_view text) {
