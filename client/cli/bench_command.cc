@@ -6,10 +6,10 @@
 #include <memory>
 
 #include "absl/strings/ascii.h"
-#include "client/cli/bench_feeds.h"
 #include "client/cli/bench_output.h"
 #include "client/cli/commands.h"
 #include "client/cli/files.h"
+#include "client/cli/generated_feeds.h"
 #include "client/cli/json_output.h"
 #include "client/cpp/bench_client.h"
 
@@ -40,7 +40,7 @@ bool IsProblemFile(const std::filesystem::path& path) {
           std::ranges::count(kModelSuffixes, suffix) == 0 && path.filename() != "__model__");
 }
 
-// Sorts a target into the request's problems, or into `model`.
+// Adds a positional argument to the request's problems, or stores it in `model`.
 absl::Status AddTarget(const std::string& target, v1::BenchRequest& request, std::string& model) {
   std::error_code error;
   const size_t equals = target.find('=');
@@ -94,7 +94,7 @@ absl::StatusOr<int> RunAndPrint(const client::Client& client, const v1::BenchReq
   if (global.json) {
     ABSL_RETURN_IF_ERROR(Print(ToJson(report)));
   }
-  // Output for programs holds nothing else.
+  // With JSON or CSV the summary goes to stderr, so that stdout stays parsable.
   (global.json || arguments.csv ? std::cerr : std::cout) << SummaryLine(report.summary());
   return report.summary().failed() > 0 ? 1 : 0;
 }

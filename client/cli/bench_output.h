@@ -8,10 +8,11 @@
 
 namespace opserve::cli {
 
-// Lays out cases as they come, under a line for each problem.
+// Formats the cases of `opserve bench` as they arrive, under a heading for each problem. Not
+// thread-safe.
 class CaseTable {
  public:
-  // `verbose` adds the command that reproduces a case to all, and not only to those that fail.
+  // With `verbose`, every case shows the command that reproduces it, not only those that fail.
   CaseTable(const v1::BenchSettings& settings, bool verbose)
       : checks_(settings.mode() != "performance"),
         times_(settings.mode() != "correctness"),
@@ -30,7 +31,7 @@ std::string CaseCsvHeader();
 std::string CaseCsvLine(const v1::BenchCase& result);
 std::string SummaryLine(const v1::BenchSummary& summary);
 
-// As RFC 4180 quotes it.
+// One line of CSV, quoted as RFC 4180 says.
 std::string CsvLine(const std::vector<std::string>& cells);
 
 }  // namespace opserve::cli

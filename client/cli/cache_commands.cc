@@ -132,18 +132,18 @@ Command CacheCommand() {
             with_arguments(Stats)},
            {"list", "List its entries, the most used first",
             WithFilterOptions(arguments, {{"--limit", &arguments.limit, "0 for all"}}),
-            Printing(with_arguments(List))},
+            PrintResult(with_arguments(List))},
            {"export", "Write its entries, the added rules and the hot shapes to a file",
             WithFilterOptions(
                 arguments, {{"file", &arguments.file, "On this machine, or - for a pipe", true}}),
-            Printing(with_arguments(Export))},
+            PrintResult(with_arguments(Export))},
            {"import",
             "Merge an export into it",
             {{"file", &arguments.file, "On this machine, or - for a pipe", true}},
-            Printing(with_arguments(Import))},
+            PrintResult(with_arguments(Import))},
            {"prune", "Remove some entries, from replicas too", WithFilterOptions(arguments),
-            Printing(with_arguments(Prune))},
-           {"clear", "Remove every entry, from replicas too", {}, Printing(Clear)}}};
+            PrintResult(with_arguments(Prune))},
+           {"clear", "Remove every entry, from replicas too", {}, PrintResult(Clear)}}};
 }
 
 }  // namespace opserve::cli

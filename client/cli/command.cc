@@ -18,7 +18,7 @@ absl::Status Print(std::string_view text) {
   return std::cout ? absl::OkStatus() : absl::DataLossError("cannot write to standard output");
 }
 
-Action Printing(std::function<absl::StatusOr<std::string>(const GlobalOptions&)> make_text) {
+Action PrintResult(std::function<absl::StatusOr<std::string>(const GlobalOptions&)> make_text) {
   return [make_text = std::move(make_text)](const GlobalOptions& global) -> absl::StatusOr<int> {
     ABSL_ASSIGN_OR_RETURN(const std::string text, make_text(global));
     ABSL_RETURN_IF_ERROR(Print(text));

@@ -19,7 +19,7 @@ class Client;
 
 namespace opserve::cli {
 
-// What every command takes.
+// The options that every command takes.
 struct GlobalOptions {
   std::string server = "127.0.0.1:8001";
   double timeout_seconds = 0;  // 0 for none.
@@ -31,8 +31,8 @@ struct GlobalOptions {
 struct Option {
   // "-o,--output", or a bare word for a positional argument.
   std::string names;
-  // A bool is a flag. A list repeats its option, or takes all the remaining positional arguments.
-  // What a number or a string holds at first is its default.
+  // Where the parsed value is stored. A bool is a flag. A list repeats its option, or takes all the
+  // remaining positional arguments. The initial value of a number or a string is its default.
   std::variant<bool*, int*, int64_t*, double*, std::string*, std::vector<std::string>*> target;
   std::string help;
   bool required = false;
@@ -57,8 +57,8 @@ client::Client Connect(const GlobalOptions& global);
 // Writes to standard output at once.
 absl::Status Print(std::string_view text);
 
-// For a command that prints once, at its end.
-Action Printing(std::function<absl::StatusOr<std::string>(const GlobalOptions&)> make_text);
+// Makes an action that prints the text that `make_text` returns.
+Action PrintResult(std::function<absl::StatusOr<std::string>(const GlobalOptions&)> make_text);
 
 }  // namespace opserve::cli
 

@@ -45,7 +45,7 @@ absl::StatusOr<v1::ModelInfo> LoadTarget(const Client& client, const ModelArgume
   return client.Load(*std::move(graph), options);
 }
 
-// A loaded model goes before a file of the same name, which "./" reaches.
+// A loaded model takes precedence over a file of the same name. A leading "./" selects the file.
 absl::StatusOr<bool> NamesFile(const Client& client, const std::string& target) {
   if (target.starts_with('/') || target.starts_with('.')) return true;
   ABSL_ASSIGN_OR_RETURN(const v1::ListModelsResponse loaded, client.ListModels());
@@ -195,7 +195,7 @@ std::vector<Command> ModelCommands() {
   const auto shared = std::make_shared<ModelArguments>();
   ModelArguments& arguments = *shared;
   const auto action = [&](auto command) {
-    return Printing(
+    return PrintResult(
         [shared, command](const GlobalOptions& global) { return command(global, *shared); });
   };
   std::vector<Option> run = FeedOptions(arguments);
@@ -228,12 +228,12 @@ std::vector<Command> ModelCommands() {
       {"models",
        "List the loaded models, and those of the repository that failed",
        {},
-       Printing(Models)},
+       PrintResult(Models)},
       {"ops",
        "List the ops, or describe one",
        {{"op", &arguments.target, "Its name"}},
        action(Ops)},
-      {"devices", "List the server's devices", {}, Printing(Devices)},
+      {"devices", "List the server's devices", {}, PrintResult(Devices)},
   };
 }
 

@@ -43,7 +43,8 @@ v1::RunOptions OptionsOf(const ModelArguments& arguments);
 using ModelUse = absl::FunctionRef<absl::StatusOr<std::string>(
     const client::Client&, const std::string& model, const std::vector<v1::Tensor>& feeds)>;
 
-// Returns what `use` does. A target that is a file stays loaded only while it is used.
+// Calls `use` with a loaded model and its feeds, and returns the result. If the target is a file,
+// it is loaded first and unloaded afterwards.
 absl::StatusOr<std::string> WithModel(const GlobalOptions& global, const ModelArguments& arguments,
                                       ModelUse use);
 

@@ -9,7 +9,8 @@
 
 namespace opserve::cli {
 
-// Reads a Graph in JSON or in protobuf's text format. Nothing if the path is a model's instead.
+// Reads a Graph in JSON or in protobuf's text format. Returns nullopt if the path is not a graph
+// file, and so may be a model.
 absl::StatusOr<std::optional<v1::Graph>> ReadGraphFile(const std::string& path);
 
 }  // namespace opserve::cli

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <memory>
 
-#include "client/cli/bench_feeds.h"
 #include "client/cli/commands.h"
 #include "client/cli/files.h"
+#include "client/cli/generated_feeds.h"
 #include "client/cli/profile_output.h"
 #include "client/cli/progress_line.h"
 
@@ -28,7 +28,7 @@ bool SameSteps(const v1::RunReport& a, const v1::RunReport& b) {
   });
 }
 
-// Tunes first, so that the runs are those that a warm server gives and have runners-up.
+// Tunes first, so that the profile shows a warm server and each step has a runner-up.
 absl::StatusOr<ProfiledRuns> Measure(const client::Client& client, const std::string& model,
                                      const std::vector<v1::Tensor>& feeds,
                                      const ProfileArguments& arguments) {
@@ -77,9 +77,9 @@ Command ProfileCommand() {
   options.push_back({"--repeats", &arguments->repeats, "How many runs to time"});
   options.push_back({"--trace", &arguments->trace, "Where to write the trace for Perfetto"});
   options.push_back({"--csv", &arguments->csv, "Print CSV"});
-  return {
-      "profile", "Show each step of a model with its tactic and its share of the time", options,
-      Printing([arguments](const GlobalOptions& global) { return Profile(global, *arguments); })};
+  return {"profile", "Show each step of a model with its tactic and its share of the time", options,
+          PrintResult(
+              [arguments](const GlobalOptions& global) { return Profile(global, *arguments); })};
 }
 
 }  // namespace opserve::cli

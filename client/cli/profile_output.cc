@@ -14,23 +14,24 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-struct Typical {
+// Each step with its median time over the runs.
+struct MedianRun {
   std::vector<v1::StepTiming> steps;
   double seconds = 0;  // Their sum.
 
   double ShareOf(double part) const { return seconds > 0 ? part / seconds : 0; }
 };
 
-Typical MedianOf(const ProfiledRuns& runs) {
-  Typical typical{{runs.back().steps().begin(), runs.back().steps().end()}};
-  for (int i = 0; i < std::ssize(typical.steps); ++i) {
+MedianRun MedianOf(const ProfiledRuns& runs) {
+  MedianRun median{{runs.back().steps().begin(), runs.back().steps().end()}};
+  for (int i = 0; i < std::ssize(median.steps); ++i) {
     std::vector<double> seconds;
     for (const v1::RunReport& run : runs) seconds.push_back(run.steps(i).seconds());
     std::ranges::sort(seconds);
-    typical.steps[i].set_seconds(seconds[seconds.size() / 2]);
-    typical.seconds += typical.steps[i].seconds();
+    median.steps[i].set_seconds(seconds[seconds.size() / 2]);
+    median.seconds += median.steps[i].seconds();
   }
-  return typical;
+  return median;
 }
 
 // Such as "conv2d". A transfer has a type in place of a problem.
@@ -40,13 +41,13 @@ std::string KindOf(const v1::StepTiming& step) {
 
 std::string Percent(double share) { return absl::StrFormat("%5.1f%%", 100 * share); }
 
-Rows RowsByKind(const Typical& typical) {
+Rows RowsByKind(const MedianRun& median) {
   struct Sum {
     int steps = 0;
     double seconds = 0;
   };
   std::map<std::string, Sum> by_kind;
-  for (const v1::StepTiming& step : typical.steps) {
+  for (const v1::StepTiming& step : median.steps) {
     Sum& sum = by_kind[KindOf(step)];
     sum = {sum.steps + 1, sum.seconds + step.seconds()};
   }
@@ -55,7 +56,7 @@ Rows RowsByKind(const Typical& typical) {
   Rows rows = {{"KIND", "STEPS", "TIME", "SHARE"}};
   for (const auto& [kind, sum] : sums) {
     rows.push_back({kind, absl::StrCat(sum.steps), Milliseconds(sum.seconds),
-                    Percent(typical.ShareOf(sum.seconds))});
+                    Percent(median.ShareOf(sum.seconds))});
   }
   return rows;
 }
@@ -76,44 +77,44 @@ std::string Dump(const Json& json, int indent) {
 }  // namespace
 
 std::string ProfileTable(const ProfiledRuns& runs, const std::string& trace) {
-  const Typical typical = MedianOf(runs);
+  const MedianRun median = MedianOf(runs);
   Rows rows = {{"TIME", "SHARE", "STEP", "TACTIC", "RUNNER-UP", "PROBLEM"}};
-  for (const v1::StepTiming& step : typical.steps) {
-    rows.push_back({Milliseconds(step.seconds()), Percent(typical.ShareOf(step.seconds())),
+  for (const v1::StepTiming& step : median.steps) {
+    rows.push_back({Milliseconds(step.seconds()), Percent(median.ShareOf(step.seconds())),
                     step.op(), step.tactic().empty() ? "-" : step.tactic(),
                     step.runner_up().empty()
                         ? "-"
                         : absl::StrFormat("%.2fx %s", step.runner_up_ratio(), step.runner_up()),
                     step.problem()});
   }
-  return absl::StrCat(Table(rows), "\n", Table(RowsByKind(typical)), "\n", typical.steps.size(),
-                      " steps take ", Milliseconds(typical.seconds), " on ", runs.back().device(),
+  return absl::StrCat(Table(rows), "\n", Table(RowsByKind(median)), "\n", median.steps.size(),
+                      " steps take ", Milliseconds(median.seconds), " on ", runs.back().device(),
                       ", as medians of ", runs.size(), " runs; the trace is in ", trace, "\n");
 }
 
 std::string ProfileJson(const ProfiledRuns& runs, const std::string& trace) {
-  const Typical typical = MedianOf(runs);
+  const MedianRun median = MedianOf(runs);
   Json steps = Json::array();
-  for (const v1::StepTiming& step : typical.steps) {
+  for (const v1::StepTiming& step : median.steps) {
     Json& fields = steps.emplace_back(FieldsOf(step));
     fields["seconds"] = step.seconds();
-    fields["share"] = typical.ShareOf(step.seconds());
+    fields["share"] = median.ShareOf(step.seconds());
   }
   return Dump({{"device", runs.back().device()},
                {"runs", runs.size()},
-               {"seconds", typical.seconds},
+               {"seconds", median.seconds},
                {"trace", trace},
                {"steps", steps}},
               2);
 }
 
 std::string ProfileCsv(const ProfiledRuns& runs) {
-  const Typical typical = MedianOf(runs);
+  const MedianRun median = MedianOf(runs);
   std::string text = "op,problem,tactic,runner_up,runner_up_ratio,seconds,share\n";
-  for (const v1::StepTiming& step : typical.steps) {
+  for (const v1::StepTiming& step : median.steps) {
     text += CsvLine({step.op(), step.problem(), step.tactic(), step.runner_up(),
                      step.runner_up().empty() ? "" : absl::StrCat(step.runner_up_ratio()),
-                     absl::StrCat(step.seconds()), absl::StrCat(typical.ShareOf(step.seconds()))});
+                     absl::StrCat(step.seconds()), absl::StrCat(median.ShareOf(step.seconds()))});
   }
   return text;
 }

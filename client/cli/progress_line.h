@@ -12,8 +12,8 @@
 
 namespace opserve::cli {
 
-// While it lives, and once the work has proved long, shows on stderr how far it is: in one line
-// that is redrawn on a terminal, and in a new line every few seconds elsewhere.
+// Shows the progress of slow work on stderr until it is destroyed. On a terminal it redraws one
+// line; elsewhere it prints a line every few seconds. Any thread may call the callback.
 class ProgressLine {
  public:
   explicit ProgressLine(std::string activity);

@@ -43,21 +43,21 @@ Command AddCommand(const std::string& action, const std::string& help) {
   const auto arguments = std::make_shared<RuleArguments>();
   v1::TacticRule& rule = arguments->rule;
   rule.set_action(action);
-  return {
-      action,
-      help,
-      {{"tactic", &arguments->tactics, "Tactic ids, in which * stands for any text"},
-       {"--reason", rule.mutable_reason(), "Why; errors and lists show it", true},
-       {"--source", rule.mutable_source(), "Where the fault is documented"},
-       {"--library", rule.mutable_library(), "What a tactic id has before its slash"},
-       {"--from-version", rule.mutable_from_version(), "The library's first version to match"},
-       {"--before-version", rule.mutable_before_version(), "Its first version not to match"},
-       {"--device", &arguments->devices, "A kind, a name or a pattern of fingerprints"},
-       {"--family", &arguments->families, "Such as conv_forward, or an op that is not tuned"},
-       {"--dtype", &arguments->dtypes, "Of the first input"},
-       {"--layout", &arguments->layouts, "Of the first input or output, such as nChw16c"},
-       {"--problem", &arguments->problems, "A problem's text, or a pattern"}},
-      Printing([arguments](const GlobalOptions& global) { return AddRule(global, *arguments); })};
+  return {action,
+          help,
+          {{"tactic", &arguments->tactics, "Tactic ids, in which * stands for any text"},
+           {"--reason", rule.mutable_reason(), "Why; errors and lists show it", true},
+           {"--source", rule.mutable_source(), "Where the fault is documented"},
+           {"--library", rule.mutable_library(), "What a tactic id has before its slash"},
+           {"--from-version", rule.mutable_from_version(), "The library's first version to match"},
+           {"--before-version", rule.mutable_before_version(), "Its first version not to match"},
+           {"--device", &arguments->devices, "A kind, a name or a pattern of fingerprints"},
+           {"--family", &arguments->families, "Such as conv_forward, or an op that is not tuned"},
+           {"--dtype", &arguments->dtypes, "Of the first input"},
+           {"--layout", &arguments->layouts, "Of the first input or output, such as nChw16c"},
+           {"--problem", &arguments->problems, "A problem's text, or a pattern"}},
+          PrintResult(
+              [arguments](const GlobalOptions& global) { return AddRule(global, *arguments); })};
 }
 
 Text ListRules(const GlobalOptions& global) {
@@ -70,27 +70,27 @@ Command RemoveCommand() {
   return {"remove",
           "Remove a rule that was added with ban or pin",
           {{"id", id.get(), "As the list of rules shows it", true}},
-          Printing([id](const GlobalOptions& global) -> Text {
+          PrintResult([id](const GlobalOptions& global) -> Text {
             ABSL_ASSIGN_OR_RETURN(const auto rule, TuningClient(Connect(global)).RemoveRule(*id));
             return global.json ? ToJson(rule) : "removed " + ToText(rule);
           })};
 }
 
 Command CheckCommand() {
-  const auto question = std::make_shared<v1::CheckRulesRequest>();
+  const auto request = std::make_shared<v1::CheckRulesRequest>();
   return {
       "check",
       "Say what the rules mean for a version of a library",
-      {{"library", question->mutable_library(), "Such as onednn", true},
-       {"version", question->mutable_version(), "Such as 3.14", true},
-       {"--device", question->mutable_device(), "auto, cpu, gpu, gpu:1 and so on"},
-       {"--tactic", question->mutable_tactic(), "Say whether this tactic is banned"},
-       {"--dtype", question->mutable_dtype(), "Say whether its shuffles and reorders are allowed"},
-       {"--layout", question->mutable_layout(), "Goes with --dtype"}},
-      Printing([question](const GlobalOptions& global) -> Text {
-        ABSL_ASSIGN_OR_RETURN(const auto answer,
-                              TuningClient(Connect(global)).CheckRules(*question));
-        return global.json ? ToJson(answer) : ToText(*question, answer);
+      {{"library", request->mutable_library(), "Such as onednn", true},
+       {"version", request->mutable_version(), "Such as 3.14", true},
+       {"--device", request->mutable_device(), "auto, cpu, gpu, gpu:1 and so on"},
+       {"--tactic", request->mutable_tactic(), "Say whether this tactic is banned"},
+       {"--dtype", request->mutable_dtype(), "Say whether its shuffles and reorders are allowed"},
+       {"--layout", request->mutable_layout(), "Goes with --dtype"}},
+      PrintResult([request](const GlobalOptions& global) -> Text {
+        ABSL_ASSIGN_OR_RETURN(const auto response,
+                              TuningClient(Connect(global)).CheckRules(*request));
+        return global.json ? ToJson(response) : ToText(*request, response);
       })};
 }
 
@@ -101,7 +101,7 @@ Command ExplainCommand() {
           {{"problem", &arguments->target, "Its text, or its id in 'opserve cache list'", true},
            {"--device", &arguments->device, "auto, cpu, gpu, gpu:1 and so on"},
            {"--backend", &arguments->backend, "Use this backend where it has a kernel"}},
-          Printing([arguments](const GlobalOptions& global) -> Text {
+          PrintResult([arguments](const GlobalOptions& global) -> Text {
             ABSL_ASSIGN_OR_RETURN(
                 const auto explanation,
                 TuningClient(Connect(global))
@@ -118,8 +118,8 @@ std::vector<Command> RuleCommands() {
           {"rules",
            "List the bans and pins",
            {},
-           Printing(ListRules),
-           {{"list", "The same", {}, Printing(ListRules)}, RemoveCommand(), CheckCommand()}},
+           PrintResult(ListRules),
+           {{"list", "The same", {}, PrintResult(ListRules)}, RemoveCommand(), CheckCommand()}},
           ExplainCommand()};
 }
 

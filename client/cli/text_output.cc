@@ -36,7 +36,7 @@ std::string FirstValues(const v1::Tensor& tensor) {
 }
 
 template <typename Model>
-void AddPorts(const Model& model, Rows& rows) {
+void AddInputsAndOutputs(const Model& model, Rows& rows) {
   for (const v1::InputInfo& input : model.inputs()) {
     rows.push_back({"input", input.name() + " " + TypeText(input)});
   }
@@ -107,7 +107,7 @@ std::string ToText(const v1::TuneResponse& response) {
 std::string ToText(const v1::ModelInfo& model) {
   Rows rows = {{"handle", model.handle()}};
   if (!model.name().empty()) rows.insert(rows.begin(), {"name", model.name()});
-  AddPorts(model, rows);
+  AddInputsAndOutputs(model, rows);
   rows.push_back({"size", absl::StrCat(model.ops(), " ops, ", FormatBytes(model.bytes()))});
   if (const v1::Batching& batching = model.batching(); batching.max_batch_size() > 0) {
     rows.push_back({"batching", absl::StrCat("up to ", batching.max_batch_size(), " rows, within ",
@@ -118,7 +118,7 @@ std::string ToText(const v1::ModelInfo& model) {
 
 std::string ToText(const v1::InspectResponse& model) {
   Rows rows = {{"format", model.format()}};
-  AddPorts(model, rows);
+  AddInputsAndOutputs(model, rows);
   for (const auto& [op, count] :
        std::map<std::string, uint64_t>(model.op_counts().begin(), model.op_counts().end())) {
     rows.push_back({"op", absl::StrFormat("%4d %s", count, op)});

@@ -41,7 +41,7 @@ std::string RuleList(const Rules& rules) {
   return text;
 }
 
-std::string Verdict(const std::string& banned_by) {
+std::string BanStatus(const std::string& banned_by) {
   return banned_by.empty() ? "allowed" : "banned by rule " + banned_by;
 }
 
@@ -106,19 +106,19 @@ std::string ToText(const v1::ListRulesResponse& response) {
   return response.rules().empty() ? "no rules\n" : RuleList(response.rules());
 }
 
-std::string ToText(const v1::CheckRulesRequest& question, const v1::CheckRulesResponse& answer) {
+std::string ToText(const v1::CheckRulesRequest& request, const v1::CheckRulesResponse& response) {
   Rows rows;
-  if (!question.tactic().empty()) {
-    rows.push_back({question.tactic(), Verdict(answer.tactic_banned_by())});
+  if (!request.tactic().empty()) {
+    rows.push_back({request.tactic(), BanStatus(response.tactic_banned_by())});
   }
-  if (!question.dtype().empty()) {
-    const std::string of = absl::StrCat(" of ", question.dtype(), " in ", question.layout());
-    rows.push_back({"shuffles" + of, Verdict(answer.shuffle_banned_by())});
-    rows.push_back({"reorders" + of, Verdict(answer.reorder_banned_by())});
+  if (!request.dtype().empty()) {
+    const std::string of = absl::StrCat(" of ", request.dtype(), " in ", request.layout());
+    rows.push_back({"shuffles" + of, BanStatus(response.shuffle_banned_by())});
+    rows.push_back({"reorders" + of, BanStatus(response.reorder_banned_by())});
   }
-  const bool none = answer.rules().empty();
-  return absl::StrCat(none ? "no rule applies to " : "these rules apply to ", question.library(),
-                      " ", question.version(), none ? "\n" : ":\n", RuleList(answer.rules()),
+  const bool none = response.rules().empty();
+  return absl::StrCat(none ? "no rule applies to " : "these rules apply to ", request.library(),
+                      " ", request.version(), none ? "\n" : ":\n", RuleList(response.rules()),
                       Table(rows));
 }
 

@@ -12,7 +12,7 @@ namespace opserve::cli {
 
 std::string ToText(const v1::TacticRule& rule);
 std::string ToText(const v1::ListRulesResponse& response);
-std::string ToText(const v1::CheckRulesRequest& question, const v1::CheckRulesResponse& answer);
+std::string ToText(const v1::CheckRulesRequest& request, const v1::CheckRulesResponse& response);
 std::string ToText(const v1::ExplainResponse& explanation);
 std::string ToText(const v1::ListCacheEntriesResponse& response);
 std::string ToText(const v1::ImportCacheResponse& counts);

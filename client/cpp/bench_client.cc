@@ -1,6 +1,6 @@
 #include "client/cpp/bench_client.h"
 
-#include "client/cpp/residency.h"
+#include "client/cpp/model_reloader.h"
 #include "opserve/v1/bench.grpc.pb.h"
 
 namespace opserve::client {
@@ -15,14 +15,14 @@ absl::StatusOr<v1::BenchReport> Bench(const Client& client, const v1::BenchReque
     return on_case ? on_case(response.result()) : absl::OkStatus();
   };
   v1::BenchRequest held = request;
-  held.set_holder(ResidencyOf(client).HolderOf(request.model()));
+  held.set_holder(ReloaderOf(client).HolderOf(request.model()));
   const auto send = [&](Call& call) {
     return call.Read(&v1::BenchService::Stub::Bench, held, receive);
   };
   const Router router(client);
   ABSL_RETURN_IF_ERROR(request.model().empty()
-                           ? router.Repeat(send)
-                           : ResidencyOf(client).OnAny(router, request.model(), send));
+                           ? router.Retry(send)
+                           : ReloaderOf(client).OnAny(router, request.model(), send));
   return report;
 }
 

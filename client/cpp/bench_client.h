@@ -9,7 +9,7 @@
 
 namespace opserve::client {
 
-// Sees each case as it ends. A status other than OK cancels the run, and is its result.
+// Called as each case ends. A status other than OK cancels the run, and Bench returns it.
 using CaseCallback = std::function<absl::Status(const v1::BenchCase&)>;
 
 // Checks or times every tactic of the request's problems or model. A FAILED case is no error: see

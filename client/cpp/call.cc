@@ -15,8 +15,8 @@
 namespace opserve::client {
 namespace {
 
-absl::Status AddMark(grpc::ClientContext& context, const std::string& key,
-                     const std::string& value) {
+absl::Status AddTraceHeader(grpc::ClientContext& context, const std::string& key,
+                            const std::string& value) {
   constexpr size_t kMaxLength = 128;
   if (value.size() > kMaxLength || !std::ranges::all_of(value, absl::ascii_isprint)) {
     return absl::InvalidArgumentError(absl::StrCat(key, " '", absl::CEscape(value),
@@ -30,21 +30,21 @@ absl::Status AddMark(grpc::ClientContext& context, const std::string& key,
 }  // namespace
 
 absl::Status Call::Send(absl::FunctionRef<absl::Status(grpc::ClientContext&)> rpc) {
-  Access& access = connection_.access;
-  ABSL_RETURN_IF_ERROR(access.status());
+  Credentials& credentials = connection_.credentials;
+  ABSL_RETURN_IF_ERROR(credentials.status());
   grpc::ClientContext context;
   if (deadline_ != Clock::time_point::max()) {
     const auto left = std::chrono::ceil<std::chrono::microseconds>(deadline_ - Clock::now());
-    // gRPC would send it all the same, and it might take effect.
+    // gRPC would send a call whose deadline has passed, and the server might act on it.
     if (left.count() <= 0) {
       return absl::DeadlineExceededError("the call's deadline passed before it was sent");
     }
     context.set_deadline(std::chrono::system_clock::now() + left);
   }
-  const std::string authorization = access.authorization();
+  const std::string authorization = credentials.authorization();
   if (!authorization.empty()) context.AddMetadata("authorization", authorization);
-  ABSL_RETURN_IF_ERROR(AddMark(context, "traceparent", trace_.traceparent));
-  ABSL_RETURN_IF_ERROR(AddMark(context, "x-request-id", trace_.request_id));
+  ABSL_RETURN_IF_ERROR(AddTraceHeader(context, "traceparent", trace_.traceparent));
+  ABSL_RETURN_IF_ERROR(AddTraceHeader(context, "x-request-id", trace_.request_id));
   absl::Status status = rpc(context);
   if (status.ok()) {
     const auto& trailer = context.GetServerTrailingMetadata();
@@ -52,17 +52,18 @@ absl::Status Call::Send(absl::FunctionRef<absl::Status(grpc::ClientContext&)> rp
     instance_ =
         id == trailer.end() ? replica_->address : std::string(id->second.data(), id->second.size());
   } else if (IsOutage(status)) {
-    met_outage_ = true;
-    connection_.replicas.Rest(*replica_);
+    had_outage_ = true;
+    connection_.replicas.BackOff(*replica_);
   } else if (absl::IsUnauthenticated(status)) {
-    ABSL_RETURN_IF_ERROR(access.ReadTokenFile());
-    if (access.authorization() != authorization) return Send(rpc);
+    ABSL_RETURN_IF_ERROR(credentials.ReadTokenFile());
+    if (credentials.authorization() != authorization) return Send(rpc);
   }
   return status;
 }
 
 absl::StatusOr<bool> Call::IsServing() {
-  // On the wire these are the health service's request for the whole server, and its response.
+  // These have the same encoding as the health service's request for the whole server and its
+  // response, so the client needs no generated code for that service.
   using Request = google::protobuf::Empty;
   using Response = google::protobuf::Int32Value;
   constexpr int kServing = 1;

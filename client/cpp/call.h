@@ -16,22 +16,26 @@
 
 namespace opserve::client {
 
-// What all calls of a client and its copies share.
+// The state that a client and its copies share. Thread-safe.
 struct Connection {
   Connection(const std::string& addresses, const ClientOptions& options)
-      : access(options), replicas(addresses, access, options), retry_time(options.retry_time) {}
+      : credentials(options),
+        replicas(addresses, credentials, options),
+        retry_time(options.retry_time) {}
 
-  Access access;
+  Credentials credentials;
   Replicas replicas;
   const std::optional<std::chrono::duration<double>> retry_time;
 };
 
-// A server that stops cancels the calls that it has no time for.
+// Whether the server, and not the request, may be at fault. CANCELLED counts, because a server that
+// shuts down cancels the calls that it cannot finish.
 inline bool IsOutage(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsCancelled(status);
 }
 
-// RPCs of any service to one replica, until one deadline. The connection outlives it.
+// Sends RPCs of any service to one replica, under one deadline. The connection must outlive it. Not
+// thread-safe.
 class Call {
  public:
   Call(Connection& connection, std::shared_ptr<Replica> replica, Trace trace,
@@ -44,12 +48,12 @@ class Call {
   const std::shared_ptr<Replica>& replica() const { return replica_; }
   Clock::time_point deadline() const { return deadline_; }
 
-  // Names the server's process, after a Load or a ListModels.
+  // Identifies the server's process. It is set by a successful Load or ListModels.
   const std::string& instance() const { return instance_; }
   // Whether Read has passed on a response, after which the call cannot start over.
   bool has_delivered() const { return has_delivered_; }
   // Whether one of its own RPCs has ended in an outage.
-  bool met_outage() const { return met_outage_; }
+  bool had_outage() const { return had_outage_; }
 
   // call.Unary(&v1::OpserveService::Stub::ListOps, request, response)
   template <typename Stub, typename Request, typename Response>
@@ -76,8 +80,8 @@ class Call {
     });
   }
 
-  // Gives `write` the call's writer, perhaps twice. A write fails once the server has refused the
-  // call, and the result then says why.
+  // Passes the stream's writer to `write`, and does so again if the call is repeated with a new
+  // token. A write fails once the server has refused the call, and the result then says why.
   template <typename Stub, typename Request, typename Response, typename Writes>
   absl::Status Write(
       std::unique_ptr<grpc::ClientWriter<Request>> (Stub::*method)(grpc::ClientContext*, Response*),
@@ -97,7 +101,7 @@ class Call {
   // Calls `rpc` with a context, and again if its token was refused and the file has a new one.
   absl::Status Send(absl::FunctionRef<absl::Status(grpc::ClientContext&)> rpc);
 
-  // A failure on this side cancels the call, and is the result.
+  // Ends a streaming RPC. If `local` is an error, the RPC is cancelled and that error is returned.
   template <typename Stream>
   absl::Status Finish(grpc::ClientContext& context, Stream& stream,
                       const absl::Status& local) const {
@@ -105,7 +109,7 @@ class Call {
     const absl::Status remote = Translate(stream.Finish());
     return local.ok() ? remote : local;
   }
-  // Adds what gRPC's own messages leave out.
+  // Converts the status, and adds a hint where gRPC's own message gives none.
   absl::Status Translate(const grpc::Status& status) const;
 
   Connection& connection_;
@@ -114,7 +118,7 @@ class Call {
   Clock::time_point deadline_;
   std::string instance_;
   bool has_delivered_ = false;
-  bool met_outage_ = false;
+  bool had_outage_ = false;
 };
 
 }  // namespace opserve::client

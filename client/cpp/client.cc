@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
-#include "client/cpp/residency.h"
+#include "client/cpp/model_reloader.h"
 #include "client/cpp/router.h"
 #include "client/cpp/upload.h"
 #include "opserve/v1/opserve.grpc.pb.h"
@@ -26,10 +26,10 @@ Request RequestWith(const std::vector<v1::Tensor>& feeds, const v1::RunOptions& 
 }  // namespace
 
 Client::Client(std::string address, const ClientOptions& options) {
-  if (address.empty()) address = Variable("OPSERVE_SERVER");
+  if (address.empty()) address = GetEnv("OPSERVE_SERVER");
   if (address.empty()) address = "127.0.0.1:8001";
   connection_ = std::make_shared<Connection>(address, options);
-  residency_ = std::make_shared<Residency>(connection_);
+  reloader_ = std::make_shared<ModelReloader>(connection_);
 }
 
 Client Client::WithTimeout(std::chrono::duration<double> timeout) const {
@@ -49,7 +49,7 @@ absl::StatusOr<v1::RunResponse> Client::Run(const v1::Graph& graph,
                                             const v1::RunOptions& options) const {
   auto request = RequestWith<v1::RunRequest>(feeds, options);
   *request.mutable_graph() = graph;
-  return Router(*this).Ask(&Stub::Run, request);
+  return Router(*this).Query(&Stub::Run, request);
 }
 
 absl::StatusOr<v1::RunResponse> Client::Run(const std::string& model,
@@ -57,22 +57,22 @@ absl::StatusOr<v1::RunResponse> Client::Run(const std::string& model,
                                             const v1::RunOptions& options) const {
   auto request = RequestWith<v1::RunRequest>(feeds, options);
   request.set_model(model);
-  request.set_holder(residency_->HolderOf(model));
+  request.set_holder(reloader_->HolderOf(model));
   v1::RunResponse response;
-  ABSL_RETURN_IF_ERROR(residency_->OnAny(
+  ABSL_RETURN_IF_ERROR(reloader_->OnAny(
       Router(*this), model, [&](Call& call) { return call.Unary(&Stub::Run, request, response); }));
   return response;
 }
 
 absl::StatusOr<v1::ModelInfo> Client::Load(v1::Graph graph, const LoadOptions& options) const {
-  return residency_->Load(Router(*this), Upload::OfGraph(std::move(graph), options), options);
+  return reloader_->Load(Router(*this), Upload::OfGraph(std::move(graph), options), options);
 }
 
 absl::StatusOr<v1::ModelInfo> Client::LoadFiles(const std::filesystem::path& path,
                                                 const std::vector<std::string>& fetch,
                                                 const LoadOptions& options) const {
   ABSL_ASSIGN_OR_RETURN(Upload upload, Upload::OfFiles(path, fetch, options));
-  return residency_->Load(Router(*this), std::move(upload), options);
+  return reloader_->Load(Router(*this), std::move(upload), options);
 }
 
 absl::StatusOr<v1::InspectResponse> Client::Inspect(const std::filesystem::path& path,
@@ -80,8 +80,8 @@ absl::StatusOr<v1::InspectResponse> Client::Inspect(const std::filesystem::path&
   ABSL_ASSIGN_OR_RETURN(const Upload upload, Upload::OfFiles(path, {}, {}));
   v1::InspectResponse response;
   const auto write = [&](auto& writer) { return upload.WriteTo(writer, "", progress); };
-  ABSL_RETURN_IF_ERROR(Router(*this).Repeat(
-      [&](Call& call) { return call.Write(&Stub::Inspect, write, response); }));
+  ABSL_RETURN_IF_ERROR(
+      Router(*this).Retry([&](Call& call) { return call.Write(&Stub::Inspect, write, response); }));
   return response;
 }
 
@@ -91,26 +91,26 @@ absl::StatusOr<v1::TuneResponse> Client::Tune(const std::string& model,
                                               const ProgressCallback& progress) const {
   auto request = RequestWith<v1::TuneRequest>(feeds, options);
   request.set_model(model);
-  request.set_holder(residency_->HolderOf(model));
+  request.set_holder(reloader_->HolderOf(model));
   v1::TuneResponse worst;
   const auto receive = [&](const v1::TuneResponse& response) {
     if (progress) progress(response.ops_done(), response.ops_total());
     if (response.done() && (!worst.done() || !response.tuned())) worst = response;
     return absl::OkStatus();
   };
-  ABSL_RETURN_IF_ERROR(residency_->OnEach(
+  ABSL_RETURN_IF_ERROR(reloader_->OnEach(
       Router(*this), model, [&](Call& call) { return call.Read(&Stub::Tune, request, receive); }));
   return worst;
 }
 
 absl::Status Client::Unload(const std::string& model) const {
-  return residency_->Unload(Router(*this), model);
+  return reloader_->Unload(Router(*this), model);
 }
 
 absl::StatusOr<v1::ListModelsResponse> Client::ListModels(const std::string& handle) const {
   v1::ListModelsRequest request;
   request.set_handle(handle);
-  request.set_holder(residency_->HolderOf(handle));
+  request.set_holder(reloader_->HolderOf(handle));
   v1::ListModelsResponse all;
   std::set<std::tuple<std::string, int64_t, std::string>> seen;
   std::set<std::string> seen_failures;
@@ -125,7 +125,7 @@ absl::StatusOr<v1::ListModelsResponse> Client::ListModels(const std::string& han
       if (seen_failures.insert(failure.SerializeAsString()).second) *all.add_failures() = failure;
     }
     all.set_handle_expired(all.handle_expired() || some.handle_expired());
-    return Outcome::Of(call, status);
+    return AttemptResult::Of(call, status);
   };
   ABSL_RETURN_IF_ERROR(Router(*this).OnEach(attempt, /*repeatable=*/true));
   return all;
@@ -134,15 +134,15 @@ absl::StatusOr<v1::ListModelsResponse> Client::ListModels(const std::string& han
 absl::StatusOr<v1::ListOpsResponse> Client::ListOps(const std::string& only) const {
   v1::ListOpsRequest request;
   request.set_name(only);
-  return Router(*this).Ask(&Stub::ListOps, request);
+  return Router(*this).Query(&Stub::ListOps, request);
 }
 
 absl::StatusOr<v1::ListDevicesResponse> Client::ListDevices() const {
-  return Router(*this).Ask(&Stub::ListDevices, v1::ListDevicesRequest());
+  return Router(*this).Query(&Stub::ListDevices, v1::ListDevicesRequest());
 }
 
 absl::StatusOr<v1::GetCacheStatsResponse> Client::GetCacheStats() const {
-  return Router(*this).Ask(&Stub::GetCacheStats, v1::GetCacheStatsRequest());
+  return Router(*this).Query(&Stub::GetCacheStats, v1::GetCacheStatsRequest());
 }
 
 std::vector<ReplicaHealth> Client::Health() const { return Router(*this).Health(); }

@@ -17,7 +17,7 @@
 namespace opserve::client {
 
 struct Connection;
-class Residency;
+class ModelReloader;
 
 // Called with how much is done, of how much: bytes for a load, ops for tuning.
 using ProgressCallback = std::function<void(uint64_t done, uint64_t total)>;
@@ -27,10 +27,10 @@ struct LoadOptions {
   v1::RunOptions defaults;
   ProgressCallback progress;  // Starts over for each replica.
   v1::Batching batching;
-  // To load it again on a server that has restarted or found it idle, the client keeps the path, or
-  // a share in the constants, until Unload.
+  // Whether to load the model again on a server that has restarted, or has unloaded it as idle. For
+  // that the client keeps the path, or a reference to the constants, until Unload.
   bool reload = true;
-  // Whether the sizes and ranks that an ONNX file fixes for its inputs bind.
+  // Whether inputs must have the sizes and ranks that an ONNX file declares for them.
   bool strict_shapes = true;
 };
 
@@ -44,13 +44,13 @@ class Client {
  public:
   // `address` is HOST:PORT or unix:PATH, or several with commas; a HOST stands for all its
   // addresses. If empty, it is OPSERVE_SERVER or 127.0.0.1:8001. The client connects at the first
-  // call, and a fault in `options` fails every call.
+  // call. If `options` are invalid, every call returns that error.
   explicit Client(std::string address = "", const ClientOptions& options = {});
 
   // The same connection, with a deadline on each call.
   Client WithTimeout(std::chrono::duration<double> timeout) const;
 
-  // The same connection, with these marks on each call.
+  // The same connection, with these trace headers on each call.
   Client WithTrace(Trace trace) const;
 
   // Runs a graph once.
@@ -81,7 +81,8 @@ class Client {
 
   absl::Status Unload(const std::string& model) const;
 
-  // Of all replicas. The role user gets those that have a name, and the one of `handle`.
+  // Lists the models of all replicas. A caller with the role `user` gets only the named models, and
+  // the one with `handle`.
   absl::StatusOr<v1::ListModelsResponse> ListModels(const std::string& handle = "") const;
 
   absl::StatusOr<v1::ListOpsResponse> ListOps(const std::string& only = "") const;
@@ -93,10 +94,10 @@ class Client {
 
  private:
   friend class Router;
-  friend Residency& ResidencyOf(const Client& client) { return *client.residency_; }
+  friend ModelReloader& ReloaderOf(const Client& client) { return *client.reloader_; }
 
   std::shared_ptr<Connection> connection_;
-  std::shared_ptr<Residency> residency_;
+  std::shared_ptr<ModelReloader> reloader_;
   Trace trace_;
   std::optional<std::chrono::duration<double>> timeout_;
 };

@@ -25,7 +25,7 @@ struct ClientOptions {
   std::function<std::vector<std::string>(const std::string& host, const std::string& port)> resolve;
 };
 
-// Marks calls for the server's logs.
+// Headers that identify calls in the server's logs.
 struct Trace {
   std::string traceparent;  // The W3C header.
   std::string request_id;

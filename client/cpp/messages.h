@@ -19,7 +19,7 @@ namespace opserve::client {
 using AttrValue = std::variant<bool, int64_t, double, std::string, std::vector<int64_t>,
                                std::vector<double>, std::vector<std::string>>;
 
-// Describes one operator: Op("relu").Input("X", {"x"}).Output("Out", {"y"}).
+// Builds an OpDesc: Op("relu").Input("X", {"x"}).Output("Out", {"y"}). Not thread-safe.
 class Op {
  public:
   explicit Op(std::string_view type) { desc_.set_type(type); }

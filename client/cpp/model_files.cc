@@ -34,7 +34,7 @@ std::vector<fs::path> Matching(const fs::path& folder, const std::string& stem,
   return found;
 }
 
-// The server judges the format. The suffixes only tell a program from its weights.
+// The server detects the format. Here the suffixes only tell a program from its weights.
 absl::StatusOr<fs::path> FindProgram(const fs::path& folder, const std::string& stem) {
   std::error_code error;
   if (stem.empty() && fs::exists(folder / "__model__", error)) return folder / "__model__";
@@ -64,8 +64,8 @@ absl::StatusOr<fs::path> FindProgram(const fs::path& folder, const std::string& 
                                                  stem.empty() ? "inference" : stem, ".pdmodel"));
 }
 
-// The strings of a protobuf file that follow `tag`. Searching the bytes needs no schema, and what
-// it finds by chance names no file.
+// Returns the strings that follow `tag` in a protobuf file. A byte search needs no schema, and a
+// false match is harmless, because it names no file.
 std::set<std::string> StringsAfter(const fs::path& path, const std::string& tag) {
   constexpr size_t kBlock = 1 << 20;
   constexpr size_t kLongest = 1024;
@@ -120,7 +120,7 @@ std::vector<fs::path> WeightsOf(const fs::path& program) {
 bool IsPirProgram(const fs::path& path) {
   std::string start(4096, '\0');
   std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-  // A damaged one is known by its weights, and the server then says what is wrong with it.
+  // A damaged program is recognised by its weights file, so that the server can report the damage.
   return absl::StrContains(start, "\"base_code\"") ||
          !Matching(path.parent_path(), path.stem(), kWeightsSuffix).empty();
 }

@@ -19,8 +19,8 @@ namespace opserve::client {
 namespace {
 
 constexpr auto kLookupPeriod = std::chrono::seconds(5);
-constexpr auto kLookupPatience = std::chrono::seconds(5);
-constexpr auto kTrustedAge = std::chrono::seconds(30);
+constexpr auto kLookupTimeout = std::chrono::seconds(5);
+constexpr auto kMaxLookupAge = std::chrono::seconds(30);
 
 std::vector<std::string> SplitList(const std::string& text) {
   std::vector<std::string> parts;
@@ -54,7 +54,7 @@ std::pair<std::string, std::string> HostAndPort(std::string_view address) {
   return {};
 }
 
-std::vector<std::string> AskDns(const std::string& host, const std::string& port) {
+std::vector<std::string> ResolveDns(const std::string& host, const std::string& port) {
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
   if (getaddrinfo(host.c_str(), nullptr, &hints, &first) != 0) return {};
@@ -72,23 +72,23 @@ std::vector<std::string> AskDns(const std::string& host, const std::string& port
   return addresses;
 }
 
-// gRPC would ask this of the address, where the user has listed the name.
+// gRPC would match no_proxy against the resolved address, but users list the host's name there.
 bool IsProxied(const std::string& host) {
-  std::string exempt = Variable("no_grpc_proxy");
-  if (exempt.empty()) exempt = Variable("no_proxy");
+  std::string exempt = GetEnv("no_grpc_proxy");
+  if (exempt.empty()) exempt = GetEnv("no_proxy");
   return std::ranges::none_of(SplitList(exempt),
                               [&](const std::string& suffix) { return host.ends_with(suffix); });
 }
 
-grpc::ChannelArguments ArgumentsFor(bool watched) {
+grpc::ChannelArguments ArgumentsFor(bool check_health) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
-  // Finds a restarted server quickly, whatever other channels to it have been through.
+  // Reconnect quickly to a restarted server, and share no backoff state with other channels.
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2000);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  if (!watched) return arguments;
-  // gRPC watches health only under this policy. It then fails calls to a sick replica unsent.
+  if (!check_health) return arguments;
+  // gRPC checks health only under this policy. Calls to an unhealthy replica then fail unsent.
   arguments.SetServiceConfigJSON(
       R"({"loadBalancingConfig": [{"round_robin": {}}], "healthCheckConfig": {"serviceName": ""}})");
   // These bound the wait for a host that is gone, when connecting and when connected.
@@ -102,9 +102,10 @@ grpc::ChannelArguments ArgumentsFor(bool watched) {
 
 }  // namespace
 
-// The first turn is random, since clients that make one call each would all pick the same.
-Replicas::Replicas(const std::string& addresses, const Access& access, const ClientOptions& options)
-    : access_(access), resolve_(options.resolve), turn_(std::random_device()()) {
+// The round robin starts at random, or clients that make one call each would all pick one replica.
+Replicas::Replicas(const std::string& addresses, const Credentials& credentials,
+                   const ClientOptions& options)
+    : credentials_(credentials), resolve_(options.resolve), next_index_(std::random_device()()) {
   const std::vector<std::string> parts = SplitAddresses(addresses);
   several_ = parts.size() > 1;
   for (const std::string& address : parts) {
@@ -117,8 +118,8 @@ Replicas::Replicas(const std::string& addresses, const Access& access, const Cli
 }
 
 std::shared_ptr<Replica> Replicas::Connect(const Entry& entry, const std::string& address) {
-  grpc::ChannelArguments arguments = ArgumentsFor(entry.watched);
-  std::string authority = access_.server_name();
+  grpc::ChannelArguments arguments = ArgumentsFor(entry.check_health);
+  std::string authority = credentials_.server_name();
   if (address != entry.address) {
     if (authority.empty()) authority = entry.host + ":" + entry.port;
     if (!IsProxied(entry.host)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -127,7 +128,7 @@ std::shared_ptr<Replica> Replicas::Connect(const Entry& entry, const std::string
   auto replica = std::make_shared<Replica>();
   replica->id = next_id_++;
   replica->address = address;
-  replica->channel = grpc::CreateCustomChannel(address, access_.credentials(), arguments);
+  replica->channel = grpc::CreateCustomChannel(address, credentials_.for_channel(), arguments);
   return replica;
 }
 
@@ -136,8 +137,8 @@ void Replicas::Refresh(Clock::time_point deadline) {
   std::unique_lock lock(mutex_);
   if (now < next_lookup_) return;
   if (!std::exchange(looking_, true)) lookup_ = std::jthread([this] { LookUp(); });
-  looked_up_.wait_until(lock, std::min(deadline, now + kLookupPatience),
-                        [&] { return last_lookup_ >= now - kTrustedAge; });
+  looked_up_.wait_until(lock, std::min(deadline, now + kLookupTimeout),
+                        [&] { return last_lookup_ >= now - kMaxLookupAge; });
 }
 
 void Replicas::LookUp() {
@@ -145,15 +146,15 @@ void Replicas::LookUp() {
     if (entry.host.empty()) continue;
     std::map<std::string, std::shared_ptr<Replica>> found;
     const auto addresses =
-        resolve_ ? resolve_(entry.host, entry.port) : AskDns(entry.host, entry.port);
+        resolve_ ? resolve_(entry.host, entry.port) : ResolveDns(entry.host, entry.port);
     for (const std::string& address : addresses) found.emplace(address, nullptr);
     // While the name server fails, the replicas that it last named may still serve.
     if (found.empty()) continue;
     const std::scoped_lock lock(mutex_);
     if (found.size() > 1) several_ = true;
-    if (std::exchange(entry.watched, several_.load()) != several_) entry.replicas.clear();
+    if (std::exchange(entry.check_health, several_.load()) != several_) entry.replicas.clear();
     for (auto& [address, replica] : found) {
-      // A lone server in DNS is left to gRPC, by its name.
+      // If DNS gives a single server, connect by name and let gRPC resolve it.
       const bool by_name = !several_ && !resolve_;
       const auto known = entry.replicas.find(address);
       replica = known != entry.replicas.end() ? known->second
@@ -177,26 +178,26 @@ Replicas::List Replicas::All() const {
   return all;
 }
 
-Replicas::List Replicas::InTurn() {
+Replicas::List Replicas::InCallOrder() {
   List all = All();
   if (all.size() == 1) return all;
   const Clock::time_point now = Clock::now();
-  List awake;
-  List resting;
+  List ready;
+  List in_backoff;
   for (auto& replica : all) {
-    List& group = replica->rests_until.load() <= now ? awake : resting;
+    List& group = replica->backoff_until.load() <= now ? ready : in_backoff;
     group.push_back(std::move(replica));
   }
-  if (!awake.empty()) std::ranges::rotate(awake, awake.begin() + turn_++ % awake.size());
-  awake.insert(awake.end(), resting.begin(), resting.end());
-  return awake;
+  if (!ready.empty()) std::ranges::rotate(ready, ready.begin() + next_index_++ % ready.size());
+  ready.insert(ready.end(), in_backoff.begin(), in_backoff.end());
+  return ready;
 }
 
-void Replicas::Rest(Replica& replica) {
-  replica.rests_until = Clock::now() + kRestTime;
+void Replicas::BackOff(Replica& replica) {
+  replica.backoff_until = Clock::now() + kBackoffTime;
   const std::scoped_lock lock(mutex_);
   if (next_lookup_ == Clock::time_point::max()) return;
-  next_lookup_ = std::min(next_lookup_, last_lookup_ + 2 * kRestTime);
+  next_lookup_ = std::min(next_lookup_, last_lookup_ + 2 * kBackoffTime);
 }
 
 }  // namespace opserve::client

@@ -14,42 +14,45 @@
 #include <thread>
 #include <vector>
 
-#include "client/cpp/access.h"
+#include "client/cpp/credentials.h"
 
 namespace opserve::client {
 
 using Clock = std::chrono::steady_clock;
 
-// How long the others are tried before a replica that has failed.
-inline constexpr auto kRestTime = std::chrono::milliseconds(250);
+// How long a replica that has failed is tried only after the others.
+inline constexpr auto kBackoffTime = std::chrono::milliseconds(250);
 
+// One server, and the channel to it.
 struct Replica {
   uint64_t id = 0;
   std::string address;
   std::shared_ptr<grpc::Channel> channel;
-  std::atomic<Clock::time_point> rests_until;
+  std::atomic<Clock::time_point> backoff_until;
 };
 
-// Which servers an address stands for, and whose turn it is. Thread-safe.
+// The servers that an address resolves to, and the order in which to try them. Thread-safe.
 class Replicas {
  public:
   using List = std::vector<std::shared_ptr<Replica>>;
 
-  Replicas(const std::string& addresses, const Access& access, const ClientOptions& options);
+  Replicas(const std::string& addresses, const Credentials& credentials,
+           const ClientOptions& options);
 
   // Whether there are, or ever were, more than one.
   bool several() const { return several_; }
 
-  // Starts to look names up when that is due, and waits for it only if the last answer is old.
+  // Starts a DNS lookup if one is due. It waits for the result only if the last one is stale.
   void Refresh(Clock::time_point deadline);
 
   // Never empty.
   List All() const;
-  // All, in the order in which a call should try them.
-  List InTurn();
+  // All replicas in the order in which a call should try them: round robin, with those in backoff
+  // last.
+  List InCallOrder();
 
-  // Tries the others first for a while, and asks soon whether it has a successor.
-  void Rest(Replica& replica);
+  // Puts the replica in backoff, and brings the next DNS lookup forward in case it was replaced.
+  void BackOff(Replica& replica);
 
  private:
   struct Entry {
@@ -57,16 +60,16 @@ class Replicas {
     std::string host;  // Empty unless it is a name to look up.
     std::string port;
     std::map<std::string, std::shared_ptr<Replica>> replicas;
-    bool watched = false;
+    bool check_health = false;
   };
 
   std::shared_ptr<Replica> Connect(const Entry& entry, const std::string& address);
   void LookUp();
 
-  const Access& access_;
+  const Credentials& credentials_;
   const decltype(ClientOptions::resolve) resolve_;
   std::atomic<bool> several_ = false;
-  std::atomic<uint32_t> turn_;
+  std::atomic<uint32_t> next_index_;
   mutable std::mutex mutex_;
   std::condition_variable looked_up_;
   std::vector<Entry> entries_;

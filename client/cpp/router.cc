@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "client/cpp/retries.h"
+#include "client/cpp/retry_budget.h"
 
 namespace opserve::client {
 namespace {
@@ -14,7 +14,7 @@ using std::chrono::milliseconds;
 
 constexpr auto kRetryTime = std::chrono::seconds(10);
 constexpr auto kHealthTimeout = std::chrono::seconds(3);
-constexpr Clock::duration kLongestPause = milliseconds(100);
+constexpr Clock::duration kMaxPause = milliseconds(100);
 
 }  // namespace
 
@@ -24,40 +24,40 @@ Clock::time_point Router::Deadline() const {
   return Clock::now() + std::chrono::duration_cast<Clock::duration>(*timeout_);
 }
 
-absl::Status Router::Repeat(absl::FunctionRef<absl::Status(Call&)> send) const {
-  return OnAny([&](Call& call) { return Outcome::Of(call, send(call)); });
+absl::Status Router::Retry(absl::FunctionRef<absl::Status(Call&)> send) const {
+  return OnAny([&](Call& call) { return AttemptResult::Of(call, send(call)); });
 }
 
 absl::Status Router::OnAny(Attempt attempt) const {
   const Clock::time_point began = Clock::now();
   const Clock::time_point deadline = Deadline();
   Clock::time_point outage_began = Clock::time_point::max();
-  Retries retries;
+  RetryBudget retries;
   bool loading = false;
   while (true) {
     connection_.replicas.Refresh(deadline);
     std::vector<absl::Status> reasons;
     const bool was_loading = std::exchange(loading, false);
-    for (std::shared_ptr<Replica>& replica : connection_.replicas.InTurn()) {
-      if (absl::Status objection = retries.Objection(*replica, was_loading); !objection.ok()) {
-        reasons.push_back(std::move(objection));
+    for (std::shared_ptr<Replica>& replica : connection_.replicas.InCallOrder()) {
+      if (absl::Status blocked = retries.CheckMayTry(*replica, was_loading); !blocked.ok()) {
+        reasons.push_back(std::move(blocked));
         continue;
       }
       Call call(connection_, std::move(replica), trace_, deadline);
-      const Outcome outcome = attempt(call);
-      if (outcome.kind == Outcome::Kind::kFinal) return outcome.status;
-      if (call.met_outage()) retries.Note(*call.replica(), outcome.status);
-      if (retries.spent()) return outcome.status;
-      loading |= outcome.kind == Outcome::Kind::kLoading;
-      reasons.push_back(outcome.status);
+      const AttemptResult result = attempt(call);
+      if (result.kind == AttemptResult::Kind::kFinal) return result.status;
+      if (call.had_outage()) retries.RecordFailure(*call.replica(), result.status);
+      if (retries.exhausted()) return result.status;
+      loading |= result.kind == AttemptResult::Kind::kLoading;
+      reasons.push_back(result.status);
     }
     const Clock::time_point now = Clock::now();
     outage_began = std::min(outage_began, now);
     if (!loading) {
-      ABSL_RETURN_IF_ERROR(CheckHope(reasons, now - outage_began));
+      ABSL_RETURN_IF_ERROR(CheckRetryable(reasons, now - outage_began));
     }
     std::this_thread::sleep_for(
-        std::min({milliseconds(1) + (now - began) / 4, kLongestPause, deadline - now}));
+        std::min({milliseconds(1) + (now - began) / 4, kMaxPause, deadline - now}));
     if (Clock::now() >= deadline) {
       return absl::DeadlineExceededError(absl::StrCat(
           "no replica answered in time: ",
@@ -68,20 +68,20 @@ absl::Status Router::OnAny(Attempt attempt) const {
 
 absl::Status Router::OnEach(Attempt attempt, bool repeatable) const {
   const Clock::time_point began = Clock::now();
-  Retries retries;
+  RetryBudget retries;
   while (true) {
     ABSL_RETURN_IF_ERROR(FindHealthy().status());
     std::vector<absl::Status> reasons;
     bool answered = false;
     for (const std::shared_ptr<Replica>& replica : connection_.replicas.All()) {
-      if (absl::Status objection = retries.Objection(*replica); !objection.ok()) {
-        reasons.push_back(std::move(objection));
+      if (absl::Status blocked = retries.CheckMayTry(*replica); !blocked.ok()) {
+        reasons.push_back(std::move(blocked));
         continue;
       }
       Call call = To(replica);
       const auto [kind, status] = attempt(call);
-      if (kind != Outcome::Kind::kFinal) {
-        if (call.met_outage()) retries.Note(*replica, status);
+      if (kind != AttemptResult::Kind::kFinal) {
+        if (call.had_outage()) retries.RecordFailure(*replica, status);
         reasons.push_back(status);
       } else if (status.ok()) {
         answered = true;
@@ -91,15 +91,15 @@ absl::Status Router::OnEach(Attempt attempt, bool repeatable) const {
       }
     }
     if (answered) return absl::OkStatus();
-    ABSL_RETURN_IF_ERROR(CheckHope(reasons, Clock::now() - began));
-    if (!repeatable || retries.spent()) return reasons.back();
-    std::this_thread::sleep_for(kLongestPause);
+    ABSL_RETURN_IF_ERROR(CheckRetryable(reasons, Clock::now() - began));
+    if (!repeatable || retries.exhausted()) return reasons.back();
+    std::this_thread::sleep_for(kMaxPause);
   }
 }
 
 absl::StatusOr<Call> Router::FindHealthy() const {
   std::optional<Call> found;
-  ABSL_RETURN_IF_ERROR(Repeat([&](Call& call) {
+  ABSL_RETURN_IF_ERROR(Retry([&](Call& call) {
     found.emplace(call);
     const bool has_choice = connection_.replicas.several() || connection_.retry_time.has_value();
     return has_choice ? call.IsServing().status() : absl::OkStatus();
@@ -109,11 +109,11 @@ absl::StatusOr<Call> Router::FindHealthy() const {
 }
 
 std::vector<ReplicaHealth> Router::Health() const {
-  const Router brisk(connection_, timeout_.value_or(kHealthTimeout), trace_);
-  connection_.replicas.Refresh(brisk.Deadline());
+  const Router router(connection_, timeout_.value_or(kHealthTimeout), trace_);
+  connection_.replicas.Refresh(router.Deadline());
   std::vector<ReplicaHealth> found;
   for (const std::shared_ptr<Replica>& replica : connection_.replicas.All()) {
-    const absl::StatusOr<bool> serving = brisk.To(replica).IsServing();
+    const absl::StatusOr<bool> serving = router.To(replica).IsServing();
     found.push_back({replica->address, serving.value_or(true)
                                            ? serving.status()
                                            : absl::UnavailableError("NOT_SERVING")});
@@ -121,14 +121,15 @@ std::vector<ReplicaHealth> Router::Health() const {
   return found;
 }
 
-absl::Status Router::CheckHope(const std::vector<absl::Status>& reasons,
-                               Clock::duration waited) const {
-  if (const auto lasting = std::ranges::find_if_not(reasons, IsOutage); lasting != reasons.end()) {
-    return *lasting;
+absl::Status Router::CheckRetryable(const std::vector<absl::Status>& reasons,
+                                    Clock::duration waited) const {
+  if (const auto permanent = std::ranges::find_if_not(reasons, IsOutage);
+      permanent != reasons.end()) {
+    return *permanent;
   }
-  const auto patience = connection_.retry_time.value_or(
+  const auto retry_time = connection_.retry_time.value_or(
       connection_.replicas.several() ? kRetryTime : std::chrono::seconds(0));
-  return waited >= patience ? reasons.back() : absl::OkStatus();
+  return waited >= retry_time ? reasons.back() : absl::OkStatus();
 }
 
 }  // namespace opserve::client

@@ -11,16 +11,16 @@
 
 namespace opserve::client {
 
-// What one replica made of a call.
-struct Outcome {
+// The result of trying a call on one replica, and whether to try another.
+struct AttemptResult {
   enum class Kind : uint8_t {
     kFinal,
     kTryAnother,
-    kLoading,  // It will have the model soon.
+    kLoading,  // The replica is reloading the model.
   };
 
   // Another replica is tried after an outage, unless the caller has seen part of the answer.
-  static Outcome Of(const Call& call, absl::Status status) {
+  static AttemptResult Of(const Call& call, absl::Status status) {
     const bool again = IsOutage(status) && !call.has_delivered();
     return {again ? Kind::kTryAnother : Kind::kFinal, std::move(status)};
   }
@@ -29,11 +29,12 @@ struct Outcome {
   absl::Status status;
 };
 
-// Sends a call to the right replicas, and again where that is safe. The connection outlives it.
+// Chooses the replicas for a call, and retries where that is safe. The connection must outlive it.
+// Thread-safe.
 class Router {
  public:
   using Timeout = std::optional<std::chrono::duration<double>>;
-  using Attempt = absl::FunctionRef<Outcome(Call&)>;
+  using Attempt = absl::FunctionRef<AttemptResult(Call&)>;
 
   Router(Connection& connection, Timeout timeout, Trace trace = {})
       : connection_(connection), timeout_(timeout), trace_(std::move(trace)) {}
@@ -42,19 +43,19 @@ class Router {
 
   Timeout timeout() const { return timeout_; }
 
-  // For a call that changes nothing, which a server may get twice.
+  // Sends a read-only call, which is safe to retry.
   template <typename Stub, typename Request, typename Response>
-  absl::StatusOr<Response> Ask(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
-                                                            Response*),
-                               const Request& request) const {
+  absl::StatusOr<Response> Query(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                              Response*),
+                                 const Request& request) const {
     Response response;
-    ABSL_RETURN_IF_ERROR(Repeat([&](Call& call) { return call.Unary(method, request, response); }));
+    ABSL_RETURN_IF_ERROR(Retry([&](Call& call) { return call.Unary(method, request, response); }));
     return response;
   }
 
-  // For one that does, which is sent once.
+  // Sends a call that changes the server's state. It is not retried.
   template <typename Stub, typename Request, typename Response>
-  absl::StatusOr<Response> Change(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+  absl::StatusOr<Response> Mutate(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
                                                                Response*),
                                   const Request& request) const {
     Response response;
@@ -64,16 +65,16 @@ class Router {
   }
 
   // These try replica after replica until one answers.
-  absl::Status Repeat(absl::FunctionRef<absl::Status(Call&)> send) const;
+  absl::Status Retry(absl::FunctionRef<absl::Status(Call&)> send) const;
   absl::Status OnAny(Attempt attempt) const;
 
   // Tries every replica, each with the whole timeout. One of them must answer.
   absl::Status OnEach(Attempt attempt, bool repeatable) const;
 
-  // For a call that gets one try.
+  // Picks a replica that answers, for a call that cannot be retried.
   absl::StatusOr<Call> FindHealthy() const;
 
-  // Its time starts now.
+  // A call to this replica, whose timeout starts now.
   Call To(std::shared_ptr<Replica> replica) const {
     return {connection_, std::move(replica), trace_, Deadline()};
   }
@@ -83,8 +84,9 @@ class Router {
  private:
   Clock::time_point Deadline() const;
 
-  // The reason to give up, if there is one.
-  absl::Status CheckHope(const std::vector<absl::Status>& reasons, Clock::duration waited) const;
+  // Returns OK if another round of attempts may succeed, and otherwise the error to report.
+  absl::Status CheckRetryable(const std::vector<absl::Status>& reasons,
+                              Clock::duration waited) const;
 
   Connection& connection_;
   Timeout timeout_;

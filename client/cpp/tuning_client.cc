@@ -46,24 +46,24 @@ absl::StatusOr<v1::TacticRule> TuningClient::Pin(const std::string& tactic,
 absl::StatusOr<v1::TacticRule> TuningClient::AddRule(const v1::TacticRule& rule) const {
   v1::AddRuleRequest request;
   *request.mutable_rule() = rule;
-  ABSL_ASSIGN_OR_RETURN(const auto response, Router(client_).Change(&Stub::AddRule, request));
+  ABSL_ASSIGN_OR_RETURN(const auto response, Router(client_).Mutate(&Stub::AddRule, request));
   return response.rule();
 }
 
 absl::StatusOr<v1::TacticRule> TuningClient::RemoveRule(const std::string& id) const {
   v1::RemoveRuleRequest request;
   request.set_id(id);
-  ABSL_ASSIGN_OR_RETURN(const auto response, Router(client_).Change(&Stub::RemoveRule, request));
+  ABSL_ASSIGN_OR_RETURN(const auto response, Router(client_).Mutate(&Stub::RemoveRule, request));
   return response.rule();
 }
 
 absl::StatusOr<v1::ListRulesResponse> TuningClient::ListRules() const {
-  return Router(client_).Ask(&Stub::ListRules, v1::ListRulesRequest());
+  return Router(client_).Query(&Stub::ListRules, v1::ListRulesRequest());
 }
 
 absl::StatusOr<v1::CheckRulesResponse> TuningClient::CheckRules(
-    const v1::CheckRulesRequest& question) const {
-  return Router(client_).Ask(&Stub::CheckRules, question);
+    const v1::CheckRulesRequest& request) const {
+  return Router(client_).Query(&Stub::CheckRules, request);
 }
 
 absl::StatusOr<v1::ExplainResponse> TuningClient::Explain(const std::string& problem,
@@ -73,7 +73,7 @@ absl::StatusOr<v1::ExplainResponse> TuningClient::Explain(const std::string& pro
   request.set_problem(problem);
   request.set_device(device);
   request.set_backend(backend);
-  return Router(client_).Ask(&Stub::Explain, request);
+  return Router(client_).Query(&Stub::Explain, request);
 }
 
 absl::StatusOr<v1::ListCacheEntriesResponse> TuningClient::ListCacheEntries(
@@ -81,19 +81,19 @@ absl::StatusOr<v1::ListCacheEntriesResponse> TuningClient::ListCacheEntries(
   v1::ListCacheEntriesRequest request;
   *request.mutable_filter() = filter;
   request.set_limit(limit);
-  return Router(client_).Ask(&Stub::ListCacheEntries, request);
+  return Router(client_).Query(&Stub::ListCacheEntries, request);
 }
 
 absl::StatusOr<uint64_t> TuningClient::PruneCache(const v1::CacheFilter& filter) const {
   v1::PruneCacheRequest request;
   *request.mutable_filter() = filter;
-  ABSL_ASSIGN_OR_RETURN(const auto response, Router(client_).Change(&Stub::PruneCache, request));
+  ABSL_ASSIGN_OR_RETURN(const auto response, Router(client_).Mutate(&Stub::PruneCache, request));
   return response.entries();
 }
 
 absl::StatusOr<uint64_t> TuningClient::ClearCache() const {
   ABSL_ASSIGN_OR_RETURN(const auto response,
-                        Router(client_).Change(&Stub::ClearCache, v1::ClearCacheRequest()));
+                        Router(client_).Mutate(&Stub::ClearCache, v1::ClearCacheRequest()));
   return response.entries();
 }
 
@@ -101,15 +101,15 @@ absl::StatusOr<uint64_t> TuningClient::ExportCache(const fs::path& path,
                                                    const v1::CacheFilter& filter) const {
   static std::atomic<int> exports = 0;
   std::error_code error;
-  // A link, a pipe or a device is written through.
+  // A link, a pipe or a device is written directly. A regular file is replaced by a rename.
   const fs::file_status kind = fs::symlink_status(path, error);
   const bool replaces = fs::is_regular_file(kind) || !fs::exists(kind);
-  const fs::path draft =
+  const fs::path temporary =
       replaces ? fs::path(absl::StrCat(path.string(), ".", getpid(), "-", exports++)) : path;
-  std::ofstream file(draft, std::ios::binary);
+  std::ofstream file(temporary, std::ios::binary);
   if (!file) return FileError("write", path);
   const absl::Cleanup discard = [&] {
-    if (replaces) fs::remove(draft, error);
+    if (replaces) fs::remove(temporary, error);
   };
   v1::ExportCacheRequest request;
   *request.mutable_filter() = filter;
@@ -118,12 +118,12 @@ absl::StatusOr<uint64_t> TuningClient::ExportCache(const fs::path& path,
     entries = response.entries();
     return (file << response.chunk()).flush() ? absl::OkStatus() : FileError("write", path);
   };
-  ABSL_RETURN_IF_ERROR(Router(client_).Repeat(
+  ABSL_RETURN_IF_ERROR(Router(client_).Retry(
       [&](Call& call) { return call.Read(&Stub::ExportCache, request, receive); }));
   file.close();
   if (!file) return FileError("write", path);
   if (!replaces) return entries;
-  fs::rename(draft, path, error);
+  fs::rename(temporary, path, error);
   if (error) return FileError("write", path, error.value());
   return entries;
 }

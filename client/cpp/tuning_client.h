@@ -22,21 +22,21 @@ class TuningClient {
   absl::StatusOr<v1::TacticRule> AddRule(const v1::TacticRule& rule) const;
   absl::StatusOr<v1::TacticRule> RemoveRule(const std::string& id) const;
   absl::StatusOr<v1::ListRulesResponse> ListRules() const;
-  absl::StatusOr<v1::CheckRulesResponse> CheckRules(const v1::CheckRulesRequest& question) const;
+  absl::StatusOr<v1::CheckRulesResponse> CheckRules(const v1::CheckRulesRequest& request) const;
 
   // `problem` is its text, or the id of its cache entry.
   absl::StatusOr<v1::ExplainResponse> Explain(const std::string& problem,
                                               const std::string& device = "",
                                               const std::string& backend = "") const;
 
-  // The most used first. A `limit` of 0 is none.
+  // Lists the most used entries first. A `limit` of 0 means no limit.
   absl::StatusOr<v1::ListCacheEntriesResponse> ListCacheEntries(const v1::CacheFilter& filter = {},
                                                                 uint32_t limit = 0) const;
 
   // Each returns a number of entries.
   absl::StatusOr<uint64_t> PruneCache(const v1::CacheFilter& filter) const;
   absl::StatusOr<uint64_t> ClearCache() const;
-  // A file that is already there is replaced only by a whole export.
+  // An existing file is replaced only once the export is complete.
   absl::StatusOr<uint64_t> ExportCache(const std::filesystem::path& path,
                                        const v1::CacheFilter& filter = {}) const;
 

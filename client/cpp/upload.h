@@ -13,8 +13,9 @@
 
 namespace opserve::client {
 
-// The messages of a Load or an Inspect, to be sent any number of times. It shares a graph's
-// constants with their tensors, and reads files as it goes.
+// The messages of a Load or an Inspect, which can be sent any number of times. A graph's constants
+// are shared, not copied, and files are read while they are sent. Several threads may call WriteTo
+// at once.
 class Upload {
  public:
   static Upload OfGraph(v1::Graph graph, const LoadOptions& options);

@@ -1,4 +1,4 @@
-#include "client/cli/bench_feeds.h"
+#include "client/cli/generated_feeds.h"
 
 #include <algorithm>
 #include <map>
@@ -13,7 +13,7 @@
 namespace opserve::cli {
 namespace {
 
-// Changes what the model declares of an input to what `text` says.
+// Overrides an input's declared shape, and its dtype if `text` has one.
 absl::Status ApplyShape(std::string_view text, v1::InputInfo& input) {
   if (const size_t open = text.find('['); open != text.npos && absl::ConsumeSuffix(&text, "]")) {
     if (open > 0) input.set_dtype(text.substr(0, open));
@@ -46,7 +46,7 @@ absl::Status ApplyShapeArgument(std::string_view argument, v1::ModelInfo& model)
   return InvalidArgument("expected NAME=SHAPE with the name of an input", Suggest(name, names));
 }
 
-absl::StatusOr<v1::Tensor> MakeUp(const v1::InputInfo& input) {
+absl::StatusOr<v1::Tensor> GenerateInput(const v1::InputInfo& input) {
   constexpr size_t kMaxMessageBytes = size_t{1} << 31;
   Shape shape(input.shape().begin(), input.shape().end());
   if (!shape.empty() && shape[0] < 0) shape[0] = 1;  // The batch.
@@ -89,7 +89,7 @@ absl::StatusOr<std::vector<v1::Tensor>> CompleteFeeds(const client::Client& clie
   if (found == loaded.models().end()) {
     found = std::ranges::find(loaded.models(), model, &v1::ModelInfo::handle);
   }
-  // The server says best what is wrong with a name.
+  // Leave an unknown name to the server, which gives the better error.
   if (found == loaded.models().end()) return feeds;
   v1::ModelInfo info = *found;
   for (const std::string& shape : shapes) {
@@ -100,7 +100,7 @@ absl::StatusOr<std::vector<v1::Tensor>> CompleteFeeds(const client::Client& clie
       return feed.name() == input.name() || feed.name().empty();
     };
     if (std::ranges::any_of(feeds, feeds_it)) continue;
-    absl::StatusOr<v1::Tensor> tensor = MakeUp(input);
+    absl::StatusOr<v1::Tensor> tensor = GenerateInput(input);
     if (!tensor.ok()) return WithContext(tensor.status(), "input " + Quote(input.name()));
     feeds.push_back(*std::move(tensor));
   }

@@ -1,4 +1,4 @@
-#include "client/cpp/access.h"
+#include "client/cpp/credentials.h"
 
 #include <algorithm>
 #include <array>
@@ -17,8 +17,8 @@
 namespace opserve::client {
 namespace {
 
-// `what` names the file in an error. What is given as the name of a secret's file is at times the
-// secret, so that name is left out.
+// `what` describes the file in an error. The path is left out, because users sometimes pass a
+// secret where the name of its file belongs.
 absl::StatusOr<std::string> Read(const std::string& path, std::string_view what) {
   std::ifstream file(path, std::ios::binary);
   std::string text;
@@ -41,7 +41,7 @@ absl::StatusOr<std::string> ReadPem(const std::string& path, const std::string& 
 
 absl::StatusOr<bool> WantsTls(const ClientOptions& options) {
   if (options.tls) return *options.tls;
-  const std::string text = absl::AsciiStrToLower(Variable("OPSERVE_CLIENT_TLS"));
+  const std::string text = absl::AsciiStrToLower(GetEnv("OPSERVE_CLIENT_TLS"));
   if (text.empty()) return !(options.ca_file + options.cert_file + options.key_file).empty();
   if (text == "1" || text == "true" || text == "yes" || text == "on") return true;
   if (text == "0" || text == "false" || text == "no" || text == "off") return false;
@@ -51,14 +51,14 @@ absl::StatusOr<bool> WantsTls(const ClientOptions& options) {
 
 }  // namespace
 
-std::string Variable(const std::string& name) {
+std::string GetEnv(const std::string& name) {
   const char* const value = std::getenv(name.c_str());
   return value == nullptr ? "" : value;
 }
 
-absl::Status Access::Configure(ClientOptions options) {
+absl::Status Credentials::Configure(ClientOptions options) {
   const auto complete = [](std::string& value, const std::string& name) {
-    if (value.empty()) value = Variable("OPSERVE_CLIENT_" + name);
+    if (value.empty()) value = GetEnv("OPSERVE_CLIENT_" + name);
   };
   if (options.token.empty() && options.token_file.empty()) {
     complete(options.token, "TOKEN");
@@ -85,7 +85,7 @@ absl::Status Access::Configure(ClientOptions options) {
         ReadPem(options.cert_file, "the cert file '" + options.cert_file + "'", "CERTIFICATE"));
     ABSL_ASSIGN_OR_RETURN(pem.pem_private_key,
                           ReadPem(options.key_file, "the key file", "PRIVATE KEY"));
-    credentials_ = grpc::SslCredentials(pem);
+    for_channel_ = grpc::SslCredentials(pem);
   }
   if (options.token.empty()) return ReadTokenFile();
   if (!token_file_.empty())
@@ -93,21 +93,21 @@ absl::Status Access::Configure(ClientOptions options) {
   return SetToken(options.token, "the token");
 }
 
-std::string Access::authorization() const {
+std::string Credentials::authorization() const {
   const std::scoped_lock lock(mutex_);
   return authorization_;
 }
 
-absl::Status Access::ReadTokenFile() {
+absl::Status Credentials::ReadTokenFile() {
   if (token_file_.empty()) return absl::OkStatus();
   ABSL_ASSIGN_OR_RETURN(const std::string text, Read(token_file_, "the token file"));
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   return SetToken(absl::StripPrefix(text, kByteOrderMark), "the token file '" + token_file_ + "'");
 }
 
-absl::Status Access::SetToken(std::string_view token, std::string_view origin) {
+absl::Status Credentials::SetToken(std::string_view token, std::string_view origin) {
   token = absl::StripAsciiWhitespace(token);
-  // gRPC's own complaint about a header would print it.
+  // Checked here because gRPC's own error for an invalid header would print the token.
   if (token.empty() || !std::ranges::all_of(token, absl::ascii_isgraph)) {
     return absl::InvalidArgumentError(
         absl::StrCat(origin, " must hold one token: printable ASCII without spaces"));

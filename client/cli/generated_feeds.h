@@ -1,5 +1,5 @@
-#ifndef OPSERVE_CLIENT_CLI_BENCH_FEEDS_H_
-#define OPSERVE_CLIENT_CLI_BENCH_FEEDS_H_
+#ifndef OPSERVE_CLIENT_CLI_GENERATED_FEEDS_H_
+#define OPSERVE_CLIENT_CLI_GENERATED_FEEDS_H_
 
 #include <string>
 #include <vector>
@@ -12,9 +12,9 @@ namespace opserve::cli {
 // The option that fills `shapes`.
 Option ShapeOption(std::vector<std::string>& shapes);
 
-// Adds made-up data for each input of a loaded model that `feeds` lack: floats in [0, 1), and ones
-// of other dtypes, which serve as ids and masks. `shapes` are NAME=1,3,224,224, where a sole input
-// needs no name and a dtype may stand before the shape, as in NAME=int64[1,128].
+// Adds generated data for each input of a loaded model that `feeds` lack. Floats are in [0, 1).
+// Other dtypes are all ones, which are valid as ids and masks. `shapes` have the form
+// NAME=1,3,224,224 or NAME=int64[1,128]; a model's only input needs no name.
 absl::StatusOr<std::vector<v1::Tensor>> CompleteFeeds(const client::Client& client,
                                                       const std::string& model,
                                                       std::vector<v1::Tensor> feeds,
@@ -22,4 +22,4 @@ absl::StatusOr<std::vector<v1::Tensor>> CompleteFeeds(const client::Client& clie
 
 }  // namespace opserve::cli
 
-#endif  // OPSERVE_CLIENT_CLI_BENCH_FEEDS_H_
+#endif  // OPSERVE_CLIENT_CLI_GENERATED_FEEDS_H_

@@ -1,4 +1,4 @@
-#include "client/cpp/retries.h"
+#include "client/cpp/retry_budget.h"
 
 #include <algorithm>
 #include <array>
@@ -13,7 +13,7 @@ namespace {
 constexpr std::chrono::duration<double> kFirstPause(0.1);
 constexpr double kPauseGrowth = 4;
 
-// gRPC says only in words that it had no connection to put a call on.
+// Only the message tells whether gRPC failed a call for lack of a connection.
 bool WasSent(const absl::Status& outage) {
   constexpr std::array<std::string_view, 5> kUnsent = {
       "failed to connect to all addresses", "connections to all backends failing",
@@ -24,7 +24,7 @@ bool WasSent(const absl::Status& outage) {
 
 }  // namespace
 
-void Retries::Note(const Replica& replica, const absl::Status& outage) {
+void RetryBudget::RecordFailure(const Replica& replica, const absl::Status& outage) {
   if (!WasSent(outage)) return;
   ++sent_;
   Failure& failure = failures_[replica.id];
@@ -35,11 +35,11 @@ void Retries::Note(const Replica& replica, const absl::Status& outage) {
   failure.pause_ends = Clock::now() + std::chrono::duration_cast<Clock::duration>(pause);
 }
 
-absl::Status Retries::Objection(const Replica& replica, bool has_prospect) const {
+absl::Status RetryBudget::CheckMayTry(const Replica& replica, bool another_is_loading) const {
   const auto found = failures_.find(replica.id);
   if (found == failures_.end()) return absl::OkStatus();
   const Failure& failure = found->second;
-  const bool waits = spent() || has_prospect || Clock::now() < failure.pause_ends;
+  const bool waits = exhausted() || another_is_loading || Clock::now() < failure.pause_ends;
   return waits ? failure.status : absl::OkStatus();
 }
 
