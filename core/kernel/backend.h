@@ -23,7 +23,8 @@ enum class Backend : uint8_t {
   kFirstCustom,
 };
 
-// The names of the built-in backends and of those registered at start-up.
+// Maps backends to and from their names. It is changed only at start-up, by one thread; after that
+// any thread may call its const methods.
 class BackendNames {
  public:
   absl::StatusOr<Backend> Register(std::string_view name);
@@ -31,7 +32,7 @@ class BackendNames {
   // Called by a backend that brings CUDA, in which KPS kernels are GPU kernels.
   void TreatKpsAsGpu() { kps_is_gpu_ = true; }
 
-  // Ignores case. An unknown name is NOT_FOUND and stays unknown.
+  // Ignores case. An unknown name is NOT_FOUND; parsing never registers a backend.
   absl::StatusOr<Backend> Parse(std::string_view name) const;
 
   // An id that was never given out is INVALID_ARGUMENT.

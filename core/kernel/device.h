@@ -13,7 +13,8 @@
 
 namespace opserve {
 
-// Work that was recorded on a stream, with the addresses that it had then.
+// Kernel launches that were captured on a stream, such as a CUDA graph. They keep the addresses
+// that they were captured with. Only that stream's thread may use it.
 class Recording {
  public:
   virtual ~Recording() = default;
@@ -28,7 +29,7 @@ class Stream {
  public:
   virtual ~Stream() = default;
 
-  // The host's bytes must stay as they are, and alive, until Synchronize.
+  // For both transfers, the host memory must stay alive and untouched until Synchronize returns.
   virtual absl::Status Upload(const void* host, void* device, size_t bytes) = 0;
   virtual absl::Status Download(const void* device, void* host, size_t bytes) = 0;
 
@@ -55,29 +56,30 @@ struct DeviceInfo {
   // The backends that run here, in the order used for an op with no preference of its own.
   std::vector<Backend> backends;
   size_t memory_bytes = 0;
-  // For estimates of what has not been measured.
+  // The memory bandwidth, used to estimate the time of kernels that have not been measured.
   double bytes_per_second = 2e10;
-  // Whether it has use for a precision below float32. Other devices stay with float32.
+  // Whether the device gains from a precision below float32. If not, it always computes in float32.
   bool reduces_precision = false;
 
   bool is_host() const { return kind == "cpu"; }
   std::string name() const { return is_host() ? kind : absl::StrCat(kind, ":", index); }
 };
 
-// The process's one context for a device. Thread-safe.
+// A CPU or an accelerator: it allocates memory and creates streams. The process has one object for
+// each device. Thread-safe.
 class Device {
  public:
   virtual ~Device() = default;
 
   virtual const DeviceInfo& info() const = 0;
 
-  // Memory aligned to kAlignment. Only the device's kernels and streams may look behind it.
+  // Returns memory aligned to kAlignment. Only the device's kernels and streams may dereference it.
   virtual absl::StatusOr<Buffer> Allocate(size_t bytes, std::string_view purpose) = 0;
 
   // Also prepares the calling thread for work on the device.
   virtual absl::StatusOr<std::unique_ptr<Stream>> CreateStream() = 0;
 
-  // An error once the device has had a fault that only a new process clears. Cheap.
+  // Returns an error once the device has had a fault that only a restart clears. Cheap to call.
   virtual absl::Status Health() const { return absl::OkStatus(); }
 };
 

@@ -11,15 +11,15 @@ thread_local const Interruption* innermost = nullptr;
 
 }  // namespace
 
-Interruption::Interruption(absl::FunctionRef<absl::Status()> may_go_on)
-    : may_go_on_(may_go_on), outer_(std::exchange(innermost, this)) {}
+Interruption::Interruption(absl::FunctionRef<absl::Status()> check)
+    : check_(check), outer_(std::exchange(innermost, this)) {}
 
 Interruption::~Interruption() { innermost = outer_; }
 
 absl::Status Interruption::Check() {
   if (innermost == nullptr) return absl::OkStatus();
   PausePoint("slow-kernel");
-  return innermost->may_go_on_();
+  return innermost->check_();
 }
 
 }  // namespace opserve

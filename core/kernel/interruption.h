@@ -11,31 +11,33 @@
 
 namespace opserve {
 
-// While it lives, the slow kernels that this thread runs ask `may_go_on` every few milliseconds,
-// and end with its error.
+// Makes slow kernels interruptible. While this object exists, those that run on its thread call
+// `check` every few milliseconds, and stop with the error that it returns. Only the thread that
+// created it may destroy it.
 class Interruption {
  public:
-  explicit Interruption(absl::FunctionRef<absl::Status()> may_go_on);
+  explicit Interruption(absl::FunctionRef<absl::Status()> check);
   ~Interruption();
   Interruption(const Interruption&) = delete;
   Interruption& operator=(const Interruption&) = delete;
 
-  // OK on a thread without one.
+  // Calls the `check` of the thread's innermost Interruption. Returns OK if there is none.
   static absl::Status Check();
 
  private:
-  const absl::FunctionRef<absl::Status()> may_go_on_;
+  const absl::FunctionRef<absl::Status()> check_;
   const Interruption* const outer_;
 };
 
-// Calls `body` with 0 to `count` - 1 on the thread's team. One call takes about `operations`.
+// Calls body(i) for each i in [0, count) on the thread's OpenMP team, and checks for an
+// interruption between chunks. `operations` estimates the arithmetic in one call.
 template <typename Body>
 absl::Status InterruptibleFor(int64_t count, int64_t operations, const Body& body) {
   constexpr int64_t kOperationsPerCheck = int64_t{1} << 23;
-  const int64_t stretch = omp_get_max_threads() * (1 + kOperationsPerCheck / (operations + 1));
-  for (int64_t begin = 0; begin < count; begin += stretch) {
+  const int64_t chunk = omp_get_max_threads() * (1 + kOperationsPerCheck / (operations + 1));
+  for (int64_t begin = 0; begin < count; begin += chunk) {
     ABSL_RETURN_IF_ERROR(Interruption::Check());
-    const int64_t end = std::min(count, begin + stretch);
+    const int64_t end = std::min(count, begin + chunk);
 #pragma omp parallel for
     for (int64_t index = begin; index < end; ++index) body(index);
   }

@@ -15,21 +15,23 @@
 
 namespace opserve {
 
-// One way to solve a problem.
+// One way to run a problem: an algorithm with its settings, and the layouts of its operands.
 struct Tactic {
-  // "library/family(name=value,...)". Stored caches hold it, so it never names a position.
+  // Of the form "library/family(name=value,...)". Caches store it, so it must mean the same in
+  // every process, and never be a position in a list.
   std::string id;
-  std::vector<Layout> inputs;  // As the problem's.
+  std::vector<Layout> inputs;  // One for each of the problem's inputs.
   std::vector<Layout> outputs;
-  // How much slower than a good kernel it is likely to be. Used only where nothing is measured.
+  // Multiplies the estimated time of a tactic that is likely to be slow. Measured times ignore it.
   double handicap = 1;
 };
 
-// A tactic with every operand that can take `layout` in it, and the rest plain.
+// Returns a tactic that has each operand in `layout` if its shape fits that, and otherwise plain.
 Tactic TacticInLayout(std::string id, const Problem& problem, Layout layout);
 
+// The device addresses and the stream for one run of a kernel.
 struct KernelArgs {
-  std::span<const void* const> inputs;  // As the problem's. Null for those the kernel has packed.
+  std::span<const void* const> inputs;  // In the problem's order; null if packed.
   std::span<void* const> outputs;       // Only a CPU pointwise kernel's may overlap an input.
   void* scratch;
   Stream& stream;
@@ -56,7 +58,8 @@ class Kernel {
 
   // Whether the kernel holds its own copy of a constant input.
   virtual bool has_packed(size_t /*input*/) const { return false; }
-  // Those copies, if they are in the host's memory, so that a measurement can cool them.
+  // Returns those copies that are in host memory, so that the tuner can flush them from the CPU's
+  // caches before it times the kernel.
   virtual std::vector<std::span<const std::byte>> packed_weights() const { return {}; }
 };
 
@@ -64,6 +67,7 @@ class Kernel {
 std::unique_ptr<Kernel> MakeKernel(std::function<absl::Status(const KernelArgs&)> run,
                                    size_t scratch_bytes = 0);
 
+// What a provider may use while it prepares a kernel, for example to pack weights.
 struct PrepareContext {
   Device& device;
   Stream& stream;
@@ -80,7 +84,8 @@ class KernelProvider {
   // another are measured again.
   virtual std::string version() const = 0;
 
-  // The tactics whose outputs are in `layout`, the default first. None if the problem is beyond it.
+  // Returns the tactics whose outputs are in `layout`, with the default first. Returns none if the
+  // provider does not support the problem.
   virtual std::vector<Tactic> ListTactics(const Problem& problem, Layout layout) const = 0;
 
   // `tactic` is one that ListTactics gave for this problem.

@@ -8,10 +8,11 @@
 namespace opserve {
 namespace {
 
-// No kernel has this backend. After the others, it tells List to stop at the first with a tactic.
-constexpr Backend kAndNoFurther = Backend::kUndefined;
+// A sentinel that no kernel is registered under. At the end of `backends`, it makes List stop after
+// the first backend that has a tactic.
+constexpr Backend kStopAtFirstBackend = Backend::kUndefined;
 
-// Only a fused pointwise op has more than its own step.
+// A pointwise op's own computation is the first step of its epilogue, and does not count as fusion.
 bool IsFused(const Problem& problem) {
   return problem.epilogue.size() > (problem.pointwise ? 1 : 0);
 }
@@ -24,7 +25,7 @@ void KernelRegistry::Add(std::string_view op, const KernelKey& key,
 }
 
 void KernelRegistry::Prefer(std::string_view op, std::vector<Backend> backends) {
-  // Those of other devices stay.
+  // Keep earlier preferences, which may concern the backends of other devices.
   std::vector<Backend>& order = preferences_[op];
   order.insert(order.begin(), backends.begin(), backends.end());
 }
@@ -67,7 +68,7 @@ std::vector<Candidate> KernelRegistry::List(const Problem& problem,
                                             std::span<const Backend> backends) const {
   std::vector<Candidate> candidates;
   for (const Entry* entry : MatchFast(problem, backends)) {
-    if (backends.back() == kAndNoFurther && !candidates.empty() &&
+    if (backends.back() == kStopAtFirstBackend && !candidates.empty() &&
         candidates.back().backend != entry->key.backend) {
       break;
     }
@@ -88,7 +89,7 @@ std::vector<Candidate> KernelRegistry::List(const Problem& problem,
 std::vector<Candidate> ListPreferred(const KernelRegistry& kernels, const Problem& problem,
                                      std::span<const Backend> backends) {
   std::vector<Backend> marked(backends.begin(), backends.end());
-  marked.push_back(kAndNoFurther);
+  marked.push_back(kStopAtFirstBackend);
   return kernels.List(problem, marked);
 }
 

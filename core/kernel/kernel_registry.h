@@ -20,17 +20,19 @@ inline constexpr std::optional<Layout> kAnyLayout = std::nullopt;
 
 struct KernelKey {
   Backend backend;
-  std::optional<Layout> layout;  // Of the outputs.
+  std::optional<Layout> layout;  // The layout of the outputs.
   DType dtype;
 };
 
+// A tactic that competes to run a problem, with the provider that can prepare it.
 struct Candidate {
   const KernelProvider* provider;
   Backend backend;
   Tactic tactic;
 };
 
-// All the kernels of all ops. It is filled at start-up and only read afterwards.
+// Holds the kernel providers of all ops. One thread fills it at start-up; after that any thread may
+// call its const methods.
 class KernelRegistry {
  public:
   // A key may hold any number of providers.
@@ -40,7 +42,8 @@ class KernelRegistry {
   // Puts these backends first for the op, in this order.
   void Prefer(std::string_view op, std::vector<Backend> backends);
 
-  // The tactics of `backends`, references apart, with those of the preferred backend first.
+  // Returns the tactics that `backends` have for the problem, those of the preferred backend first.
+  // Reference kernels are left out.
   std::vector<Candidate> List(const Problem& problem, std::span<const Backend> backends) const;
 
   // UNIMPLEMENTED if the op has no reference kernel for the problem's dtype.

@@ -45,10 +45,10 @@ absl::StatusOr<Device*> Platform::FindByName(std::string_view name) const {
   if (!well_formed || kind == "auto" || std::ranges::count(kinds, kind) == 0) {
     return NotFound("unknown device ", Quote(name), Suggest(name, kinds));
   }
-  const auto absence = absences_.find(kind);
+  const auto absence = absence_reasons_.find(kind);
   return FailedPrecondition("this server has no device ", Quote(name), "; it has ",
                             QuoteAll(present),
-                            absence == absences_.end() ? "" : ". " + absence->second);
+                            absence == absence_reasons_.end() ? "" : ". " + absence->second);
 }
 
 absl::StatusOr<Device*> Platform::FindDevice(std::string_view name, Backend backend) const {
@@ -59,9 +59,9 @@ absl::StatusOr<Device*> Platform::FindDevice(std::string_view name, Backend back
       if (any_backend ? device->info().kind == "gpu" : Runs(*device, backend)) return device.get();
     }
     if (any_backend) return &host();
-    const auto absence = absences_.find("gpu");
-    const bool explained =
-        absence != absences_.end() && (backend == Backend::kGpu || backend == Backend::kGpuDnn);
+    const auto absence = absence_reasons_.find("gpu");
+    const bool explained = absence != absence_reasons_.end() &&
+                           (backend == Backend::kGpu || backend == Backend::kGpuDnn);
     return FailedPrecondition("this server has no device for backend ", backend_name,
                               explained ? ". " + absence->second : "");
   }

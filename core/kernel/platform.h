@@ -13,7 +13,8 @@
 
 namespace opserve {
 
-// Everything that is registered at start-up. Requests get it as const.
+// Owns the ops, backends, devices and kernels of the process. One thread registers them at
+// start-up; after that any thread may call its const methods.
 class Platform {
  public:
   explicit Platform(size_t memory_limit_bytes)
@@ -27,12 +28,12 @@ class Platform {
   const BackendNames& backends() const { return backends_; }
   HostAllocator& allocator() const { return *allocator_; }
 
-  // The host comes first.
+  // The CPU must be added first.
   absl::Status AddDevice(std::unique_ptr<Device> device);
   const std::vector<std::unique_ptr<Device>>& devices() const { return devices_; }
-  // Says why there is no device of a kind, for the requests that ask for one.
+  // Records why there is no device of this kind. Requests for one get the reason in their error.
   void ExplainAbsence(const std::string& kind, std::string reason) {
-    absences_[kind] = std::move(reason);
+    absence_reasons_[kind] = std::move(reason);
   }
   Device& host() const { return *devices_.front(); }
 
@@ -47,7 +48,7 @@ class Platform {
   OpRegistry ops_;
   BackendNames backends_;
   std::vector<std::unique_ptr<Device>> devices_;
-  absl::flat_hash_map<std::string, std::string> absences_;
+  absl::flat_hash_map<std::string, std::string> absence_reasons_;
   KernelRegistry kernels_;
 };
 

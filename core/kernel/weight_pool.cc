@@ -7,12 +7,13 @@ namespace opserve {
 absl::StatusOr<Buffer> WeightPool::Get(const Tensor& source, std::string_view format,
                                        Device& device, size_t bytes,
                                        absl::FunctionRef<absl::Status(void*)> fill) {
-  // By content, because each plan folds its own copy of the same weights.
+  // The key is a digest of the content, because each plan folds its own copy of the same weights.
   const std::string key = absl::StrCat(ContentDigest(source.bytes()), ToString(source.type()),
                                        device.info().name(), format);
   std::unique_lock lock(mutex_);
   if (Buffer existing = copies_[key].lock()) return existing;
-  // A request must not wait while background tuning packs. At worst, both make the copy.
+  // Pack without the lock, so that a request never waits for the background tuner. At worst, two
+  // threads make the same copy and one discards it.
   lock.unlock();
   ABSL_ASSIGN_OR_RETURN(Buffer copy, device.Allocate(bytes, "weights"));
   ABSL_RETURN_IF_ERROR(fill(copy.get()));

@@ -23,7 +23,7 @@ class WeightPool {
   absl::StatusOr<Buffer> Get(const Tensor& source, std::string_view format, Device& device,
                              size_t bytes, absl::FunctionRef<absl::Status(void*)> fill);
 
-  // The bytes of all the copies that it has made.
+  // The total size of all copies made so far, including those that have been freed.
   size_t bytes_made() const;
 
  private:

@@ -8,9 +8,9 @@
 
 #include "core/backends/cpu/gemm/gemm.h"
 #include "core/backends/cpu/onednn/onednn.h"
+#include "core/backends/cpu/simd/simd.h"
 #include "core/backends/reference/conv_block.h"
 #include "core/backends/reference/reference.h"
-#include "core/backends/cpu/simd/simd.h"
 #include "core/base/host.h"
 #include "core/base/stopwatch.h"
 
@@ -33,7 +33,7 @@ class CpuStream : public Stream {
   absl::Status Synchronize() override { return absl::OkStatus(); }
 
   absl::StatusOr<double> Time(absl::FunctionRef<absl::Status()> enqueue) override {
-    // Between the steps of a model the threads are awake.
+    // Wake the OpenMP threads before timing, because they are awake between the steps of a model.
 #pragma omp parallel
     std::atomic_signal_fence(std::memory_order_seq_cst);
     const Stopwatch watch;

@@ -41,7 +41,7 @@ bool IsSticky(cudaError_t error) {
 
 absl::Status Check(cudaError_t result, std::string_view doing) {
   if (result == cudaSuccess) return absl::OkStatus();
-  // The thread would otherwise keep the error, and its next launch would take the blame.
+  // Clear the thread's last error, or its next launch would appear to have failed.
   cudaGetLastError();
   if (IsSticky(result)) {
     cudaError_t none = cudaSuccess;

@@ -20,10 +20,11 @@ struct SlotName {
   char text[16];  // NOLINT(modernize-avoid-c-arrays): std::array has no device functions.
 };
 
-// An index outside [lowest, size), which the stream's next Synchronize reports.
-struct IndexFault {
+// An error that a kernel found in its data: an index outside [lowest, size), or an integer division
+// by zero. The stream's next Synchronize reports it.
+struct KernelFault {
   int claimed;
-  int divided_by_zero;  // Set if the fault is that instead.
+  int divided_by_zero;  // If set, the fields below are unused.
   SlotName slot;
   int64_t index;
   int64_t lowest;
@@ -34,13 +35,13 @@ struct Launch {
   CUstream_st* stream;  // A cudaStream_t.
   // The stream's one record, which kernels and the host can both reach. It never moves, so a
   // recorded kernel may hold it.
-  IndexFault* fault;
+  KernelFault* fault;
   int multiprocessors;
 };
 
 // True for the one thread that may fill in the rest of the record. Either way the kernel then goes
 // on without using the index, since an assertion would end the whole context.
-OPSERVE_HOST_DEVICE inline bool Claim(IndexFault* fault) {
+OPSERVE_HOST_DEVICE inline bool ClaimFault(KernelFault* fault) {
 #ifdef __CUDA_ARCH__
   return *static_cast<volatile int*>(&fault->claimed) == 0 && atomicCAS(&fault->claimed, 0, 1) == 0;
 #else

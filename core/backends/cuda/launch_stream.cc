@@ -4,9 +4,9 @@
 
 namespace opserve::cuda {
 
-absl::Status TakeFault(IndexFault& fault) {
+absl::Status TakeFault(KernelFault& fault) {
   if (fault.claimed == 0) return absl::OkStatus();
-  const IndexFault taken = std::exchange(fault, {});
+  const KernelFault taken = std::exchange(fault, {});
   if (taken.divided_by_zero != 0)
     return InvalidArgument("input Y holds 0: integer division by zero");
   return ResolveIndex(taken.slot.text, taken.index, taken.lowest, taken.size).status();

@@ -9,7 +9,8 @@
 
 namespace opserve::cuda {
 
-// A stream that takes this backend's kernels.
+// A stream on which this backend's kernels can be launched: a real GPU's or the emulator's. Only
+// the thread that created it may use it.
 class LaunchStream : public Stream {
  public:
   virtual Launch launch() const = 0;
@@ -25,8 +26,9 @@ inline SlotName NameSlot(std::string_view slot) {
   return name;
 }
 
-// Clears the record, and returns its error as the CPU words it. No kernel may be running.
-absl::Status TakeFault(IndexFault& fault);
+// Clears the record, and returns its error with the message that the CPU kernels give. No kernel
+// may be running.
+absl::Status TakeFault(KernelFault& fault);
 
 // The error of the kernel launches that this thread has made since the last call.
 absl::Status CheckLaunches();

@@ -25,7 +25,7 @@ class Query {
         position_(index / params.heads % params.queries),
         head_(index % params.heads) {}
 
-  void Weigh(std::span<double> weights) const {
+  void ComputeWeights(std::span<double> weights) const {
     double largest = -HUGE_VAL;
     for (int64_t key = 0; key < params_.keys; ++key) {
       weights[key] = Score(key);
@@ -41,7 +41,7 @@ class Query {
     }
   }
 
-  double Blend(std::span<const double> weights, int64_t d) const {
+  double WeightedSum(std::span<const double> weights, int64_t d) const {
     double sum = 0;
     for (int64_t key = 0; key < params_.keys; ++key) sum += weights[key] * Read(params_.v, key, d);
     return sum;
@@ -53,7 +53,7 @@ class Query {
         .Float(from.offset + sample_ * from.batch + position * from.row + head_ * from.head + d);
   }
 
-  // Of Mask or Keep.
+  // Reads Mask or Keep for this query and `key`.
   double ReadPerScore(int input, int64_t key) const {
     const Shape& shape = problem_.input(input).shape;
     const int64_t matrix = sample_ % shape[0] * shape[1] + head_ % shape[1];
@@ -70,7 +70,7 @@ class Query {
     if (params_.keep >= 0 && ReadPerScore(params_.keep, key) == 0) score = 0;
     if (params_.mask < 0) return score;
     score += ReadPerScore(params_.mask, key);
-    // Models rely on a huge mask swallowing the product, as it does in single precision.
+    // Round as float32 does, because models rely on a huge mask absorbing the score entirely.
     return problem_.dtype() == DType::kFloat64 ? score : static_cast<float>(score);
   }
 
@@ -91,9 +91,9 @@ absl::Status Attention(const Problem& problem, const KernelArgs& args) {
     const std::span weights(static_cast<double*>(args.scratch) + omp_get_thread_num() * params.keys,
                             params.keys);
     const Query query(problem, args, params, index);
-    query.Weigh(weights);
+    query.ComputeWeights(weights);
     for (int64_t d = 0; d < params.value_depth; ++d) {
-      out.SetFloat(index * params.value_depth + d, query.Blend(weights, d));
+      out.SetFloat(index * params.value_depth + d, query.WeightedSum(weights, d));
     }
   });
 }

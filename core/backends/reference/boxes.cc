@@ -241,7 +241,7 @@ absl::Status RoiAlign(const Problem& problem, const KernelArgs& args) {
       ABSL_RETURN_IF_ERROR(axes[axis].Place(problem, Reader(problem, args, 1), roi, axis));
       samples += axes[axis].per_bin * std::ssize(axes[axis].bins);
     }
-    // The regions decide it, so no shape rule can.
+    // The amount of work depends on the regions' values, so the shape rule cannot check it.
     samples += in[1] * axes[0].inside * axes[1].inside;
     ABSL_RETURN_IF_ERROR(CheckOpWork(kCellWork * samples));
 #pragma omp parallel for if (in[1] >= 16)

@@ -7,7 +7,8 @@
 
 namespace opserve::reference {
 
-// A tensor of the output's rank, read at the output's positions.
+// Reads a tensor that broadcasts to the output, by the index of the output's element. The tensor
+// has the output's rank. Threads may share it.
 class Broadcaster {
  public:
   Broadcaster(const TensorType& type, const void* data, const Shape& output)

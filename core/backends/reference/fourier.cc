@@ -1,5 +1,3 @@
-#include "core/backends/reference/fourier.h"
-
 #include <algorithm>
 #include <complex>
 #include <numbers>

@@ -10,8 +10,8 @@ namespace opserve::reference {
 namespace {
 
 // One output of the 1x1 convolution whose filter and bias are inputs `filter` and the next.
-double Mix(const Problem& problem, const KernelArgs& args, size_t filter, int64_t output,
-           std::span<const double> in) {
+double FullyConnected(const Problem& problem, const KernelArgs& args, size_t filter, int64_t output,
+                      std::span<const double> in) {
   double sum = Reader(problem, args, filter + 1).Float(output);
   for (int64_t i = 0; i < std::ssize(in); ++i) {
     sum += in[i] * Reader(problem, args, filter).Float(output * std::ssize(in) + i);
@@ -33,10 +33,10 @@ absl::Status ChannelGate(const Problem& problem, const KernelArgs& args) {
       means[c] = sum / static_cast<double>(pixels);
     }
     for (int64_t i = 0; i < std::ssize(hidden); ++i) {
-      hidden[i] = ApplyUnary(activation, Mix(problem, args, 1, i, means));
+      hidden[i] = ApplyUnary(activation, FullyConnected(problem, args, 1, i, means));
     }
     for (int64_t c = 0; c < shape[1]; ++c) {
-      Writer(problem, args).SetFloat(first + c, Mix(problem, args, 3, c, hidden));
+      Writer(problem, args).SetFloat(first + c, FullyConnected(problem, args, 3, c, hidden));
     }
   }
   return absl::OkStatus();

@@ -8,8 +8,8 @@
 
 namespace opserve::reference {
 
-// Both walk the indices in a problem's second input, which name elements of its first, and stop
-// at one that is out of range.
+// Both functions loop over the indices in a problem's second input, which select elements of its
+// first. They return an error at an index that is out of range.
 
 // Calls visit(position in the indices, position of the element) along the attribute "Axis".
 template <typename Visit>
@@ -30,8 +30,8 @@ absl::Status ForEachAlongAxis(const Problem& problem, const KernelArgs& args, co
 
 // Calls visit(start among the blocks laid end to end, start in the input, elements) for each tuple.
 template <typename Visit>
-absl::Status ForEachNamedBlock(const Problem& problem, const KernelArgs& args, int64_t batch_dims,
-                               const Visit& visit) {
+absl::Status ForEachIndexedBlock(const Problem& problem, const KernelArgs& args, int64_t batch_dims,
+                                 const Visit& visit) {
   const Reader index(problem, args, 1);
   const Shape& shape = problem.input().shape;
   const Shape& index_shape = problem.input(1).shape;

@@ -29,17 +29,17 @@ absl::Status TakeRows(const Problem& problem, const KernelArgs& args) {
 
 absl::Status GatherNd(const Problem& problem, const KernelArgs& args) {
   const size_t size = SizeOf(problem.dtype());
-  return ForEachNamedBlock(problem, args, problem.attrs.Int("batch_dims"),
-                           [&](int64_t packed, int64_t named, int64_t elements) {
-                             std::copy_n(args.input<char>() + named * size, elements * size,
-                                         args.output<char>() + packed * size);
-                           });
+  return ForEachIndexedBlock(problem, args, problem.attrs.Int("batch_dims"),
+                             [&](int64_t packed, int64_t indexed, int64_t elements) {
+                               std::copy_n(args.input<char>() + indexed * size, elements * size,
+                                           args.output<char>() + packed * size);
+                             });
 }
 
 absl::Status TakeAlongAxis(const Problem& problem, const KernelArgs& args) {
   const size_t size = SizeOf(problem.dtype());
-  return ForEachAlongAxis(problem, args, [&](int64_t position, int64_t named) {
-    std::copy_n(args.input<char>() + named * size, size, args.output<char>() + position * size);
+  return ForEachAlongAxis(problem, args, [&](int64_t position, int64_t indexed) {
+    std::copy_n(args.input<char>() + indexed * size, size, args.output<char>() + position * size);
   });
 }
 

@@ -11,7 +11,7 @@
 
 namespace opserve::reference {
 
-// Reads an input of any dtype.
+// Reads the elements of an input of any dtype. Threads may share it.
 class Reader {
  public:
   Reader(const Problem& problem, const KernelArgs& args, size_t input = 0)
@@ -26,7 +26,8 @@ class Reader {
   const void* data_;
 };
 
-// Writes an output, of any dtype.
+// Writes the elements of an output of any dtype. Threads may share it if they write different
+// elements.
 class Writer {
  public:
   Writer(const Problem& problem, const KernelArgs& args, size_t output = 0)
@@ -52,13 +53,14 @@ absl::Status ApplyEpilogue(const Problem& problem, const KernelArgs& args);
 
 void RegisterBoxKernels(KernelRegistry& registry);
 void RegisterComparisonKernels(KernelRegistry& registry);
+void RegisterFourierKernels(KernelRegistry& registry);
 void RegisterImageKernels(KernelRegistry& registry);
 void RegisterIndexingKernels(KernelRegistry& registry);
-void RegisterLayerKernels(KernelRegistry& registry);
 void RegisterLinearKernels(KernelRegistry& registry);
 void RegisterMovementKernels(KernelRegistry& registry);
 void RegisterNormalizationKernels(KernelRegistry& registry);
 void RegisterPointwiseKernels(KernelRegistry& registry);
+void RegisterPoolNdKernels(KernelRegistry& registry);
 void RegisterQuantizationKernels(KernelRegistry& registry);
 void RegisterRecurrentKernels(KernelRegistry& registry);
 void RegisterReductionKernels(KernelRegistry& registry);
@@ -66,7 +68,7 @@ void RegisterSamplingKernels(KernelRegistry& registry);
 void RegisterScatterKernels(KernelRegistry& registry);
 void RegisterSortingKernels(KernelRegistry& registry);
 void RegisterTilingKernels(KernelRegistry& registry);
-void RegisterVolumeKernels(KernelRegistry& registry);
+void RegisterUnfoldKernels(KernelRegistry& registry);
 
 }  // namespace opserve::reference
 

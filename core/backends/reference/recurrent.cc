@@ -67,13 +67,13 @@ class Sequence {
     }
     for (int64_t i = 0; i < p_.hidden; ++i) {
       if (p_.cell == Cell::kLstm) {
-        const auto peeping = [&](int64_t start, int peephole) {
+        const auto peephole_gate = [&](int64_t start, int peephole) {
           const double weight = Load(p_.peepholes, (direction_ * 3 + peephole) * p_.hidden + i);
           return Sigmoid(gate(start + i) + weight * cell_[i]);
         };
-        cell_[i] = peeping(p_.forget_gate, 2) * cell_[i] +
-                   peeping(p_.input_gate, 0) * std::tanh(gate(p_.candidate + i));
-        hidden_[i] = peeping(p_.output_gate, 1) * std::tanh(cell_[i]);
+        cell_[i] = peephole_gate(p_.forget_gate, 2) * cell_[i] +
+                   peephole_gate(p_.input_gate, 0) * std::tanh(gate(p_.candidate + i));
+        hidden_[i] = peephole_gate(p_.output_gate, 1) * std::tanh(cell_[i]);
       } else if (p_.cell == Cell::kGru) {
         const int64_t unit = p_.candidate + i;
         const double memory = p_.linear_before_reset ? reset[i] * FromState(unit, before)

@@ -1,6 +1,5 @@
 #include "core/backends/reference/reference.h"
 
-#include "core/backends/reference/fourier.h"
 #include "core/backends/reference/fused.h"
 #include "core/backends/reference/provider.h"
 
@@ -14,7 +13,7 @@ void RegisterKernels(KernelRegistry& registry) {
   RegisterFusedKernels(registry);
   RegisterImageKernels(registry);
   RegisterIndexingKernels(registry);
-  RegisterLayerKernels(registry);
+  RegisterUnfoldKernels(registry);
   RegisterLinearKernels(registry);
   RegisterMovementKernels(registry);
   RegisterNormalizationKernels(registry);
@@ -26,7 +25,7 @@ void RegisterKernels(KernelRegistry& registry) {
   RegisterScatterKernels(registry);
   RegisterSortingKernels(registry);
   RegisterTilingKernels(registry);
-  RegisterVolumeKernels(registry);
+  RegisterPoolNdKernels(registry);
 }
 
 }  // namespace opserve::reference

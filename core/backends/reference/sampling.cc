@@ -1,4 +1,4 @@
-// Kernels that read a tensor between its cells.
+// Kernels that interpolate: resize, grid sampling and deformable convolution.
 
 #include "core/ops/sampling.h"
 
@@ -59,7 +59,7 @@ class Stencil {
     count_ = 1;
   }
 
-  // At most three times, from the outermost axis in.
+  // Call it once for each axis, at most three times, starting with the outermost.
   void AddAxis(double position, int64_t size) {
     constexpr double kFar = 1e15;
     constexpr double kCubicParameter = -0.75;

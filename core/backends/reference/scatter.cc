@@ -67,9 +67,10 @@ class Target {
 absl::Status ScatterNd(const Problem& problem, const KernelArgs& args) {
   const Target target(problem, args, 2);
   const Reduction reduction = ReductionFromName(problem.attrs.String("reduction"));
-  return ForEachNamedBlock(problem, args, 0, [&](int64_t packed, int64_t named, int64_t elements) {
-    target.Update(reduction, packed, named, elements);
-  });
+  return ForEachIndexedBlock(problem, args, 0,
+                             [&](int64_t packed, int64_t indexed, int64_t elements) {
+                               target.Update(reduction, packed, indexed, elements);
+                             });
 }
 
 // Room to count the values that each element has taken in, where that matters.
@@ -86,10 +87,10 @@ absl::Status PutAlongAxis(const Problem& problem, const KernelArgs& args) {
   const std::span counts(static_cast<int64_t*>(args.scratch),
                          CountBytes(problem) / sizeof(int64_t));
   std::ranges::fill(counts, problem.attrs.Bool("Include_self") ? 1 : 0);
-  ABSL_RETURN_IF_ERROR(ForEachAlongAxis(problem, args, [&](int64_t position, int64_t named) {
-    const bool first = !counts.empty() && counts[named]++ == 0;
+  ABSL_RETURN_IF_ERROR(ForEachAlongAxis(problem, args, [&](int64_t position, int64_t indexed) {
+    const bool first = !counts.empty() && counts[indexed]++ == 0;
     target.Update(first ? Reduction::kAssign : reduction,
-                  StridedOffset(position, problem.input(1).shape, value_strides), named);
+                  StridedOffset(position, problem.input(1).shape, value_strides), indexed);
   }));
   if (problem.attrs.String("Reduce") != "mean") return absl::OkStatus();
   const Reader sums(problem.dtype(), args.outputs[0]);

@@ -21,7 +21,7 @@ absl::Status AbsorbPointwiseOps(TypedGraph& graph, Absorber absorb) {
       step.reversed = side == 1 && !step.commutes();
       ABSL_ASSIGN_OR_RETURN(const bool absorbed, absorb(*producer, step, node));
       if (!absorbed) continue;
-      // The merged op takes the later place, where the other operand is ready too.
+      // The merged op takes the consumer's position, where the other operand has been computed too.
       producer->outputs = node.outputs;
       node = std::exchange(*producer, {});
       break;

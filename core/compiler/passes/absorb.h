@@ -12,7 +12,8 @@ namespace opserve {
 using Absorber = absl::FunctionRef<absl::StatusOr<bool>(TypedNode& producer, Pointwise step,
                                                         const TypedNode& consumer)>;
 
-// Offers each pointwise op to the op that makes its input, if nothing else reads that input.
+// Tries to merge each pointwise op into the op that produces its input, provided that nothing else
+// reads that input.
 absl::Status AbsorbPointwiseOps(TypedGraph& graph, Absorber absorb);
 
 }  // namespace opserve

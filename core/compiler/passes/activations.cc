@@ -1,4 +1,4 @@
-// Activations that exporters spell as several ops.
+// Fuses activations that exporters write as several ops.
 
 #include <array>
 #include <cmath>
@@ -31,7 +31,8 @@ std::optional<Cubic> Multiply(const std::optional<Cubic>& a, const std::optional
   return product;
 }
 
-// Set if at most `depth` levels of ops, which nothing else reads, make `id` of x alone.
+// Expresses the value `id` as a polynomial in x. It looks back through at most `depth` levels of
+// ops, none of which may have another reader.
 std::optional<Cubic> AsCubic(const Rewriter& graph, ValueId id, ValueId x, int depth = 6) {
   if (id == x) return Cubic{0, 1};
   const TypedNode* const node = depth > 0 ? graph.SoleProducer(id) : nullptr;
@@ -54,7 +55,7 @@ std::optional<Cubic> AsCubic(const Rewriter& graph, ValueId id, ValueId x, int d
   return left;
 }
 
-ValueId Times(Rewriter& graph, ValueId x, double factor) {
+ValueId EmitScale(Rewriter& graph, ValueId x, double factor) {
   return IsNear(factor, 1, graph.Type(x).dtype) ? x : graph.Emit("scale", {x}, {{"scale", factor}});
 }
 
@@ -62,7 +63,8 @@ bool ClipsFromZero(const Pointwise& step) {
   return step.kind == Kind::kClip && step.alpha == 0 && step.beta > 0 && std::isfinite(step.beta);
 }
 
-// factor * x * (gate.scale * function(argument) + gate.bias), as a single step where there is one.
+// Emits factor * x * (gate.scale * function(argument) + gate.bias) as one activation, or returns
+// nothing if no activation has that form.
 Values EmitGated(Rewriter& graph, ValueId x, double factor, const Scaled& gate,
                  const Pointwise& function, const Cubic& argument) {
   const DType dtype = graph.Type(x).dtype;
@@ -77,13 +79,14 @@ Values EmitGated(Rewriter& graph, ValueId x, double factor, const Scaled& gate,
     const bool approximate =
         function.kind == Kind::kTanh && argument_is({0, kSlope, 0, kSlope * 0.044715});
     if (!exact && !approximate) return {};
-    return {Times(graph, graph.Emit("gelu", {x}, {{"approximate", approximate}}), 2 * factor)};
+    return {EmitScale(graph, graph.Emit("gelu", {x}, {{"approximate", approximate}}), 2 * factor)};
   }
   const auto [offset, slope, square, cube] = argument;
   if (gate.bias != 0 || square != 0 || cube != 0 || slope == 0) return {};
-  // A steeper slope could overflow, which the sigmoid alone bears but the product does not.
+  // With a steeper slope, slope * x could overflow. That is harmless inside the sigmoid, but swish
+  // would also multiply by it.
   if (function.kind == Kind::kSigmoid && offset == 0 && std::abs(slope) <= 1) {
-    return {Times(graph, graph.Emit("swish", {Times(graph, x, slope)}), factor / slope)};
+    return {EmitScale(graph, graph.Emit("swish", {EmitScale(graph, x, slope)}), factor / slope)};
   }
   Pointwise step{Kind::kHardSwish, function.alpha * slope, function.alpha * offset + function.beta};
   if (ClipsFromZero(function)) {
@@ -92,10 +95,10 @@ Values EmitGated(Rewriter& graph, ValueId x, double factor, const Scaled& gate,
   } else if (function.kind != Kind::kHardSigmoid) {
     return {};
   }
-  return {Times(graph, graph.EmitStep("hard_swish", x, step), factor)};
+  return {EmitScale(graph, graph.EmitStep("hard_swish", x, step), factor)};
 }
 
-Values ContractProduct(Rewriter& graph, const Scaled& multiple, ValueId other) {
+Values FuseMultiplication(Rewriter& graph, const Scaled& multiple, ValueId other) {
   const Scaled gate = PeelScaled(graph, other);
   const TypedNode* const function = graph.SoleProducer(gate.x);
   if (function == nullptr || !function->problem.pointwise || function->inputs.size() != 1)
@@ -104,7 +107,7 @@ Values ContractProduct(Rewriter& graph, const Scaled& multiple, ValueId other) {
   const TypedNode* const inner = graph.SoleProducer(function->inputs[0]);
   if (IsStep(function, Kind::kTanh) && IsStep(inner, Kind::kSoftplus) && inner->inputs[0] == x &&
       gate.bias == 0) {
-    return {Times(graph, graph.Emit("mish", {x}), multiple.scale * gate.scale)};
+    return {EmitScale(graph, graph.Emit("mish", {x}), multiple.scale * gate.scale)};
   }
   const std::optional<Cubic> argument = AsCubic(graph, function->inputs[0], x);
   if (!argument) return {};
@@ -113,17 +116,17 @@ Values ContractProduct(Rewriter& graph, const Scaled& multiple, ValueId other) {
 
 }  // namespace
 
-Values ContractGatedActivation(Rewriter& graph, const TypedNode& node) {
+Values FuseGatedActivation(Rewriter& graph, const TypedNode& node) {
   if (!IsStep(&node, Kind::kMul) || !IsFloat(node.problem.dtype())) return {};
   for (size_t side = 0; side < 2; ++side) {
     Values result =
-        ContractProduct(graph, PeelFactors(graph, node.inputs[side]), node.inputs[1 - side]);
+        FuseMultiplication(graph, PeelFactors(graph, node.inputs[side]), node.inputs[1 - side]);
     if (!result.empty()) return result;
   }
   return {};
 }
 
-Values ContractHardSigmoid(Rewriter& graph, const TypedNode& node) {
+Values FuseHardSigmoid(Rewriter& graph, const TypedNode& node) {
   const std::optional<Scaled> outer = AsScaled(graph, &node);
   if (!outer || outer->bias != 0) return {};
   const TypedNode* const clip = graph.SoleProducer(outer->x);
@@ -135,15 +138,16 @@ Values ContractHardSigmoid(Rewriter& graph, const TypedNode& node) {
                      {{"slope", inner.scale / limit}, {"offset", inner.bias / limit}})};
 }
 
-// Only those that a contraction has left behind: others may be there to round or to overflow.
+// Removes two factors that cancel, but only after a fused activation, which leaves such factors
+// behind. Elsewhere the model may rely on their rounding or overflow.
 Values CancelScales(Rewriter& graph, const TypedNode& node) {
   const std::optional<Scaled> outer = AsScaled(graph, &node);
   if (!outer || outer->bias != 0) return {};
   const Scaled inner = PeelFactors(graph, outer->x);
   const TypedNode* const source = graph.Producer(inner.x);
-  const bool contracted = IsStep(source, Kind::kGelu) || IsStep(source, Kind::kGeluTanh) ||
-                          IsStep(source, Kind::kHardSwish);
-  if (!contracted || !IsNear(outer->scale * inner.scale, 1, node.problem.dtype())) return {};
+  const bool fused = IsStep(source, Kind::kGelu) || IsStep(source, Kind::kGeluTanh) ||
+                     IsStep(source, Kind::kHardSwish);
+  if (!fused || !IsNear(outer->scale * inner.scale, 1, node.problem.dtype())) return {};
   return {inner.x};
 }
 

@@ -1,5 +1,5 @@
-// Recognises softmax(scale * Q K^T + masks) V. The transposes that it puts round the fused op
-// cancel those of the model.
+// Fuses softmax(scale * Q K^T + masks) V. The transposes that this rule adds around the fused op
+// cancel the model's own in a later sweep.
 
 #include <algorithm>
 
@@ -13,10 +13,10 @@ namespace {
 using Kind = Pointwise::Kind;
 
 constexpr size_t kMaxMasks = 3;
-// Beyond this, separate products make better use of the cache.
+// For deeper heads, two separate matmuls make better use of the cache.
 constexpr int64_t kMaxDepth = 256;
-// Put in a score's place, this leaves it no weight beside a real one.
-constexpr double kHidesScores = -1e9;
+// A score of this or less gets zero weight from softmax, as long as the row has an unmasked score.
+constexpr double kMaskedScore = -1e9;
 
 // An addition or a `where`, and which of its inputs holds the scores.
 struct Masking {
@@ -25,7 +25,7 @@ struct Masking {
 };
 
 struct Scores {
-  const TypedNode* product;
+  const TypedNode* qk_matmul;
   double scale;
   std::vector<Masking> masks;  // In the order in which they apply.
 };
@@ -35,17 +35,18 @@ bool SameMatrices(const Shape& a, const Shape& b) {
 }
 
 // Looks through reshapes of the batch dimensions.
-ValueId PeelBatching(const Rewriter& graph, ValueId id) {
+ValueId PeelBatchReshapes(const Rewriter& graph, ValueId id) {
   const ValueId source = PeelReshapes(graph, id);
   return SameMatrices(graph.ShapeOf(id), graph.ShapeOf(source)) ? source : id;
 }
 
 std::optional<Scores> FindScores(const Rewriter& graph, ValueId id, size_t masks_left) {
-  const Scaled scaled = PeelFactors(graph, PeelBatching(graph, id));
-  if (const TypedNode* product = graph.SoleProducer(PeelBatching(graph, scaled.x), "matmul_v2")) {
-    return Scores{product, scaled.scale};
+  const Scaled scaled = PeelFactors(graph, PeelBatchReshapes(graph, id));
+  if (const TypedNode* qk_matmul =
+          graph.SoleProducer(PeelBatchReshapes(graph, scaled.x), "matmul_v2")) {
+    return Scores{qk_matmul, scaled.scale};
   }
-  const TypedNode* const node = graph.SoleProducer(PeelBatching(graph, id));
+  const TypedNode* const node = graph.SoleProducer(PeelBatchReshapes(graph, id));
   if (node == nullptr || masks_left == 0) return {};
   const bool selects = IsOp(*node, "where");
   if (!selects && !IsStep(node, Kind::kAdd)) return {};
@@ -61,8 +62,8 @@ std::optional<Scores> FindScores(const Rewriter& graph, ValueId id, size_t masks
 
 // The fused op's inputs that stand for the masks. Either may be kNoValue.
 struct MaskInputs {
-  ValueId mask = kNoValue;  // What the masks make of scores of 0.
-  ValueId keep = kNoValue;  // 0 where one of them drops the score, which no addition could do.
+  ValueId mask = kNoValue;  // The result of applying the masks to scores of 0.
+  ValueId keep = kNoValue;  // 0 where a `where` replaces the score, even a NaN.
 };
 
 std::optional<MaskInputs> JoinMasks(Rewriter& graph, const std::vector<Masking>& masks) {
@@ -77,7 +78,7 @@ std::optional<MaskInputs> JoinMasks(Rewriter& graph, const std::vector<Masking>&
       continue;
     }
     Values inputs = node->inputs;
-    if (!(graph.ScalarOf(inputs[3 - side]).value_or(0) <= kHidesScores)) return {};
+    if (!(graph.ScalarOf(inputs[3 - side]).value_or(0) <= kMaskedScore)) return {};
     const auto scalar = [&](double value) { return graph.Fill(scores.WithShape({}), value); };
     inputs[side] = joined.mask == kNoValue ? scalar(0) : joined.mask;
     joined.mask = graph.Emit("where", inputs);
@@ -88,8 +89,8 @@ std::optional<MaskInputs> JoinMasks(Rewriter& graph, const std::vector<Masking>&
   return joined;
 }
 
-// The p of where(isnan(p), 0, p), or kNoValue.
-ValueId UnderNanGuard(const Rewriter& graph, ValueId id) {
+// If `id` is where(isnan(p), 0, p), returns p. Otherwise returns kNoValue.
+ValueId NanGuardInput(const Rewriter& graph, ValueId id) {
   const TypedNode* const guard = graph.SoleProducer(id, "where");
   if (guard == nullptr || graph.ScalarOf(guard->inputs[1]) != 0) return kNoValue;
   const ValueId weights = guard->inputs[2];
@@ -98,44 +99,46 @@ ValueId UnderNanGuard(const Rewriter& graph, ValueId id) {
   return guards && graph.Uses(weights) == 3 ? weights : kNoValue;
 }
 
-// Neither factor broadcasts, and the left one is as stored.
-bool IsBatchedProduct(const TypedNode& node) {
+// Whether neither operand broadcasts over the batch, and the left one is not transposed.
+bool IsBatchedMatmul(const TypedNode& node) {
   const Shape& x = node.problem.input(0).shape;
   const Shape& y = node.problem.input(1).shape;
   return !node.problem.attrs.Bool("trans_x") && std::equal(x.begin(), x.end() - 2, y.begin());
 }
 
 // Takes constant factors out of a value, even from under reshapes and transposes.
-Scaled Unscaled(Rewriter& graph, ValueId id, int moves_left = 4) {
+Scaled ExtractScale(Rewriter& graph, ValueId id, int moves_left = 4) {
   const Scaled outer = PeelFactors(graph, id);
   const TypedNode* const move = moves_left > 0 ? graph.SoleProducer(outer.x) : nullptr;
   if (move == nullptr || !(IsOp(*move, "reshape2") || IsOp(*move, "transpose2"))) return outer;
-  const Scaled inner = Unscaled(graph, move->inputs[0], moves_left - 1);
+  const Scaled inner = ExtractScale(graph, move->inputs[0], moves_left - 1);
   if (inner.x == move->inputs[0]) return outer;
   return {graph.Emit(move->problem.schema->name(), {inner.x}, move->problem.attrs),
           outer.scale * inner.scale};
 }
 
 // Brings a batch of matrices to [batch, positions, heads, depth].
-ValueId ByPosition(Rewriter& graph, ValueId id, int64_t batch, int64_t heads, bool depth_first) {
+ValueId ToAttentionLayout(Rewriter& graph, ValueId id, int64_t batch, int64_t heads,
+                          bool depth_first) {
   if (id == kNoValue) return id;
   const Shape shape = graph.ShapeOf(id);
   id = graph.Reshape(id, {batch, heads, shape[shape.size() - 2], shape.back()});
   return graph.Transpose(id, depth_first ? Ints{0, 3, 1, 2} : Ints{0, 2, 1, 3});
 }
 
-Values EmitAttention(Rewriter& graph, const TypedNode& blend, const Scores& scores, bool guarded) {
-  const TypedNode& product = *scores.product;
-  const Scaled q = Unscaled(graph, product.inputs[0]);
-  const Scaled k = Unscaled(graph, product.inputs[1]);
-  Shape shape = (scores.masks.empty() ? product : *scores.masks[0].node).problem.output().shape;
+Values EmitAttention(Rewriter& graph, const TypedNode& output_matmul, const Scores& scores,
+                     bool guarded) {
+  const TypedNode& qk_matmul = *scores.qk_matmul;
+  const Scaled q = ExtractScale(graph, qk_matmul.inputs[0]);
+  const Scaled k = ExtractScale(graph, qk_matmul.inputs[1]);
+  Shape shape = (scores.masks.empty() ? qk_matmul : *scores.masks[0].node).problem.output().shape;
   if (shape.size() != 3 && shape.size() != 4) return {};
   std::optional<MaskInputs> masks = JoinMasks(graph, scores.masks);
   if (!masks) return {};
   if (shape.size() == 3) {
-    // The one batch dimension counts heads if it was moved in front of the positions.
+    // There is one batch dimension. It counts heads if Q was transposed, and otherwise samples.
     const bool moved =
-        std::ranges::any_of(MovesBefore(graph, q.x, true),
+        std::ranges::any_of(MovementOpsBefore(graph, q.x, true),
                             [](const TypedNode* move) { return IsOp(*move, "transpose2"); });
     const int axis = moved ? 0 : 1;
     shape.insert(shape.begin() + axis, 1);
@@ -144,22 +147,24 @@ Values EmitAttention(Rewriter& graph, const TypedNode& blend, const Scores& scor
     }
   }
   const Values inputs = {
-      ByPosition(graph, q.x, shape[0], shape[1], false),
-      ByPosition(graph, k.x, shape[0], shape[1], !product.problem.attrs.Bool("trans_y")),
-      ByPosition(graph, blend.inputs[1], shape[0], shape[1], blend.problem.attrs.Bool("trans_y")),
+      ToAttentionLayout(graph, q.x, shape[0], shape[1], false),
+      ToAttentionLayout(graph, k.x, shape[0], shape[1], !qk_matmul.problem.attrs.Bool("trans_y")),
+      ToAttentionLayout(graph, output_matmul.inputs[1], shape[0], shape[1],
+                        output_matmul.problem.attrs.Bool("trans_y")),
       masks->mask, masks->keep};
   const ValueId result =
       graph.Emit("attention", inputs,
                  {{"scale", scores.scale * q.scale * k.scale}, {"zero_nan_rows", guarded}});
-  return {graph.Reshape(graph.Transpose(result, {0, 2, 1, 3}), blend.problem.output().shape)};
+  return {
+      graph.Reshape(graph.Transpose(result, {0, 2, 1, 3}), output_matmul.problem.output().shape)};
 }
 
 }  // namespace
 
-Values ContractAttention(Rewriter& graph, const TypedNode& node) {
-  if (!IsOp(node, "matmul_v2") || !IsBatchedProduct(node)) return {};
-  const ValueId weights = PeelBatching(graph, node.inputs[0]);
-  const ValueId unguarded = UnderNanGuard(graph, weights);
+Values FuseAttention(Rewriter& graph, const TypedNode& node) {
+  if (!IsOp(node, "matmul_v2") || !IsBatchedMatmul(node)) return {};
+  const ValueId weights = PeelBatchReshapes(graph, node.inputs[0]);
+  const ValueId unguarded = NanGuardInput(graph, weights);
   const TypedNode* const softmax = unguarded == kNoValue ? graph.SoleProducer(weights, "softmax")
                                                          : graph.Producer(unguarded, "softmax");
   if (softmax == nullptr ||
@@ -167,11 +172,11 @@ Values ContractAttention(Rewriter& graph, const TypedNode& node) {
     return {};
   }
   const std::optional<Scores> scores = FindScores(graph, softmax->inputs[0], kMaxMasks);
-  if (!scores || !IsBatchedProduct(*scores->product)) return {};
-  const Problem& product = scores->product->problem;
-  // Products with weights have faster kernels of their own.
-  if (product.inputs[1].constant || node.problem.inputs[1].constant ||
-      std::max(product.input().shape.back(), node.problem.output().shape.back()) > kMaxDepth) {
+  if (!scores || !IsBatchedMatmul(*scores->qk_matmul)) return {};
+  const Problem& qk_matmul = scores->qk_matmul->problem;
+  // A matmul with constant weights has faster kernels of its own.
+  if (qk_matmul.inputs[1].constant || node.problem.inputs[1].constant ||
+      std::max(qk_matmul.input().shape.back(), node.problem.output().shape.back()) > kMaxDepth) {
     return {};
   }
   return EmitAttention(graph, node, *scores, unguarded != kNoValue);

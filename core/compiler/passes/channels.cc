@@ -1,14 +1,14 @@
-// Several copies of an image's channels that can be one.
+// Rules that merge several copies of an image's channels into one copy.
 
 #include <algorithm>
 #include <map>
 #include <memory>
 #include <utility>
 
-#include "core/ops/resize.h"
-#include "core/ops/sampling.h"
 #include "core/compiler/passes/rewrite_rules.h"
 #include "core/compiler/passes/strided_view.h"
+#include "core/ops/resize.h"
+#include "core/ops/sampling.h"
 
 namespace opserve {
 namespace {
@@ -17,7 +17,8 @@ bool AlongChannels(const TypedNode& node, std::string_view op) {
   return IsOp(node, op) && node.problem.input().rank() == 4 && node.problem.attrs.Int("axis") == 1;
 }
 
-// The first channel and the number of channels, if the node cuts an image along those alone.
+// If the node slices an image along the channel axis only, returns the first channel and the number
+// of channels.
 std::optional<std::pair<int64_t, int64_t>> ChannelRange(const TypedNode& node) {
   if (!IsOp(node, "slice") && !IsOp(node, "strided_slice")) return {};
   Shape shape = node.problem.input().shape;
@@ -28,8 +29,8 @@ std::optional<std::pair<int64_t, int64_t>> ChannelRange(const TypedNode& node) {
   return std::pair(box->firsts[1], shape[1]);
 }
 
-// Whether the node makes each pixel a block of pixels, all blocks of one size.
-bool RepeatsPixels(const TypedNode* node) {
+// Whether the node is a nearest-neighbour resize by whole factors, which repeats each pixel.
+bool IsIntegerUpsample(const TypedNode* node) {
   if (node == nullptr || (!IsOp(*node, "resize") && !IsOp(*node, "nearest_interp_v2")))
     return false;
   constexpr int64_t kMaxSide = 1 << 14;
@@ -59,11 +60,11 @@ bool RepeatsPixels(const TypedNode* node) {
 }
 
 // The slices of one image's channels.
-struct Cuts {
+struct ChannelSlices {
   std::map<int64_t, int64_t> sizes;  // By first channel.
   bool overlap = false;
   bool tried = false;
-  std::map<int64_t, ValueId> pieces;  // Of the split, once there is one.
+  std::map<int64_t, ValueId> pieces;  // The split's outputs, once it has been emitted.
   ValueId first_taken = kNoValue;
 
   void Split(Rewriter& graph, ValueId image) {
@@ -83,34 +84,34 @@ struct Cuts {
 
 }  // namespace
 
-Rewriter::Rule SplitForSlices(const TypedGraph& whole) {
-  absl::flat_hash_map<ValueId, std::shared_ptr<Cuts>> by_image;
-  absl::flat_hash_map<ValueId, std::shared_ptr<Cuts>> by_result;
+Rewriter::Rule MergeSlicesIntoSplit(const TypedGraph& whole) {
+  absl::flat_hash_map<ValueId, std::shared_ptr<ChannelSlices>> by_image;
+  absl::flat_hash_map<ValueId, std::shared_ptr<ChannelSlices>> by_result;
   for (const TypedNode& node : whole.nodes) {
     const auto range = ChannelRange(node);
     if (!range) continue;
-    std::shared_ptr<Cuts>& cuts = by_image[node.inputs[0]];
-    if (cuts == nullptr) cuts = std::make_shared<Cuts>();
-    if (!cuts->sizes.insert(*range).second) cuts->overlap = true;
-    by_result[node.outputs[0]] = cuts;
+    std::shared_ptr<ChannelSlices>& slices = by_image[node.inputs[0]];
+    if (slices == nullptr) slices = std::make_shared<ChannelSlices>();
+    if (!slices->sizes.insert(*range).second) slices->overlap = true;
+    by_result[node.outputs[0]] = slices;
   }
   return [by_result = std::move(by_result)](Rewriter& graph, const TypedNode& node) -> Values {
     const auto found = by_result.find(node.outputs[0]);
     const auto range = ChannelRange(node);
     if (found == by_result.end() || !range) return {};
-    Cuts& cuts = *found->second;
-    if (!std::exchange(cuts.tried, true)) {
-      cuts.Split(graph, node.inputs[0]);
-    } else if (cuts.first_taken == kNoValue || graph.Uses(cuts.first_taken) == 0) {
-      return {};  // The split has been turned down.
+    ChannelSlices& slices = *found->second;
+    if (!std::exchange(slices.tried, true)) {
+      slices.Split(graph, node.inputs[0]);
+    } else if (slices.first_taken == kNoValue || graph.Uses(slices.first_taken) == 0) {
+      return {};  // The rewriter has rejected the split.
     }
-    if (cuts.pieces.empty()) return {};
-    if (cuts.first_taken == kNoValue) cuts.first_taken = cuts.pieces.at(range->first);
-    return {cuts.pieces.at(range->first)};
+    if (slices.pieces.empty()) return {};
+    if (slices.first_taken == kNoValue) slices.first_taken = slices.pieces.at(range->first);
+    return {slices.pieces.at(range->first)};
   };
 }
 
-Values ContractInterleave(Rewriter& graph, const TypedNode& node) {
+Values FuseInterleave(Rewriter& graph, const TypedNode& node) {
   const bool shuffles = AlongChannels(node, "shuffle");
   if (!shuffles && !AlongChannels(node, "split")) return {};
   const TypedNode* const source =
@@ -125,11 +126,11 @@ Values ContractInterleave(Rewriter& graph, const TypedNode& node) {
   return graph.EmitAll("interleave", source->inputs, {{"sections", sections}}, sections.size());
 }
 
-Values ContractEnlargedConcat(Rewriter& graph, const TypedNode& node) {
+Values FuseUpsampleConcat(Rewriter& graph, const TypedNode& node) {
   if (!AlongChannels(node, "concat")) return {};
   Values inputs = node.inputs;
   for (ValueId& input : inputs) {
-    if (const TypedNode* resize = graph.SoleProducer(input); RepeatsPixels(resize)) {
+    if (const TypedNode* resize = graph.SoleProducer(input); IsIntegerUpsample(resize)) {
       input = resize->inputs[0];
     }
   }

@@ -18,8 +18,9 @@ bool IsDepthwise(const Problem& problem) {
          problem.attrs.Int("groups") > 1;
 }
 
-// Threads compute the lines at their borders twice, which only a light convolution can afford.
-bool IsLight(const Problem& problem) {
+// Neighbouring threads both compute the image rows at their border, so the first convolution of a
+// block must be cheap.
+bool IsCheapToRecompute(const Problem& problem) {
   const Shape& filter = problem.input(1).shape;
   return problem.attrs.Int("groups") == 1 && (filter[2] * filter[3] == 1 || filter[1] <= 4);
 }
@@ -49,7 +50,7 @@ ConvBlock Join(const TypedGraph& graph, std::vector<size_t> parts, const OpSchem
 std::vector<ConvBlock> FindConvBlocks(const TypedGraph& graph, const OpSchema& schema,
                                       absl::FunctionRef<bool(const Problem&)> has_kernel) {
   const std::vector<int> uses = graph.CountUses();
-  // Only where a value is one node's image, and nothing else reads it.
+  // These are set only for a value that one convolution reads as its image, and nothing else reads.
   std::vector<int> producers(graph.values.size(), kNoNode);
   std::vector<int> readers(graph.values.size(), kNoNode);
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
@@ -66,22 +67,22 @@ std::vector<ConvBlock> FindConvBlocks(const TypedGraph& graph, const OpSchema& s
     const TypedNode& node = graph.nodes[index];
     if (!IsDepthwise(node.problem)) continue;
     std::vector<size_t> parts = {index};
-    size_t hidden_bytes = 0;
+    size_t intermediate_bytes = 0;
     if (const int before = producers[node.inputs[0]];
-        before != kNoNode && IsLight(graph.nodes[before].problem)) {
+        before != kNoNode && IsCheapToRecompute(graph.nodes[before].problem)) {
       parts.insert(parts.begin(), before);
-      hidden_bytes += node.problem.input().bytes();
+      intermediate_bytes += node.problem.input().bytes();
     }
     if (const int after = readers[node.outputs[0]]; after != kNoNode &&
                                                     producers[node.outputs[0]] != kNoNode &&
                                                     IsPointwise(graph.nodes[after].problem)) {
       parts.push_back(after);
-      hidden_bytes += node.problem.output().bytes();
+      intermediate_bytes += node.problem.output().bytes();
     }
-    if (hidden_bytes < kWorthMeasuringBytes) continue;
+    if (intermediate_bytes < kWorthMeasuringBytes) continue;
     ConvBlock block = Join(graph, std::move(parts), schema);
     if (!has_kernel(block.node.problem)) continue;
-    block.likely_faster = hidden_bytes >= kLikelyFasterBytes;
+    block.likely_faster = intermediate_bytes >= kLikelyFasterBytes;
     producers[block.node.outputs[0]] = kNoNode;
     blocks.push_back(std::move(block));
   }

@@ -9,15 +9,15 @@
 
 namespace opserve {
 
-// A node that could stand in for a chain of others, in the place of the last.
+// A conv_block node that could replace a chain of convolutions, at the position of the last one.
 struct ConvBlock {
   TypedNode node;
   std::vector<size_t> parts;  // Positions among the graph's nodes. No two blocks share one.
   bool likely_faster;
 };
 
-// Finds the depthwise convolutions whose tensors are too large for a core's cache, each with the
-// convolutions before and after it that `has_kernel` lets it join.
+// Finds the depthwise convolutions whose tensors are too large for a core's cache, and joins each
+// with the convolutions before and after it, as far as `has_kernel` allows.
 std::vector<ConvBlock> FindConvBlocks(const TypedGraph& graph, const OpSchema& schema,
                                       absl::FunctionRef<bool(const Problem&)> has_kernel);
 

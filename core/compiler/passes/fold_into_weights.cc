@@ -5,9 +5,9 @@
 #include <optional>
 #include <utility>
 
-#include "core/ops/conv.h"
 #include "core/compiler/passes/absorb.h"
 #include "core/compiler/passes/non_finite.h"
+#include "core/ops/conv.h"
 
 namespace opserve {
 namespace {
@@ -77,7 +77,7 @@ absl::StatusOr<Tensor> NewBias(const Problem& problem, const Affine& affine,
   return bias;
 }
 
-// `position` is also the slot's, since the slots before it are required.
+// `position` is also the index of the slot, because all slots before it are required.
 void SetInput(TypedGraph& graph, TypedNode& node, size_t position, const Tensor& constant) {
   const size_t count = std::max(node.inputs.size(), position + 1);
   node.inputs.resize(count);
@@ -103,7 +103,7 @@ absl::Status FoldIntoWeights(TypedGraph& graph, HostAllocator& allocator) {
         if (std::ranges::any_of(affine->factors, [](double x) { return x != 1; })) {
           ABSL_ASSIGN_OR_RETURN(const Tensor filter,
                                 ScaleFilter(conv.problem, affine->factors, allocator));
-          // So would a weight that overflows, where it meets a zero.
+          // A weight that overflows to infinity would turn an input of zero into NaN.
           if (HasNonFinite(filter)) return false;
           SetInput(graph, conv, 1, filter);
         }

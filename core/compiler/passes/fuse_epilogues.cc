@@ -7,7 +7,7 @@
 namespace opserve {
 namespace {
 
-// Adding or multiplying by one constant needs no operand.
+// Turns adding or multiplying by a constant scalar into a linear step, which needs no operand.
 Pointwise InlineScalar(const Pointwise& step, const Operand& operand) {
   using Kind = Pointwise::Kind;
   if (!operand.constant || operand.type.elements() != 1 || !IsFloat(operand.type.dtype))

@@ -1,12 +1,12 @@
-// Ops that a convolution or a pooling can do for nothing.
+// Rules that merge padding into a convolution, and turn a mean over pixels into pooling.
 
 #include <algorithm>
 
-#include "core/ops/channels_last.h"
-#include "core/ops/reduction.h"
 #include "core/compiler/passes/matching.h"
 #include "core/compiler/passes/non_finite.h"
 #include "core/compiler/passes/rewrite_rules.h"
+#include "core/ops/channels_last.h"
+#include "core/ops/reduction.h"
 
 namespace opserve {
 namespace {
@@ -16,7 +16,7 @@ bool TransposesBy(const TypedNode* node, std::span<const int64_t> order) {
          std::ranges::equal(node->problem.attrs.IntList("axis"), order);
 }
 
-// The image over whose pixels the reduction goes, or kNoValue.
+// If the node reduces over all pixels of an image, returns that image. Otherwise returns kNoValue.
 ValueId ReducedImage(const Rewriter& graph, const TypedNode& node) {
   const Lines lines = ReducedLines(node.problem);
   ValueId source = PeelReshapes(graph, node.inputs[0]);
@@ -26,7 +26,7 @@ ValueId ReducedImage(const Rewriter& graph, const TypedNode& node) {
     const Shape& image = before->problem.input().shape;
     return lines.outer == image[0] && lines.inner == image[1] ? before->inputs[0] : kNoValue;
   }
-  // One axis after the other.
+  // The model may take the mean over height and width with two separate ops.
   if (graph.SoleProducer(source, "reduce_mean") != nullptr &&
       before->problem.attrs.IntList("dim").front() >= 2) {
     source = before->inputs[0];
@@ -70,7 +70,7 @@ Values FoldPadIntoConv(Rewriter& graph, const TypedNode& node) {
   return {graph.Emit("conv2d", inputs, attrs)};
 }
 
-Values PoolForMean(Rewriter& graph, const TypedNode& node) {
+Values ReplaceMeanWithPool(Rewriter& graph, const TypedNode& node) {
   if (!IsOp(node, "reduce_mean") || !IsFloat(node.problem.dtype())) return {};
   const ValueId image = ReducedImage(graph, node);
   if (image == kNoValue) return {};

@@ -12,7 +12,7 @@ namespace opserve {
 // Whether `node` is a pointwise op of this kind. It may be null.
 bool IsStep(const TypedNode* node, Pointwise::Kind kind);
 
-// Whether `node` is of the ops that pointwise ones fuse into. It may be null.
+// Whether `node` is an op that pointwise ops can be fused into. It may be null.
 bool TakesEpilogue(const TypedNode* node);
 
 // scale * x + bias
@@ -22,17 +22,19 @@ struct Scaled {
   double bias = 0;
 };
 
-// Set if the node, which may be null, is arithmetic on a float tensor and a finite constant.
+// Matches a node that computes scale * x + bias on a float tensor, with finite constants. `node`
+// may be null.
 std::optional<Scaled> AsScaled(const Rewriter& graph, const TypedNode* node);
 
-// Looks back through such nodes, and through those without a bias, while nothing else reads them.
+// Both look back through a chain of such nodes that nothing else reads, and combine them.
+// PeelFactors stops at a node that has a bias.
 Scaled PeelScaled(const Rewriter& graph, ValueId id);
 Scaled PeelFactors(const Rewriter& graph, ValueId id);
 
 // Looks back through reshapes that nothing else reads.
 ValueId PeelReshapes(const Rewriter& graph, ValueId id);
 
-// Whether a constant of this dtype is `expected`, but for rounding.
+// Whether `value` equals `expected`, within the rounding error of `dtype`.
 bool IsNear(double value, double expected, DType dtype);
 
 }  // namespace opserve

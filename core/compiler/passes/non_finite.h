@@ -3,15 +3,16 @@
 
 #include "core/graph/problem.h"
 
-// Weights that are NaN or infinite, for which a product with zero is not nothing.
+// Finds weights that are NaN or infinite. Multiplying those by zero gives NaN, so it matters
+// whether a kernel skips its padding or multiplies by it.
 
 namespace opserve {
 
 // False for a tensor that is not set.
 bool HasNonFinite(const Tensor& constant);
 
-// Whether a convolution has such a constant filter, and taps that meet no pixel. The reference
-// kernel skips those taps, where a fast one may multiply them by zero.
+// Whether a convolution has a non-finite constant filter and also reads padding. The reference
+// kernel skips the padding, but a fast kernel may multiply by it.
 bool PadsNonFiniteFilter(const Problem& problem);
 
 }  // namespace opserve

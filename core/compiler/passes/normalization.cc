@@ -1,8 +1,8 @@
-// Layer norm, and the ops round it.
+// Rules that fuse layer norm, and the ops around it.
 
-#include "core/ops/rule_helpers.h"
 #include "core/compiler/passes/matching.h"
 #include "core/compiler/passes/rewrite_rules.h"
+#include "core/ops/rule_helpers.h"
 
 namespace opserve {
 namespace {
@@ -13,22 +13,22 @@ bool IsPower(const TypedNode* node, double exponent) {
   return IsStep(node, Kind::kPower) && node->problem.epilogue[0].alpha == exponent;
 }
 
-// The v of sqrt(v), or kNoValue.
-ValueId UnderRoot(const Rewriter& graph, ValueId id) {
+// If `id` is sqrt(v), returns v. Otherwise returns kNoValue.
+ValueId SqrtInput(const Rewriter& graph, ValueId id) {
   const TypedNode* const node = graph.SoleProducer(id);
   return IsStep(node, Kind::kSqrt) || IsPower(node, 0.5) ? node->inputs[0] : kNoValue;
 }
 
-// The v of 1 / sqrt(v), or kNoValue.
-ValueId UnderInverseRoot(const Rewriter& graph, ValueId id) {
+// If `id` is 1 / sqrt(v), returns v. Otherwise returns kNoValue.
+ValueId RsqrtInput(const Rewriter& graph, ValueId id) {
   const TypedNode* const node = graph.SoleProducer(id);
   if (IsPower(node, -0.5)) return node->inputs[0];
-  if (IsStep(node, Kind::kReciprocal)) return UnderRoot(graph, node->inputs[0]);
+  if (IsStep(node, Kind::kReciprocal)) return SqrtInput(graph, node->inputs[0]);
   const bool inverts = IsStep(node, Kind::kDiv) && graph.ScalarOf(node->inputs[0]) == 1;
-  return inverts ? UnderRoot(graph, node->inputs[1]) : kNoValue;
+  return inverts ? SqrtInput(graph, node->inputs[1]) : kNoValue;
 }
 
-// The node that makes `id` as the mean over its input's last axes, which it keeps.
+// If `id` is a mean over the last axes of a tensor, with those axes kept, returns its node.
 const TypedNode* TrailingMean(const Rewriter& graph, ValueId id) {
   const TypedNode* const node = graph.SoleProducer(PeelReshapes(graph, id), "reduce_mean");
   if (node == nullptr) return nullptr;
@@ -38,11 +38,11 @@ const TypedNode* TrailingMean(const Rewriter& graph, ValueId id) {
   return axes.back() + 1 == std::ssize(kept) && graph.ShapeOf(id) == kept ? node : nullptr;
 }
 
-Values Contract(Rewriter& graph, ValueId centred, ValueId spread) {
+Values MatchLayerNorm(Rewriter& graph, ValueId centred, ValueId radicand) {
   const TypedNode* const difference = graph.Producer(centred);
-  if (spread == kNoValue || !IsStep(difference, Kind::kSub)) return {};
+  if (radicand == kNoValue || !IsStep(difference, Kind::kSub)) return {};
   const ValueId x = difference->inputs[0];
-  const Scaled variance = PeelScaled(graph, spread);
+  const Scaled variance = PeelScaled(graph, radicand);
   const TypedNode* const mean = TrailingMean(graph, difference->inputs[1]);
   const TypedNode* const mean_square = TrailingMean(graph, variance.x);
   if (mean == nullptr || mean_square == nullptr || mean->inputs[0] != x || variance.scale != 1) {
@@ -62,15 +62,15 @@ Values Contract(Rewriter& graph, ValueId centred, ValueId spread) {
 
 }  // namespace
 
-Values ContractLayerNorm(Rewriter& graph, const TypedNode& node) {
+Values FuseLayerNorm(Rewriter& graph, const TypedNode& node) {
   const Values& in = node.inputs;
-  if (IsStep(&node, Kind::kDiv)) return Contract(graph, in[0], UnderRoot(graph, in[1]));
+  if (IsStep(&node, Kind::kDiv)) return MatchLayerNorm(graph, in[0], SqrtInput(graph, in[1]));
   if (!IsStep(&node, Kind::kMul)) return {};
-  Values result = Contract(graph, in[0], UnderInverseRoot(graph, in[1]));
-  return result.empty() ? Contract(graph, in[1], UnderInverseRoot(graph, in[0])) : result;
+  Values result = MatchLayerNorm(graph, in[0], RsqrtInput(graph, in[1]));
+  return result.empty() ? MatchLayerNorm(graph, in[1], RsqrtInput(graph, in[0])) : result;
 }
 
-Values ExtendLayerNorm(Rewriter& graph, const TypedNode& node) {
+Values FuseLayerNormAffine(Rewriter& graph, const TypedNode& node) {
   const bool scales = IsStep(&node, Kind::kMul);
   if (!scales && !IsStep(&node, Kind::kAdd)) return {};
   const size_t side = graph.ConstantOf(node.inputs[0]) ? 1 : 0;
@@ -88,7 +88,7 @@ Values ExtendLayerNorm(Rewriter& graph, const TypedNode& node) {
   return {graph.Emit("layer_norm", inputs, norm->problem.attrs)};
 }
 
-Values ContractResidualNorm(Rewriter& graph, const TypedNode& node) {
+Values FuseResidualLayerNorm(Rewriter& graph, const TypedNode& node) {
   const TypedNode* const sum =
       IsOp(node, "layer_norm") ? graph.SoleProducer(node.inputs[0]) : nullptr;
   if (!IsStep(sum, Kind::kAdd)) return {};

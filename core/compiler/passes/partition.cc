@@ -8,7 +8,7 @@
 namespace opserve {
 namespace {
 
-constexpr int kOutside = -1;
+constexpr int kNoSegment = -1;
 
 std::vector<ValueId> PlanTimeInputs(const Node& node) {
   std::vector<ValueId> inputs;
@@ -21,14 +21,14 @@ std::vector<ValueId> PlanTimeInputs(const Node& node) {
 }
 
 // Also records the segment that computes each value.
-std::vector<Segment> Cut(const Graph& graph, std::vector<int>& home) {
+std::vector<Segment> Cut(const Graph& graph, std::vector<int>& segment_of) {
   std::vector<bool> from_data(graph.values.size());
   for (const ValueId input : graph.inputs) from_data[input] = true;
   std::vector<Segment> segments;
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
     const auto pending = [&](ValueId id) {
-      return from_data[id] && home[id] == std::ssize(segments) - 1;
+      return from_data[id] && segment_of[id] == std::ssize(segments) - 1;
     };
     const bool beside_eager =
         node.schema->eager() || (index > 0 && graph.nodes[index - 1].schema->eager());
@@ -41,7 +41,7 @@ std::vector<Segment> Cut(const Graph& graph, std::vector<int>& home) {
                                                 [&](ValueId id) { return from_data[id]; });
     for (const ValueId output : std::views::join(node.outputs)) {
       from_data[output] = reads_data || !node.schema->folds();
-      home[output] = static_cast<int>(segments.size()) - 1;
+      segment_of[output] = static_cast<int>(segments.size()) - 1;
     }
   }
   return segments;
@@ -66,11 +66,12 @@ absl::flat_hash_set<ValueId> NeededByValue(const Graph& graph, const Segment& se
 }  // namespace
 
 std::vector<Segment> Partition(const Graph& graph) {
-  std::vector<int> home(graph.values.size(), kOutside);
-  std::vector<Segment> segments = Cut(graph, home);
+  std::vector<int> segment_of(graph.values.size(), kNoSegment);
+  std::vector<Segment> segments = Cut(graph, segment_of);
   std::vector<bool> exported(graph.values.size());
   const auto export_value = [&](ValueId id) {
-    if (home[id] != kOutside && !exported[id]) segments[home[id]].outputs.push_back(id);
+    if (segment_of[id] != kNoSegment && !exported[id])
+      segments[segment_of[id]].outputs.push_back(id);
     exported[id] = true;
   };
   for (const ValueId output : graph.outputs) export_value(output);
@@ -80,7 +81,7 @@ std::vector<Segment> Partition(const Graph& graph) {
     absl::flat_hash_set<ValueId> seen;
     for (size_t node = segment.begin; node < segment.end; ++node) {
       for (const ValueId input : std::views::join(graph.nodes[node].inputs)) {
-        if (home[input] == index || !seen.insert(input).second) continue;
+        if (segment_of[input] == index || !seen.insert(input).second) continue;
         segment.inputs.push_back({input, by_value.contains(input)});
         export_value(input);
       }

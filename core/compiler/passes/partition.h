@@ -8,7 +8,7 @@
 
 namespace opserve {
 
-// A run of a graph's nodes that can be planned as one, or a single eager op.
+// Consecutive nodes of a graph that can be planned together, or a single eager op.
 struct Segment {
   struct Input {
     ValueId id;

@@ -1,4 +1,4 @@
-// The products that make an attention's Q, K and V.
+// Rules for the matmuls that produce an attention's Q, K and V.
 
 #include <array>
 
@@ -31,7 +31,7 @@ Values EmitPacked(Rewriter& graph, const TypedNode& node, ValueId packed) {
 
 // x W + bias, with constant weights.
 struct Projection {
-  const TypedNode* product = nullptr;
+  const TypedNode* matmul = nullptr;
   ValueId bias = kNoValue;
 };
 
@@ -48,9 +48,9 @@ std::optional<Projection> AsProjection(const Rewriter& graph, ValueId id, int64_
     projection.bias = add->inputs[side];
     id = PeelReshapes(graph, add->inputs[1 - side]);
   }
-  projection.product = graph.SoleProducer(id, "matmul_v2");
-  if (projection.product == nullptr) return {};
-  const Problem& problem = projection.product->problem;
+  projection.matmul = graph.SoleProducer(id, "matmul_v2");
+  if (projection.matmul == nullptr) return {};
+  const Problem& problem = projection.matmul->problem;
   const TensorType& weights = problem.input(1);
   if (!problem.inputs[1].constant || problem.attrs.Bool("trans_x") ||
       problem.output().shape.back() != width ||
@@ -62,14 +62,14 @@ std::optional<Projection> AsProjection(const Rewriter& graph, ValueId id, int64_
 
 }  // namespace
 
-Values PackAttention(Rewriter& graph, const TypedNode& node) {
+Values ReadPackedQkv(Rewriter& graph, const TypedNode& node) {
   if (!IsSelfAttention(node)) return {};
   const Shape& shape = node.problem.input().shape;
   const int64_t rows = shape[0] * shape[1];
   const int64_t width = shape[2] * shape[3];
   ValueId packed = kNoValue;
   for (int64_t part = 0; part < kParts; ++part) {
-    const std::vector<const TypedNode*> moves = MovesBefore(graph, node.inputs[part], true);
+    const std::vector<const TypedNode*> moves = MovementOpsBefore(graph, node.inputs[part], true);
     if (moves.empty() || (part > 0 && moves[0]->inputs[0] != packed)) return {};
     packed = moves[0]->inputs[0];
     if (graph.Type(packed).elements() != rows * kParts * width ||
@@ -81,7 +81,7 @@ Values PackAttention(Rewriter& graph, const TypedNode& node) {
   return EmitPacked(graph, node, packed);
 }
 
-Values MergeProjections(Rewriter& graph, const TypedNode& node) {
+Values MergeQkvProjections(Rewriter& graph, const TypedNode& node) {
   if (!IsSelfAttention(node)) return {};
   const TensorType row =
       node.problem.input().WithShape({ProductAfter(node.problem.input().shape, 1)});
@@ -91,13 +91,13 @@ Values MergeProjections(Rewriter& graph, const TypedNode& node) {
   for (int64_t part = 0; part < kParts; ++part) {
     const std::optional<Projection> found = AsProjection(graph, node.inputs[part], row.shape[0]);
     if (!found) return {};
-    const TypedNode& product = *found->product;
-    if (first == nullptr) first = &product;
-    if (product.inputs[0] != first->inputs[0] ||
-        product.problem.attrs.Bool("trans_y") != first->problem.attrs.Bool("trans_y")) {
+    const TypedNode& matmul = *found->matmul;
+    if (first == nullptr) first = &matmul;
+    if (matmul.inputs[0] != first->inputs[0] ||
+        matmul.problem.attrs.Bool("trans_y") != first->problem.attrs.Bool("trans_y")) {
       return {};
     }
-    weights.push_back(product.inputs[1]);
+    weights.push_back(matmul.inputs[1]);
     biases.push_back(found->bias);
   }
   const Attributes& attrs = first->problem.attrs;

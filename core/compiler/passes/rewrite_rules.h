@@ -9,55 +9,59 @@ namespace opserve {
 
 // activations.cc
 // GELU, swish, hard swish and mish: x times a function of x.
-Values ContractGatedActivation(Rewriter& graph, const TypedNode& node);
-Values ContractHardSigmoid(Rewriter& graph, const TypedNode& node);
+Values FuseGatedActivation(Rewriter& graph, const TypedNode& node);
+Values FuseHardSigmoid(Rewriter& graph, const TypedNode& node);
 Values CancelScales(Rewriter& graph, const TypedNode& node);
 
 // attention.cc
-Values ContractAttention(Rewriter& graph, const TypedNode& node);
+Values FuseAttention(Rewriter& graph, const TypedNode& node);
 
 // projections.cc
-// Reads Q, K and V from the one tensor that they were cut from.
-Values PackAttention(Rewriter& graph, const TypedNode& node);
-// Makes Q, K and V with one product.
-Values MergeProjections(Rewriter& graph, const TypedNode& node);
+// Makes attention read Q, K and V directly from the one tensor that they are slices of.
+Values ReadPackedQkv(Rewriter& graph, const TypedNode& node);
+// Computes Q, K and V with one matmul in place of three.
+Values MergeQkvProjections(Rewriter& graph, const TypedNode& node);
 
 // normalization.cc
-Values ContractLayerNorm(Rewriter& graph, const TypedNode& node);
-// Takes in the factors and offsets that follow a layer norm.
-Values ExtendLayerNorm(Rewriter& graph, const TypedNode& node);
-// Takes in a sum that is no other op's epilogue.
-Values ContractResidualNorm(Rewriter& graph, const TypedNode& node);
+Values FuseLayerNorm(Rewriter& graph, const TypedNode& node);
+// Turns a constant factor or offset after a layer norm into its Scale or Bias.
+Values FuseLayerNormAffine(Rewriter& graph, const TypedNode& node);
+// Fuses an addition before a layer norm, unless it can be the epilogue of another op.
+Values FuseResidualLayerNorm(Rewriter& graph, const TypedNode& node);
 
-// moves.cc
+// data_movement.cc
 // Turns a chain of reshapes and transposes into nothing, a view, a shuffle or one transpose.
-Values ComposeMoves(Rewriter& graph, const TypedNode& node);
-Values FoldTransposeIntoProduct(Rewriter& graph, const TypedNode& node);
+Values MergeReshapesAndTransposes(Rewriter& graph, const TypedNode& node);
+Values FoldTransposeIntoMatmul(Rewriter& graph, const TypedNode& node);
 // Moves a pointwise op in front of a reshape, where it can become an epilogue.
 Values HoistOverReshape(Rewriter& graph, const TypedNode& node);
 
 // images.cc
 Values FoldPadIntoConv(Rewriter& graph, const TypedNode& node);
 // A mean over an image's pixels becomes global pooling, which takes any layout.
-Values PoolForMean(Rewriter& graph, const TypedNode& node);
+Values ReplaceMeanWithPool(Rewriter& graph, const TypedNode& node);
 
-// gates.cc
-// The mean commutes with a 1x1 convolution, whose input is the less to read. That also frees the
-// convolution to take the gate as its epilogue.
-Values PoolBeforeExpansion(Rewriter& graph, const TypedNode& node);
-Values ContractChannelGate(Rewriter& graph, const TypedNode& node);
+// squeeze_excite.cc
+// Global average pooling commutes with a 1x1 convolution. If that adds channels, pooling its input
+// reads less memory, and lets the convolution take the gate as its epilogue.
+Values HoistPoolOverConv(Rewriter& graph, const TypedNode& node);
+// Pooling, a 1x1 convolution, an activation and another 1x1 convolution become channel_gate.
+Values FuseChannelGate(Rewriter& graph, const TypedNode& node);
 // x + x * gate becomes x * (gate + 1).
 Values FactorGatedResidual(Rewriter& graph, const TypedNode& node);
 
 // channels.cc
-// Slices that share out an image's channels become one split. The rule serves the next sweep.
-Rewriter::Rule SplitForSlices(const TypedGraph& whole);
-Values ContractInterleave(Rewriter& graph, const TypedNode& node);
-Values ContractEnlargedConcat(Rewriter& graph, const TypedNode& node);
+// Slices that partition an image's channels become one split. The rule is valid only for the next
+// sweep over `whole`.
+Rewriter::Rule MergeSlicesIntoSplit(const TypedGraph& whole);
+// A concat, a channel shuffle and any split after it become one copy.
+Values FuseInterleave(Rewriter& graph, const TypedNode& node);
+// A concat of images that were upsampled by whole factors becomes one copy.
+Values FuseUpsampleConcat(Rewriter& graph, const TypedNode& node);
 
-// reuse.cc
-// Computes equal ops on equal inputs once. The rule serves one sweep.
-Rewriter::Rule ReuseEqualOps();
+// common_subexpressions.cc
+// Computes equal ops on equal inputs once. The rule has state, so make a new one for each sweep.
+Rewriter::Rule EliminateCommonSubexpressions();
 
 }  // namespace opserve
 

@@ -86,13 +86,13 @@ ValueId Rewriter::Emit(std::string_view op, const Values& inputs, const Attribut
   return EmitAll(op, inputs, attrs, 1).front();
 }
 
-// Runs the op's shape rule on a graph of its own, and takes over what that holds afterwards.
+// Runs the op's shape rule in a temporary graph, then moves the resulting nodes into this one.
 Values Rewriter::EmitAll(std::string_view op, const Values& inputs, const Attributes& attrs,
                          size_t pieces) {
   Values none(pieces, kNoValue);
   if (failed_) return none;
   TypedGraphBuilder builder(context_.ops, context_.allocator, context_.evaluate);
-  Values ours;  // For each of the builder's values.
+  Values ours;  // Maps the builder's value ids to this graph's.
   Values arguments;
   for (const ValueId input : inputs) {
     arguments.push_back(kNoValue);

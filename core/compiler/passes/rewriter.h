@@ -16,31 +16,36 @@ namespace opserve {
 
 using Values = std::vector<ValueId>;
 
-// Offers each node of a graph, in order, to rules that look back from it for a pattern.
+// Applies rewrite rules to a graph. A rule is given each node in order, looks back from it for a
+// pattern, and emits the ops that replace it. For use by one thread.
 class Rewriter {
  public:
-  // Returns the values that replace the node's outputs, or none.
+  // Returns the values that replace the node's outputs, or none if the pattern does not match.
   using Rule = std::function<Values(Rewriter&, const TypedNode&)>;
 
   Rewriter(TypedGraph& graph, const SimplifyContext& context) : graph_(graph), context_(context) {}
 
-  // The first rule whose new ops all have fast kernels wins. They are offered in the next sweep.
+  // Makes one pass over the graph. At each node it applies the first rule that matches and whose
+  // new ops all have fast kernels. Rules do not see the new ops as roots until the next sweep.
   void Sweep(std::initializer_list<Rule> rules);
 
   TensorType Type(ValueId id) const;
   Shape ShapeOf(ValueId id) const { return Type(id).shape; }
   Tensor ConstantOf(ValueId id) const { return graph_.values[id].constant; }
-  // Set for a constant of one float.
+  // Returns the value of a float constant that has one element.
   std::optional<double> ScalarOf(ValueId id) const;
   // How often the value is read. Being an output counts.
   int Uses(ValueId id) const { return uses_[id]; }
 
-  // The node that makes the value, if it is an `op` or that is empty. Valid during the sweep.
+  // Returns the node that produces the value, or null. If `op` is given, the node must be that op.
+  // The pointer is valid until the sweep ends.
   const TypedNode* Producer(ValueId id, std::string_view op = "") const;
-  // Likewise, if nothing else reads the value, so that the node would go with its reader.
+  // As Producer, but null unless the value has one reader, so that replacing the reader removes the
+  // node too.
   const TypedNode* SoleProducer(ValueId id, std::string_view op = "") const;
 
-  // As OpContext's. After a failure they give kNoValue, and the rewrite is dropped.
+  // These add ops as OpContext's methods do. After a failure they return kNoValue, and the rewrite
+  // is dropped.
   ValueId Emit(std::string_view op, const Values& inputs, const Attributes& attrs = {});
   Values EmitAll(std::string_view op, const Values& inputs, const Attributes& attrs, size_t pieces);
   ValueId Reshape(ValueId id, const Shape& shape);
@@ -61,9 +66,9 @@ class Rewriter {
 
   TypedGraph& graph_;
   const SimplifyContext& context_;
-  std::deque<TypedNode> nodes_;  // Those passed and emitted so far.
+  std::deque<TypedNode> nodes_;  // The nodes visited or emitted so far.
   std::vector<const TypedNode*> producers_;
-  std::vector<int> uses_;  // Without those by nodes that are unused themselves.
+  std::vector<int> uses_;  // Reads by dead nodes do not count.
   std::string label_;
   bool failed_ = false;
   absl::flat_hash_map<std::string, bool> fast_;

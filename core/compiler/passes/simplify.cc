@@ -7,14 +7,15 @@ namespace opserve {
 
 absl::Status Simplify(TypedGraph& graph, const SimplifyContext& context) {
   Rewriter rewriter(graph, context);
-  rewriter.Sweep({ReuseEqualOps(), ContractGatedActivation, ContractHardSigmoid, CancelScales,
-                  ContractLayerNorm, ExtendLayerNorm, ContractAttention});
-  rewriter.Sweep({ComposeMoves, ReuseEqualOps(), FoldPadIntoConv, SplitForSlices(graph)});
-  rewriter.Sweep(
-      {PackAttention, MergeProjections, FoldTransposeIntoProduct, HoistOverReshape, PoolForMean});
+  rewriter.Sweep({EliminateCommonSubexpressions(), FuseGatedActivation, FuseHardSigmoid,
+                  CancelScales, FuseLayerNorm, FuseLayerNormAffine, FuseAttention});
+  rewriter.Sweep({MergeReshapesAndTransposes, EliminateCommonSubexpressions(), FoldPadIntoConv,
+                  MergeSlicesIntoSplit(graph)});
+  rewriter.Sweep({ReadPackedQkv, MergeQkvProjections, FoldTransposeIntoMatmul, HoistOverReshape,
+                  ReplaceMeanWithPool});
   ABSL_RETURN_IF_ERROR(FoldIntoWeights(graph, context.allocator));
-  rewriter.Sweep({PoolBeforeExpansion, ContractChannelGate, FactorGatedResidual, ContractInterleave,
-                  ContractEnlargedConcat, ContractResidualNorm});
+  rewriter.Sweep({HoistPoolOverConv, FuseChannelGate, FactorGatedResidual, FuseInterleave,
+                  FuseUpsampleConcat, FuseResidualLayerNorm});
   return absl::OkStatus();
 }
 

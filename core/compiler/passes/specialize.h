@@ -4,8 +4,8 @@
 #include <span>
 
 #include "core/base/cancellation.h"
-#include "core/graph/typed_graph_builder.h"
 #include "core/compiler/passes/partition.h"
+#include "core/graph/typed_graph_builder.h"
 
 namespace opserve {
 

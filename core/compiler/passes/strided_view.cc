@@ -95,7 +95,8 @@ std::optional<Box> BoxOf(const TypedNode& node, ValueId result) {
   return box;
 }
 
-std::vector<const TypedNode*> MovesBefore(const Rewriter& graph, ValueId id, bool with_slices) {
+std::vector<const TypedNode*> MovementOpsBefore(const Rewriter& graph, ValueId id,
+                                                bool with_slices) {
   constexpr size_t kMaxMoves = 10;
   std::vector<const TypedNode*> moves;
   while (moves.size() < kMaxMoves) {

@@ -10,8 +10,9 @@
 
 namespace opserve {
 
-// The order in which a tensor's elements are taken from a plain source, whatever its shape: the
-// fewest nested loops that do it. Equal orders have equal views.
+// Describes the result of reshapes, transposes and slices as the fewest nested loops that read it
+// from a plain source tensor. Two chains of ops that read the same elements in the same order have
+// equal views, whatever their shapes. An immutable value, which any thread may read.
 class StridedView {
  public:
   struct Loop {
@@ -28,8 +29,8 @@ class StridedView {
 
   const Loops& loops() const { return loops_; }
 
-  // The loops of each dimension of `shape`. These three are unset where a dimension would begin in
-  // the middle of a loop.
+  // ByDimension splits the loops among the dimensions of `shape`. All three methods return nothing
+  // if the sizes of the loops and of the dimensions do not divide each other.
   std::optional<std::vector<Loops>> ByDimension(const Shape& shape) const;
   std::optional<StridedView> Transposed(const Shape& shape, std::span<const int64_t> order) const;
   std::optional<StridedView> Sliced(const Shape& shape, const Shape& firsts,
@@ -50,13 +51,15 @@ struct Box {
   Shape sizes;
 };
 
-// Set if the node's output `result` is such a slice.
+// Returns the box if the node's output `result` is such a slice of its input.
 std::optional<Box> BoxOf(const TypedNode& node, ValueId result);
 
-// The last few reshapes and transposes, and slices if asked for, that lead to `id`, in order.
-std::vector<const TypedNode*> MovesBefore(const Rewriter& graph, ValueId id, bool with_slices);
+// Returns, in order, the last few reshapes and transposes that lead to `id`, and slices too if
+// `with_slices` is set.
+std::vector<const TypedNode*> MovementOpsBefore(const Rewriter& graph, ValueId id,
+                                                bool with_slices);
 
-// `result`, an output of the last of some such moves, as a view of the first one's input.
+// Describes `result`, an output of the last of `moves`, as a view of the first one's input.
 std::optional<StridedView> ViewThrough(std::span<const TypedNode* const> moves, ValueId result);
 
 }  // namespace opserve

@@ -23,7 +23,7 @@ namespace {
 
 std::atomic<int64_t> countdown = 0;  // It is off while not positive.
 
-void* volatile hoard = nullptr;
+void* volatile last_allocation = nullptr;
 
 void LimitAddressSpace(rlim_t bytes) {
   rlimit limit{};
@@ -38,7 +38,7 @@ void RunOutOfMemory() {
   std::ifstream("/proc/self/statm") >> pages;
   LimitAddressSpace(pages * sysconf(_SC_PAGE_SIZE));
   for (size_t bytes = 1 << 16; bytes > 0; bytes -= bytes > 1024 ? bytes / 2 : 8) {
-    while (void* const memory = std::malloc(bytes)) hoard = memory;
+    while (void* const memory = std::malloc(bytes)) last_allocation = memory;
   }
 }
 
@@ -62,8 +62,8 @@ void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory
 namespace opserve::testing {
 namespace {
 
-constexpr int kSound = 0;
-constexpr int kUnsound = 1;
+constexpr int kPassed = 0;
+constexpr int kFailed = 1;
 constexpr int kNotReached = 2;
 
 absl::StatusOr<Tensor> Filled(const Shape& shape, float value, HostAllocator& allocator) {
@@ -98,7 +98,7 @@ absl::Status Request(const Platform& platform, Engine& engine, std::shared_ptr<M
   return absl::OkStatus();
 }
 
-absl::Status Session(const Platform& platform, int64_t failing, bool& reached) {
+absl::Status RunScenario(const Platform& platform, int64_t failing, bool& reached) {
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine,
                         Engine::Start(platform, {.tuning = TuningMode::kBlocking}));
   std::shared_ptr<Model> model;
@@ -114,34 +114,34 @@ absl::Status Session(const Platform& platform, int64_t failing, bool& reached) {
 }
 
 int Try(const Platform& platform, int64_t failing) {
-  constexpr unsigned kPatienceSeconds = 30;
-  alarm(kPatienceSeconds);
+  constexpr unsigned kTimeoutSeconds = 30;
+  alarm(kTimeoutSeconds);
   bool reached = false;
-  absl::Status status = Session(platform, failing, reached);
+  absl::Status status = RunScenario(platform, failing, reached);
   if (platform.allocator().used_bytes() > 0) status.Update(Internal("memory is left in use"));
-  if (status.ok()) return reached ? kSound : kNotReached;
+  if (status.ok()) return reached ? kPassed : kNotReached;
   std::cerr << status << "\n";
-  return kUnsound;
+  return kFailed;
 }
 
 int Sweep(int64_t step) {
-  // The heaps of other threads would have address space in hand.
+  // Use one malloc arena. Those of other threads would hold spare address space.
   mallopt(M_ARENA_MAX, 1);
   KeepHeapReserve();
   Platform platform(size_t{64} << 20);
   if (!RegisterOps(platform.ops()).ok() || !RegisterCpu(platform, 1).ok()) return 1;
-  int64_t sound = 0;
-  int64_t unsound = 0;
+  int64_t passed = 0;
+  int64_t failed = 0;
   for (int64_t failing = 1;; failing += step) {
     if (fork() == 0) _exit(Try(platform, failing));
-    int outcome = 0;
-    wait(&outcome);
-    if (WIFEXITED(outcome) && WEXITSTATUS(outcome) == kNotReached) break;
-    ++(outcome == 0 ? sound : unsound);
-    if (outcome != 0) std::cerr << "N = " << failing << ": wait status " << outcome << "\n";
+    int wait_status = 0;
+    wait(&wait_status);
+    if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) == kNotReached) break;
+    ++(wait_status == 0 ? passed : failed);
+    if (wait_status != 0) std::cerr << "N = " << failing << ": wait status " << wait_status << "\n";
   }
-  std::cout << sound + unsound << " sessions ran out of memory, " << unsound << " unsoundly\n";
-  return sound > 0 && unsound == 0 ? 0 : 1;
+  std::cout << passed + failed << " sessions ran out of memory, " << failed << " unsoundly\n";
+  return passed > 0 && failed == 0 ? 0 : 1;
 }
 
 }  // namespace

@@ -64,7 +64,7 @@ class ScriptedProvider : public KernelProvider {
 };
 
 // A reference kernel, which reads and writes plain tensors, behind other layouts.
-struct Relaid {
+struct LayoutAdapter {
   std::unique_ptr<Kernel> kernel;
   std::vector<TensorType> inputs;
   std::vector<TensorType> outputs;
@@ -104,37 +104,37 @@ struct Relaid {
 
 absl::StatusOr<std::unique_ptr<Kernel>> PrepareReference(
     const KernelRegistry& kernels, const Problem& problem, const Tactic& tactic,
-    const PrepareContext& context, std::function<double()> seconds, Around around) {
+    const PrepareContext& context, std::function<double()> seconds, ComputeWrapper wrapper) {
   ABSL_ASSIGN_OR_RETURN(const Candidate reference, kernels.Reference(problem));
-  const auto relaid = std::make_shared<Relaid>();
-  ABSL_ASSIGN_OR_RETURN(relaid->kernel,
+  const auto adapter = std::make_shared<LayoutAdapter>();
+  ABSL_ASSIGN_OR_RETURN(adapter->kernel,
                         reference.provider->Prepare(problem, reference.tactic, context));
   const auto unless_fixed = [&](Layout layout) {
     return problem.fixed_layouts ? Layout::kPlain : layout;
   };
   for (size_t i = 0; i < problem.inputs.size(); ++i) {
-    relaid->inputs.push_back(problem.input(i).WithLayout(unless_fixed(tactic.inputs[i])));
+    adapter->inputs.push_back(problem.input(i).WithLayout(unless_fixed(tactic.inputs[i])));
   }
   for (size_t i = 0; i < problem.outputs.size(); ++i) {
-    relaid->outputs.push_back(problem.outputs[i].WithLayout(unless_fixed(tactic.outputs[i])));
+    adapter->outputs.push_back(problem.outputs[i].WithLayout(unless_fixed(tactic.outputs[i])));
   }
-  const auto enqueue = [relaid, seconds = std::move(seconds),
-                        around = std::move(around)](const KernelArgs& args) {
+  const auto enqueue = [adapter, seconds = std::move(seconds),
+                        wrapper = std::move(wrapper)](const KernelArgs& args) {
     std::vector<const void*> inputs;
     std::vector<void*> outputs;
     for (const void* input : args.inputs) inputs.push_back(Translate(input));
     for (const void* output : args.outputs) outputs.push_back(Translate(output));
     auto& stream = static_cast<TestStream&>(args.stream);
     stream.Enqueue(
-        [relaid, around, inputs, outputs, scratch = Translate(args.scratch),
+        [adapter, wrapper, inputs, outputs, scratch = Translate(args.scratch),
          &stream](Stream& host) {
-          return around({inputs, outputs, scratch, stream},
-                        [&] { return relaid->Run({inputs, outputs, scratch, host}); });
+          return wrapper({inputs, outputs, scratch, stream},
+                         [&] { return adapter->Run({inputs, outputs, scratch, host}); });
         },
         seconds());
     return absl::OkStatus();
   };
-  return MakeKernel(enqueue, relaid->kernel->scratch_bytes());
+  return MakeKernel(enqueue, adapter->kernel->scratch_bytes());
 }
 
 std::shared_ptr<KernelProvider> MakeScriptedProvider(Script script, const KernelRegistry& kernels) {

@@ -27,11 +27,12 @@ struct Script {
 };
 
 // Runs the reference kernel of `problem` on a test device, with the operands in the tactic's
-// layouts. `around` is called on the device's thread, and computes by calling its argument.
-using Around = std::function<absl::Status(const KernelArgs&, absl::FunctionRef<absl::Status()>)>;
+// layouts. `wrapper` is called on the device's thread, and computes by calling its argument.
+using ComputeWrapper =
+    std::function<absl::Status(const KernelArgs&, absl::FunctionRef<absl::Status()>)>;
 absl::StatusOr<std::unique_ptr<Kernel>> PrepareReference(
     const KernelRegistry& kernels, const Problem& problem, const Tactic& tactic,
-    const PrepareContext& context, std::function<double()> seconds, Around around);
+    const PrepareContext& context, std::function<double()> seconds, ComputeWrapper wrapper);
 
 std::shared_ptr<KernelProvider> MakeScriptedProvider(Script script, const KernelRegistry& kernels);
 

@@ -7,9 +7,9 @@
 
 #include "core/kernel/module.h"
 #include "core/ops/reorder.h"
-#include "tests/unit/cuda/stand_ins.h"
 #include "tests/support/device/scripted_provider.h"
 #include "tests/support/device/test_device.h"
+#include "tests/unit/cuda/stand_ins.h"
 
 namespace opserve::testing {
 namespace {

@@ -30,6 +30,8 @@ struct DeviceScript {
   std::string ledger;
 };
 
+// A stream whose work runs later, on a thread of its own. Only the thread that created it may call
+// it, except where a method says otherwise.
 class TestStream : public Stream {
  public:
   TestStream(Device& host, const DeviceScript& script, std::atomic<bool>& lost);

@@ -5,7 +5,7 @@ foreach(library opserve_host_libraries opserve_cuda_stand_ins)
   opserve_configure_target(${library})
   opserve_compile_quickly(${library})
 endforeach()
-target_link_libraries(opserve_host_libraries PUBLIC opserve_cuda_tactics)
+target_link_libraries(opserve_host_libraries PUBLIC opserve_cuda_providers)
 target_link_libraries(opserve_cuda_stand_ins PUBLIC opserve_host_libraries opserve_cuda_kernels)
 
 set(OPSERVE_HEADERS test)
@@ -22,7 +22,7 @@ endfunction()
 opserve_cuda_test(opserve_cuda_tactics_tests
   SOURCES library_tactics_test.cc emulator/emulated_device.cc emulator/indexer_test.cc
           ${PROJECT_SOURCE_DIR}/core/backends/cuda/launch_stream.cc
-  LIBRARIES opserve_host_libraries opserve_cuda_providers opserve_host_kernels opserve_cpu
+  LIBRARIES opserve_host_libraries opserve_cuda_launchers opserve_host_kernels opserve_cpu
             opserve_autotune)
 opserve_cuda_test(opserve_cuda_device_tests
   SOURCES cublas_test.cc cudnn_test.cc device_test.cc fake_runtime.cc

@@ -85,7 +85,9 @@ Shape Dimensions(cublasLtMatrixLayoutOpaque_t& layout) {
 
 class CublasTest : public ::testing::Test {
  protected:
-  std::vector<cuda::Offer> List() const { return ListAlgorithms(gemm_, 8, 1024, nullptr).value(); }
+  std::vector<cuda::Algorithm> List() const {
+    return ListAlgorithms(gemm_, 8, 1024, nullptr).value();
+  }
 
   void Run(std::vector<const void*> inputs) {
     const std::unique_ptr<Device> device = std::move(cuda::OpenGpus({}).value()[0].device);
@@ -105,10 +107,10 @@ class CublasTest : public ::testing::Test {
 };
 
 TEST_F(CublasTest, NamesEachAlgorithmOnceByItsSettings) {
-  const std::vector<cuda::Offer> offers = List();
-  ASSERT_EQ(offers.size(), 2);
-  EXPECT_EQ(offers[0].settings, "algo=0,tile=20");
-  EXPECT_EQ(offers[1].settings, "algo=0,tile=15");
+  const std::vector<cuda::Algorithm> algorithms = List();
+  ASSERT_EQ(algorithms.size(), 2);
+  EXPECT_EQ(algorithms[0].settings, "algo=0,tile=20");
+  EXPECT_EQ(algorithms[1].settings, "algo=0,tile=15");
 }
 
 TEST_F(CublasTest, TellsTheHeuristicsItsLimits) {

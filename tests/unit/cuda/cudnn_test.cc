@@ -5,16 +5,16 @@
 
 #include "core/backends/cuda/nvidia/dnn_engines.h"
 #include "core/backends/cuda/nvidia/dnn_graph.h"
-#include "core/backends/cuda/providers/conv_recipe.h"
+#include "core/backends/cuda/providers/conv_lowering.h"
 #include "core/ops/ops.h"
 #include "tests/unit/support.h"
 
 namespace opserve::testing {
 namespace {
 
-using cuda::ConvRecipe;
+using cuda::Algorithm;
+using cuda::ConvLowering;
 using cuda::Descriptor;
-using cuda::Offer;
 using ::testing::Contains;
 using ::testing::IsSubsetOf;
 using ::testing::MatchesRegex;
@@ -101,14 +101,15 @@ class CudnnTest : public ::testing::Test {
     return problems;
   }
 
-  std::vector<Offer> Engines(const Problem& problem, size_t limit) {
-    return ListEngines(cuda::ConvRecipes(problem, Layout::kChannelsLast).front().conv, limit,
+  std::vector<Algorithm> Engines(const Problem& problem, size_t limit) {
+    return ListEngines(cuda::ConvLowerings(problem, Layout::kChannelsLast).front().conv, limit,
                        target_);
   }
 
   Strings AllSettings(const Problem& problem) {
     Strings settings;
-    for (const Offer& offer : Engines(problem, 1000)) settings.push_back(offer.settings);
+    for (const Algorithm& algorithm : Engines(problem, 1000))
+      settings.push_back(algorithm.settings);
     return settings;
   }
 
@@ -117,18 +118,18 @@ class CudnnTest : public ::testing::Test {
   std::shared_ptr<cuda::DnnTarget> target_ = std::make_shared<cuda::DnnTarget>();
 };
 
-TEST_F(CudnnTest, TakesEveryRecipe) {
+TEST_F(CudnnTest, TakesEveryLowering) {
   for (const DType dtype : {DType::kFloat32, DType::kFloat16, DType::kBFloat16}) {
     for (const Problem& problem : Convolutions(dtype)) {
       for (const Layout layout : {Layout::kPlain, Layout::kChannelsLast}) {
-        for (const ConvRecipe& recipe : cuda::ConvRecipes(problem, layout)) {
+        for (const ConvLowering& lowering : cuda::ConvLowerings(problem, layout)) {
           // These differ only in the activation.
-          if (problem.epilogue.size() > 1 && recipe.conv.steps.empty()) continue;
-          SCOPED_TRACE(recipe.settings + " for " + ToString(problem));
-          EXPECT_THAT(BuildGraph(recipe.conv, nullptr), IsOk());
-          const bool lopsided = recipe.conv.pads_before != recipe.conv.pads_after;
-          if (recipe.last_resort || (lopsided && !recipe.conv.steps.empty())) continue;
-          EXPECT_EQ(ListEngines(recipe.conv, 1, target_).size(), 1);
+          if (problem.epilogue.size() > 1 && lowering.conv.steps.empty()) continue;
+          SCOPED_TRACE(lowering.settings + " for " + ToString(problem));
+          EXPECT_THAT(BuildGraph(lowering.conv, nullptr), IsOk());
+          const bool asymmetric = lowering.conv.pads_before != lowering.conv.pads_after;
+          if (lowering.fallback_only || (asymmetric && !lowering.conv.steps.empty())) continue;
+          EXPECT_EQ(ListEngines(lowering.conv, 1, target_).size(), 1);
         }
       }
     }
@@ -136,7 +137,7 @@ TEST_F(CudnnTest, TakesEveryRecipe) {
 }
 
 TEST_F(CudnnTest, RefusesDimensionsThatDoNotAgree) {
-  cuda::DnnConv conv = cuda::ConvRecipes(Residual(DType::kFloat16), Layout::kPlain).front().conv;
+  cuda::DnnConv conv = cuda::ConvLowerings(Residual(DType::kFloat16), Layout::kPlain).front().conv;
   conv.strides = {2, 2};
   EXPECT_FALSE(BuildGraph(conv, nullptr).ok());
 }
@@ -147,20 +148,20 @@ TEST_F(CudnnTest, HasPrecompiledEnginesForResNetsEpilogues) {
   for (const Epilogue& epilogue : std::vector<Epilogue>{{}, {relu}, {add}, {add, relu}}) {
     Problem problem = Residual(DType::kFloat16);
     problem.epilogue = epilogue;
-    const std::vector<Offer> offers = Engines(problem, 1);
-    ASSERT_EQ(offers.size(), 1) << ToString(problem);
-    EXPECT_TRUE(offers[0].proven) << ToString(problem);
-    EXPECT_THAT(offers[0].settings, MatchesRegex("engine=[0-9]+(,k[0-9]+=-?[0-9]+)+"));
+    const std::vector<Algorithm> algorithms = Engines(problem, 1);
+    ASSERT_EQ(algorithms.size(), 1) << ToString(problem);
+    EXPECT_TRUE(algorithms[0].known_to_build) << ToString(problem);
+    EXPECT_THAT(algorithms[0].settings, MatchesRegex("engine=[0-9]+(,k[0-9]+=-?[0-9]+)+"));
   }
 }
 
 TEST_F(CudnnTest, CompilesAnotherActivationOnlyWhenAsked) {
   Problem problem = Residual(DType::kFloat16);
   problem.epilogue.back() = {Kind::kSwish};
-  const std::vector<Offer> offers = Engines(problem, 8);
-  ASSERT_EQ(offers.size(), 2);
-  EXPECT_FALSE(offers[0].proven);
-  EXPECT_THAT(offers[0].build(), Compiles());
+  const std::vector<Algorithm> algorithms = Engines(problem, 8);
+  ASSERT_EQ(algorithms.size(), 2);
+  EXPECT_FALSE(algorithms[0].known_to_build);
+  EXPECT_THAT(algorithms[0].build(), Compiles());
 }
 
 TEST_F(CudnnTest, OffersItsFastestEnginesForFloat32OnlyWithTf32) {
@@ -181,7 +182,7 @@ TEST_F(CudnnTest, OffersFewerEnginesWhenTheyMustBeDeterministicOrSmall) {
   EXPECT_LT(deterministic.size(), all.size());
   problem.math.deterministic = false;
   target_->workspace_bytes = 0;
-  const std::vector<Offer> small = Engines(problem, 1000);
+  const std::vector<Algorithm> small = Engines(problem, 1000);
   EXPECT_LT(small.size(), all.size());
   EXPECT_EQ(small.at(0).build().value()->scratch_bytes(), 0);
 }
@@ -197,9 +198,9 @@ TEST_F(CudnnTest, CompilesBertsAttention) {
                                      .mask = cuda::DnnTensor{{32, 1, 128, 128}, {128, 128, 0, 1}},
                                      .scale = 0.125};
   ASSERT_THAT(BuildGraph(attention, nullptr), IsOk());
-  const std::vector<Offer> offers = ListEngines(attention, 1, target_);
-  ASSERT_EQ(offers.size(), 1);
-  EXPECT_THAT(offers[0].build(), Compiles());
+  const std::vector<Algorithm> algorithms = ListEngines(attention, 1, target_);
+  ASSERT_EQ(algorithms.size(), 1);
+  EXPECT_THAT(algorithms[0].build(), Compiles());
 }
 
 }  // namespace

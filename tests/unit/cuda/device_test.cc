@@ -5,8 +5,8 @@
 
 #include "core/backends/cuda/device/gpu_device.h"
 #include "core/backends/cuda/device/gpu_stream.h"
-#include "tests/unit/support.h"
 #include "tests/unit/cuda/fake_runtime.h"
+#include "tests/unit/support.h"
 
 namespace opserve::testing {
 namespace {
@@ -149,7 +149,7 @@ TEST_F(GpuStreamTest, ABadIndexFailsEachReplayThatMeetsOne) {
   int64_t index = 0;
   const auto gather = [&] {
     LaunchFake(launch().stream, [&index, fault = launch().fault] {
-      if (index < 5 || !cuda::Claim(fault)) return;
+      if (index < 5 || !cuda::ClaimFault(fault)) return;
       *fault = {.claimed = 1, .slot = cuda::NameSlot("Ids"), .index = index, .size = 5};
     });
     return absl::OkStatus();

@@ -9,11 +9,11 @@
 namespace opserve::testing {
 namespace {
 
+using cuda::Algorithm;
 using cuda::DnnAttention;
 using cuda::DnnConv;
 using cuda::DnnTensor;
 using cuda::Gemm;
-using cuda::Offer;
 using Kind = Pointwise::Kind;
 using Index = std::array<int64_t, 4>;
 
@@ -161,8 +161,9 @@ absl::Status Multiply(const Gemm& gemm, const KernelArgs& args) {
 }
 
 template <typename Spec>
-std::vector<Offer> OfferOf(const Spec& spec, absl::Status (*run)(const Spec&, const KernelArgs&),
-                           size_t alignment) {
+std::vector<Algorithm> AlgorithmOf(const Spec& spec,
+                                   absl::Status (*run)(const Spec&, const KernelArgs&),
+                                   size_t alignment) {
   std::shared_ptr<const Kernel> kernel = MakeKernel(
       [=](const KernelArgs& args) {
         auto bits = std::bit_cast<uintptr_t>(args.outputs[0]);
@@ -179,29 +180,30 @@ std::vector<Offer> OfferOf(const Spec& spec, absl::Status (*run)(const Spec&, co
 
 class HostLibraries : public cuda::Libraries {
  public:
-  explicit HostLibraries(Temper temper) : picky_(temper == Temper::kPicky) {}
+  explicit HostLibraries(LibrarySupport support) : minimal_(support == LibrarySupport::kMinimal) {}
 
   std::string cudnn_version() const override { return "0"; }
   std::string cublas_version() const override { return "0"; }
   int current_gpu() const override { return 0; }
 
-  std::vector<Offer> Offers(const DnnConv& conv, size_t /*limit*/) const override {
+  std::vector<Algorithm> Algorithms(const DnnConv& conv, size_t /*limit*/) const override {
     const Shape none = {0, 0};
-    if (picky_ && (!conv.steps.empty() || conv.pads_before != none || conv.pads_after != none)) {
+    if (minimal_ && (!conv.steps.empty() || conv.pads_before != none || conv.pads_after != none)) {
       return {};
     }
-    return OfferOf(conv, Convolve, 32);
+    return AlgorithmOf(conv, Convolve, 32);
   }
 
-  std::vector<Offer> Offers(const DnnAttention& attention, size_t /*limit*/) const override {
-    return OfferOf(attention, Attend, 16);
+  std::vector<Algorithm> Algorithms(const DnnAttention& attention,
+                                    size_t /*limit*/) const override {
+    return AlgorithmOf(attention, Attend, 16);
   }
 
-  std::vector<Offer> Offers(const Gemm& gemm, size_t /*limit*/) const override {
-    if (picky_ && (gemm.has_bias || gemm.has_c || gemm.activation != Gemm::Activation::kNone)) {
+  std::vector<Algorithm> Algorithms(const Gemm& gemm, size_t /*limit*/) const override {
+    if (minimal_ && (gemm.has_bias || gemm.has_c || gemm.activation != Gemm::Activation::kNone)) {
       return {};
     }
-    return OfferOf(gemm, Multiply, gemm.alignment);
+    return AlgorithmOf(gemm, Multiply, gemm.alignment);
   }
 
   std::shared_ptr<const Kernel> Pad(const cuda::ImagePadding& padding) const override {
@@ -220,13 +222,13 @@ class HostLibraries : public cuda::Libraries {
   }
 
  private:
-  bool picky_;
+  bool minimal_;
 };
 
 }  // namespace
 
-std::shared_ptr<const cuda::Libraries> MakeHostLibraries(Temper temper) {
-  return std::make_shared<HostLibraries>(temper);
+std::shared_ptr<const cuda::Libraries> MakeHostLibraries(LibrarySupport support) {
+  return std::make_shared<HostLibraries>(support);
 }
 
 }  // namespace opserve::testing

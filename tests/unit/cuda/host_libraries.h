@@ -7,15 +7,16 @@
 
 namespace opserve::testing {
 
-enum class Temper : uint8_t {
-  kWilling,
+// How much the stand-in libraries accept.
+enum class LibrarySupport : uint8_t {
+  kFull,
   // Refuses every fusion, and every convolution with padding.
-  kPicky,
+  kMinimal,
 };
 
 // Does on the host, one element at a time, what NVIDIA documents for cuDNN and cuBLASLt, and fails
 // where they would: on dimensions that do not agree, and on addresses less aligned than declared.
-std::shared_ptr<const cuda::Libraries> MakeHostLibraries(Temper temper);
+std::shared_ptr<const cuda::Libraries> MakeHostLibraries(LibrarySupport support);
 
 }  // namespace opserve::testing
 

@@ -4,16 +4,16 @@
 #include <random>
 #include <set>
 
-#include "core/backends/cpu/cpu_device.h"
-#include "core/backends/cuda/kernels/kernels.h"
-#include "core/backends/cuda/providers/product_plan.h"
-#include "core/backends/cuda/providers/providers.h"
-#include "core/ops/ops.h"
 #include "core/autotune/test_bench.h"
 #include "core/autotune/verification.h"
-#include "tests/unit/support.h"
+#include "core/backends/cpu/cpu_device.h"
+#include "core/backends/cuda/kernels/kernels.h"
+#include "core/backends/cuda/providers/gemm_plan.h"
+#include "core/backends/cuda/providers/providers.h"
+#include "core/ops/ops.h"
 #include "tests/unit/cuda/emulator/emulated_device.h"
 #include "tests/unit/cuda/host_libraries.h"
+#include "tests/unit/support.h"
 
 namespace opserve::testing {
 namespace {
@@ -28,7 +28,7 @@ constexpr int kSeeds = 400;
 constexpr std::array kGpuBackends = {Backend::kGpuDnn, Backend::kGpu};
 
 // NOLINTNEXTLINE(bugprone-random-generator-seed): each case sets its own seed.
-class LibraryTacticsTest : public ::testing::TestWithParam<Temper> {
+class LibraryTacticsTest : public ::testing::TestWithParam<LibrarySupport> {
  protected:
   void SetUp() override {
     ASSERT_THAT(RegisterOps(platform_.ops()), IsOk());
@@ -189,8 +189,8 @@ class LibraryTacticsTest : public ::testing::TestWithParam<Temper> {
     for (const Candidate& candidate : platform_.kernels().List(problem, kGpuBackends)) {
       const std::string& id = candidate.tactic.id;
       EXPECT_TRUE(ids.insert(id).second) << id << " is listed twice";
-      TestBench bench(problem, inputs, {*gpu_, *gpu_stream_}, platform_.allocator());
-      EXPECT_THAT(verifier.Check(bench, bench.Prepare(candidate).value()), IsOk())
+      TestBench runner(problem, inputs, {*gpu_, *gpu_stream_}, platform_.allocator());
+      EXPECT_THAT(verifier.Check(runner, runner.Prepare(candidate).value()), IsOk())
           << id << " on " << ToString(problem);
     }
     EXPECT_FALSE(ids.empty()) << "the GPU has nothing for " << ToString(problem);
@@ -206,7 +206,7 @@ class LibraryTacticsTest : public ::testing::TestWithParam<Temper> {
     return ids;
   }
 
-  static bool willing() { return GetParam() == Temper::kWilling; }
+  static bool full_support() { return GetParam() == LibrarySupport::kFull; }
 
   std::mt19937 random_;
   Platform platform_{size_t{1} << 30};
@@ -221,7 +221,7 @@ TEST_P(LibraryTacticsTest, Conv) {
                                  "cudnn/conv(layout=nhwc,channels=4,fusion=none,host=1)",
                                  "cudnn/conv(layout=nhwc,padding=copy,fusion=none,host=1)",
                                  "cublaslt/conv(fused=0,host=1)"}));
-  if (!willing()) return;
+  if (!full_support()) return;
   EXPECT_THAT(ids, IsSupersetOf({"cudnn/conv(layout=plain,fusion=all,host=1)",
                                  "cudnn/conv(layout=nhwc,fusion=all,host=1)",
                                  "cudnn/conv(layout=nhwc,channels=8,fusion=all,host=1)",
@@ -231,13 +231,13 @@ TEST_P(LibraryTacticsTest, Conv) {
 TEST_P(LibraryTacticsTest, ConvTranspose) {
   const std::set<std::string> ids = CheckSeeds([this] { return Convolution(true); });
   EXPECT_THAT(ids, Contains("cudnn/conv(layout=nhwc,padding=copy,fusion=none,host=1)"));
-  EXPECT_EQ(ids.contains("cudnn/conv(layout=nhwc,fusion=all,host=1)"), willing());
+  EXPECT_EQ(ids.contains("cudnn/conv(layout=nhwc,fusion=all,host=1)"), full_support());
 }
 
 TEST_P(LibraryTacticsTest, Matmul) {
   const std::set<std::string> ids = CheckSeeds([this] { return Matmul(); });
   EXPECT_THAT(ids, Contains("cublaslt/matmul(fused=0,host=1)"));
-  EXPECT_EQ(ids.contains("cublaslt/matmul(fused=3,host=1)"), willing());
+  EXPECT_EQ(ids.contains("cublaslt/matmul(fused=3,host=1)"), full_support());
 }
 
 TEST_P(LibraryTacticsTest, NoDefaultLeavesAReluToTheLibrary) {
@@ -275,21 +275,22 @@ TEST_P(LibraryTacticsTest, AttentionToNothing) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, LibraryTacticsTest, ::testing::Values(Temper::kWilling, Temper::kPicky),
+INSTANTIATE_TEST_SUITE_P(, LibraryTacticsTest,
+                         ::testing::Values(LibrarySupport::kFull, LibrarySupport::kMinimal),
                          [](const auto& info) {
-                           return info.param == Temper::kWilling ? "Willing" : "Picky";
+                           return info.param == LibrarySupport::kFull ? "Full" : "Minimal";
                          });
 
-TEST(ProductPlanTest, ABatchWithOneWeightMatrixIsOneTallProduct) {
-  const cuda::ProductPlan plan = cuda::PlanProduct({.dtype = DType::kFloat16,
-                                                    .batch = {32},
-                                                    .m = 128,
-                                                    .n = 3072,
-                                                    .k = 768,
-                                                    .left = {0, {128 * 768, 768, 1}},
-                                                    .right = {0, {0, 3072, 1}},
-                                                    .out = {0, {128 * 3072, 3072, 1}}})
-                                     .value_or(cuda::ProductPlan());
+TEST(GemmPlanTest, ABatchWithOneWeightMatrixIsOneTallProduct) {
+  const cuda::GemmPlan plan = cuda::PlanGemm({.dtype = DType::kFloat16,
+                                              .batch = {32},
+                                              .m = 128,
+                                              .n = 3072,
+                                              .k = 768,
+                                              .left = {0, {128 * 768, 768, 1}},
+                                              .right = {0, {0, 3072, 1}},
+                                              .out = {0, {128 * 3072, 3072, 1}}})
+                                  .value_or(cuda::GemmPlan());
   EXPECT_EQ(plan.calls.size(), 1);
   EXPECT_EQ(plan.gemm.batch, 1);
   EXPECT_EQ(plan.gemm.d.columns, 32 * 128);

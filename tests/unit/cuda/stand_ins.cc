@@ -9,7 +9,7 @@ namespace opserve::testing {
 void RegisterGpuProvidersWithoutGpu(KernelRegistry& registry) {
   cuda::RegisterCudaKernels(registry);
   // Whatever stays on the GPU with these stays there with libraries that take more.
-  cuda::RegisterLibraryKernels(MakeHostLibraries(Temper::kPicky), registry);
+  cuda::RegisterLibraryKernels(MakeHostLibraries(LibrarySupport::kMinimal), registry);
 }
 
 }  // namespace opserve::testing

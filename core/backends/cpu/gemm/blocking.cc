@@ -4,13 +4,13 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "core/backends/cpu/gemm/product.h"
+#include "core/backends/cpu/gemm/blocked_gemm.h"
 #include "core/base/numbers.h"
 
 namespace opserve::gemm {
 namespace {
 
-// What stays in a second-level cache beside the weights that pass through it.
+// How many floats stay in a second-level cache while the weights stream through it.
 constexpr double kCachedFloats = 48 * 1024;
 
 }  // namespace
@@ -20,10 +20,9 @@ std::string Blocking::ToString() const {
 }
 
 std::vector<Blocking> BlockingsFor(int64_t units, int64_t rows_per_unit, const Panels& panels,
-                                   int threads, int64_t products) {
+                                   int threads, int64_t gemms) {
   const int64_t all_rows = units * rows_per_unit;
-  const double work =
-      static_cast<double>(all_rows) * static_cast<double>(products * panels.floats());
+  const double work = static_cast<double>(all_rows) * static_cast<double>(gemms * panels.floats());
   std::vector<Blocking> blockings;
   for (const Grid& grid : GridsFor(units, panels.count(), work, threads)) {
     const int64_t own_units = CeilDiv(units, grid.row_parts);
@@ -45,10 +44,11 @@ std::vector<Blocking> BlockingsFor(int64_t units, int64_t rows_per_unit, const P
       if (depth >= panels.depth()) break;
     }
   }
-  // The guesses are good to well within this.
-  constexpr double kHopeless = 1.25;
+  // The estimates are accurate to well within this factor, so slower blockings cannot win.
+  constexpr double kMaxSlowdown = 1.25;
   const double least = std::ranges::min(blockings, {}, &Blocking::cycles).cycles;
-  std::erase_if(blockings, [&](const Blocking& each) { return each.cycles > kHopeless * least; });
+  std::erase_if(blockings,
+                [&](const Blocking& each) { return each.cycles > kMaxSlowdown * least; });
   return blockings;
 }
 

@@ -10,21 +10,21 @@
 
 namespace opserve::gemm {
 
-// How a product is cut up for the threads and for their caches.
+// How a GEMM is divided among threads, and into blocks that fit their caches.
 struct Blocking {
   Grid grid;
-  int64_t rows;   // How many meet each panel before the next panel is read.
-  int64_t depth;  // How much of each row does.
-  double cycles;  // A guess.
+  int64_t rows;   // The rows that are multiplied by one panel before the next panel is read.
+  int64_t depth;  // The elements of each row that are multiplied in one pass.
+  double cycles;  // The estimated time.
 
   // Such as "split=rows,rows=96,depth=256".
   std::string ToString() const;
 };
 
-// Those that are worth measuring. The rows come in `units` that no thread shares, and
-// each thread does its part of that many `products`.
+// Returns the blockings that are worth measuring. The rows come in `units` groups, which are never
+// split between threads. Each thread computes its share of `gemms` GEMMs of this size.
 std::vector<Blocking> BlockingsFor(int64_t units, int64_t rows_per_unit, const Panels& panels,
-                                   int threads, int64_t products = 1);
+                                   int threads, int64_t gemms = 1);
 
 }  // namespace opserve::gemm
 

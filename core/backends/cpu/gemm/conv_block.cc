@@ -47,7 +47,8 @@ class BlockKernel : public TaskKernel {
     in_pitch_ = across.input * channels;
     out_pitch_ = across.output * channels;
     if (middle == 1) {
-      // In whole steps, so that few of the expansions are cut in two where the ring wraps.
+      // The ring buffer holds a whole number of steps, so that a step's lines seldom wrap around
+      // its end.
       const int64_t step = lines * down.stride;
       ring_lines_ = RoundUp((lines - 1) * down.stride + down.extent(), step);
       expand_.emplace(parts[0], plain_input, step, kSliceDepth);
@@ -75,7 +76,8 @@ class BlockKernel : public TaskKernel {
     const auto end_of_input = [&](int64_t end) {
       return (end - 1) * down.stride - down.pad_before + down.extent();
     };
-    // Line y of the expanded image is in the ring at y - origin, which starts a step each time.
+    // Line y of the expanded image is at (y - origin) % ring_lines_ in the ring buffer. The origin
+    // is chosen so that the lines which each step adds start on a step boundary.
     const int64_t origin = end_of_input(all.begin) - ring_lines_;
     const auto source = [&](int64_t y) -> const float* {
       return expand_ ? scratch + ring_ + (y - origin) % ring_lines_ * in_pitch_
@@ -115,7 +117,7 @@ class BlockKernel : public TaskKernel {
 
   size_t parts_;
   size_t middle_;
-  int64_t lines_;  // Of the output, in each step.
+  int64_t lines_;  // The output lines that one step computes.
   std::optional<DenseConv> expand_;
   Depthwise depthwise_;
   std::optional<DenseConv> project_;
@@ -148,7 +150,7 @@ void AddConvBlockVariants(const Problem& problem, int threads, Variants& variant
   const int64_t tasks = std::min<int64_t>(threads, shape[0] * shape[2]);
   const int64_t own_lines = std::min(CeilDiv(shape[0] * shape[2], tasks), shape[2]);
   for (const bool plain : {false, true}) {
-    if (plain && !ReadsPicture(ConvParams(parts[0]))) continue;
+    if (plain && !IsFirstLayer(ConvParams(parts[0]))) continue;
     int64_t previous = 0;
     for (const int64_t pixels : {56, 24, 160}) {
       const int64_t lines = std::min(CeilDiv(pixels, shape[3]), own_lines);

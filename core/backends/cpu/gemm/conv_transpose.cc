@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/backends/cpu/gemm/blocked_gemm.h"
 #include "core/backends/cpu/gemm/output_stage.h"
-#include "core/backends/cpu/gemm/product.h"
 #include "core/backends/cpu/gemm/variant.h"
 #include "core/base/numbers.h"
 #include "core/ops/conv.h"
@@ -13,7 +13,7 @@ namespace opserve::gemm {
 namespace {
 
 constexpr int64_t kBlockFloats = 3072;
-constexpr int64_t kLeastCopy = 8;  // A call for fewer floats takes longer than a loop.
+constexpr int64_t kMinCopyFloats = 8;  // Below this, a loop is faster than a call to copy.
 constexpr int64_t kSliceDepth = 512;
 
 // A patch is [height, width, channels], padded to whole vectors.
@@ -27,45 +27,46 @@ class PatchKernel : public TaskKernel {
   PatchKernel(const Problem& problem, int64_t tasks, PackedWeights weights)
       : TaskKernel(tasks, {std::move(weights)}),
         conv_(problem),
-        product_(conv_.group_inputs, PanelsOf(conv_).columns(), kSliceDepth),
+        gemm_(conv_.group_inputs, PanelsOf(conv_).columns(), kSliceDepth),
         stage_(problem, OutputStage::Fused::kBiasAndActivation),
-        block_pixels_(std::max<int64_t>(kBlockFloats / product_.panels().columns(), 24)),
-        bias_(Reserve(product_.panels().columns())),
-        patches_(Reserve(block_pixels_ * product_.panels().columns())) {}
+        block_pixels_(std::max<int64_t>(kBlockFloats / gemm_.panels().columns(), 24)),
+        bias_(Reserve(gemm_.panels().columns())),
+        patches_(Reserve(block_pixels_ * gemm_.panels().columns())) {}
 
  private:
   void RunTask(const KernelArgs& args, int64_t task, float* scratch) const override {
     const int64_t width = conv_.window[1].input;
-    const Panels& panels = product_.panels();
-    Finish finish = stage_.FinishAt(args.inputs, 0, 0);
-    if (finish.bias != nullptr) {
+    const Panels& panels = gemm_.panels();
+    TileEpilogue epilogue = stage_.TileEpilogueAt(args.inputs, 0, 0);
+    if (epilogue.bias != nullptr) {
       for (int64_t i = 0; i < panels.columns(); ++i) {
-        scratch[bias_ + i] = finish.bias[i % conv_.group_outputs];
+        scratch[bias_ + i] = epilogue.bias[i % conv_.group_outputs];
       }
-      finish.bias = scratch + bias_;
+      epilogue.bias = scratch + bias_;
     }
     const Range lines = PartOf({0, conv_.batch * conv_.window[0].input}, tasks(), task);
     for (int64_t line = lines.begin; line < lines.end; ++line) {
       ForEachBlock({0, width}, block_pixels_, [&](Range pixels) {
         const float* const in =
             args.input<float>() + (line * width + pixels.begin) * panels.depth();
-        product_.Multiply({in, pixels.size(), panels.depth()}, weights(), {0, panels.count()},
-                          scratch + patches_, panels.columns(), finish, weights());
-        Spread(args, scratch + patches_, line, pixels);
+        gemm_.Multiply({in, pixels.size(), panels.depth()}, weights(), {0, panels.count()},
+                       scratch + patches_, panels.columns(), epilogue, weights());
+        ScatterPatches(args, scratch + patches_, line, pixels);
       });
     }
   }
 
   // Writes the patches of some pixels of an input line.
-  void Spread(const KernelArgs& args, const float* patches, int64_t line, Range pixels) const {
+  void ScatterPatches(const KernelArgs& args, const float* patches, int64_t line,
+                      Range pixels) const {
     const auto& [down, across] = conv_.window;
     const int64_t channels = conv_.group_outputs;
     const int64_t run = across.kernel * channels;
-    const int64_t stride = product_.panels().columns();
+    const int64_t stride = gemm_.panels().columns();
     for (int64_t y = 0; y < down.kernel; ++y, patches += run) {
       const int64_t first = (line * down.kernel + y) * across.output + pixels.begin * across.kernel;
       float* const out = args.output<float>() + first * channels;
-      if (run < kLeastCopy) {
+      if (run < kMinCopyFloats) {
         for (int64_t i = 0; i < run; ++i) {
           for (int64_t x = 0; x < pixels.size(); ++x) out[x * run + i] = patches[x * stride + i];
         }
@@ -74,13 +75,13 @@ class PatchKernel : public TaskKernel {
           std::copy_n(patches + x * stride, run, out + x * run);
         }
       }
-      stage_.ApplyRest(args.inputs, {first, first + pixels.size() * across.kernel}, {0, channels},
-                       out);
+      stage_.ApplyUnfused(args.inputs, {first, first + pixels.size() * across.kernel},
+                          {0, channels}, out);
     }
   }
 
   ConvParams conv_;
-  Product product_;
+  BlockedGemm gemm_;
   OutputStage stage_;
   int64_t block_pixels_;
   int64_t bias_;

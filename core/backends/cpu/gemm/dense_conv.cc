@@ -101,7 +101,7 @@ absl::StatusOr<PackedWeights> DenseConv::Pack(const Problem& problem,
   const auto pack = [&](float* packed) {
     for (int64_t group = 0; group < conv.groups; ++group) {
       const float* const own = filter.as<float>() + group * conv.group_outputs * depth;
-      // The filter has its channels before its taps, and the image after them.
+      // The filter is stored as [channels, taps], but a window of the image is [taps, channels].
       const auto row = [&](int64_t k) {
         const float* const first = own + k % channels * (depth / channels) + k / channels;
         return [first, depth](int64_t n) { return first[n * depth]; };
@@ -113,18 +113,18 @@ absl::StatusOr<PackedWeights> DenseConv::Pack(const Problem& problem,
                             conv.groups * panels.floats(), context, pack);
 }
 
-DenseConv::DenseConv(const Problem& problem, bool plain_input, int64_t most_lines,
+DenseConv::DenseConv(const Problem& problem, bool plain_input, int64_t max_lines,
                      int64_t slice_depth)
     : conv_(problem),
       plain_input_(plain_input),
       copies_(plain_input || IsPadded(conv_)),
       pitch_(conv_.window[1].padded() * InputsOf(conv_)),
-      most_lines_(most_lines),
-      product_(RunsOf(conv_, pitch_), conv_.group_outputs, slice_depth),
-      stage_(problem, OutputStage::Fused::kResidualToo) {
+      max_lines_(max_lines),
+      gemm_(RunsOf(conv_, pitch_), conv_.group_outputs, slice_depth),
+      stage_(problem, OutputStage::Fused::kBiasResidualAndActivation) {
   if (IsPointwise(conv_)) return;
   const auto& [down, across] = conv_.window;
-  for (int64_t y = 0; y < most_lines; ++y) {
+  for (int64_t y = 0; y < max_lines; ++y) {
     for (int64_t x = 0; x < across.output; ++x) {
       window_offsets_.push_back(y * down.stride * pitch_ + x * across.stride * InputsOf(conv_));
     }
@@ -133,7 +133,7 @@ DenseConv::DenseConv(const Problem& problem, bool plain_input, int64_t most_line
 
 int64_t DenseConv::scratch_floats() const {
   const WindowAxis& down = conv_.window[0];
-  return copies_ ? ((most_lines_ - 1) * down.stride + down.extent()) * pitch_ : 0;
+  return copies_ ? ((max_lines_ - 1) * down.stride + down.extent()) * pitch_ : 0;
 }
 
 void DenseConv::CopyPadded(const float* image, Range lines, float* band) const {
@@ -182,10 +182,11 @@ void DenseConv::Multiply(Inputs inputs, const float* weights, const Rows& rows, 
   Rows own = rows;
   Range columns = panels().ColumnsOf(range);
   for (int64_t group = 0; group < conv_.groups; ++group) {
-    product_.Multiply(own, weights + group * floats, range, out + columns.begin, OutputsOf(conv_),
-                      stage_.FinishAt(inputs, first_pixel, columns.begin),
-                      weights + (group + 1) % conv_.groups * floats);
-    stage_.ApplyRest(inputs, {first_pixel, first_pixel + rows.count}, columns, out + columns.begin);
+    gemm_.Multiply(own, weights + group * floats, range, out + columns.begin, OutputsOf(conv_),
+                   stage_.TileEpilogueAt(inputs, first_pixel, columns.begin),
+                   weights + (group + 1) % conv_.groups * floats);
+    stage_.ApplyUnfused(inputs, {first_pixel, first_pixel + rows.count}, columns,
+                        out + columns.begin);
     own.data += conv_.group_inputs;
     columns = {columns.begin + conv_.group_outputs, columns.end + conv_.group_outputs};
   }
@@ -198,7 +199,7 @@ void AddDenseConvVariants(const Problem& problem, int threads, Variants& variant
   const int64_t width = conv.window[1].output;
   const Panels panels(DepthOf(conv), conv.group_outputs);
   for (const bool plain : {false, true}) {
-    if (plain && !ReadsPicture(conv)) continue;
+    if (plain && !IsFirstLayer(conv)) continue;
     const bool by_pixel = !plain && DenseConv::IsPointwise(conv);
     for (const Blocking& blocking :
          BlockingsFor(by_pixel ? lines * width : lines, by_pixel ? 1 : width, panels, threads,

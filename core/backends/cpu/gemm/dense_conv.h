@@ -4,15 +4,16 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/backends/cpu/gemm/blocked_gemm.h"
 #include "core/backends/cpu/gemm/output_stage.h"
-#include "core/backends/cpu/gemm/product.h"
 #include "core/backends/cpu/gemm/variant.h"
 #include "core/ops/conv.h"
 
 namespace opserve::gemm {
 
-// A convolution as one product for each group, whose rows are windows of the image, read in place
-// or from a padded copy of a few lines.
+// Computes a convolution as one GEMM for each group. Each row of the left matrix is a window of the
+// image, read in place or from a padded copy of a few lines. Immutable, so threads may share it if
+// each has its own scratch memory.
 class DenseConv {
  public:
   static bool Supports(const ConvParams& conv);
@@ -20,18 +21,19 @@ class DenseConv {
   static bool IsPointwise(const ConvParams& conv);
   static absl::StatusOr<PackedWeights> Pack(const Problem& problem, const PrepareContext& context);
 
-  // It will be asked for at most `most_lines` lines at once.
-  DenseConv(const Problem& problem, bool plain_input, int64_t most_lines, int64_t slice_depth);
+  // `max_lines` is the most output lines that one call of ComputeLines may ask for.
+  DenseConv(const Problem& problem, bool plain_input, int64_t max_lines, int64_t slice_depth);
 
   const ConvParams& params() const { return conv_; }
-  const Panels& panels() const { return product_.panels(); }
+  const Panels& panels() const { return gemm_.panels(); }
   int64_t scratch_floats() const;
 
   // Computes the columns of `range` for some lines of one sample. `out` is the first pixel.
   void ComputeLines(Inputs inputs, const float* weights, int64_t sample, Range lines, Range range,
                     float* out, float* scratch) const;
 
-  // For a pointwise one. The pixels are numbered through the batch, and `in` is the first.
+  // Only for a pointwise convolution. `pixels` are numbered across the whole batch, and `in` points
+  // at the first of them.
   void ComputePixels(Inputs inputs, const float* weights, const float* in, Range pixels,
                      Range range, float* out) const;
 
@@ -43,15 +45,16 @@ class DenseConv {
   ConvParams conv_;
   bool plain_input_;
   bool copies_;
-  int64_t pitch_;  // The floats in a line of what the product reads.
-  int64_t most_lines_;
+  int64_t pitch_;  // The floats in one line of the image or its padded copy.
+  int64_t max_lines_;
   std::vector<int64_t> window_offsets_;
-  Product product_;
+  BlockedGemm gemm_;
   OutputStage stage_;
 };
 
-// A network's first layer reads the picture as it comes.
-inline bool ReadsPicture(const ConvParams& conv) {
+// Whether this looks like a network's first layer, whose input has few channels and arrives in the
+// plain layout. Reading that layout directly saves a reorder.
+inline bool IsFirstLayer(const ConvParams& conv) {
   return conv.groups == 1 && conv.group_inputs <= 4;
 }
 

@@ -9,7 +9,7 @@
 namespace opserve::gemm {
 namespace {
 
-constexpr int64_t kMostLines = 16;
+constexpr int64_t kMaxKernelHeight = 16;
 constexpr int64_t kCachedFloats = 64 * 1024;
 
 class DepthwiseKernel : public TaskKernel {
@@ -27,7 +27,7 @@ class DepthwiseKernel : public TaskKernel {
     for (int64_t line = lines.begin; line < lines.end; ++line) {
       const int64_t sample = line / down.output;
       const float* const image = args.input<float>() + sample * down.input * pitch;
-      // The kernel's order, by tile and then by channel, defeats the CPU's own fetching.
+      // The kernel reads by tile and then by channel, an order that the hardware prefetcher misses.
       const int64_t next = std::clamp<int64_t>(
           line % down.output * down.stride - down.pad_before + down.extent(), 0, down.input);
       const int64_t next_lines = large ? std::min(down.stride, down.input - next) : 0;
@@ -47,7 +47,7 @@ bool Depthwise::Supports(const Problem& problem) {
   const ConvParams conv(problem);
   const auto& [down, across] = conv.window;
   return conv.group_inputs == 1 && conv.group_outputs == 1 && conv.groups >= VectorLanes() &&
-         down.kernel <= kMostLines && across.stride <= 2 && across.dilation == 1 &&
+         down.kernel <= kMaxKernelHeight && across.stride <= 2 && across.dilation == 1 &&
          (across.kernel == 3 || across.kernel == 5 || across.kernel == 7);
 }
 
@@ -70,9 +70,9 @@ absl::StatusOr<PackedWeights> Depthwise::Pack(const Problem& problem,
 
 void Depthwise::ComputeLine(Inputs inputs, const float* weights, int64_t sample, int64_t line,
                             absl::FunctionRef<const float*(int64_t)> source, float* out,
-                            std::span<const float> ahead) const {
+                            std::span<const float> prefetch) const {
   const auto& [down, across] = conv_.window;
-  std::array<const float*, kMostLines> lines;
+  std::array<const float*, kMaxKernelHeight> lines;
   for (int64_t tap = 0; tap < down.kernel; ++tap) {
     const int64_t y = line * down.stride - down.pad_before + tap * down.dilation;
     lines[tap] = y >= 0 && y < down.input ? source(y) : nullptr;
@@ -87,17 +87,17 @@ void Depthwise::ComputeLine(Inputs inputs, const float* weights, int64_t sample,
       .out_width = across.output,
       .channels = conv_.groups,
       .weights = weights,
-      .finish = stage_.FinishAt(inputs, first_pixel, 0),
+      .epilogue = stage_.TileEpilogueAt(inputs, first_pixel, 0),
       .out = out,
-      .ahead = ahead,
+      .prefetch = prefetch,
   });
-  stage_.ApplyRest(inputs, {first_pixel, first_pixel + across.output}, {0, conv_.groups}, out);
+  stage_.ApplyUnfused(inputs, {first_pixel, first_pixel + across.output}, {0, conv_.groups}, out);
 }
 
 void AddDepthwiseVariants(const Problem& problem, int threads, Variants& variants) {
   if (!Depthwise::Supports(problem)) return;
   const Shape& shape = problem.output().shape;
-  // Each multiplication has a load of its own, and so weighs more than one in a product.
+  // Each multiplication needs its own load, so it costs about twice as much as one in a GEMM.
   const double work = 2.0 * static_cast<double>(problem.output().elements()) *
                       static_cast<double>(ProductAfter(problem.input(1).shape, 1));
   const int64_t tasks = GridsFor(shape[0] * shape[2], 1, work, threads).front().tasks();

@@ -10,7 +10,8 @@
 
 namespace opserve::gemm {
 
-// A convolution with one channel in each group, a line at a time.
+// Computes a convolution with one channel in each group, one output line at a time. Immutable, so
+// threads may share it.
 class Depthwise {
  public:
   static bool Supports(const Problem& problem);
@@ -21,10 +22,11 @@ class Depthwise {
 
   const ConvParams& params() const { return conv_; }
 
-  // `source` says where a line of the sample's input is. `ahead` is fetched meanwhile.
+  // source(y) returns the address of the sample's input line y. The memory in `prefetch` is brought
+  // into the cache during the computation.
   void ComputeLine(Inputs inputs, const float* weights, int64_t sample, int64_t line,
                    absl::FunctionRef<const float*(int64_t)> source, float* out,
-                   std::span<const float> ahead = {}) const;
+                   std::span<const float> prefetch = {}) const;
 
  private:
   ConvParams conv_;

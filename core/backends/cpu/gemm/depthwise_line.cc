@@ -29,7 +29,7 @@ HWY_INLINE void ConvolveTile(const DepthwiseLine& line, int64_t x, uint32_t insi
   for (int64_t next = 0; next < channels; next += kLanes) {
     const int64_t channel = std::min(next, channels - kLanes);
     Vec sums[1][kPixels];
-    const Vec bias = LoadBias(line.finish, channel);
+    const Vec bias = LoadBias(line.epilogue, channel);
     HWY_UNROLL(8) for (Vec& sum : sums[0]) sum = bias;
 
     for (const float* const source : line.lines) {
@@ -51,7 +51,7 @@ HWY_INLINE void ConvolveTile(const DepthwiseLine& line, int64_t x, uint32_t insi
       }
     }
 
-    Activate(line.finish.activation, sums);
+    Activate(line.epilogue.activation, sums);
     float* const out = line.out + x * channels + channel;
     HWY_UNROLL(8) for (int pixel = 0; pixel < kPixels; ++pixel) {
       if (!kEdge || pixel < pixels) hn::StoreU(sums[0][pixel], Tag(), out + pixel * channels);
@@ -62,14 +62,14 @@ HWY_INLINE void ConvolveTile(const DepthwiseLine& line, int64_t x, uint32_t insi
 template <int kTaps, int kStride>
 HWY_NOINLINE void ConvolveLine(const DepthwiseLine& given) {
   constexpr int64_t kInputs = (kPixels - 1) * kStride + kTaps;
-  const DepthwiseLine line = given;  // No store can change a copy.
-  const int64_t ahead = std::ssize(line.ahead);
-  const int64_t ahead_per_tile = ahead * kPixels / line.out_width;
+  const DepthwiseLine line = given;  // A local copy, so that stores cannot alias it.
+  const int64_t prefetch = std::ssize(line.prefetch);
+  const int64_t prefetch_per_tile = prefetch * kPixels / line.out_width;
   int64_t fetched = 0;
   for (int64_t x = 0; x < line.out_width; x += kPixels) {
-    for (const int64_t stop = std::min(fetched + ahead_per_tile, ahead); fetched < stop;
+    for (const int64_t stop = std::min(fetched + prefetch_per_tile, prefetch); fetched < stop;
          fetched += kLineFloats) {
-      __builtin_prefetch(line.ahead.data() + fetched, 0, 2);
+      __builtin_prefetch(line.prefetch.data() + fetched, 0, 2);
     }
     const int64_t first = x * kStride - line.pad_before;
     const int64_t begin = std::clamp<int64_t>(-first, 0, kInputs);

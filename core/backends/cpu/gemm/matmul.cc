@@ -2,9 +2,9 @@
 
 #include <utility>
 
+#include "core/backends/cpu/gemm/blocked_gemm.h"
 #include "core/backends/cpu/gemm/blocking.h"
 #include "core/backends/cpu/gemm/output_stage.h"
-#include "core/backends/cpu/gemm/product.h"
 #include "core/backends/cpu/gemm/variant.h"
 #include "core/ops/matmul.h"
 
@@ -13,53 +13,55 @@ namespace {
 
 class MatmulKernel : public TaskKernel {
  public:
-  MatmulKernel(const Problem& problem, const WeightProduct& form, const Blocking& blocking,
+  MatmulKernel(const Problem& problem, const ConstantMatmul& matmul, const Blocking& blocking,
                PackedWeights weights)
       : TaskKernel(blocking.grid.tasks(), {std::move(weights)}),
-        rows_(form.rows),
+        rows_(matmul.rows),
         blocking_(blocking),
-        product_(form.depth, form.columns, blocking.depth),
-        stage_(problem, OutputStage::Fused::kResidualToo) {}
+        gemm_(matmul.depth, matmul.columns, blocking.depth),
+        stage_(problem, OutputStage::Fused::kBiasResidualAndActivation) {}
 
  private:
   void RunTask(const KernelArgs& args, int64_t task, float* /*scratch*/) const override {
-    const Panels& panels = product_.panels();
+    const Panels& panels = gemm_.panels();
     const Range range = blocking_.grid.PanelsOf(task, panels.count());
     const Range columns = panels.ColumnsOf(range);
     ForEachBlock(blocking_.grid.RowsOf(task, rows_), blocking_.rows, [&](Range rows) {
       float* const out = args.output<float>() + rows.begin * panels.columns() + columns.begin;
-      product_.Multiply(
+      gemm_.Multiply(
           {args.input<float>() + rows.begin * panels.depth(), rows.size(), panels.depth()},
           weights(), range, out, panels.columns(),
-          stage_.FinishAt(args.inputs, rows.begin, columns.begin), weights());
-      stage_.ApplyRest(args.inputs, rows, columns, out);
+          stage_.TileEpilogueAt(args.inputs, rows.begin, columns.begin), weights());
+      stage_.ApplyUnfused(args.inputs, rows, columns, out);
     });
   }
 
   int64_t rows_;
   Blocking blocking_;
-  Product product_;
+  BlockedGemm gemm_;
   OutputStage stage_;
 };
 
-absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem, const WeightProduct& form,
+absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem,
+                                                const ConstantMatmul& matmul,
                                                 const Blocking& blocking,
                                                 const PrepareContext& context) {
-  const Panels panels(form.depth, form.columns);
+  const Panels panels(matmul.depth, matmul.columns);
   const auto pack = [&](float* packed) {
-    panels.Pack([&](int64_t k) { return [&, k](int64_t n) { return form.Weight(k, n); }; }, packed);
+    panels.Pack([&](int64_t k) { return [&, k](int64_t n) { return matmul.Weight(k, n); }; },
+                packed);
   };
   ABSL_ASSIGN_OR_RETURN(
       PackedWeights weights,
       PackedWeights::Get(problem.inputs[1].constant,
                          problem.attrs.Bool("trans_y") ? "transposed panels" : "panels",
                          panels.floats(), context, pack));
-  return std::make_unique<MatmulKernel>(problem, form, blocking, std::move(weights));
+  return std::make_unique<MatmulKernel>(problem, matmul, blocking, std::move(weights));
 }
 
 }  // namespace
 
-std::optional<WeightProduct> WeightProduct::Of(const Problem& problem) {
+std::optional<ConstantMatmul> ConstantMatmul::Of(const Problem& problem) {
   const MatmulParams::Factor y = MatmulParams(problem).y;
   const size_t rank = y.shape.size();
   const int64_t depth = y.shape[rank - 2];
@@ -67,22 +69,22 @@ std::optional<WeightProduct> WeightProduct::Of(const Problem& problem) {
   if (problem.attrs.Bool("trans_x") || problem.input(1).elements() != depth * columns) {
     return std::nullopt;
   }
-  return WeightProduct{problem.input().elements() / depth,
-                       depth,
-                       columns,
-                       problem.inputs[1].constant.as<float>(),
-                       y.strides[rank - 2],
-                       y.strides[rank - 1]};
+  return ConstantMatmul{problem.input().elements() / depth,
+                        depth,
+                        columns,
+                        problem.inputs[1].constant.as<float>(),
+                        y.strides[rank - 2],
+                        y.strides[rank - 1]};
 }
 
 void AddMatmulVariants(const Problem& problem, int threads, Variants& variants) {
-  const std::optional<WeightProduct> form = WeightProduct::Of(problem);
-  if (!form) return;
+  const std::optional<ConstantMatmul> matmul = ConstantMatmul::Of(problem);
+  if (!matmul) return;
   for (const Blocking& blocking :
-       BlockingsFor(form->rows, 1, Panels(form->depth, form->columns), threads)) {
+       BlockingsFor(matmul->rows, 1, Panels(matmul->depth, matmul->columns), threads)) {
     variants.push_back({absl::StrCat("matmul(", blocking.ToString(), ")"), blocking.cycles,
-                        [&problem, form = *form, blocking](const PrepareContext& context) {
-                          return Prepare(problem, form, blocking, context);
+                        [&problem, matmul = *matmul, blocking](const PrepareContext& context) {
+                          return Prepare(problem, matmul, blocking, context);
                         }});
   }
 }

@@ -9,8 +9,8 @@
 namespace opserve::gemm {
 
 // A matmul_v2 problem that is one row-major matrix times one constant one.
-struct WeightProduct {
-  static std::optional<WeightProduct> Of(const Problem& problem);
+struct ConstantMatmul {
+  static std::optional<ConstantMatmul> Of(const Problem& problem);
 
   float Weight(int64_t row, int64_t column) const {
     return weights[row * row_stride + column * column_stride];

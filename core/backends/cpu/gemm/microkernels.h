@@ -23,19 +23,20 @@ struct Activation {
   float beta = 0;
 };
 
-// What is done to a sum before it is stored, in this order. Null pointers are left out.
-struct Finish {
+// The part of an op's epilogue that a microkernel applies in registers, in this order, before it
+// stores a tile. A step with a null pointer is skipped.
+struct TileEpilogue {
   const float* bias = nullptr;      // One value per column.
   const float* residual = nullptr;  // Laid out as the output.
   Activation activation;
 
-  Finish AtColumn(int64_t column) const {
+  TileEpilogue AtColumn(int64_t column) const {
     return {bias == nullptr ? nullptr : bias + column,
             residual == nullptr ? nullptr : residual + column, activation};
   }
 };
 
-// The rows of a product's left factor. Row i starts at offsets[i] or, without those, i * stride.
+// The rows of a GEMM's left matrix. Row i starts at offsets[i] or, without those, at i * stride.
 struct Rows {
   const float* data;
   int64_t count;
@@ -43,27 +44,27 @@ struct Rows {
   const int64_t* offsets = nullptr;
 };
 
-// A stretch of each row. A row of a convolution is one for each line of its window.
+// A contiguous part of each row. In a convolution, a row has one run for each line of the window.
 struct Run {
   int64_t offset;
   int64_t length;
 };
 
-// out = finish(rows x weights), for a panel of at most three vectors of columns.
-struct PanelProduct {
+// out = epilogue(rows x weights), for a panel of at most three vectors of columns.
+struct PanelGemm {
   Rows rows;
   std::span<const Run> runs;
   const float* weights;  // For each element of the runs, the columns in whole vectors.
   int64_t columns;
   float* out;
   int64_t out_stride;
-  bool accumulate;  // What is in `out` is part of the sum.
-  Finish finish;
-  std::span<const float> ahead;  // Fetched into the cache meanwhile.
+  bool accumulate;  // Add to what `out` already holds.
+  TileEpilogue epilogue;
+  std::span<const float> prefetch;  // Brought into the cache during the computation.
 };
-void MultiplyPanel(const PanelProduct& product);
+void MultiplyPanel(const PanelGemm& gemm);
 
-// One output line of a depthwise convolution, channels last. There is at least a vector of them.
+// One output line of a channels-last depthwise convolution with at least VectorLanes() channels.
 struct DepthwiseLine {
   std::span<const float* const> lines;  // One for each line of the window; null in the padding.
   int64_t kernel_width;                 // 3, 5 or 7.
@@ -74,9 +75,9 @@ struct DepthwiseLine {
   int64_t channels;
   // The taps of each vector of channels. The last vector ends on the last channel.
   const float* weights;
-  Finish finish;  // Without a residual.
+  TileEpilogue epilogue;  // Without a residual.
   float* out;
-  std::span<const float> ahead;  // Fetched into the cache meanwhile.
+  std::span<const float> prefetch;  // Brought into the cache during the computation.
 };
 void ConvolveDepthwise(const DepthwiseLine& line);
 
@@ -108,13 +109,15 @@ struct OutputTile {
   float* out;
   int64_t line_stride;
   int64_t pixel_stride;
-  Finish finish;
-  // The magnitude of a point or of an output, before `finish`, counts times its channel's scale.
+  TileEpilogue epilogue;
+  // For the accuracy check, the magnitudes of points and of outputs before the epilogue are
+  // multiplied by their channel's scale.
   const float* scales;
-  float most_point;  // No point may be larger than this,
-  float most_ratio;  // or than this times the sum over the channels of any one pixel.
+  float max_point;  // The limit on a point's magnitude.
+  float max_ratio;  // The limit on a point over any pixel's sum of output magnitudes.
 };
-// Returns false if a point is too large, or an output is not finite. The outputs are then useless.
+// Returns false if a point exceeds a limit or an output is not finite. The caller must then compute
+// the tile in another way.
 [[nodiscard]] bool TransformOutput(TileShape tile, const OutputTile& output);
 
 }  // namespace opserve::gemm

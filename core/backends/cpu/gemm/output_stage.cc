@@ -51,7 +51,7 @@ bool OutputStage::Supports(const Problem& problem) {
   });
 }
 
-bool OutputStage::IsWhole(const Strides& strides) const {
+bool OutputStage::HasOutputShape(const Strides& strides) const {
   return (samples_ == 1 || strides.sample == rows_ * columns_) &&
          (rows_ == 1 || strides.row == columns_) && (columns_ == 1 || strides.column == 1);
 }
@@ -59,34 +59,34 @@ bool OutputStage::IsWhole(const Strides& strides) const {
 OutputStage::OutputStage(const Problem& problem, Fused fused) {
   std::tie(samples_, rows_, columns_) = std::tuple_cat(AsMatrices(problem, problem.output().shape));
   if (const int bias = problem.Find("Bias"); bias >= 0) {
-    rest_.push_back({{.kind = Kind::kAdd, .operand = bias}, {.column = 1}});
+    unfused_.push_back({{.kind = Kind::kAdd, .operand = bias}, {.column = 1}});
   }
   for (const Pointwise& step : problem.epilogue) {
     const std::optional<Strides> strides =
         step.binary() ? StridesOf(problem, step.operand) : std::nullopt;
-    rest_.push_back({step, strides.value_or(Strides())});
+    unfused_.push_back({step, strides.value_or(Strides())});
   }
   if (fused == Fused::kNothing) return;
 
-  auto next = rest_.begin();
-  const auto adds = [&] { return next != rest_.end() && next->pointwise.kind == Kind::kAdd; };
+  auto next = unfused_.begin();
+  const auto adds = [&] { return next != unfused_.end() && next->pointwise.kind == Kind::kAdd; };
   if (adds() && next->strides.sample == 0 && next->strides.row == 0 &&
       (next->strides.column == 1 || columns_ == 1)) {
     bias_ = next++->pointwise.operand;
   }
-  if (fused == Fused::kResidualToo && adds() && IsWhole(next->strides)) {
+  if (fused == Fused::kBiasResidualAndActivation && adds() && HasOutputShape(next->strides)) {
     residual_ = next++->pointwise.operand;
   }
-  if (next != rest_.end()) {
+  if (next != unfused_.end()) {
     if (const std::optional<Activation> activation = ActivationOf(next->pointwise)) {
       activation_ = *activation;
       ++next;
     }
   }
-  rest_.erase(rest_.begin(), next);
+  unfused_.erase(unfused_.begin(), next);
 }
 
-Finish OutputStage::FinishAt(Inputs inputs, int64_t row, int64_t column) const {
+TileEpilogue OutputStage::TileEpilogueAt(Inputs inputs, int64_t row, int64_t column) const {
   const auto at = [&](int input, int64_t offset) {
     return input < 0 ? nullptr : static_cast<const float*>(inputs[input]) + offset;
   };
@@ -94,7 +94,7 @@ Finish OutputStage::FinishAt(Inputs inputs, int64_t row, int64_t column) const {
 }
 
 void OutputStage::ApplySteps(Inputs inputs, Range rows, Range columns, float* block) const {
-  for (const Step& step : rest_) {
+  for (const Step& step : unfused_) {
     if (step.pointwise.binary()) {
       const auto* const operand = static_cast<const float*>(inputs[step.pointwise.operand]);
       ApplyBinaryStep(step, operand, rows, columns, block);
@@ -112,7 +112,7 @@ void OutputStage::ApplySteps(Inputs inputs, Range rows, Range columns, float* bl
 void OutputStage::ApplyBinaryStep(const Step& step, const float* operand, Range rows, Range columns,
                                   float* block) const {
   const Strides& strides = step.strides;
-  if (columns.size() == columns_ && IsWhole(strides)) {
+  if (columns.size() == columns_ && HasOutputShape(strides)) {
     Combine(step.pointwise, block, operand + rows.begin * columns_, rows.size() * columns_);
     return;
   }

@@ -14,23 +14,24 @@ namespace opserve::gemm {
 
 using Inputs = std::span<const void* const>;
 
-// A problem's bias and epilogue, for an output that is seen as a matrix: that of a product, or an
-// image's pixels by its channels. The first steps go into the microkernel, and the rest are applied
-// to each block while it is in the cache.
+// Applies a problem's bias and epilogue to its output, seen as a matrix: that of a matmul, or an
+// image's pixels by its channels. The first steps become the microkernel's TileEpilogue, and
+// ApplyUnfused applies the rest to each block while it is in the cache. Immutable, so threads may
+// share it.
 class OutputStage {
  public:
-  // What the microkernel can take.
-  enum class Fused : uint8_t { kNothing, kBiasAndActivation, kResidualToo };
+  // Which steps the caller's microkernel can apply itself.
+  enum class Fused : uint8_t { kNothing, kBiasAndActivation, kBiasResidualAndActivation };
 
   static bool Supports(const Problem& problem);
 
   OutputStage(const Problem& problem, Fused fused);
 
-  Finish FinishAt(Inputs inputs, int64_t row, int64_t column) const;
+  TileEpilogue TileEpilogueAt(Inputs inputs, int64_t row, int64_t column) const;
 
   // `block` points at the first of these rows and columns, in a matrix as wide as the output.
-  void ApplyRest(Inputs inputs, Range rows, Range columns, float* block) const {
-    if (!rest_.empty()) ApplySteps(inputs, rows, columns, block);
+  void ApplyUnfused(Inputs inputs, Range rows, Range columns, float* block) const {
+    if (!unfused_.empty()) ApplySteps(inputs, rows, columns, block);
   }
 
  private:
@@ -46,7 +47,7 @@ class OutputStage {
   };
 
   static std::optional<Strides> StridesOf(const Problem& problem, int operand);
-  bool IsWhole(const Strides& strides) const;
+  bool HasOutputShape(const Strides& strides) const;
   void ApplySteps(Inputs inputs, Range rows, Range columns, float* block) const;
   void ApplyBinaryStep(const Step& step, const float* operand, Range rows, Range columns,
                        float* block) const;
@@ -57,7 +58,7 @@ class OutputStage {
   int bias_ = -1;
   int residual_ = -1;
   Activation activation_;
-  std::vector<Step> rest_;
+  std::vector<Step> unfused_;
 };
 
 }  // namespace opserve::gemm

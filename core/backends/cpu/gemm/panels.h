@@ -9,8 +9,9 @@
 
 namespace opserve::gemm {
 
-// The packed form of a right factor: panels of two vectors of columns, each row-major and padded
-// to whole vectors. An odd vector joins the last panel.
+// Describes the packed form of a GEMM's right matrix: panels that are two vectors wide, each
+// row-major and padded to whole vectors. A leftover vector joins the last panel. An immutable
+// value, which any thread may read.
 class Panels {
  public:
   Panels(int64_t depth, int64_t columns)

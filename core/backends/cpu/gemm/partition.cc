@@ -6,9 +6,9 @@ namespace opserve::gemm {
 
 std::vector<Grid> GridsFor(int64_t rows, int64_t panels, double multiplications, int threads) {
   // About what a core does in the time that it takes to wake the others.
-  constexpr double kLeastPerThread = 40000;
+  constexpr double kMinPerThread = 40000;
   const auto tasks =
-      static_cast<int64_t>(std::clamp<double>(multiplications / kLeastPerThread, 1, threads));
+      static_cast<int64_t>(std::clamp<double>(multiplications / kMinPerThread, 1, threads));
   std::vector<Grid> grids;
   const auto add = [&](std::string_view name, int64_t panel_parts) {
     panel_parts = std::min(panel_parts, panels);

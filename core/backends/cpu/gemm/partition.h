@@ -20,25 +20,25 @@ inline Range PartOf(Range whole, int64_t parts, int64_t index) {
           whole.begin + whole.size() * (index + 1) / parts};
 }
 
-// Calls `visit` with nearly equal parts, none larger than `most`.
-void ForEachBlock(Range whole, int64_t most, const auto& visit) {
-  const int64_t parts = (whole.size() + most - 1) / most;
+// Calls `visit` with nearly equal parts of `whole`, none larger than `max_size`.
+void ForEachBlock(Range whole, int64_t max_size, const auto& visit) {
+  const int64_t parts = (whole.size() + max_size - 1) / max_size;
   for (int64_t index = 0; index < parts; ++index) visit(PartOf(whole, parts, index));
 }
 
 // Likewise for lines that are numbered through a batch. No part spans two samples, and `visit`
 // gets the sample and the lines within it.
-void ForEachBand(Range whole, int64_t lines_per_sample, int64_t most, const auto& visit) {
+void ForEachBand(Range whole, int64_t lines_per_sample, int64_t max_size, const auto& visit) {
   for (int64_t line = whole.begin; line < whole.end;) {
     const int64_t sample = line / lines_per_sample;
     const int64_t first = sample * lines_per_sample;
     const int64_t end = whole.end < first + lines_per_sample ? whole.end : first + lines_per_sample;
-    ForEachBlock({line - first, end - first}, most, [&](Range lines) { visit(sample, lines); });
+    ForEachBlock({line - first, end - first}, max_size, [&](Range lines) { visit(sample, lines); });
     line = end;
   }
 }
 
-// How the rows and the panels of a product are dealt out, with a task for each thread.
+// How the rows and the panels of a GEMM are divided into tasks, one for each thread.
 struct Grid {
   std::string_view name;
   int64_t row_parts;
@@ -53,7 +53,7 @@ struct Grid {
   }
 };
 
-// The grids that leave no task empty. Little work stays on one thread.
+// Returns the grids that leave no task empty. A small GEMM gets a single task.
 std::vector<Grid> GridsFor(int64_t rows, int64_t panels, double multiplications, int threads);
 
 void RunTasks(int64_t tasks, const auto& run) {

@@ -1,17 +1,18 @@
 // One level of Strassen's algorithm: seven products of half the size in place of eight.
 //
-// It takes rows in pairs. Each of their outputs is a difference of products that mix both rows and
-// both halves of the columns, and so carries the rounding error of the largest, and any NaN. A pair
-// whose products dwarf the outputs of either row is computed again in the plain way.
+// It takes rows in pairs. Each output is a difference of products that mix both rows and both
+// halves of the columns, so it inherits the rounding error of the largest product, and any NaN. A
+// pair whose products are far larger than the outputs of either row is computed again by an
+// ordinary GEMM.
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <utility>
 
+#include "core/backends/cpu/gemm/blocked_gemm.h"
 #include "core/backends/cpu/gemm/matmul.h"
 #include "core/backends/cpu/gemm/output_stage.h"
-#include "core/backends/cpu/gemm/product.h"
 #include "core/backends/cpu/gemm/variant.h"
 #include "core/backends/cpu/simd/vector_math.h"
 #include "core/backends/cpu/simd/vector_reductions.h"
@@ -48,9 +49,9 @@ constexpr std::array<Term, 7> kTerms = {{
 
 constexpr int64_t kBlockPairs = 80;
 constexpr int64_t kSliceDepth = 384;
-constexpr int64_t kWidestPanel = 48;
+constexpr int64_t kMaxPanelWidth = 48;
 // How much larger than a row's median output a product may be. Errors stay below 1e-6 of it.
-constexpr float kMostGrowth = 512;
+constexpr float kMaxGrowth = 512;
 // Keeps a row's stride off the powers of two, at which rows share few cache sets.
 constexpr int64_t kRowPadding = 16;
 
@@ -69,23 +70,23 @@ void AddUp(const Sum& sum, const float* parts, int64_t stride, int64_t count, fl
 
 class StrassenKernel : public TaskKernel {
  public:
-  StrassenKernel(const Problem& problem, const WeightProduct& form, const Grid& grid,
+  StrassenKernel(const Problem& problem, const ConstantMatmul& matmul, const Grid& grid,
                  PackedWeights weights)
       : TaskKernel(grid.tasks(), {std::move(weights)}),
-        rows_(form.rows),
-        depth_(form.depth / 2),
-        columns_(form.columns / 2),
+        rows_(matmul.rows),
+        depth_(matmul.depth / 2),
+        columns_(matmul.columns / 2),
         grid_(grid),
-        product_(depth_, columns_, kSliceDepth),
+        gemm_(depth_, columns_, kSliceDepth),
         stage_(problem, OutputStage::Fused::kNothing),
         left_(Reserve(kBlockPairs * (depth_ + kRowPadding))),
         result_(Reserve(kBlockPairs * (columns_ + kRowPadding))),
-        panel_(Reserve(2 * depth_ * kWidestPanel)) {}
+        panel_(Reserve(2 * depth_ * kMaxPanelWidth)) {}
 
  private:
   void RunTask(const KernelArgs& args, int64_t task, float* scratch) const override {
-    const Range range = grid_.PanelsOf(task, product_.panels().count());
-    const Range columns = product_.panels().ColumnsOf(range);
+    const Range range = grid_.PanelsOf(task, gemm_.panels().count());
+    const Range columns = gemm_.panels().ColumnsOf(range);
     const Range pairs = grid_.RowsOf(task, CeilDiv<int64_t>(rows_, 2));
     ForEachBlock(pairs, kBlockPairs, [&](Range block) {
       const Range rows = {2 * block.begin, std::min(2 * block.end, rows_)};
@@ -94,21 +95,23 @@ class StrassenKernel : public TaskKernel {
       if (whole_pairs > 0) {
         MultiplyPairs(args, rows.begin, std::span(peaks).first(whole_pairs), range, scratch);
       }
-      std::array<int64_t, 2 * kBlockPairs> unsound;
+      std::array<int64_t, 2 * kBlockPairs> inaccurate;
       size_t count = 0;
-      // A row with an outlier goes with its partner, for those of its outputs whose weight is 0.
+      // Recompute both rows of a pair. The row with the outlier can look accurate as a whole, but
+      // still be wrong in the outputs that give the outlier a weight of 0.
       for (int64_t i = 0, row = rows.begin; i < whole_pairs; ++i, row += 2) {
-        if (!IsSound(args, row, columns, peaks[i]) || !IsSound(args, row + 1, columns, peaks[i])) {
-          unsound[count++] = row;
-          unsound[count++] = row + 1;
+        if (!IsAccurate(args, row, columns, peaks[i]) ||
+            !IsAccurate(args, row + 1, columns, peaks[i])) {
+          inaccurate[count++] = row;
+          inaccurate[count++] = row + 1;
         }
       }
-      if (rows.size() % 2 != 0) unsound[count++] = rows.end - 1;
-      if (count > 0) MultiplyPlainly(args, std::span(unsound).first(count), range, scratch);
+      if (rows.size() % 2 != 0) inaccurate[count++] = rows.end - 1;
+      if (count > 0) MultiplyDirectly(args, std::span(inaccurate).first(count), range, scratch);
       for (const int64_t shift : {int64_t{0}, columns_}) {
         const Range half = {columns.begin + shift, columns.end + shift};
         ForEachBlock(rows, 4, [&](Range some) {
-          stage_.ApplyRest(args.inputs, some, half, OutputAt(args, some.begin, 0) + half.begin);
+          stage_.ApplyUnfused(args.inputs, some, half, OutputAt(args, some.begin, 0) + half.begin);
         });
       }
     });
@@ -119,23 +122,21 @@ class StrassenKernel : public TaskKernel {
     return args.output<float>() + (2 * row + quadrant) * columns_;
   }
 
-  const float* RightFactor(size_t term) const {
-    return weights() + term * product_.panels().floats();
-  }
+  const float* RightFactor(size_t term) const { return weights() + term * gemm_.panels().floats(); }
 
-  bool IsSound(const KernelArgs& args, int64_t row, Range columns, float peak) const {
+  bool IsAccurate(const KernelArgs& args, int64_t row, Range columns, float peak) const {
     const auto large_in = [&](int half) {
       return simd::CountAtLeast(OutputAt(args, row, half) + columns.begin, columns.size(),
-                                peak / kMostGrowth);
+                                peak / kMaxGrowth);
     };
-    // No sum of four products overflows.
+    // An output adds up to four products, and that sum must not overflow.
     return std::isfinite(4 * peak) && large_in(0) + large_in(1) >= columns.size();
   }
 
   // Raises each pair's peak to the largest magnitude among its products, or to infinity.
   void MultiplyPairs(const KernelArgs& args, int64_t first_row, std::span<float> peaks, Range range,
                      float* scratch) const {
-    const Range columns = product_.panels().ColumnsOf(range);
+    const Range columns = gemm_.panels().ColumnsOf(range);
     const int64_t pairs = std::ssize(peaks);
     const int64_t left_stride = depth_ + kRowPadding;
     const int64_t result_stride = columns.size() + kRowPadding;
@@ -146,9 +147,9 @@ class StrassenKernel : public TaskKernel {
         const float* const pair = args.input<float>() + 2 * (first_row + 2 * i) * depth_;
         AddUp(term.left, pair, depth_, depth_, scratch + left_ + i * left_stride);
       }
-      product_.Multiply({scratch + left_, pairs, left_stride}, RightFactor(index), range,
-                        scratch + result_, result_stride, {},
-                        RightFactor((index + 1) % kTerms.size()));
+      gemm_.Multiply({scratch + left_, pairs, left_stride}, RightFactor(index), range,
+                     scratch + result_, result_stride, {},
+                     RightFactor((index + 1) % kTerms.size()));
       for (int64_t i = 0; i < pairs; ++i) {
         const float* const result = scratch + result_ + i * result_stride;
         peaks[i] = std::max(peaks[i], simd::LargestMagnitude(result, columns.size()));
@@ -168,10 +169,11 @@ class StrassenKernel : public TaskKernel {
     }
   }
 
-  // Restores the weights a panel at a time, which saves keeping a second copy of them.
-  void MultiplyPlainly(const KernelArgs& args, std::span<const int64_t> rows, Range range,
-                       float* scratch) const {
-    const Panels& panels = product_.panels();
+  // An ordinary GEMM. It recovers the original weights from the packed sums, a panel at a time,
+  // which saves keeping a second copy of them.
+  void MultiplyDirectly(const KernelArgs& args, std::span<const int64_t> rows, Range range,
+                        float* scratch) const {
+    const Panels& panels = gemm_.panels();
     const gemm::Run depth = {0, 2 * depth_};
     for (int64_t panel = range.begin; panel < range.end; ++panel) {
       const Range columns = panels.ColumnsOf({panel, panel + 1});
@@ -198,42 +200,42 @@ class StrassenKernel : public TaskKernel {
   }
 
   int64_t rows_;
-  int64_t depth_;  // These two are a quadrant's.
+  int64_t depth_;  // This and columns_ are the size of one quadrant.
   int64_t columns_;
   Grid grid_;
-  Product product_;
+  BlockedGemm gemm_;
   OutputStage stage_;
   int64_t left_;
   int64_t result_;
   int64_t panel_;
 };
 
-// Whether sums of two weights keep enough digits of the smaller one.
-bool AreEven(const WeightProduct& form) {
-  constexpr float kMostOverMean = 1024;
+// Whether the weights are similar enough in size that a sum of two keeps the smaller one's digits.
+bool HasNoOutliers(const ConstantMatmul& matmul) {
+  constexpr float kMaxOverMean = 1024;
   float largest = 0;
   double total = 0;
-  for (int64_t i = 0; i < form.depth; ++i) {
-    const float* const some = form.weights + i * form.columns;
-    largest = std::max(largest, simd::LargestMagnitude(some, form.columns));
-    total += simd::SumOfMagnitudes(some, form.columns);
+  for (int64_t i = 0; i < matmul.depth; ++i) {
+    const float* const some = matmul.weights + i * matmul.columns;
+    largest = std::max(largest, simd::LargestMagnitude(some, matmul.columns));
+    total += simd::SumOfMagnitudes(some, matmul.columns);
   }
   return std::isfinite(total) &&
-         largest <= kMostOverMean * total / static_cast<double>(form.depth * form.columns);
+         largest <= kMaxOverMean * total / static_cast<double>(matmul.depth * matmul.columns);
 }
 
-absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem, const WeightProduct& form,
-                                                const Grid& grid, int threads,
-                                                const PrepareContext& context) {
-  // Tactics are listed and timed by shape, so only now do the values show.
-  if (!AreEven(form)) {
+absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem,
+                                                const ConstantMatmul& matmul, const Grid& grid,
+                                                int threads, const PrepareContext& context) {
+  // Tactics are listed and timed by shape alone, so the weights' values can be checked only here.
+  if (!HasNoOutliers(matmul)) {
     Variants plain;
     AddMatmulVariants(problem, threads, plain);
     return std::ranges::min(plain, {}, &Variant::cycles).prepare(context);
   }
-  const Panels panels(form.depth / 2, form.columns / 2);
+  const Panels panels(matmul.depth / 2, matmul.columns / 2);
   const auto weight = [&](int quadrant, int64_t k, int64_t n) {
-    return form.Weight(quadrant / 2 * panels.depth() + k, quadrant % 2 * panels.columns() + n);
+    return matmul.Weight(quadrant / 2 * panels.depth() + k, quadrant % 2 * panels.columns() + n);
   };
   const auto pack = [&](float* packed) {
     for (const Term& term : kTerms) {
@@ -253,26 +255,26 @@ absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem, const We
       PackedWeights::Get(problem.inputs[1].constant,
                          problem.attrs.Bool("trans_y") ? "transposed strassen" : "strassen",
                          kTerms.size() * panels.floats(), context, pack));
-  return std::make_unique<StrassenKernel>(problem, form, grid, std::move(weights));
+  return std::make_unique<StrassenKernel>(problem, matmul, grid, std::move(weights));
 }
 
 }  // namespace
 
 void AddStrassenVariants(const Problem& problem, int threads, Variants& variants) {
   // Below these, the sums cost more than the eighth product.
-  constexpr int64_t kLeastRows = 48;
-  constexpr int64_t kLeastSide = 384;
-  const std::optional<WeightProduct> form = WeightProduct::Of(problem);
-  if (!form || form->rows < kLeastRows || std::min(form->depth, form->columns) < kLeastSide ||
-      form->depth % 2 != 0 || form->columns % 2 != 0) {
+  constexpr int64_t kMinRows = 48;
+  constexpr int64_t kMinSide = 384;
+  const std::optional<ConstantMatmul> matmul = ConstantMatmul::Of(problem);
+  if (!matmul || matmul->rows < kMinRows || std::min(matmul->depth, matmul->columns) < kMinSide ||
+      matmul->depth % 2 != 0 || matmul->columns % 2 != 0) {
     return;
   }
-  const Panels panels(form->depth / 2, form->columns / 2);
-  for (const Grid& grid : GridsFor(form->rows, panels.count(), HUGE_VAL, threads)) {
+  const Panels panels(matmul->depth / 2, matmul->columns / 2);
+  for (const Grid& grid : GridsFor(matmul->rows, panels.count(), HUGE_VAL, threads)) {
     // Its weights take more memory, so it is never the default.
     variants.push_back({absl::StrCat("strassen(split=", grid.name, ")"), HUGE_VAL,
-                        [&problem, form = *form, grid, threads](const PrepareContext& context) {
-                          return Prepare(problem, form, grid, threads, context);
+                        [&problem, matmul = *matmul, grid, threads](const PrepareContext& context) {
+                          return Prepare(problem, matmul, grid, threads, context);
                         }});
   }
 }

@@ -11,17 +11,18 @@
 
 namespace opserve::gemm {
 
-// A tactic, with the way to prepare it. It refers to the problem that it was listed for.
+// A tactic with the function that prepares it. It must not outlive the problem that it was listed
+// for.
 struct Variant {
-  std::string id;  // Without the library.
-  double cycles;   // A guess. The least is the default.
+  std::string id;  // The tactic's id without the prefix "simd/".
+  double cycles;   // The estimated time. The fastest variant is the default.
   std::function<absl::StatusOr<std::unique_ptr<Kernel>>(const PrepareContext&)> prepare;
-  bool plain_input = false;  // Other images have their channels last.
+  bool plain_input = false;  // Whether the input is plain rather than channels-last.
 };
 
 using Variants = std::vector<Variant>;
 
-// Each adds what it has for a float32 problem with constant weights, whose epilogue OutputStage
+// Each appends its variants for a float32 problem with constant weights, whose epilogue OutputStage
 // supports.
 void AddMatmulVariants(const Problem& problem, int threads, Variants& variants);
 void AddStrassenVariants(const Problem& problem, int threads, Variants& variants);
@@ -31,7 +32,8 @@ void AddDepthwiseVariants(const Problem& problem, int threads, Variants& variant
 void AddConvTransposeVariants(const Problem& problem, int threads, Variants& variants);
 void AddConvBlockVariants(const Problem& problem, int threads, Variants& variants);
 
-// Weights in the form that a kernel reads, shared with the model's other plans.
+// Weights in the form that a kernel reads, shared with the model's other plans. Immutable, so
+// threads may share it.
 class PackedWeights {
  public:
   static absl::StatusOr<PackedWeights> Get(const Tensor& source, std::string_view format,
@@ -46,7 +48,8 @@ class PackedWeights {
   size_t bytes_ = 0;
 };
 
-// A kernel that has packed its second input, and gives each task scratch memory of its own.
+// The base class of this folder's kernels. It holds the packed form of the second input, and runs
+// tasks in parallel, each with its own scratch memory. Several threads may run it at once.
 class TaskKernel : public Kernel {
  public:
   absl::Status Run(const KernelArgs& args) const final;
@@ -60,7 +63,7 @@ class TaskKernel : public Kernel {
 
   virtual void RunTask(const KernelArgs& args, int64_t task, float* scratch) const = 0;
 
-  // Makes room in each task's scratch memory, and returns where that starts.
+  // Reserves floats in each task's scratch memory, and returns their offset. For constructors only.
   int64_t Reserve(int64_t floats);
 
   int64_t tasks() const { return tasks_; }

@@ -34,8 +34,8 @@ HWY_INLINE void Accumulate(Vec& sum, Vec x, Vec y) {
 #endif
 }
 
-HWY_INLINE Vec LoadBias(const Finish& finish, int64_t column) {
-  return finish.bias == nullptr ? Splat(0) : hn::LoadU(Tag(), finish.bias + column);
+HWY_INLINE Vec LoadBias(const TileEpilogue& epilogue, int64_t column) {
+  return epilogue.bias == nullptr ? Splat(0) : hn::LoadU(Tag(), epilogue.bias + column);
 }
 
 // These let a NaN in `x` through. x86's instructions give their second operand if either is one.

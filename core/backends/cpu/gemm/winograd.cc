@@ -1,16 +1,17 @@
 // 3x3 convolutions by Winograd's minimal filtering. Each thread takes a block of tiles through the
 // input transform, one product per point and the output transform, so that they stay in its cache.
 //
-// A tile's outputs are differences of its points, so each carries the rounding error of the largest
-// point, and any NaN. A tile whose points dwarf one of its pixels is computed again, tap by tap.
+// A tile's outputs are differences of its transformed points, so each inherits the rounding error
+// of the largest point, and any NaN. A tile whose points are far larger than one of its output
+// pixels is computed again as a direct convolution.
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <utility>
 
+#include "core/backends/cpu/gemm/blocked_gemm.h"
 #include "core/backends/cpu/gemm/output_stage.h"
-#include "core/backends/cpu/gemm/product.h"
 #include "core/backends/cpu/gemm/variant.h"
 #include "core/backends/cpu/gemm/winograd_filter.h"
 #include "core/backends/cpu/simd/vector_reductions.h"
@@ -20,11 +21,11 @@
 namespace opserve::gemm {
 namespace {
 
-constexpr int kMostPoints = 36;
+constexpr int kMaxPoints = 36;
 constexpr int64_t kSliceDepth = 512;
 // How much larger than a pixel's mean output a point may be. On noise the largest is about 15 times
 // as large, and errors stay below 2e-6 of it.
-constexpr float kMostGrowth = 256;
+constexpr float kMaxGrowth = 256;
 
 struct Tiling {
   Tiling(const ConvParams& conv, TileShape tile_shape)
@@ -35,7 +36,7 @@ struct Tiling {
 
   struct Place {
     int64_t sample;
-    int64_t y;  // Of its first output.
+    int64_t y;  // The position of the tile's first output.
     int64_t x;
   };
   Place PlaceOf(int64_t tile) const {
@@ -55,7 +56,8 @@ int64_t SpreadStride(int64_t floats) {
   return (CeilDiv(floats, kLine) | 1) * kLine;
 }
 
-// The image's positions among `count` of the padded image's, from `first` on.
+// Takes `count` positions of the padded image from `first` on, and returns those that lie inside
+// the image, in the image's coordinates.
 Range InImage(const WindowAxis& axis, int64_t first, int64_t count) {
   first -= axis.pad_before;
   return {std::max<int64_t>(first, 0), std::min(first + count, axis.input)};
@@ -71,18 +73,18 @@ class WinogradKernel : public TaskKernel {
         tiling_(tiling),
         grid_(grid),
         block_(std::min(block, CeilDiv(tiling.count, grid.row_parts))),
-        product_(conv_.group_inputs, conv_.group_outputs, kSliceDepth),
-        stage_(problem, OutputStage::Fused::kResidualToo),
+        gemm_(conv_.group_inputs, conv_.group_outputs, kSliceDepth),
+        stage_(problem, OutputStage::Fused::kBiasResidualAndActivation),
         direct_stage_(problem, OutputStage::Fused::kNothing),
         zeros_(conv_.group_inputs),
         in_stride_(SpreadStride(block_ * conv_.group_inputs)),
-        out_stride_(SpreadStride(block_ * MostColumns())),
+        out_stride_(SpreadStride(block_ * MaxColumns())),
         transformed_(Reserve(tiling.shape.points() * in_stride_)),
         sums_(Reserve(tiling.shape.points() * out_stride_)) {}
 
  private:
-  int64_t MostColumns() const {
-    const Panels& panels = product_.panels();
+  int64_t MaxColumns() const {
+    const Panels& panels = gemm_.panels();
     int64_t most = 0;
     for (int64_t task = 0; task < grid_.panel_parts; ++task) {
       most = std::max(most, panels.ColumnsOf(grid_.PanelsOf(task, panels.count())).size());
@@ -91,7 +93,7 @@ class WinogradKernel : public TaskKernel {
   }
 
   // How many of the lanes that the output transform adds up belong to channels with weights.
-  float LiveLanes(Range columns) const {
+  float NonzeroLanes(Range columns) const {
     const float* const scales = filter_.scales();
     const int64_t dead = std::count(scales + columns.begin, scales + columns.end, 0.0F);
     return static_cast<float>(std::max<int64_t>(columns.size() - dead, 1) *
@@ -100,24 +102,24 @@ class WinogradKernel : public TaskKernel {
   }
 
   void RunTask(const KernelArgs& args, int64_t task, float* scratch) const override {
-    const Panels& panels = product_.panels();
+    const Panels& panels = gemm_.panels();
     const Range range = grid_.PanelsOf(task, panels.count());
     const Range columns = panels.ColumnsOf(range);
     const int points = tiling_.shape.points();
     float* const transformed = scratch + transformed_;
     float* const sums = scratch + sums_;
-    const float most_ratio = kMostGrowth / LiveLanes(columns);
+    const float max_ratio = kMaxGrowth / NonzeroLanes(columns);
     ForEachBlock(grid_.RowsOf(task, tiling_.count), block_, [&](Range tiles) {
       for (int64_t i = 0; i < tiles.size(); ++i) {
         ReadTile(args.input<float>(), tiles.begin + i, transformed + i * panels.depth());
       }
       for (int point = 0; point < points; ++point) {
-        product_.Multiply({transformed + point * in_stride_, tiles.size(), panels.depth()},
-                          filter_.Point(point), range, sums + point * out_stride_, columns.size(),
-                          {}, filter_.Point((point + 1) % points));
+        gemm_.Multiply({transformed + point * in_stride_, tiles.size(), panels.depth()},
+                       filter_.Point(point), range, sums + point * out_stride_, columns.size(), {},
+                       filter_.Point((point + 1) % points));
       }
       for (int64_t i = 0; i < tiles.size(); ++i) {
-        WriteTile(args, tiles.begin + i, range, sums + i * columns.size(), most_ratio);
+        WriteTile(args, tiles.begin + i, range, sums + i * columns.size(), max_ratio);
       }
     });
   }
@@ -128,7 +130,7 @@ class WinogradKernel : public TaskKernel {
     const Tiling::Place place = tiling_.PlaceOf(tile);
     const int64_t top = place.y - down.pad_before;
     const int64_t left = place.x - across.pad_before;
-    std::array<const float*, kMostPoints> pixels;
+    std::array<const float*, kMaxPoints> pixels;
     auto* next = pixels.data();
     for (int64_t y = top; y < top + tiling_.shape.height + 2; ++y) {
       const bool line_inside = y >= 0 && y < down.input;
@@ -142,8 +144,8 @@ class WinogradKernel : public TaskKernel {
   }
 
   void WriteTile(const KernelArgs& args, int64_t tile, Range range, const float* sums,
-                 float most_ratio) const {
-    const Range columns = product_.panels().ColumnsOf(range);
+                 float max_ratio) const {
+    const Range columns = gemm_.panels().ColumnsOf(range);
     const int64_t height = conv_.window[0].output;
     const int64_t width = conv_.window[1].output;
     const int64_t channels = conv_.group_outputs;
@@ -158,26 +160,27 @@ class WinogradKernel : public TaskKernel {
         .out = args.output<float>() + first * channels + columns.begin,
         .line_stride = width * channels,
         .pixel_stride = channels,
-        .finish = stage_.FinishAt(args.inputs, first, columns.begin),
+        .epilogue = stage_.TileEpilogueAt(args.inputs, first, columns.begin),
         .scales = filter_.scales() + columns.begin,
-        .most_point = INFINITY,
-        .most_ratio = most_ratio,
+        .max_point = INFINITY,
+        .max_ratio = max_ratio,
     };
-    // One input can lie in every window of so small a tile. Then no pixel is small as a whole, but
-    // an output whose weight for that input is zero must still not feel it.
+    // In so small a tile, one outlier can lie in the window of every pixel, so no pixel is small
+    // enough to fail the ratio test. An output that gives the outlier a weight of zero would still
+    // inherit its rounding error, so compare the points with the inputs too.
     if (output.lines <= 3 && output.pixels <= 3) {
-      output.most_point = kMostGrowth * InputSize(args.input<float>(), place);
+      output.max_point = kMaxGrowth * InputMagnitude(args.input<float>(), place);
     }
-    const bool sound = TransformOutput(tiling_.shape, output);
+    const bool accurate = TransformOutput(tiling_.shape, output);
     for (int64_t y = 0; y < output.lines; ++y) {
       float* const out = output.out + y * output.line_stride;
-      if (!sound) {
+      if (!accurate) {
         SumTaps(args.input<float>(), {place.sample, place.y + y, place.x}, output.pixels, range,
                 out);
       }
-      (sound ? stage_ : direct_stage_)
-          .ApplyRest(args.inputs, {first + y * width, first + y * width + output.pixels}, columns,
-                     out);
+      (accurate ? stage_ : direct_stage_)
+          .ApplyUnfused(args.inputs, {first + y * width, first + y * width + output.pixels},
+                        columns, out);
     }
   }
 
@@ -187,7 +190,7 @@ class WinogradKernel : public TaskKernel {
   }
 
   // The mean magnitude in the first or the last corner of what a tile reads, whichever is smaller.
-  float InputSize(const float* images, const Tiling::Place& place) const {
+  float InputMagnitude(const float* images, const Tiling::Place& place) const {
     const auto& [down, across] = conv_.window;
     const Range lines = InImage(down, place.y, tiling_.shape.height + 2);
     const Range pixels = InImage(across, place.x, tiling_.shape.width + 2);
@@ -201,11 +204,11 @@ class WinogradKernel : public TaskKernel {
            static_cast<float>(count);
   }
 
-  // The plain convolution of `count` outputs of a line, from `place` on, without the output stage.
+  // Computes `count` outputs of a line directly, from `place` on, without the output stage.
   void SumTaps(const float* images, const Tiling::Place& place, int64_t count, Range range,
                float* out) const {
     const auto& [down, across] = conv_.window;
-    const Panels& panels = product_.panels();
+    const Panels& panels = gemm_.panels();
     const Range all = panels.ColumnsOf(range);
     const int64_t stride = conv_.group_outputs;
     const gemm::Run depth = {0, panels.depth()};
@@ -236,7 +239,7 @@ class WinogradKernel : public TaskKernel {
   Tiling tiling_;
   Grid grid_;
   int64_t block_;
-  Product product_;
+  BlockedGemm gemm_;
   OutputStage stage_;
   OutputStage direct_stage_;
   std::vector<float> zeros_;
@@ -247,14 +250,15 @@ class WinogradKernel : public TaskKernel {
 };
 
 bool Supports(const ConvParams& conv) {
-  const int64_t least_channels = std::max<int64_t>(VectorLanes(), 8);
-  return conv.groups == 1 && std::min(conv.group_inputs, conv.group_outputs) >= least_channels &&
+  const int64_t min_channels = std::max<int64_t>(VectorLanes(), 8);
+  return conv.groups == 1 && std::min(conv.group_inputs, conv.group_outputs) >= min_channels &&
          std::ranges::all_of(conv.window, [](const WindowAxis& axis) {
            return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
          });
 }
 
-double GuessCycles(const Tiling& tiling, const Panels& panels, const Grid& grid, int64_t block) {
+double EstimateWinogradCycles(const Tiling& tiling, const Panels& panels, const Grid& grid,
+                              int64_t block) {
   constexpr double kCyclesPerVector = 5;
   constexpr double kCachedFloats = 96 * 1024;
   const int64_t tiles = CeilDiv(tiling.count, grid.row_parts);
@@ -289,15 +293,16 @@ void AddWinogradVariants(const Problem& problem, int threads, Variants& variants
           return std::make_unique<WinogradKernel>(problem, tiling, grid, block, filter);
         };
         own.push_back({absl::StrCat(name, ",split=", grid.name, ",tiles=", block, ")"),
-                       GuessCycles(tiling, panels, grid, block), prepare});
+                       EstimateWinogradCycles(tiling, panels, grid, block), prepare});
         if (block * grid.row_parts >= tiling.count) break;
       }
     }
   }
-  constexpr double kHopeless = 1.35;
+  constexpr double kMaxSlowdown = 1.35;
   const double least = std::ranges::min(own, {}, &Variant::cycles).cycles;
-  std::ranges::copy_if(own, std::back_inserter(variants),
-                       [&](const Variant& variant) { return variant.cycles <= kHopeless * least; });
+  std::ranges::copy_if(own, std::back_inserter(variants), [&](const Variant& variant) {
+    return variant.cycles <= kMaxSlowdown * least;
+  });
 }
 
 }  // namespace opserve::gemm

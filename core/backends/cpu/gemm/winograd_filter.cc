@@ -12,12 +12,12 @@ constexpr int64_t kTaps = 9;
 constexpr std::array kMiddleTaps = {1, 3, 4, 5, 7};
 
 void PackPoints(const float* filter, TileShape shape, const Panels& panels, float* packed) {
-  constexpr int64_t kWidestPanel = 48;
+  constexpr int64_t kMaxPanelWidth = 48;
 #pragma omp parallel for schedule(static)
   for (int64_t panel = 0; panel < panels.count(); ++panel) {
     const Range columns = panels.ColumnsOf({panel, panel + 1});
     const int64_t width = panels.width(panel);
-    std::array<float, kTaps * kWidestPanel> taps{};
+    std::array<float, kTaps * kMaxPanelWidth> taps{};
     for (int64_t channel = 0; channel < panels.depth(); ++channel) {
       for (int64_t i = 0; i < columns.size(); ++i) {
         const float* const kernel =

@@ -9,7 +9,7 @@
 namespace opserve::gemm {
 
 // A 3x3 filter as Winograd's kernel reads it. Each matrix is input channels by output channels, in
-// packed panels.
+// packed panels. Immutable, so threads may share it.
 class WinogradFilter {
  public:
   static absl::StatusOr<WinogradFilter> Pack(const Tensor& filter, TileShape shape,
@@ -31,7 +31,7 @@ class WinogradFilter {
   TileShape shape_{};
   int64_t matrix_floats_ = 0;
   PackedWeights points_;
-  PackedWeights rest_;  // The same for every shape of tile.
+  PackedWeights rest_;  // The middle taps and the scales, which all tile shapes share.
 };
 
 }  // namespace opserve::gemm

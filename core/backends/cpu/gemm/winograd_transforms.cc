@@ -117,7 +117,7 @@ struct Transforms {
       Transform<kHeight + 2, kWidth + 2, kHeight + 2, kWidth + 2>(
           [&](int pixel) OPSERVE_INLINE {
             const float* const from = pixels[pixel] + channel;
-            // What the tile to the right reads, and this one does not.
+            // Prefetch the pixels that the next tile to the right reads and this one does not.
             if (pixel % (kWidth + 2) >= 2) __builtin_prefetch(from + kWidth * channels, 0, 2);
             return hn::LoadU(Tag(), from);
           },
@@ -139,7 +139,7 @@ struct Transforms {
 
   static HWY_INLINE void StoreLine(const OutputTile& tile, int64_t offset, Vec bias,
                                    Vec (&line)[1][kWidth]) {
-    const float* const residual = tile.finish.residual;
+    const float* const residual = tile.epilogue.residual;
     HWY_UNROLL(4) for (int x = 0; x < kWidth; ++x) {
       const int64_t at = offset + x * tile.pixel_stride;
       const int64_t in_next_tile = at + kWidth * tile.pixel_stride;
@@ -149,21 +149,21 @@ struct Transforms {
       __builtin_prefetch(residual + in_next_tile, 0, 2);
       line[0][x] = hn::Add(line[0][x], hn::LoadU(Tag(), residual + at));
     }
-    Activate(tile.finish.activation, line);
+    Activate(tile.epilogue.activation, line);
     HWY_UNROLL(4) for (int x = 0; x < kWidth; ++x) {
       if (x < tile.pixels) hn::StoreU(line[0][x], Tag(), tile.out + offset + x * tile.pixel_stride);
     }
   }
 
   static bool Output(const OutputTile& given) {
-    const OutputTile tile = given;  // No store can change a copy.
+    const OutputTile tile = given;  // A local copy, so that stores cannot alias it.
     Vec peak = Splat(0);
     Vec sizes[kHeight][kWidth];
     for (auto& line : sizes) std::ranges::fill(line, Splat(0));
     for (int64_t next = 0; next < tile.channels; next += kLanes) {
       const int64_t channel = std::min(next, tile.channels - kLanes);
       const float* const in = tile.in + channel;
-      const Vec bias = LoadBias(tile.finish, channel);
+      const Vec bias = LoadBias(tile.epilogue, channel);
       const Vec scale = hn::LoadU(Tag(), tile.scales + channel);
       Vec largest[2] = {Splat(0), Splat(0)};
       Transform<kHeight + 2, kWidth + 2, kHeight, kWidth>(
@@ -183,19 +183,19 @@ struct Transforms {
           });
       peak = hn::Max(peak, hn::Mul(hn::Max(largest[0], largest[1]), scale));
     }
-    return IsSound(tile, hn::ReduceMax(Tag(), peak), sizes);
+    return IsAccurate(tile, hn::ReduceMax(Tag(), peak), sizes);
   }
 
-  // A NaN may escape the peak, but not the sizes.
-  static HWY_INLINE bool IsSound(const OutputTile& tile, float peak,
-                                 const Vec (&sizes)[kHeight][kWidth]) {
+  // The maximum in `peak` may drop a NaN, but the sums in `sizes` keep it.
+  static HWY_INLINE bool IsAccurate(const OutputTile& tile, float peak,
+                                    const Vec (&sizes)[kHeight][kWidth]) {
     const auto each_pixel = [&](const auto& visit) OPSERVE_INLINE {
       for (int64_t y = 0; y < tile.lines; ++y) {
         for (int64_t x = 0; x < tile.pixels; ++x) visit(sizes[y][x]);
       }
     };
     const auto suffices = [&](Vec size) OPSERVE_INLINE {
-      return peak <= tile.most_ratio * hn::ReduceSum(Tag(), size);
+      return peak <= tile.max_ratio * hn::ReduceSum(Tag(), size);
     };
     Vec total = Splat(0);
     Vec least = sizes[0][0];
@@ -203,12 +203,12 @@ struct Transforms {
       total = hn::Add(total, size);
       least = hn::Min(least, size);
     });
-    if (!hn::AllTrue(Tag(), hn::IsFinite(total)) || peak > tile.most_point) return false;
+    if (!hn::AllTrue(Tag(), hn::IsFinite(total)) || peak > tile.max_point) return false;
     // This lower bound usually saves a sum across the lanes for each pixel.
     if (suffices(least)) return true;
-    bool sound = true;
-    each_pixel([&](Vec size) OPSERVE_INLINE { sound &= suffices(size); });
-    return sound;
+    bool accurate = true;
+    each_pixel([&](Vec size) OPSERVE_INLINE { accurate &= suffices(size); });
+    return accurate;
   }
 };
 

@@ -59,9 +59,9 @@ Description DescribeOne(const Problem& problem, const ConvParams& conv, const Wi
 std::vector<Description> Describe(const Problem& problem, Layout layout) {
   const ConvParams conv(problem);
   WindowDims dims(conv.window);
-  if (!dims.modest) return {};
+  if (!dims.within_limits) return {};
   for (size_t i = 0; conv.transposed && i < 2; ++i) {
-    // Output padding is padding that is not cut off.
+    // oneDNN has no output padding, so express it by cropping less from the end.
     const WindowAxis& axis = conv.window[i];
     dims.after[i] = (axis.input - 1) * axis.stride + axis.extent() - axis.pad_before - axis.output;
   }

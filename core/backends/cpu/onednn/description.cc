@@ -16,7 +16,8 @@ using Tag = dnnl::memory::format_tag;
 
 constexpr size_t kMaxPostOps = 8;
 
-// Only arithmetic. oneDNN's activations turn NaN into numbers, and some lose their tails.
+// Only arithmetic becomes a post-op. oneDNN's activations turn NaN into a number, and some are
+// inaccurate for large inputs.
 Algorithm AlgorithmOf(const Pointwise& step) {
   switch (step.kind) {
     case Kind::kLinear:
@@ -64,7 +65,7 @@ struct Tail {
 void AddTail(const Tail& tail, Description& description) {
   const Layout layout = description.tactic.outputs[0];
   const std::shared_ptr<const Kernel> chain = simd::PrepareChain(tail.problem, layout);
-  description.finish = [chain, operands = tail.operands](const KernelArgs& args) {
+  description.postprocess = [chain, operands = tail.operands](const KernelArgs& args) {
     std::vector<const void*> inputs = {args.outputs[0]};
     for (const int operand : operands) inputs.push_back(args.inputs[operand]);
     return chain->Run({inputs, args.outputs, nullptr, args.stream});
@@ -96,7 +97,7 @@ dnnl::memory::desc AnyMemory(const Shape& shape) {
 dnnl::primitive_attr StrictAttributes() {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  // Set in spite of being the default, which an environment variable can change.
+  // Strict is the default, but an environment variable can change the default.
   attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
   attributes.set_deterministic(true);
   return attributes;

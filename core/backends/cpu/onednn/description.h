@@ -20,15 +20,15 @@ struct Binding {
 
 // A problem in oneDNN's terms, for one choice of layouts.
 struct Description {
-  // Starts at the first implementation, and is empty if there is none.
+  // An iterator over oneDNN's implementations. It is empty if there is none.
   dnnl::primitive_desc_base implementations;
   Tactic tactic;  // Its id is filled in per implementation.
   std::vector<Binding> inputs;
   dnnl::memory::desc output;
   // An input, as it is stored, that each implementation may want in a format of its own.
   std::optional<Binding> weights;
-  // If set, our own code finishes the output in place. It needs no scratch memory.
-  std::function<absl::Status(const KernelArgs&)> finish;
+  // If set, it runs after the primitive and changes the output in place, without scratch memory.
+  std::function<absl::Status(const KernelArgs&)> postprocess;
 };
 
 const dnnl::engine& Engine();
@@ -46,7 +46,7 @@ dnnl::primitive_attr StrictAttributes();
 bool SupportsEpilogue(const Problem& problem, size_t axis);
 
 // Returns StrictAttributes with the first of `steps` as post-ops, and binds their operands in
-// `description`. The steps from the first activation on become its `finish`.
+// `description`. The steps from the first activation on become its `postprocess`.
 dnnl::primitive_attr AddEpilogue(const Problem& problem, std::span<const Pointwise> steps,
                                  Description& description);
 

@@ -8,7 +8,7 @@
 
 namespace opserve::onednn {
 
-// A shortage of memory is no fault of a tactic, which the cache would then exclude for good.
+// Running out of memory must not look like a faulty tactic, which the cache would exclude for good.
 inline void ThrowIfOutOfMemory(dnnl_status_t status) {
   if (status == dnnl_out_of_memory) throw std::bad_alloc();
 }

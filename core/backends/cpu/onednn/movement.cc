@@ -1,7 +1,6 @@
 #include <utility>
 
 #include "core/backends/cpu/onednn/provider.h"
-#include "core/backends/cpu/onednn/shuffle.h"
 #include "core/ops/gather.h"
 
 namespace opserve::onednn {

@@ -61,7 +61,7 @@ class PrimitiveKernel : public Kernel {
       : primitive_(description.implementations),
         inputs_(description.inputs),
         output_(description.output),
-        finish_(description.finish) {}
+        postprocess_(description.postprocess) {}
 
   absl::Status BindWeights(const Binding& stored, const dnnl::memory::desc& wanted,
                            const Tensor& constant, const PrepareContext& context) {
@@ -120,7 +120,7 @@ class PrimitiveKernel : public Kernel {
         arguments.emplace(weights_.argument, Wrap(weights_.memory, packed));
       }
       primitive_.Run(std::move(arguments), scratch);
-      return finish_ ? finish_(args) : absl::OkStatus();
+      return postprocess_ ? postprocess_(args) : absl::OkStatus();
     });
   }
 
@@ -130,7 +130,7 @@ class PrimitiveKernel : public Kernel {
   Primitive primitive_;
   std::vector<Binding> inputs_;
   dnnl::memory::desc output_;
-  std::function<absl::Status(const KernelArgs&)> finish_;
+  std::function<absl::Status(const KernelArgs&)> postprocess_;
   Binding weights_{};             // In the implementation's format.
   Buffer packed_;                 // For constant weights.
   std::optional<Packer> packer_;  // For others.

@@ -8,8 +8,8 @@
 
 namespace opserve::onednn {
 
-// Creates the implementation at which `description` stands. Constant weights are packed now, and
-// others in every run.
+// Creates a kernel for the implementation that `description` currently points at. Constant weights
+// are packed now, and others in every run.
 absl::StatusOr<std::unique_ptr<Kernel>> CreateKernel(const Problem& problem,
                                                      const Description& description,
                                                      const PrepareContext& context);

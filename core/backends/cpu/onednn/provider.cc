@@ -11,10 +11,10 @@
 namespace opserve::onednn {
 namespace {
 
-// Of our part in its kernels.
+// The version of our own code in these kernels. Raise it when their speed changes.
 constexpr int kRevision = 1;
 
-// Its JIT kernels keep byte offsets in 32 bits in places.
+// Some of oneDNN's generated kernels keep byte offsets in 32 bits.
 bool WithinLimits(const TensorType& type) {
   return type.dtype == DType::kFloat32 && type.rank() <= DNNL_MAX_NDIMS &&
          type.bytes() <= std::numeric_limits<int32_t>::max();

@@ -23,6 +23,7 @@ void RegisterConvKernels(KernelRegistry& registry);
 void RegisterMatmulKernels(KernelRegistry& registry);
 void RegisterMovementKernels(KernelRegistry& registry);
 void RegisterReductionKernels(KernelRegistry& registry);
+void RegisterShuffleKernels(KernelRegistry& registry);
 
 }  // namespace opserve::onednn
 

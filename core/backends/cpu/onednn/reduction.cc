@@ -38,7 +38,7 @@ std::vector<Description> DescribePool(const Problem& problem, Layout layout) {
   // Our own kernel shares a global average better between threads.
   if (pool.max || global_average || !MakeRegular(pool)) return {};
   const WindowDims dims(pool.window);
-  if (!dims.modest) return {};
+  if (!dims.within_limits) return {};
   const dnnl::algorithm average = pool.exclusive ? dnnl::algorithm::pooling_avg_exclude_padding
                                                  : dnnl::algorithm::pooling_avg_include_padding;
   const dnnl::memory::desc source = Memory(problem.input().shape, layout);
@@ -51,8 +51,9 @@ std::vector<Description> DescribePool(const Problem& problem, Layout layout) {
            output}};
 }
 
-// A NaN or a positive infinity makes its whole line NaN. oneDNN gives numbers for the rest of it.
-void SpoilLines(const Shape& shape, int64_t axis, Layout layout, const float* in, float* out) {
+// A NaN or a positive infinity must make its whole softmax line NaN, but oneDNN gives numbers for
+// the rest of the line.
+void PropagateNans(const Shape& shape, int64_t axis, Layout layout, const float* in, float* out) {
   const int64_t count = Product(shape);
   if (simd::MaxOf(in, count) < INFINITY) return;
   const int64_t inner = ProductAfter(shape, axis);
@@ -66,9 +67,9 @@ void SpoilLines(const Shape& shape, int64_t axis, Layout layout, const float* in
 #pragma omp parallel for schedule(static)
   for (int64_t line = 0; line < count / shape[axis]; ++line) {
     const int64_t begin = line / inner * span + line % inner;
-    bool spoilt = false;
-    for (int64_t i = begin; i < begin + span; i += inner) spoilt |= !(in[position(i)] < INFINITY);
-    for (int64_t i = begin; spoilt && i < begin + span; i += inner) out[position(i)] = NAN;
+    bool has_nan = false;
+    for (int64_t i = begin; i < begin + span; i += inner) has_nan |= !(in[position(i)] < INFINITY);
+    for (int64_t i = begin; has_nan && i < begin + span; i += inner) out[position(i)] = NAN;
   }
 }
 
@@ -83,8 +84,8 @@ std::vector<Description> DescribeSoftmax(const Problem& problem, Layout layout) 
            .tactic = TacticInLayout("", problem, layout),
            .inputs = {{DNNL_ARG_SRC, 0, memory}},
            .output = memory,
-           .finish = [shape, axis, layout](const KernelArgs& args) {
-             SpoilLines(shape, axis, layout, args.input<float>(), args.output<float>());
+           .postprocess = [shape, axis, layout](const KernelArgs& args) {
+             PropagateNans(shape, axis, layout, args.input<float>(), args.output<float>());
              return absl::OkStatus();
            }}};
 }

@@ -1,7 +1,7 @@
 // A shuffle only moves bits, so every dtype goes to oneDNN as words of a type that it has on any
 // processor, and every rank as four dimensions.
 
-#include "core/backends/cpu/onednn/shuffle.h"
+#include "core/ops/shuffle.h"
 
 #include <algorithm>
 #include <limits>
@@ -9,8 +9,8 @@
 #include "core/backends/cpu/onednn/description.h"
 #include "core/backends/cpu/onednn/errors.h"
 #include "core/backends/cpu/onednn/primitive_kernel.h"
+#include "core/backends/cpu/onednn/provider.h"
 #include "core/base/numbers.h"
-#include "core/ops/shuffle.h"
 
 namespace opserve::onednn {
 namespace {
@@ -89,7 +89,7 @@ class ShuffleProvider : public KernelProvider {
   }
 
   std::vector<Tactic> ListTactics(const Problem& problem, Layout layout) const override {
-    // Its kernels keep offsets in 32 bits.
+    // oneDNN's kernels keep offsets in 32 bits.
     if (problem.input().bytes() > std::numeric_limits<int32_t>::max()) return {};
     try {
       const std::vector<Description> steps = DescribeSteps(problem, layout);

@@ -11,15 +11,15 @@ namespace opserve::onednn {
 struct WindowDims {
   explicit WindowDims(const Window& window) {
     // The size of oneDNN's generated code grows with each of these.
-    constexpr int64_t kLargest = 256;
+    constexpr int64_t kMaxSize = 256;
     for (const WindowAxis& axis : window) {
       kernel.push_back(axis.kernel);
       strides.push_back(axis.stride);
       dilations.push_back(axis.dilation - 1);  // oneDNN counts the gaps.
       before.push_back(axis.pad_before);
       after.push_back(axis.pad_after);
-      modest &= axis.extent() <= kLargest && axis.stride <= kLargest &&
-                axis.pad_before <= kLargest && axis.pad_after <= kLargest;
+      within_limits &= axis.extent() <= kMaxSize && axis.stride <= kMaxSize &&
+                       axis.pad_before <= kMaxSize && axis.pad_after <= kMaxSize;
     }
   }
 
@@ -28,7 +28,7 @@ struct WindowDims {
   dnnl::memory::dims dilations;
   dnnl::memory::dims before;
   dnnl::memory::dims after;
-  bool modest = true;
+  bool within_limits = true;
 };
 
 }  // namespace opserve::onednn

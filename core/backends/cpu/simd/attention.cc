@@ -17,10 +17,10 @@ constexpr int64_t kParallelProducts = 1 << 16;
 
 Rows Gather(Rows rows, int64_t count, int64_t length, float* out) {
   constexpr int64_t kRowsAhead = 16;
-  Upcoming upcoming{rows, count, length};
-  for (int64_t i = 0; i < kRowsAhead; ++i) upcoming.FetchNext();
+  RowPrefetcher prefetcher{rows, count, length};
+  for (int64_t i = 0; i < kRowsAhead; ++i) prefetcher.FetchNext();
   for (int64_t i = 0; i < count; ++i) {
-    upcoming.FetchNext();
+    prefetcher.FetchNext();
     std::copy_n(rows.data + i * rows.stride, length, out + i * length);
   }
   return {out, length};
@@ -39,7 +39,8 @@ class AttentionKernel : public Kernel {
         attend_(tiled ? AttendTile : AttendRow),
         width_(tiled ? TileQueries() : 1),
         tiles_(CeilDiv(params_.queries, width_)),
-        // A head's rows lie far apart, often in the same few sets of the cache.
+        // Copy K and V if several tiles read them. A head's rows lie far apart, and often map to
+        // the same few cache sets.
         gathers_(tiled && tiles_ > 1),
         task_floats_(tiled ? TileScratch(params_.depth, params_.value_depth) : params_.keys),
         thread_floats_(RoundUp(
@@ -112,7 +113,8 @@ class AttentionKernel : public Kernel {
     return task;
   }
 
-  // The next task's queries and results, and this task's share of the next head's K and V.
+  // Returns what to prefetch: the next task's queries and results, and this task's share of the
+  // next head's K and V.
   Lookahead LookaheadAt(const KernelArgs& args, int64_t index, int64_t end) const {
     Lookahead lookahead{};
     if (index + 1 == end) return lookahead;
@@ -140,7 +142,7 @@ class AttentionKernel : public Kernel {
   int64_t thread_floats_;
 };
 
-// A tile takes as long for one query as for all that it holds, so a few go one by one.
+// A tile takes as long for one query as for a full set, so a few queries are faster one by one.
 template <bool kTiled>
 bool Supports(const Problem& problem, Layout layout) {
   const int64_t queries = problem.output().shape[1];

@@ -91,7 +91,7 @@ HWY_INLINE void MultiplyRows(Left left, const float* right, int64_t depth, bool 
 HWY_NOINLINE void Multiply(Left left, int64_t rows, const float* right, int64_t depth, bool add,
                            float* out, Lookahead& lookahead) {
   while (rows > 0) {
-    for (Upcoming& upcoming : lookahead) upcoming.FetchNext();
+    for (RowPrefetcher& prefetcher : lookahead) prefetcher.FetchNext();
     // Four rows are the fewest that keep the multipliers busy.
     const int64_t count = rows >= 6 && rows != 8 ? 6 : rows >= 4 ? 4 : 1;
     if (count == 6) {
@@ -133,7 +133,8 @@ class Tile {
       });
       Apply(task_.mask, first, count,
             [](FloatVec score, FloatVec mask) HWY_ATTR { return hn::Add(score, mask); });
-      for (int64_t lane = 0; lane < kWidth; lane += kFloatLanes) Weigh(lane, count, first > 0);
+      for (int64_t lane = 0; lane < kWidth; lane += kFloatLanes)
+        UpdateSoftmax(lane, count, first > 0);
       Multiply({task_.v.data + first * task_.v.stride, 1, task_.v.stride}, task_.value_depth,
                scores_, count, first > 0, sums_, lookahead);
     }
@@ -167,7 +168,7 @@ class Tile {
   }
 
   // Turns a block's scores into weights, relative to the largest score so far.
-  void Weigh(int64_t lane, int64_t count, bool has_sums) const {
+  void UpdateSoftmax(int64_t lane, int64_t count, bool has_sums) const {
     float* const scores = scores_ + lane;
     const FloatVec before = Get(largest_ + lane);
     FloatVec largest = before;
@@ -189,12 +190,12 @@ class Tile {
     FloatVec decay = ExpUpToZero(hn::Sub(before, shift));
     total = hn::MulAdd(Get(totals_ + lane), decay, total);
     Put(total, totals_ + lane);
-    // Such a query's sums end as 0 times the values, which is NaN only where one of those is.
-    if (const auto spoilt = hn::IsNaN(total);
-        task_.zero_nan_rows && !hn::AllFalse(FloatTag(), spoilt)) {
-      decay = hn::IfThenZeroElse(spoilt, decay);
+    // Give a query whose softmax is NaN weights of 0. Its result is then 0, unless V is not finite.
+    if (const auto has_nan = hn::IsNaN(total);
+        task_.zero_nan_rows && !hn::AllFalse(FloatTag(), has_nan)) {
+      decay = hn::IfThenZeroElse(has_nan, decay);
       for (float* at = scores; at < scores + count * kWidth; at += kWidth) {
-        Put(hn::IfThenZeroElse(spoilt, Get(at)), at);
+        Put(hn::IfThenZeroElse(has_nan, Get(at)), at);
       }
     }
     for (int64_t d = 0; has_sums && d < task_.value_depth; ++d) {

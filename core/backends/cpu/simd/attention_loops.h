@@ -13,8 +13,9 @@ struct Rows {
   int64_t stride;
 };
 
-// Rows that a later task reads or writes. They lie too far apart for the CPU to fetch them ahead.
-struct Upcoming {
+// Prefetches rows that a later task reads or writes. They lie too far apart for the hardware
+// prefetcher.
+struct RowPrefetcher {
   Rows rows;
   int64_t count;
   int64_t length;
@@ -26,9 +27,9 @@ struct Upcoming {
     if (--count > 0) rows.data += rows.stride;
   }
 };
-using Lookahead = std::array<Upcoming, 4>;
+using Lookahead = std::array<RowPrefetcher, 4>;
 
-// A number for each query and key.
+// A mask, with one number for each query and key.
 struct PerScore {
   const float* data;     // May be null.
   int64_t query_stride;  // May be 0.

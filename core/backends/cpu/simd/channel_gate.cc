@@ -34,11 +34,11 @@ class GateKernel : public Kernel {
 #pragma omp parallel if (parallel_)
     {
       means_.Compute(args.input<float>(), hidden + Padded(hidden_), means);
-      Mix(means, channels_, args.input<float>(1), args.input<float>(2), {&activation_, 1}, hidden,
-          hidden_);
+      FullyConnected(means, channels_, args.input<float>(1), args.input<float>(2),
+                     {&activation_, 1}, hidden, hidden_);
 #pragma omp barrier
-      Mix(hidden, hidden_, args.input<float>(3), args.input<float>(4), epilogue_,
-          args.output<float>(), channels_);
+      FullyConnected(hidden, hidden_, args.input<float>(3), args.input<float>(4), epilogue_,
+                     args.output<float>(), channels_);
     }
     return absl::OkStatus();
   }
@@ -46,8 +46,8 @@ class GateKernel : public Kernel {
  private:
   int64_t Padded(int64_t length) const { return RoundUp(samples_ * length, kLineFloats); }
 
-  void Mix(const float* in, int64_t inputs, const float* filter, const float* bias,
-           std::span<const Pointwise> steps, float* out, int64_t outputs) const {
+  void FullyConnected(const float* in, int64_t inputs, const float* filter, const float* bias,
+                      std::span<const Pointwise> steps, float* out, int64_t outputs) const {
 #pragma omp for schedule(static) nowait
     for (int64_t first = 0; first < outputs; first += kLineFloats) {
       const int64_t count = std::min(kLineFloats, outputs - first);

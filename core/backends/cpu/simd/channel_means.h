@@ -7,14 +7,16 @@
 
 namespace opserve::simd {
 
-// The mean of each channel of each image. It is the same for any number of threads.
+// Computes the mean of each channel of each image, with the same result for any number of threads.
+// Immutable, so threads may share it.
 class ChannelMeans {
  public:
   ChannelMeans(const Shape& shape, Layout layout);
 
   int64_t scratch_floats() const { return planes_ * chunks_ * chunk_floats_; }
 
-  // Every thread of a parallel region calls it, or one outside any. They leave together.
+  // Either every thread of an OpenMP parallel region calls it, or one thread outside any region. It
+  // ends with a barrier.
   void Compute(const float* in, float* scratch, float* out) const;
 
  private:

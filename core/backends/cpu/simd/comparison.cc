@@ -1,7 +1,5 @@
 // Comparisons, logic and `where`, of which attention masks are made.
 
-#include "core/backends/cpu/simd/comparison.h"
-
 #include <algorithm>
 #include <array>
 #include <functional>
@@ -85,8 +83,6 @@ void Select(const KernelArgs& args, const Segment& segment) {
     });
   });
 }
-
-bool IsPlain(const Problem& /*problem*/, Layout layout) { return layout == Layout::kPlain; }
 
 template <typename Relation>
 std::unique_ptr<Kernel> PrepareComparison(const Problem& problem, Layout /*layout*/) {

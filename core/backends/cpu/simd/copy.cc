@@ -142,8 +142,6 @@ std::unique_ptr<Kernel> PrepareGather(const Problem& problem, Layout layout) {
   return GatherKernel<uint64_t>(origin, nest);
 }
 
-bool IsPlain(const Problem& /*problem*/, Layout layout) { return layout == Layout::kPlain; }
-
 bool SupportsSlice(const Problem& problem, Layout layout) {
   return layout == Layout::kPlain ||
          (layout == Layout::kChannelsLast && problem.input().rank() == 4);

@@ -33,7 +33,8 @@ HWY_INLINE FloatVec Smaller(FloatVec x, FloatVec y) {
   return hn::IfThenElse(hn::Or(hn::Gt(x, y), hn::IsNaN(y)), y, x);
 }
 
-// One vector's worth of a loop, or the rest at its end, whose other lanes read as `padding`.
+// WholeVector loads and stores a full vector. PartVector handles the remainder at the end of a
+// loop, and reads the missing lanes as `padding`.
 struct WholeVector {
   static HWY_INLINE FloatVec Load(const float* from, float /*padding*/ = 0) { return Get(from); }
   static HWY_INLINE void Store(FloatVec value, float* to) { Put(value, to); }
@@ -49,7 +50,7 @@ struct PartVector {
   size_t count;
 };
 
-// Calls body(position, vector) with one of those.
+// Calls body(position, vector), where `vector` is a WholeVector or a PartVector.
 template <typename Body>
 HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
   int64_t i = 0;

@@ -1,4 +1,4 @@
-// Ops that copy rows which indices or a border choose, whatever their dtype.
+// Gathering rows by index, and padding, for any dtype.
 
 #include <algorithm>
 #include <utility>
@@ -139,8 +139,6 @@ std::unique_ptr<Kernel> PreparePad(const Problem& problem, Layout layout) {
   });
 }
 
-bool SupportsTake(const Problem& /*problem*/, Layout layout) { return layout == Layout::kPlain; }
-
 bool SupportsPad(const Problem& problem, Layout layout) {
   return layout == Layout::kPlain ||
          (layout == Layout::kChannelsLast && problem.input().rank() == 4 &&
@@ -151,7 +149,7 @@ bool SupportsPad(const Problem& problem, Layout layout) {
 
 void RegisterIndexingKernels(KernelRegistry& registry) {
   for (const char* op : {"take", "lookup_table_v2"}) {
-    Register(registry, op, kAllDTypes, {op, SupportsTake, PrepareTake});
+    Register(registry, op, kAllDTypes, {op, IsPlain, PrepareTake});
   }
   Register(registry, "pad", kAllDTypes, {"pad", SupportsPad, PreparePad});
 }

@@ -1,7 +1,5 @@
-// X loses its zero point as it is widened. Y keeps its own, so that packed weights do not depend on
-// it: each row's sum times that zero point is taken off the result instead.
-
-#include "core/backends/cpu/simd/integer_matmul.h"
+// X's zero point is subtracted when X is widened to 16 bits. Y's is not, so that packed weights do
+// not depend on it. Instead, each row's sum times Y's zero point is subtracted from the result.
 
 #include <algorithm>
 #include <memory>
@@ -182,7 +180,7 @@ class IntegerMatmul : public Kernel {
   ZeroPoints x_zeros_;
   ZeroPoints y_zeros_;
   int64_t width_ = PanelWidth();
-  int64_t x_rows_;  // Of all its matrices.
+  int64_t x_rows_;  // Counted over all of X's matrices.
   int64_t y_matrices_;
   int64_t pairs_;
   int64_t panels_;  // Per matrix.

@@ -19,7 +19,7 @@ namespace {
 // Calls body(position, tag) for vectors that cover `count` floats. The last may overlap the one
 // before it, since masked stores are slow on some CPUs.
 template <typename Tag, typename Body>
-HWY_INLINE void Cover(Tag /*tag*/, int64_t count, const Body& body) {
+HWY_INLINE void ForEachOverlappingVector(Tag /*tag*/, int64_t count, const Body& body) {
   constexpr int64_t kLanes = hn::MaxLanes(Tag());
   for (int64_t i = 0; i + kLanes < count; i += kLanes) body(i);
   body(count - kLanes);
@@ -34,12 +34,12 @@ HWY_INLINE void WithVectorWithin(int64_t count, const Body& body) {
   return body(hn::CappedTag<float, 1>());
 }
 
-// kCells is the number of cells, or 0 where only the run knows it.
+// kCells is the number of cells, or 0 if that is known only at run time.
 template <bool kMax, int64_t kCells, typename Tag>
 HWY_INLINE void PoolWindow(Tag tag, const float* in, int64_t length, Cells window, float* out) {
   const int64_t cells = kCells > 0 ? kCells : window.end - window.begin;
   in += window.begin * length;
-  Cover(tag, length, [&](int64_t i) HWY_ATTR {
+  ForEachOverlappingVector(tag, length, [&](int64_t i) HWY_ATTR {
     auto result = hn::LoadU(tag, in + i);
     auto is_nan = hn::IsNaN(result);
     for (int64_t cell = 1; cell < cells; ++cell) {
@@ -83,8 +83,9 @@ void RepeatLoop(const float* in, int64_t repeats, Runs runs, float* out) {
     float* to = out;
     for (int64_t run = 0; run < runs.count; run += repeats, from += runs.length) {
       for (int64_t copy = 0; copy < repeats; ++copy, to += runs.stride) {
-        Cover(tag, runs.length,
-              [=](int64_t i) HWY_ATTR { hn::StoreU(hn::LoadU(tag, from + i), tag, to + i); });
+        ForEachOverlappingVector(tag, runs.length, [=](int64_t i) HWY_ATTR {
+          hn::StoreU(hn::LoadU(tag, from + i), tag, to + i);
+        });
       }
     }
   });
@@ -93,7 +94,7 @@ void RepeatLoop(const float* in, int64_t repeats, Runs runs, float* out) {
 void InterleaveLoop(const float* a, const float* b, Runs runs, float* out, int64_t out_stride) {
   WithVectorWithin(runs.length, [=](auto tag) HWY_ATTR {
     for (int64_t run = 0; run < runs.count; ++run) {
-      Cover(tag, runs.length, [=](int64_t i) HWY_ATTR {
+      ForEachOverlappingVector(tag, runs.length, [=](int64_t i) HWY_ATTR {
         const int64_t from = run * runs.stride + i;
         hn::StoreInterleaved2(hn::LoadU(tag, a + from), hn::LoadU(tag, b + from), tag,
                               out + run * out_stride + 2 * i);

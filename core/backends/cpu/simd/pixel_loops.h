@@ -29,7 +29,7 @@ void PoolCells(bool max, const float* in, int64_t length, const Cells* windows, 
 // Copies each of the runs of `in`, which are adjacent, `repeats` times. `runs` are those of `out`.
 void RepeatRuns(const float* in, int64_t repeats, Runs runs, float* out);
 
-// Takes a float of the runs of `a` and of `b` in turn.
+// Interleaves the runs of `a` and of `b`, one float at a time.
 void InterleaveRuns(const float* a, const float* b, Runs runs, float* out, int64_t out_stride);
 
 }  // namespace opserve::simd

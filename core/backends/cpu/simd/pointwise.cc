@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "core/backends/cpu/simd/comparison.h"
 #include "core/backends/cpu/simd/loop_nest.h"
 #include "core/backends/cpu/simd/provider.h"
 #include "core/backends/cpu/simd/vector_math.h"

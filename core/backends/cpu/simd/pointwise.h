@@ -5,7 +5,7 @@
 
 #include "core/kernel/kernel.h"
 
-// The kernel for a pointwise problem in float32, with which other kernels may finish their output.
+// The kernel for a chain of float32 pointwise steps. Other kernels also use it for their epilogue.
 
 namespace opserve::simd {
 

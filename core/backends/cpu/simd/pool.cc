@@ -13,7 +13,7 @@
 namespace opserve::simd {
 namespace {
 
-// The tables of windows are outside the memory limit, so they must stay small.
+// The tables of windows are not counted against the memory limit, so they must stay small.
 constexpr int64_t kMaxSide = 1 << 16;
 
 bool IsGlobalAverage(const Problem& problem, Layout /*layout*/) {

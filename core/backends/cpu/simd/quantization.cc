@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "core/backends/cpu/simd/integer_matmul.h"
 #include "core/backends/cpu/simd/products.h"
 #include "core/backends/cpu/simd/provider.h"
 
@@ -45,8 +44,6 @@ std::unique_ptr<Kernel> PrepareDequantize(const Problem& problem, Layout /*layou
     return absl::OkStatus();
   });
 }
-
-bool IsPlain(const Problem& /*problem*/, Layout layout) { return layout == Layout::kPlain; }
 
 std::unique_ptr<Kernel> PrepareRange(const Problem& problem, Layout /*layout*/) {
   return MakeKernel([count = problem.input().elements()](const KernelArgs& args) {

@@ -1,4 +1,4 @@
-#include "core/backends/cpu/simd/recurrent.h"
+#include "core/ops/recurrent.h"
 
 #include <omp.h>
 
@@ -8,7 +8,6 @@
 #include "core/backends/cpu/simd/provider.h"
 #include "core/backends/cpu/simd/vector_math.h"
 #include "core/base/numbers.h"
-#include "core/ops/recurrent.h"
 
 namespace opserve::simd {
 namespace {

@@ -83,8 +83,6 @@ void ArgMax(const Lines& lines, const float* in, int64_t width, Index* out) {
   }
 }
 
-bool IsPlain(const Problem& /*problem*/, Layout layout) { return layout == Layout::kPlain; }
-
 template <TileLoop<float> kLoop>
 std::unique_ptr<Kernel> Prepare(const Problem& problem, Layout /*layout*/) {
   return ForEachTile(ReducedLines(problem), kLoop);

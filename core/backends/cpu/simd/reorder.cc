@@ -1,6 +1,5 @@
-// Changes of layout, for any dtype. They are bound by memory, so the baseline's vectors do.
-
-#include "core/backends/cpu/simd/reorder.h"
+// Changes of layout, for any dtype. They are limited by memory bandwidth, so 128-bit vectors are
+// enough and there is no dispatch by instruction set.
 
 #include <hwy/highway.h>
 
@@ -66,8 +65,9 @@ void Transpose(const T* in, int64_t in_stride, int64_t rows, int64_t columns, T*
   }
 }
 
-// Both layouts as [blocks, wide / narrow, pixels, narrow] and [blocks, pixels, wide] lanes.
-struct Regrouping {
+// Describes the layout with fewer lanes as [blocks, wide / narrow, pixels, narrow], and the other
+// as [blocks, pixels, wide].
+struct ReorderShape {
   int64_t blocks;
   int64_t pixels;
   int64_t narrow;
@@ -76,7 +76,7 @@ struct Regrouping {
 };
 
 template <typename T>
-void RegroupTile(const Regrouping& lanes, const T* in, T* out, int64_t first, int64_t count) {
+void ReorderTile(const ReorderShape& lanes, const T* in, T* out, int64_t first, int64_t count) {
   constexpr int64_t kChannels = 32;
   constexpr int64_t kRun = 8;  // Every block is a multiple of it.
   const auto [blocks, pixels, narrow, wide, widens] = lanes;
@@ -100,14 +100,14 @@ void RegroupTile(const Regrouping& lanes, const T* in, T* out, int64_t first, in
 }
 
 template <typename T>
-std::unique_ptr<Kernel> RegroupingKernel(const Regrouping& lanes) {
+std::unique_ptr<Kernel> ReorderKernel(const ReorderShape& lanes) {
   return MakeKernel([lanes](const KernelArgs& args) {
     const int64_t block_elements = lanes.pixels * lanes.wide;
 #pragma omp parallel for collapse(2) \
     schedule(static) if (lanes.blocks * block_elements >= kParallelElements)
     for (int64_t block = 0; block < lanes.blocks; ++block) {
       for (int64_t first = 0; first < lanes.pixels; first += kTilePixels) {
-        RegroupTile(lanes, args.input<T>() + block * block_elements,
+        ReorderTile(lanes, args.input<T>() + block * block_elements,
                     args.output<T>() + block * block_elements, first,
                     std::min(kTilePixels, lanes.pixels - first));
       }
@@ -121,13 +121,13 @@ std::unique_ptr<Kernel> Prepare(const Problem& problem, Layout layout) {
   const int64_t from = Lanes(problem.input().layout, shape[1]);
   const int64_t to = Lanes(layout, shape[1]);
   const int64_t wide = std::max(from, to);
-  const Regrouping lanes{shape[0] * shape[1] / wide, shape[2] * shape[3], std::min(from, to), wide,
-                         to > from};
+  const ReorderShape lanes{shape[0] * shape[1] / wide, shape[2] * shape[3], std::min(from, to),
+                           wide, to > from};
   const size_t size = SizeOf(problem.dtype());
-  if (size == 1) return RegroupingKernel<uint8_t>(lanes);
-  if (size == 2) return RegroupingKernel<uint16_t>(lanes);
-  if (size == 4) return RegroupingKernel<uint32_t>(lanes);
-  return RegroupingKernel<uint64_t>(lanes);
+  if (size == 1) return ReorderKernel<uint8_t>(lanes);
+  if (size == 2) return ReorderKernel<uint16_t>(lanes);
+  if (size == 4) return ReorderKernel<uint32_t>(lanes);
+  return ReorderKernel<uint64_t>(lanes);
 }
 
 bool Supports(const Problem& problem, Layout layout) { return layout == problem.output().layout; }

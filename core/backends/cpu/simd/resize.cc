@@ -14,7 +14,7 @@ namespace {
 
 using Tap = ResizeParams::Tap;
 
-// The tables of taps are outside the memory limit, so they must stay small.
+// The tables of taps are not counted against the memory limit, so they must stay small.
 constexpr int64_t kMaxSide = 1 << 14;
 // The epilogue follows each piece of a row of about this size, while that is in the cache.
 constexpr int64_t kSegmentFloats = 1024;
@@ -26,7 +26,7 @@ Tap WithoutZeroWeight(const Tap& tap) {
   return tap.weight == 0 ? Tap{tap.low, tap.low, 0.5F} : tap;
 }
 
-// kLanes is the number of floats per pixel, or 0 where only the run knows it.
+// kLanes is the number of floats per pixel, or 0 if that is known only at run time.
 template <int64_t kLanes>
 class ResizeKernel : public Kernel {
  public:

@@ -57,7 +57,7 @@ HWY_NOINLINE void NormalizeInFloat64(const float* in, const float* scale, const 
 
 }  // namespace
 
-// A NaN may escape the maximum, but not the sum.
+// The maximum may drop a NaN, but the sum keeps it.
 void SoftmaxLoop(const float* in, float* out, int64_t count) {
   FloatVec largest = All(-INFINITY);
   ForEachVector(count, [&](int64_t i, auto vector) HWY_ATTR {
@@ -77,27 +77,28 @@ void SoftmaxLoop(const float* in, float* out, int64_t count) {
 
 void NormalizeLoop(const float* in, const float* scale, const float* bias, double epsilon,
                    float* out, int64_t count) {
-  // The rows that follow are often in another core's cache, and nothing loads during later passes.
-  constexpr int64_t kAhead = 1024;
+  // The next rows are often in another core's cache. Prefetch them during the later passes, which
+  // load nothing new.
+  constexpr int64_t kPrefetchDistance = 1024;
   const double share = 1 / static_cast<double>(count);
   const auto mean = static_cast<float>(
       share * Total(count, [&](int64_t i, auto vector) HWY_ATTR { return vector.Load(in + i); }));
   const auto centred = [&](int64_t i, auto vector)
                            HWY_ATTR { return hn::Sub(vector.Load(in + i, mean), All(mean)); };
   const double squares = Total(count, [&](int64_t i, auto vector) HWY_ATTR {
-    __builtin_prefetch(in + i + kAhead);
+    __builtin_prefetch(in + i + kPrefetchDistance);
     const FloatVec difference = centred(i, vector);
     return hn::Mul(difference, difference);
   });
   const double deviation = std::sqrt(squares * share + epsilon);
   // In float32 the squares may overflow, and a large mean keeps too few digits of the differences.
-  constexpr double kMostDeviations = 64;
-  if (!std::isfinite(deviation) || std::abs(mean) > kMostDeviations * deviation) {
+  constexpr double kMaxDeviations = 64;
+  if (!std::isfinite(deviation) || std::abs(mean) > kMaxDeviations * deviation) {
     return NormalizeInFloat64(in, scale, bias, epsilon, out, count);
   }
   const FloatVec factor = All(static_cast<float>(1 / deviation));
   ForEachVector(count, [&](int64_t i, auto vector) HWY_ATTR {
-    __builtin_prefetch(out + i + kAhead, 1);
+    __builtin_prefetch(out + i + kPrefetchDistance, 1);
     const FloatVec slope = scale == nullptr ? factor : hn::Mul(factor, vector.Load(scale + i));
     const FloatVec offset = bias == nullptr ? All(0) : vector.Load(bias + i);
     vector.Store(hn::MulAdd(centred(i, vector), slope, offset), out + i);

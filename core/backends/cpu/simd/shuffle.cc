@@ -1,4 +1,4 @@
-#include "core/backends/cpu/simd/shuffle.h"
+#include "core/ops/shuffle.h"
 
 #include <hwy/cache_control.h>
 
@@ -9,18 +9,17 @@
 #include "core/backends/cpu/simd/provider.h"
 #include "core/backends/cpu/simd/shuffle_loops.h"
 #include "core/base/numbers.h"
-#include "core/ops/shuffle.h"
 
 namespace opserve::simd {
 namespace {
 
-constexpr int64_t kShareBytes = kParallelElements * sizeof(float);
-// From here on a call of memcpy for each run costs little.
+constexpr int64_t kTaskBytes = kParallelElements * sizeof(float);
+// For runs of at least this size, one memcpy each is efficient.
 constexpr int64_t kLongRunBytes = 128;
-// Tables grow with the row, and must be used several times.
+// The permutation tables grow with the row, and pay off only if several rows use them.
 constexpr int64_t kMaxPermutedRowBytes = 65536;
-constexpr int64_t kLeastPermutedRows = 4;
-// An output this large would only push the input out of the caches.
+constexpr int64_t kMinPermutedRows = 4;
+// An output this large would only evict the input, so it is written with non-temporal stores.
 constexpr int64_t kStreamedBytes = 8 << 20;
 
 // Copies `bytes` of each of the output's runs from `first` to `last`. A run is one channel of one
@@ -55,12 +54,12 @@ template <int kBytes>
 std::unique_ptr<Kernel> RunCopier(const ShuffleParams& shuffle, int64_t run_bytes) {
   return MakeKernel([shuffle, run_bytes](const KernelArgs& args) {
     const int64_t runs = shuffle.outer * shuffle.channels;
-    const int64_t batch = CeilDiv(kShareBytes, run_bytes);
-#pragma omp parallel for collapse(2) schedule(static) if (runs * run_bytes > kShareBytes)
+    const int64_t batch = CeilDiv(kTaskBytes, run_bytes);
+#pragma omp parallel for collapse(2) schedule(static) if (runs * run_bytes > kTaskBytes)
     for (int64_t first = 0; first < runs; first += batch) {
-      for (int64_t start = 0; start < run_bytes; start += kShareBytes) {
+      for (int64_t start = 0; start < run_bytes; start += kTaskBytes) {
         CopyRuns<kBytes>(shuffle, run_bytes, first, std::min(first + batch, runs),
-                         std::min(kShareBytes, run_bytes - start), args.input<char>() + start,
+                         std::min(kTaskBytes, run_bytes - start), args.input<char>() + start,
                          args.output<char>() + start);
       }
     }
@@ -95,7 +94,7 @@ std::unique_ptr<Kernel> RowPermuter(Tables tables,
     const auto offsets = reinterpret_cast<intptr_t>(out) | tables.row_bytes | tables.plane_bytes;
     const bool streams =
         tables.may_stream && bytes >= kStreamedBytes && offsets % ByteLookups::kPieceBytes == 0;
-#pragma omp parallel for collapse(2) schedule(static) if (bytes > kShareBytes)
+#pragma omp parallel for collapse(2) schedule(static) if (bytes > kTaskBytes)
     for (int64_t image = 0; image < tables.images; ++image) {
       for (int64_t first = 0; first < rows; first += tile) {
         const int64_t start = image * image_bytes + first * tables.row_bytes;
@@ -111,7 +110,7 @@ std::unique_ptr<Kernel> RowPermuter(Tables tables,
 
 std::unique_ptr<Kernel> PrepareRows(const ShuffleRows& rows) {
   if (std::optional<Transposes> transposes = PlanTransposes(rows, TransposedVectorBytes())) {
-    return RowPermuter(*std::move(transposes), Transpose, kShareBytes);
+    return RowPermuter(*std::move(transposes), Transpose, kTaskBytes);
   }
   // Several planes of the output read each of the input's, so two tiles must fit in a cache.
   return RowPermuter(ByteLookups(rows), LookUp,
@@ -126,7 +125,7 @@ std::unique_ptr<Kernel> Prepare(const Problem& problem, Layout layout) {
   }
   const auto size = static_cast<int64_t>(SizeOf(problem.dtype()));
   const int64_t run_bytes = shuffle.inner * size;
-  if (shuffle.lanes > 1 || (run_bytes < kLongRunBytes && shuffle.outer >= kLeastPermutedRows &&
+  if (shuffle.lanes > 1 || (run_bytes < kLongRunBytes && shuffle.outer >= kMinPermutedRows &&
                             shuffle.channels * run_bytes <= kMaxPermutedRowBytes)) {
     return PrepareRows({shuffle, size});
   }
@@ -136,7 +135,7 @@ std::unique_ptr<Kernel> Prepare(const Problem& problem, Layout layout) {
   return RunCopier<0>(shuffle, run_bytes);
 }
 
-// An image's channels are few. The tables of a blocked one grow with them.
+// A blocked layout always needs tables, which grow with the number of channels.
 bool Supports(const Problem& problem, Layout layout) {
   const ShuffleParams shuffle(problem, layout);
   return shuffle.lanes == 1 ||

@@ -37,7 +37,7 @@ void StreamLoop(const uint8_t* in, uint8_t* out, int64_t bytes) {
 
 // Interleaves the elements of the vectors, or undoes that, by halves: once per bit of their count.
 template <bool kInterleaves, typename Tag, size_t kCount>
-HWY_INLINE void Weave(Tag tag, std::array<hn::Vec<Tag>, kCount>& vectors) {
+HWY_INLINE void InterleaveVectors(Tag tag, std::array<hn::Vec<Tag>, kCount>& vectors) {
   constexpr size_t kHalf = kCount / 2;
 #pragma GCC unroll 3
   for (size_t bit = 1; bit < kCount; bit *= 2) {
@@ -72,7 +72,7 @@ void TransposeRows(const Transposes& transposes, const ShuffleTile& tile) {
           hwy::Prefetch(in + at + move[i].from + fetched);
           vectors[i] = hn::BitCast(tag, hn::LoadU(Bytes(), in + at + move[i].from));
         }
-        Weave<kInterleaves>(tag, vectors);
+        InterleaveVectors<kInterleaves>(tag, vectors);
 #pragma GCC unroll 8
         for (size_t i = 0; i < kCount; ++i) {
           if (!streams) hwy::Prefetch(out + at + move[i].to + fetched);
@@ -112,13 +112,13 @@ HWY_INLINE void LookUpPiece(const ByteLookups::Window* windows, int count, const
 #pragma GCC unroll 4
     for (int row = 0; row < kRows; ++row) pieces[row] = hn::Zero(Bytes());
     for (const ByteLookups::Window* window = windows; window < windows + count; ++window) {
-      const auto picks = hn::LoadU(Bytes(), window->picks.data() + part);
+      const auto indices = hn::LoadU(Bytes(), window->indices.data() + part);
       const uint8_t* const source = in + window->offset;
 #pragma GCC unroll 4
       for (int row = 0; row < kRows; ++row) {
         const auto bytes = kWide ? hn::LoadU(Bytes(), source + row * row_bytes + part)
                                  : hn::LoadDup128(Bytes(), source + row * row_bytes);
-        pieces[row] = hn::Or(pieces[row], hn::TableLookupBytesOr0(bytes, picks));
+        pieces[row] = hn::Or(pieces[row], hn::TableLookupBytesOr0(bytes, indices));
       }
     }
 #pragma GCC unroll 4

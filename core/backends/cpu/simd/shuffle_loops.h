@@ -13,13 +13,14 @@ struct ShuffleTile {
   uint8_t* out;
   int64_t rows;
   int64_t ahead;  // How many bytes further on the next tile starts.
-  bool streams;   // Write past the caches. The output's vectors must be aligned.
+  bool streams;   // Use non-temporal stores. The output's vectors must be aligned.
 };
 
 // The bytes of the vectors that Transpose uses on this processor.
 int64_t TransposedVectorBytes();
 
-// Copies past the caches. `out` and `bytes` are multiples of 16. The thread must then flush.
+// Copies with non-temporal stores. `out` and `bytes` must be multiples of 16, and the thread must
+// call hwy::FlushStream afterwards.
 void StreamRun(const char* in, char* out, int64_t bytes);
 
 void Transpose(const Transposes& transposes, const ShuffleTile& tile);

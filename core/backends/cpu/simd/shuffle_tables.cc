@@ -9,7 +9,7 @@
 namespace opserve::simd {
 namespace {
 
-constexpr uint8_t kNoPick = 0x80;
+constexpr uint8_t kNoIndex = 0x80;
 
 // Covers the piece's sources with as few windows as can be, none of which leaves its row.
 void AddPiece(ByteLookups& lookups, int64_t plane, int64_t offset) {
@@ -27,10 +27,10 @@ void AddPiece(ByteLookups& lookups, int64_t plane, int64_t offset) {
       const int64_t row_end = source - source % lookups.plane_bytes + lookups.row_bytes;
       const int64_t width = ByteLookups::kWindowBytes * (lookups.wide_windows ? 2 : 1);
       windows.push_back({.offset = std::min(source, row_end - width)});
-      windows.back().picks.fill(kNoPick);
+      windows.back().indices.fill(kNoIndex);
       ++piece.windows;
     }
-    windows.back().picks[position] = static_cast<uint8_t>(source - windows.back().offset);
+    windows.back().indices[position] = static_cast<uint8_t>(source - windows.back().offset);
   }
   lookups.pieces.push_back(piece);
 }
@@ -72,7 +72,7 @@ std::optional<Transposes> PlanTransposes(const ShuffleRows& rows, int64_t vector
   const int64_t lanes = vector_bytes / rows.element_bytes;
   int64_t groups = rows.shuffle.groups;
   int64_t members = rows.shuffle.channels / groups;
-  // With few members, it is the reverse of the shuffle that has as few groups.
+  // A shuffle with few members per group is the inverse of one with that few groups.
   const bool interleaves = VectorsFor(groups, members, lanes) > 0;
   if (!interleaves) std::swap(groups, members);
   Transposes plan{rows, VectorsFor(groups, members, lanes), interleaves};
@@ -81,9 +81,9 @@ std::optional<Transposes> PlanTransposes(const ShuffleRows& rows, int64_t vector
     for (int64_t group = 0; group < groups; ++group) {
       const int64_t i = group % plan.vectors;
       const int64_t apart = rows.OffsetOf(group * members + member);
-      const int64_t woven = rows.OffsetOf(
+      const int64_t interleaved = rows.OffsetOf(
           plan.vectors == groups ? member * groups + i * lanes : (member + i) * groups + group - i);
-      plan.moves.push_back({interleaves ? apart : woven, interleaves ? woven : apart});
+      plan.moves.push_back({interleaves ? apart : interleaved, interleaves ? interleaved : apart});
     }
   }
   const size_t per_pixel = plan.vectors * (rows.pixel_bytes / vector_bytes);

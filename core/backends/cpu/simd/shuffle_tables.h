@@ -31,7 +31,7 @@ struct ShuffleRows {
   int64_t pixel_bytes;
   int64_t row_bytes;
   int64_t plane_bytes;
-  bool may_stream = true;  // Whether writes that bypass the caches would fill whole lines in time.
+  bool may_stream = true;  // Whether non-temporal stores would fill whole cache lines.
 };
 
 // A pixel's channels are a matrix of [groups, members], transposed a few whole vectors at a time.
@@ -42,15 +42,15 @@ struct Transposes : ShuffleRows {
   };
 
   int vectors;       // In one transpose: 2, 4 or 8.
-  bool interleaves;  // Or else it takes apart what is interleaved.
-  // The vectors of all transposes. So many are done for one pixel before the next as complete the
-  // output's cache lines.
+  bool interleaves;  // If false, it deinterleaves.
+  // One move for each vector of each transpose. `moves_together` of them are done for one pixel
+  // before the next, which is enough to complete the output's cache lines.
   std::vector<Move> moves;
   size_t moves_together;
   int64_t fetch_distance;
 };
 
-// Nothing unless the groups and their members divide into vectors.
+// Returns nothing unless the groups and their members divide into whole vectors.
 std::optional<Transposes> PlanTransposes(const ShuffleRows& rows, int64_t vector_bytes);
 
 // For any dtype, layout and group count: each piece of the output is put together from a few
@@ -60,7 +60,7 @@ struct ByteLookups : ShuffleRows {
   static constexpr int kWindowBytes = 16;
 
   struct Window {
-    std::array<uint8_t, kPieceBytes> picks;  // 0x80 where the piece takes nothing from it.
+    std::array<uint8_t, kPieceBytes> indices;  // 0x80 where the piece takes nothing from it.
     int64_t offset;
   };
   // The last of a plane's row may overlap the one before it.
@@ -72,7 +72,8 @@ struct ByteLookups : ShuffleRows {
 
   explicit ByteLookups(const ShuffleRows& rows);
 
-  // Each 16 bytes of a row are whole pixels, and take their own 16 bytes of a window twice as wide.
+  // Set if every 16 bytes of a row hold whole pixels. A window is then 32 bytes wide, and each half
+  // of a piece reads its own half of the window.
   bool wide_windows;
   std::vector<Piece> pieces;
   std::vector<Window> windows;

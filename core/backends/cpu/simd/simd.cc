@@ -1,9 +1,6 @@
 #include "core/backends/cpu/simd/simd.h"
 
 #include "core/backends/cpu/simd/provider.h"
-#include "core/backends/cpu/simd/recurrent.h"
-#include "core/backends/cpu/simd/reorder.h"
-#include "core/backends/cpu/simd/shuffle.h"
 
 namespace opserve::simd {
 

@@ -1,8 +1,8 @@
 #ifndef OPSERVE_CORE_BACKENDS_CPU_SIMD_TARGETS_H_
 #define OPSERVE_CORE_BACKENDS_CPU_SIMD_TARGETS_H_
 
-// Comes before Highway's headers. One target per register width keeps the build short, and the
-// kernels keep vectors in arrays, which those of scalable width cannot be in.
+// Include this before Highway's headers. One target per register width keeps the build short.
+// Targets with scalable vectors are off because the kernels keep vectors in arrays.
 #define HWY_DISABLED_TARGETS                                                                   \
   (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_SVE | \
    HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128 | HWY_NEON_BF16 | HWY_RVV)

@@ -38,7 +38,7 @@ HWY_INLINE Vec Exp(Vec x) {
 }
 
 // Half the work of Exp and within 3e-7 of it, but 0 below 1e-38 and infinite above 2e38.
-HWY_INLINE Vec QuickExp(Vec x) {
+HWY_INLINE Vec FastExp(Vec x) {
   // Adding this leaves the nearest integer, with the exponent's bias, in the low bits.
   const Vec shift = Splat(0x1.8p23 + 127);
 #if HWY_ARCH_X86 && HWY_TARGET < HWY_EMU128
@@ -60,7 +60,7 @@ HWY_INLINE Vec QuickExp(Vec x) {
 
 // factor * sigmoid(x)
 HWY_INLINE Vec TimesSigmoid(Vec factor, Vec x) {
-  return hn::Div(factor, hn::Add(Splat(1), QuickExp(hn::Neg(x))));
+  return hn::Div(factor, hn::Add(Splat(1), FastExp(hn::Neg(x))));
 }
 
 // For z >= 0: Abramowitz and Stegun's formula 7.1.26, which is within 1.5e-7.
@@ -70,7 +70,7 @@ HWY_INLINE Vec Erfc(Vec z) {
   for (const double term : {-1.453152027, 1.421413741, -0.284496736, 0.254829592, 0.0}) {
     series = hn::MulAdd(series, t, Splat(term));
   }
-  return hn::Mul(series, QuickExp(hn::Neg(hn::Mul(z, z))));
+  return hn::Mul(series, FastExp(hn::Neg(hn::Mul(z, z))));
 }
 
 // Near 0, where 1 - erfc would lose its digits, by the Taylor series.
@@ -90,7 +90,7 @@ HWY_INLINE Vec Gelu(Vec x) {
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, Splat(0)), tail, hn::Sub(Splat(1), tail)));
 }
 
-// Highway's own is for positive, finite numbers.
+// Highway's Log handles only positive, finite numbers.
 HWY_INLINE Vec Log(Vec x) {
   const Vec positive = hn::IfThenElse(hn::IsInf(x), x, hn::Log(Tag(), x));
   const Vec other = hn::IfThenElse(hn::Eq(x, Splat(0)), Splat(-HUGE_VAL), hn::NaN(Tag()));

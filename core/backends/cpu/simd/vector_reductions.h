@@ -9,14 +9,14 @@
 namespace opserve::simd {
 
 double SumOf(const float* in, size_t count);
-// A measure of size, good to a few digits.
+// The sum of the absolute values, accurate to only a few digits.
 float SumOfMagnitudes(const float* in, size_t count);
 // Infinite if there is a NaN.
 float LargestMagnitude(const float* in, size_t count);
 // How many have a magnitude of `least` or more.
 int64_t CountAtLeast(const float* in, size_t count, float least);
 
-// Of at least one float. NaN if there is any.
+// `count` must be at least 1. The result is NaN if any input is.
 float MaxOf(const float* in, size_t count);
 float MinOf(const float* in, size_t count);
 

@@ -3,11 +3,11 @@
 namespace opserve::cuda {
 namespace {
 
-constexpr long long kMostCycles = 2'000'000;
+constexpr long long kMaxCycles = 2'000'000;
 
 __global__ void Gate(const volatile int* open) {
   const long long start = clock64();
-  while (*open == 0 && clock64() - start < kMostCycles) {
+  while (*open == 0 && clock64() - start < kMaxCycles) {
   }
 }
 

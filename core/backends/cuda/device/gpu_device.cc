@@ -14,7 +14,7 @@
 namespace opserve::cuda {
 namespace {
 
-constexpr int kLeastMajorVersion = 8;
+constexpr int kMinMajorVersion = 8;
 
 class GpuDevice : public Device {
  public:
@@ -60,7 +60,7 @@ absl::StatusOr<int> CountGpus() {
 }
 
 std::string FingerprintOf(const cudaDeviceProp& card, const ModuleOptions& options) {
-  // A slice of a card has the card's name, but fewer multiprocessors.
+  // A MIG partition has the name of the whole card, but fewer multiprocessors.
   std::string text = absl::StrCat(card.name, " sm_", card.major, card.minor,
                                   " multiprocessors=", card.multiProcessorCount,
                                   " workspace=", options.workspace_bytes);
@@ -72,20 +72,20 @@ std::string FingerprintOf(const cudaDeviceProp& card, const ModuleOptions& optio
 
 double BytesPerSecond(int ordinal, const cudaDeviceProp& card) {
   constexpr double kIfUnknown = 5e11;
-  constexpr double kShareReached = 0.75;
+  constexpr double kAchievableFraction = 0.75;
   int kilohertz = 0;
   Check(cudaDeviceGetAttribute(&kilohertz, cudaDevAttrMemoryClockRate, ordinal), "describing a GPU")
       .IgnoreError();
   const double peak = 2e3 * kilohertz * card.memoryBusWidth / 8;
-  return peak > 0 ? kShareReached * peak : kIfUnknown;
+  return peak > 0 ? kAchievableFraction * peak : kIfUnknown;
 }
 
 absl::StatusOr<std::unique_ptr<Device>> Open(int ordinal, int index, const ModuleOptions& options) {
   cudaDeviceProp card{};
   ABSL_RETURN_IF_ERROR(Check(cudaGetDeviceProperties(&card, ordinal), "describing a GPU"));
-  if (card.major < kLeastMajorVersion) {
+  if (card.major < kMinMajorVersion) {
     return FailedPrecondition(card.name, " has compute capability ", card.major, ".", card.minor,
-                              ", below ", kLeastMajorVersion, ".0");
+                              ", below ", kMinMajorVersion, ".0");
   }
   auto device = std::make_unique<GpuDevice>(
       DeviceInfo{.kind = "gpu",

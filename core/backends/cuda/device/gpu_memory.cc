@@ -10,8 +10,8 @@
 namespace opserve::cuda {
 namespace {
 
-// The thread may be another GPU's worker.
-auto ReturnToCurrentGpu() {
+// The calling thread may be another GPU's worker, so its current GPU is restored afterwards.
+auto RestoreGpuOnExit() {
   return absl::Cleanup([ordinal = CurrentGpu()] {
     if (ordinal >= 0) UseGpu(ordinal).IgnoreError();
   });
@@ -19,19 +19,19 @@ auto ReturnToCurrentGpu() {
 
 }  // namespace
 
-GpuMemory::Pause::Pause(GpuMemory& memory) : memory_(memory) {
+GpuMemory::DeferFrees::DeferFrees(GpuMemory& memory) : memory_(memory) {
   const std::scoped_lock lock(memory_.mutex_);
-  ++memory_.pauses_;
+  ++memory_.deferrals_;
 }
 
-GpuMemory::Pause::~Pause() {
+GpuMemory::DeferFrees::~DeferFrees() {
   const std::scoped_lock lock(memory_.mutex_);
-  --memory_.pauses_;
-  memory_.FreeUnlessPaused();
+  --memory_.deferrals_;
+  memory_.FreeUnlessDeferred();
 }
 
 absl::StatusOr<Buffer> GpuMemory::Allocate(size_t bytes, std::string_view purpose) {
-  const auto visit = ReturnToCurrentGpu();
+  const auto restore_gpu = RestoreGpuOnExit();
   ABSL_RETURN_IF_ERROR(UseGpu(ordinal_));
   void* address = nullptr;
   if (const cudaError_t result = cudaMalloc(&address, std::max<size_t>(bytes, 1))) {
@@ -43,17 +43,17 @@ absl::StatusOr<Buffer> GpuMemory::Allocate(size_t bytes, std::string_view purpos
 
 void GpuMemory::Free(void* address) {
   const std::scoped_lock lock(mutex_);
-  set_aside_.push_back(address);
-  FreeUnlessPaused();
+  deferred_frees_.push_back(address);
+  FreeUnlessDeferred();
 }
 
-void GpuMemory::FreeUnlessPaused() {
-  if (pauses_ > 0 || set_aside_.empty()) return;
-  const auto visit = ReturnToCurrentGpu();
+void GpuMemory::FreeUnlessDeferred() {
+  if (deferrals_ > 0 || deferred_frees_.empty()) return;
+  const auto restore_gpu = RestoreGpuOnExit();
   UseGpu(ordinal_).IgnoreError();
   // An error here is a sticky one, which Check remembers for Health.
-  for (void* address : set_aside_) Check(cudaFree(address), "freeing memory").IgnoreError();
-  set_aside_.clear();
+  for (void* address : deferred_frees_) Check(cudaFree(address), "freeing memory").IgnoreError();
+  deferred_frees_.clear();
 }
 
 }  // namespace opserve::cuda

@@ -11,17 +11,17 @@
 
 namespace opserve::cuda {
 
-// One GPU's memory. Thread-safe. Its buffers keep it alive.
+// Allocates one GPU's memory. Each buffer keeps this object alive. Thread-safe.
 class GpuMemory : public std::enable_shared_from_this<GpuMemory> {
  public:
-  // Freeing waits for the whole GPU, which CUDA forbids while any stream records. While one of
-  // these exists, buffers are set aside instead.
-  class Pause {
+  // cudaFree waits for the whole GPU, which CUDA forbids while any stream is being captured. While
+  // one of these exists, on any thread, buffers are put on a list and freed later.
+  class DeferFrees {
    public:
-    explicit Pause(GpuMemory& memory);
-    Pause(const Pause&) = delete;
-    Pause& operator=(const Pause&) = delete;
-    ~Pause();
+    explicit DeferFrees(GpuMemory& memory);
+    DeferFrees(const DeferFrees&) = delete;
+    DeferFrees& operator=(const DeferFrees&) = delete;
+    ~DeferFrees();
 
    private:
     GpuMemory& memory_;
@@ -33,12 +33,12 @@ class GpuMemory : public std::enable_shared_from_this<GpuMemory> {
 
  private:
   void Free(void* address);
-  void FreeUnlessPaused();
+  void FreeUnlessDeferred();
 
   const int ordinal_;
   std::mutex mutex_;
-  int pauses_ = 0;
-  std::vector<void*> set_aside_;
+  int deferrals_ = 0;
+  std::vector<void*> deferred_frees_;
 };
 
 }  // namespace opserve::cuda

@@ -109,8 +109,8 @@ absl::StatusOr<std::unique_ptr<Recording>> GpuStream::Record(
     absl::FunctionRef<absl::Status()> enqueue) {
   constexpr std::string_view kDoing = "recording a plan";
   ABSL_RETURN_IF_ERROR(UseGpu(ordinal_));
-  const GpuMemory::Pause pause(*memory_);
-  // In the global mode no other worker could allocate meanwhile.
+  const GpuMemory::DeferFrees defer_frees(*memory_);
+  // Capture in thread-local mode. In global mode no other worker could allocate meanwhile.
   ABSL_RETURN_IF_ERROR(
       Check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal), kDoing));
   recording_ = true;

@@ -10,14 +10,15 @@
 
 namespace opserve::cuda {
 
-// A CUDA stream, with all else that one worker needs of its own on a GPU.
+// A CUDA stream, with the library handles, staging buffers and events that go with it. Only the
+// thread that created it may use it.
 class GpuStream : public LaunchStream {
  public:
   static absl::StatusOr<std::unique_ptr<GpuStream>> Create(int ordinal, int multiprocessors,
                                                            std::shared_ptr<GpuMemory> memory);
   ~GpuStream() override;
 
-  // Also makes the stream's GPU the thread's.
+  // Also makes the stream's GPU the calling thread's current one.
   Launch launch() const override;
   int ordinal() const { return ordinal_; }
   const LibraryHandles& handles() const { return handles_; }
@@ -30,9 +31,9 @@ class GpuStream : public LaunchStream {
       absl::FunctionRef<absl::Status()> enqueue) override;
 
  private:
-  // What the host and the kernels both reach.
+  // Lives in pinned memory, which both the host and the kernels can access.
   struct Shared {
-    IndexFault fault;
+    KernelFault fault;
     volatile int gate_open;
   };
 

@@ -12,7 +12,7 @@ namespace {
 
 thread_local int current_gpu = -1;
 
-// A library's error may stand for one of CUDA's that says more.
+// A library's error may be caused by a CUDA error, which is then the more useful one to report.
 absl::Status Explain(absl::StatusCode code, std::string_view library, std::string_view doing,
                      std::string_view reason) {
   absl::Status cause = Check(cudaGetLastError(), doing);

@@ -22,7 +22,7 @@ struct Destroyer {
   }
 };
 
-// Owns a handle of NVIDIA's.
+// Owns a handle from the CUDA runtime.
 template <typename Handle, auto Destroy>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>;
 
@@ -33,12 +33,13 @@ absl::StatusOr<Event> CreateEvent(unsigned flags);
 using PinnedMemory = Owned<void*, cudaFreeHost>;
 absl::StatusOr<PinnedMemory> AllocatePinned(size_t bytes);
 
-// Makes a GPU the calling thread's.
+// Makes a GPU the calling thread's current one.
 absl::Status UseGpu(int ordinal);
-// The one that the thread last used, or -1.
+// Returns the calling thread's current GPU, or -1 if it has used none.
 int CurrentGpu();
 
-// For one thread at a time, on the GPU that was current when they were made.
+// The handles of cuDNN and cuBLASLt, for the GPU that was current when they were created. One
+// thread at a time may use them.
 struct LibraryHandles {
   // cuDNN will queue its work on `stream`.
   static absl::StatusOr<LibraryHandles> Create(cudaStream_t stream);

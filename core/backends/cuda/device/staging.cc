@@ -9,7 +9,7 @@
 namespace opserve::cuda {
 namespace {
 
-// One core copies more slowly than the bus does.
+// Copies on several threads, because one core is slower than the bus.
 void CopyOnHost(std::byte* to, const std::byte* from, size_t bytes) {
   constexpr size_t kPiece = size_t{128} << 10;
 #pragma omp parallel for if (bytes >= Staging::kSlotBytes / 2)
@@ -32,7 +32,7 @@ absl::StatusOr<Staging> Staging::Create(cudaStream_t stream) {
   return staging;
 }
 
-absl::Status Staging::Vacate(Slot& slot) {
+absl::Status Staging::Drain(Slot& slot) {
   std::byte* const target = std::exchange(slot.target, nullptr);
   ABSL_RETURN_IF_ERROR(Check(cudaEventSynchronize(slot.copied.get()), "waiting for a copy"));
   if (target != nullptr) CopyOnHost(target, slot.buffer, slot.bytes);
@@ -41,7 +41,7 @@ absl::Status Staging::Vacate(Slot& slot) {
 
 absl::StatusOr<Staging::Slot*> Staging::NextSlot() {
   Slot& slot = slots_[std::exchange(oldest_, (oldest_ + 1) % kSlots)];
-  ABSL_RETURN_IF_ERROR(Vacate(slot));
+  ABSL_RETURN_IF_ERROR(Drain(slot));
   return &slot;
 }
 
@@ -78,7 +78,7 @@ absl::Status Staging::Finish() {
   absl::Status status;
   for (size_t age = 0; age < kSlots; ++age) {
     Slot& slot = slots_[(oldest_ + age) % kSlots];
-    if (slot.target != nullptr) status.Update(Vacate(slot));
+    if (slot.target != nullptr) status.Update(Drain(slot));
   }
   return status;
 }

@@ -10,6 +10,7 @@ namespace opserve::cuda {
 
 // Moves ordinary host memory to and from a GPU through a ring of pinned buffers. The host fills or
 // empties one while the GPU's copy engine works on another, beside the kernels of other streams.
+// Only the stream's thread may use it.
 class Staging {
  public:
   static constexpr size_t kSlotBytes = size_t{2} << 20;
@@ -21,8 +22,8 @@ class Staging {
   // The last bytes reach `host` only in Finish.
   absl::Status Download(const std::byte* device, std::byte* host, size_t bytes);
 
-  // Waits for the downloads and delivers them. Even after an error it touches their targets no
-  // more.
+  // Waits for the downloads and copies them to their targets. Once it returns, even with an error,
+  // no target is written again.
   absl::Status Finish();
 
  private:
@@ -33,7 +34,7 @@ class Staging {
     size_t bytes = 0;
   };
 
-  static absl::Status Vacate(Slot& slot);
+  static absl::Status Drain(Slot& slot);
   absl::StatusOr<Slot*> NextSlot();
   absl::Status Copy(Slot& slot, void* to, const void* from, size_t bytes, cudaMemcpyKind kind);
 

@@ -11,38 +11,38 @@
 namespace opserve::cuda {
 namespace {
 
-constexpr int kQueries = 32;  // Of a tile.
-constexpr int kSpan = 64;     // How many keys, and how much depth, a tile has.
+constexpr int kQueries = 32;   // The queries in a tile.
+constexpr int kTileSize = 64;  // How many keys, and how much depth, a tile has.
 // A thread works on four queries, and on four keys or four columns of the output.
 constexpr int kFour = AttentionArgs::kLoadWidth;
-constexpr int kAcross = kSpan / kFour;  // The threads that share four queries.
+constexpr int kAcross = kTileSize / kFour;  // The threads that share four queries.
 constexpr int kBlockThreads = kQueries / kFour * kAcross;
 
 using Four = FloatPack<kFour>;
 
-// One more pack than it needs puts the same column of adjacent rows into different banks.
+// The extra pack puts the same column of adjacent rows into different shared-memory banks.
 using TileRow = Four[kAcross + 1];
 
 struct Tiles {
   TileRow queries[kQueries];
-  TileRow keys[kSpan];  // The values too, once the scores are known.
+  TileRow keys[kTileSize];  // The values too, once the scores are known.
   TileRow weights[kQueries];
   float partials[kQueries][kAcross];
 };
 
 // What a thread keeps for each of its queries.
-struct Running {
+struct Accumulators {
   Four scores[kFour];  // Of the keys across, across + kAcross, and so on.
   Four sums[kFour];    // Of the weighted values.
   float largest[kFour];
-  float weight[kFour];  // Of its own keys.
+  float weight[kFour];  // The sum of the weights of this thread's keys.
 };
 
 OPSERVE_INLINE int FirstQuery(int thread) { return thread / kAcross * kFour; }
 OPSERVE_INLINE int Across(int thread) { return thread % kAcross; }
 
 // Where a block works.
-struct Place {
+struct TileOrigin {
   int64_t sample;
   int64_t head;
   int64_t query;
@@ -54,7 +54,7 @@ struct Place {
   }
 };
 
-OPSERVE_INLINE void AddProducts(const Tiles& tiles, int thread, Running& own) {
+OPSERVE_INLINE void AddProducts(const Tiles& tiles, int thread, Accumulators& own) {
   OPSERVE_UNROLL_BY_4
   for (int pack = 0; pack < kAcross; ++pack) {
     Four keys[kFour];
@@ -73,8 +73,8 @@ OPSERVE_INLINE void AddProducts(const Tiles& tiles, int thread, Running& own) {
 }
 
 // Turns scores into weights, relative to the largest score so far.
-OPSERVE_INLINE void Weigh(Tiles& tiles, int thread, bool zero_nan_rows, Running& own) {
-  // Such a query's sums end as 0 times the values, which is NaN only where one of those is.
+OPSERVE_INLINE void UpdateSoftmax(Tiles& tiles, int thread, bool zero_nan_rows, Accumulators& own) {
+  // Give a query whose softmax is NaN weights of 0. Its result is then 0, unless V is not finite.
   const auto guarded = [=](float factor) { return zero_nan_rows && factor != factor ? 0 : factor; };
   OPSERVE_UNROLL
   for (int i = 0; i < kFour; ++i) {
@@ -84,11 +84,11 @@ OPSERVE_INLINE void Weigh(Tiles& tiles, int thread, bool zero_nan_rows, Running&
     for (const float partial : tiles.partials[query]) largest = fmaxf(largest, partial);
     // While every key so far is masked out, all weights are 0 and not NaN.
     const float base = largest == -kInfinity ? 0 : largest;
-    const float shrink = expf(own.largest[i] - base);
+    const float rescale = expf(own.largest[i] - base);
     const Four weights = Map(own.scores[i], [=](float score) { return expf(score - base); });
     own.largest[i] = largest;
-    own.weight[i] = own.weight[i] * shrink + FoldPack(weights, Sum());
-    own.sums[i] = Map(own.sums[i], [=](float sum) { return sum * guarded(shrink); });
+    own.weight[i] = own.weight[i] * rescale + FoldPack(weights, Sum());
+    own.sums[i] = Map(own.sums[i], [=](float sum) { return sum * guarded(rescale); });
     OPSERVE_UNROLL
     for (int j = 0; j < kFour; ++j) {
       const int key = Across(thread) + j * kAcross;
@@ -97,7 +97,7 @@ OPSERVE_INLINE void Weigh(Tiles& tiles, int thread, bool zero_nan_rows, Running&
   }
 }
 
-OPSERVE_INLINE void AddValues(const Tiles& tiles, int thread, Running& own) {
+OPSERVE_INLINE void AddValues(const Tiles& tiles, int thread, Accumulators& own) {
   OPSERVE_UNROLL_BY_4
   for (int pack = 0; pack < kAcross; ++pack) {
     Four values[kFour];
@@ -122,14 +122,14 @@ struct Attention : AttentionArgs {
 
   // Fills a tile from (top, left) of a matrix of `rows` and `columns`, with zeros beyond it.
   template <int kRows>
-  OPSERVE_INLINE void Load(TileRow (&tile)[kRows], int thread, const Place& place,
+  OPSERVE_INLINE void Load(TileRow (&tile)[kRows], int thread, const TileOrigin& origin,
                            const HeadMatrices& from, int64_t top, int64_t rows, int64_t left,
                            int64_t columns) const {
     const int64_t column = left + Across(thread) * kFour;
     OPSERVE_UNROLL_BY_4
     for (int row = thread / kAcross; row < kRows; row += kThreads / kAcross) {
       Four values{};
-      const int64_t start = place.RowOf(from, top + row) + column;
+      const int64_t start = origin.RowOf(from, top + row) + column;
       if (top + row < rows && column < columns) {
         values = packed ? LoadFloats<T, kFour>(from.data, start)
                         : LoadSingly(from.data, start, columns - column);
@@ -148,13 +148,13 @@ struct Attention : AttentionArgs {
   }
 
   // Scales and masks the products, and shares the largest of each query's.
-  OPSERVE_INLINE void FinishScores(Tiles& tiles, int thread, const Place& place, int64_t first_key,
-                                   Running& own) const {
+  OPSERVE_INLINE void ScaleAndMask(Tiles& tiles, int thread, const TileOrigin& origin,
+                                   int64_t first_key, Accumulators& own) const {
     OPSERVE_UNROLL
     for (int i = 0; i < kFour; ++i) {
-      const int64_t query = place.query + FirstQuery(thread) + i;
-      const int64_t mask_row = place.RowOf(mask, query);
-      const int64_t keep_row = place.RowOf(keep, query);
+      const int64_t query = origin.query + FirstQuery(thread) + i;
+      const int64_t mask_row = origin.RowOf(mask, query);
+      const int64_t keep_row = origin.RowOf(keep, query);
       OPSERVE_UNROLL
       for (int j = 0; j < kFour; ++j) {
         const int64_t key = first_key + Across(thread) + j * kAcross;
@@ -172,12 +172,12 @@ struct Attention : AttentionArgs {
     }
   }
 
-  OPSERVE_INLINE void Write(const Tiles& tiles, int thread, const Place& place,
-                            const Running& own) const {
-    const int64_t column = place.column + Across(thread) * kFour;
+  OPSERVE_INLINE void Write(const Tiles& tiles, int thread, const TileOrigin& origin,
+                            const Accumulators& own) const {
+    const int64_t column = origin.column + Across(thread) * kFour;
     OPSERVE_UNROLL
     for (int i = 0; i < kFour; ++i) {
-      const int64_t query = place.query + FirstQuery(thread) + i;
+      const int64_t query = origin.query + FirstQuery(thread) + i;
       if (query >= queries || column >= value_depth) continue;
       float weight = 0;
       OPSERVE_UNROLL
@@ -187,7 +187,7 @@ struct Attention : AttentionArgs {
       const auto result = ConvertPack<T>(
           Map(own.sums[i], [=](float sum) { return zero ? 0 * sum : sum / weight; }));
       const int64_t start =
-          ((place.sample * queries + query) * heads + place.head) * value_depth + column;
+          ((origin.sample * queries + query) * heads + origin.head) * value_depth + column;
       if (packed) {
         StorePack(output, start, result);
         continue;
@@ -199,54 +199,55 @@ struct Attention : AttentionArgs {
     }
   }
 
-  OPSERVE_INLINE void TakeKeys(Block block, Tiles& tiles, const Place& place, int64_t key,
-                               Private<Running>& running) const {
-    OPSERVE_ROLLED
-    for (int64_t left = 0; left < depth; left += kSpan) {
+  OPSERVE_INLINE void ProcessKeys(Block block, Tiles& tiles, const TileOrigin& origin, int64_t key,
+                                  PerThread<Accumulators>& state) const {
+    OPSERVE_NO_UNROLL
+    for (int64_t left = 0; left < depth; left += kTileSize) {
       block.Phase([&](int thread) {
-        if (key == 0 || depth > kSpan) {
-          Load(tiles.queries, thread, place, q, place.query, queries, left, depth);
+        if (key == 0 || depth > kTileSize) {
+          Load(tiles.queries, thread, origin, q, origin.query, queries, left, depth);
         }
-        Load(tiles.keys, thread, place, k, key, keys, left, depth);
+        Load(tiles.keys, thread, origin, k, key, keys, left, depth);
       });
       block.Phase([&](int thread) {
-        Running& own = running[thread];
+        Accumulators& own = state[thread];
         OPSERVE_UNROLL
         for (Four& scores : own.scores) {
           if (left == 0) scores = {};
         }
         AddProducts(tiles, thread, own);
-        if (left + kSpan >= depth) FinishScores(tiles, thread, place, key, own);
+        if (left + kTileSize >= depth) ScaleAndMask(tiles, thread, origin, key, own);
       });
     }
     block.Phase([&](int thread) {
-      Load(tiles.keys, thread, place, v, key, keys, place.column, value_depth);
-      Weigh(tiles, thread, zero_nan_rows, running[thread]);
+      Load(tiles.keys, thread, origin, v, key, keys, origin.column, value_depth);
+      UpdateSoftmax(tiles, thread, zero_nan_rows, state[thread]);
     });
-    block.Phase([&](int thread) { AddValues(tiles, thread, running[thread]); });
+    block.Phase([&](int thread) { AddValues(tiles, thread, state[thread]); });
   }
 
   OPSERVE_INLINE void operator()(int64_t item, Block block, Tiles& tiles) const {
     const Divisor::Parts column = column_tiles.Divide(item);
     const Divisor::Parts query = query_tiles.Divide(column.quotient);
     const Divisor::Parts head = head_count.Divide(query.quotient);
-    const Place place{head.quotient, head.remainder, query.remainder * kQueries,
-                      column.remainder * kSpan};
-    Private<Running> running;
+    const TileOrigin origin{head.quotient, head.remainder, query.remainder * kQueries,
+                            column.remainder * kTileSize};
+    PerThread<Accumulators> state;
     block.Phase([&](int thread) {
-      running[thread] = {};
+      state[thread] = {};
       OPSERVE_UNROLL
-      for (float& largest : running[thread].largest) largest = -kInfinity;
+      for (float& largest : state[thread].largest) largest = -kInfinity;
     });
-    OPSERVE_ROLLED
-    for (int64_t key = 0; key < keys; key += kSpan) TakeKeys(block, tiles, place, key, running);
+    OPSERVE_NO_UNROLL
+    for (int64_t key = 0; key < keys; key += kTileSize)
+      ProcessKeys(block, tiles, origin, key, state);
     block.Phase([&](int thread) {
       OPSERVE_UNROLL
       for (int i = 0; i < kFour; ++i) {
-        tiles.partials[FirstQuery(thread) + i][Across(thread)] = running[thread].weight[i];
+        tiles.partials[FirstQuery(thread) + i][Across(thread)] = state[thread].weight[i];
       }
     });
-    block.Phase([&](int thread) { Write(tiles, thread, place, running[thread]); });
+    block.Phase([&](int thread) { Write(tiles, thread, origin, state[thread]); });
   }
 
   Divisor head_count;
@@ -258,7 +259,7 @@ struct Attention : AttentionArgs {
 
 void LaunchAttention(const Launch& launch, const AttentionArgs& args) {
   const Divisor down((args.queries + kQueries - 1) / kQueries);
-  const Divisor across((args.value_depth + kSpan - 1) / kSpan);
+  const Divisor across((args.value_depth + kTileSize - 1) / kTileSize);
   ForFloatType(args.dtype, [&]<typename T>(T) {
     ForEachItemInBlocks(launch, args.batch * args.heads * down.value() * across.value(),
                         Attention<T>{args, Divisor(args.heads), down, across});

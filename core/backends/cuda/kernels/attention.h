@@ -37,7 +37,7 @@ struct AttentionArgs {
   HeadMatrices v;
   HeadMatrices mask;  // Its data may be null.
   int64_t mask_column_stride;
-  HeadMatrices keep;  // Likewise.
+  HeadMatrices keep;  // Its data may be null.
   int64_t keep_column_stride;
   void* output;
 };

@@ -14,29 +14,29 @@ namespace opserve::cuda {
 namespace {
 
 // With a shorter side most of a tile's threads would idle.
-constexpr int64_t kLeastTransposeSide = 16;
+constexpr int64_t kMinTransposeSide = 16;
 
-std::optional<TransposeArgs> AsTranspose(Walk walk, int element_bytes) {
-  const auto row_axis = std::ranges::find(walk.strides, 1) - walk.strides.begin();
-  if (row_axis >= std::ssize(walk.shape) - 1) return std::nullopt;
-  const Shape output_strides = RowMajorStrides(walk.shape);
+std::optional<TransposeArgs> AsTranspose(StridedRange range, int element_bytes) {
+  const auto row_axis = std::ranges::find(range.strides, 1) - range.strides.begin();
+  if (row_axis >= std::ssize(range.shape) - 1) return std::nullopt;
+  const Shape output_strides = RowMajorStrides(range.shape);
   TransposeArgs args{.element_bytes = element_bytes,
-                     .rows = std::exchange(walk.shape[row_axis], 1),
-                     .columns = std::exchange(walk.shape.back(), 1),
-                     .column_stride = walk.strides.back(),
+                     .rows = std::exchange(range.shape[row_axis], 1),
+                     .columns = std::exchange(range.shape.back(), 1),
+                     .column_stride = range.strides.back(),
                      .row_stride = output_strides[row_axis]};
-  if (std::min(args.rows, args.columns) < kLeastTransposeSide) return std::nullopt;
-  args.matrices = Product(walk.shape);
-  args.input_starts = MakeIndexer(walk);
-  args.output_starts = MakeIndexer({walk.shape, output_strides});
+  if (std::min(args.rows, args.columns) < kMinTransposeSide) return std::nullopt;
+  args.matrices = Product(range.shape);
+  args.input_starts = MakeIndexer(range);
+  args.output_starts = MakeIndexer({range.shape, output_strides});
   return args;
 }
 
 std::unique_ptr<Kernel> MakeGatherKernel(const StridedGather& gather, DType dtype) {
-  const Walk walk = Simplify({gather.shape, gather.strides});
+  const StridedRange range = Simplify({gather.shape, gather.strides});
   const auto element_bytes = static_cast<int>(SizeOf(dtype));
   const int64_t skipped = gather.origin * element_bytes;
-  if (const std::optional<TransposeArgs> transpose = AsTranspose(walk, element_bytes)) {
+  if (const std::optional<TransposeArgs> transpose = AsTranspose(range, element_bytes)) {
     return MakeLauncher([transpose, skipped](const KernelArgs& args, const Launch& launch) {
       TransposeArgs bound = *transpose;
       bound.input = args.input<std::byte>() + skipped;
@@ -44,8 +44,8 @@ std::unique_ptr<Kernel> MakeGatherKernel(const StridedGather& gather, DType dtyp
       LaunchTranspose(launch, bound);
     });
   }
-  const GatherArgs direct{element_bytes, Product(walk.shape),
-                          MakeSource(walk, PackWidthOf(dtype), gather.origin)};
+  const GatherArgs direct{element_bytes, Product(range.shape),
+                          MakeSource(range, PackWidthOf(dtype), gather.origin)};
   return MakeLauncher([direct, skipped](const KernelArgs& args, const Launch& launch) {
     GatherArgs bound = direct;
     bound.input.data = args.input<std::byte>() + skipped;
@@ -75,7 +75,8 @@ bool SupportsReorder(const Problem& problem, Layout /*layout*/) {
   return problem.dtype() == problem.output().dtype;
 }
 
-// The output, [N, C/lanes, pixels, lanes], is walked with its lanes in runs that the input has too.
+// Loops over the output as [N, C/lanes, pixels, lanes], with the lanes split into runs that are
+// contiguous in the input too.
 KernelOr PrepareReorder(const Problem& problem, Layout /*layout*/,
                         const PrepareContext& /*context*/) {
   const Shape& shape = problem.input().shape;

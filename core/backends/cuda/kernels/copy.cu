@@ -1,6 +1,6 @@
 #include "core/backends/cuda/kernels/copy.h"
 #include "core/backends/cuda/kernels/grid.h"
-#include "core/backends/cuda/kernels/packed_access.h"
+#include "core/backends/cuda/kernels/pack_span.h"
 
 namespace opserve::cuda {
 namespace {

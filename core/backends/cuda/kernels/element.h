@@ -21,7 +21,7 @@ namespace opserve::cuda {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-// Bits without arithmetic. Any byte but 0 is a true Bool.
+// Storage types without arithmetic. Any byte other than 0 is a true Bool.
 enum class Half : uint16_t {};
 enum class BFloat16 : uint16_t {};
 enum class Bool : uint8_t {};
@@ -96,16 +96,16 @@ OPSERVE_INLINE auto VisitDType(DType dtype, const Visitor& visit) {
   }
 }
 
-// For the kernels that are too rarely on a model's path to be compiled for each dtype.
+// These dispatch on the dtype at run time, for kernels that are too rare to compile for each dtype.
 template <typename To>
-OPSERVE_OUTLINE To LoadAs(DType dtype, const void* data, int64_t index) {
+OPSERVE_NOINLINE To LoadAs(DType dtype, const void* data, int64_t index) {
   return VisitDType(dtype, [=](auto element) {
     return Convert<To>(static_cast<const decltype(element)*>(data)[index]);
   });
 }
 
 template <typename From>
-OPSERVE_OUTLINE void StoreAs(DType dtype, void* data, int64_t index, From value) {
+OPSERVE_NOINLINE void StoreAs(DType dtype, void* data, int64_t index, From value) {
   VisitDType(dtype, [=](auto element) {
     static_cast<decltype(element)*>(data)[index] = Convert<decltype(element)>(value);
   });

@@ -25,11 +25,13 @@
 namespace opserve::cuda {
 
 template <typename T>
-struct Private {
+struct PerThread {
   OPSERVE_INLINE T& operator[](int /*thread*/) { return value; }
   T value;
 };
 
+// The GPU threads that work together on one item. Each has its own object, and all of them must
+// make the same calls.
 class Team {
  public:
   __device__ explicit Team(int size) : size_(size), lane_(threadIdx.x & (size - 1)) {}
@@ -57,7 +59,7 @@ class Team {
   template <typename T, typename Combine>
   __device__ __forceinline__ T CombineLanes(T value, const Combine& combine) const {
     const int lanes = size_ < kWarpSize ? size_ : kWarpSize;
-    // The warp's other teams may have left, or be elsewhere.
+    // The warp's other teams may have exited or diverged, so the mask covers only this team.
     const unsigned mask = (~0U >> (kWarpSize - lanes)) << (threadIdx.x % kWarpSize & ~(lanes - 1));
     for (int distance = lanes / 2; distance > 0; distance /= 2) {
       value = combine(value, Exchange(mask, value, distance));
@@ -68,7 +70,7 @@ class Team {
     if (lane_ % kWarpSize == 0) of_warp[lane_ / kWarpSize] = value;
     __syncthreads();
     value = of_warp[0];
-    OPSERVE_ROLLED
+    OPSERVE_NO_UNROLL
     for (int warp = 1; warp < size_ / kWarpSize; ++warp) value = combine(value, of_warp[warp]);
     return value;
   }
@@ -127,7 +129,7 @@ __global__ void __launch_bounds__(Body::kThreads) RunBlocks(const __grid_constan
   body(int64_t{blockIdx.x}, Block{static_cast<int>(threadIdx.x)}, shared);
 }
 
-// More blocks than a grid can have become none, which CUDA refuses to launch.
+// Returns 0 if a grid cannot have that many blocks, which makes the launch fail.
 inline unsigned BlocksFor(int64_t count, int per_block) {
   const int64_t blocks = (count + per_block - 1) / per_block;
   return blocks <= INT32_MAX ? static_cast<unsigned>(blocks) : 0;

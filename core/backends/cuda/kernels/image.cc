@@ -12,7 +12,7 @@
 namespace opserve::cuda {
 namespace {
 
-// The table of reaches is outside the host's memory limit, so it must stay small.
+// The table of windows is not counted against the host's memory limit, so it must stay small.
 constexpr int64_t kMaxSide = 1 << 18;
 
 using ImageLaunch = void (*)(const Launch&, const ImageArgs&);
@@ -23,18 +23,18 @@ bool HasSmallSides(const Problem& problem) {
   return std::max(out[2], out[3]) <= kMaxSide && std::max(in[2], in[3]) <= INT32_MAX / 2;
 }
 
-KernelOr MakeImageKernel(const Problem& problem, Layout layout, const PrepareContext& context,
-                         ImageLaunch start,
-                         absl::FunctionRef<Reach(size_t dimension, int64_t position)> reach_of) {
+KernelOr MakeImageKernel(
+    const Problem& problem, Layout layout, const PrepareContext& context, ImageLaunch start,
+    absl::FunctionRef<InputWindow(size_t dimension, int64_t position)> window_of) {
   const Shape& in = problem.input().shape;
   const Shape& out = problem.output().shape;
-  std::vector<Reach> reaches;
+  std::vector<InputWindow> windows;
   for (size_t dimension = 0; dimension < 2; ++dimension) {
-    for (int64_t i = 0; i < out[2 + dimension]; ++i) reaches.push_back(reach_of(dimension, i));
+    for (int64_t i = 0; i < out[2 + dimension]; ++i) windows.push_back(window_of(dimension, i));
   }
-  const size_t bytes = reaches.size() * sizeof(Reach);
+  const size_t bytes = windows.size() * sizeof(InputWindow);
   ABSL_ASSIGN_OR_RETURN(const Buffer table, context.device.Allocate(bytes, "a kernel's table"));
-  absl::Status status = context.stream.Upload(reaches.data(), table.get(), bytes);
+  absl::Status status = context.stream.Upload(windows.data(), table.get(), bytes);
   status.Update(context.stream.Synchronize());
   ABSL_RETURN_IF_ERROR(status);
   const int64_t lanes = Lanes(layout, in[1]);
@@ -48,7 +48,7 @@ KernelOr MakeImageKernel(const Problem& problem, Layout layout, const PrepareCon
                         .width = out[3]};
   return MakeLauncher([image, table, start](const KernelArgs& args, const Launch& launch) {
     ImageArgs bound = image;
-    bound.reaches = reinterpret_cast<const Reach*>(table.get());
+    bound.windows = reinterpret_cast<const InputWindow*>(table.get());
     bound.input = args.inputs[0];
     bound.output = args.outputs[0];
     start(launch, bound);
@@ -64,12 +64,13 @@ KernelOr PreparePool(const Problem& problem, Layout layout, const PrepareContext
   return MakeImageKernel(problem, layout, context, pool.max ? LaunchMaxPool : LaunchAveragePool,
                          [&](size_t dimension, int64_t position) {
                            const auto [begin, end, divisor] = pool.RangeOf(dimension, position);
-                           return Reach{static_cast<int32_t>(begin), static_cast<int32_t>(end),
-                                        static_cast<float>(divisor)};
+                           return InputWindow{static_cast<int32_t>(begin),
+                                              static_cast<int32_t>(end),
+                                              static_cast<float>(divisor)};
                          });
 }
 
-Reach ReachOf(const ResizeParams::Tap& tap) {
+InputWindow WindowOf(const ResizeParams::Tap& tap) {
   return {static_cast<int32_t>(tap.low), static_cast<int32_t>(tap.high), tap.weight};
 }
 
@@ -81,7 +82,7 @@ KernelOr PrepareInterpolation(const Problem& problem, Layout layout,
                               const PrepareContext& context) {
   const ResizeParams resize(problem);
   return MakeImageKernel(problem, layout, context, LaunchResize, [&](size_t dimension, int64_t at) {
-    return ReachOf(resize.TapOf(dimension, at));
+    return WindowOf(resize.TapOf(dimension, at));
   });
 }
 
@@ -95,7 +96,7 @@ bool SupportsResize(const Problem& problem, Layout /*layout*/) {
 KernelOr PrepareResize(const Problem& problem, Layout layout, const PrepareContext& context) {
   const std::array samplers = {AxisSampler(problem, 0), AxisSampler(problem, 1)};
   return MakeImageKernel(problem, layout, context, LaunchResize, [&](size_t dimension, int64_t at) {
-    return ReachOf(samplers[dimension].TapOf(at));
+    return WindowOf(samplers[dimension].TapOf(at));
   });
 }
 

@@ -7,28 +7,28 @@ namespace opserve::cuda {
 namespace {
 
 // A thread for each pack of `pack_width` lanes of the output.
-struct ImageWalk : ImageArgs {
-  struct Place {
+struct ImageIndexer : ImageArgs {
+  struct Footprint {
     int64_t origin;  // Of its lanes in the first pixel of the input's plane.
-    Reach rows;
-    Reach columns;
+    InputWindow rows;
+    InputWindow columns;
   };
 
-  ImageWalk(const ImageArgs& args, int pack_width)
+  ImageIndexer(const ImageArgs& args, int pack_width)
       : ImageArgs(args), packs(lanes / pack_width), across(width), down(height) {}
 
   int64_t count() const { return planes * height * width * packs.value(); }
 
-  OPSERVE_INLINE Place PlaceOf(int64_t item, int pack_width) const {
+  OPSERVE_INLINE Footprint FootprintOf(int64_t item, int pack_width) const {
     const Divisor::Parts pack = packs.Divide(item);
     const Divisor::Parts x = across.Divide(pack.quotient);
     const Divisor::Parts y = down.Divide(x.quotient);
     return {y.quotient * input_height * input_width * lanes + pack.remainder * pack_width,
-            reaches[y.remainder], reaches[height + x.remainder]};
+            windows[y.remainder], windows[height + x.remainder]};
   }
 
-  OPSERVE_INLINE int64_t OffsetOf(const Place& place, int row, int column) const {
-    return place.origin + (row * input_width + column) * lanes;
+  OPSERVE_INLINE int64_t OffsetOf(const Footprint& reads, int row, int column) const {
+    return reads.origin + (row * input_width + column) * lanes;
   }
 
   Divisor packs;
@@ -37,26 +37,26 @@ struct ImageWalk : ImageArgs {
 };
 
 template <typename T, int kWidth, typename Combine>
-struct Pool : ImageWalk {
+struct Pool : ImageIndexer {
   OPSERVE_INLINE void operator()(int64_t item) const {
     constexpr bool kAverage = std::is_same_v<Combine, Sum>;
     // What Paddle gives for a window that lies wholly in the padding.
     constexpr float kMaxOfNone = std::numeric_limits<float>::lowest();
-    const Place place = PlaceOf(item, kWidth);
-    const Reach& rows = place.rows;
-    const Reach& columns = place.columns;
+    const Footprint reads = FootprintOf(item, kWidth);
+    const InputWindow& rows = reads.rows;
+    const InputWindow& columns = reads.columns;
     const bool empty = rows.low == rows.high || columns.low == columns.high;
     FloatPack<kWidth> total =
         Repeat<kWidth>(empty && !kAverage ? float{kMaxOfNone} : float{Combine::kIdentity});
-    OPSERVE_ROLLED
+    OPSERVE_NO_UNROLL
     for (int row = rows.low; row < rows.high; ++row) {
-      OPSERVE_ROLLED
+      OPSERVE_NO_UNROLL
       for (int first = columns.low; first < columns.high; first += kColumnsAtOnce) {
         Pack<T, kWidth> cells[kColumnsAtOnce];
         OPSERVE_UNROLL
         for (int i = 0; i < kColumnsAtOnce; ++i) {
           const int column = std::min(first + i, columns.high - 1);
-          cells[i] = LoadPack<T, kWidth>(input, OffsetOf(place, row, column));
+          cells[i] = LoadPack<T, kWidth>(input, OffsetOf(reads, row, column));
         }
         OPSERVE_UNROLL
         for (int i = 0; i < kColumnsAtOnce; ++i) {
@@ -69,7 +69,7 @@ struct Pool : ImageWalk {
     StorePack(output, item * kWidth, ConvertPack<T>(total));
   }
 
-  // Their loads are under way together. Most windows are this wide.
+  // The loads of this many columns are issued together. Most windows are this wide.
   static constexpr int kColumnsAtOnce = 3;
 };
 
@@ -80,25 +80,26 @@ OPSERVE_INLINE Number Blend(Number low, Number high, Number weight) {
 
 // A cell of weight 0 is not read, so that an infinity there does no harm.
 template <typename Value, typename Read, typename Mix>
-OPSERVE_INLINE Value Interpolate(const ImageWalk::Place& place, const Read& read, const Mix& mix) {
+OPSERVE_INLINE Value Interpolate(const ImageIndexer::Footprint& reads, const Read& read,
+                                 const Mix& mix) {
   const auto along_row = [&](int row) {
-    const Value low = read(row, place.columns.low);
-    if (place.columns.weight == 0) return low;
-    return mix(low, read(row, place.columns.high), place.columns.weight);
+    const Value low = read(row, reads.columns.low);
+    if (reads.columns.weight == 0) return low;
+    return mix(low, read(row, reads.columns.high), reads.columns.weight);
   };
-  const Value low = along_row(place.rows.low);
-  return place.rows.weight == 0 ? low : mix(low, along_row(place.rows.high), place.rows.weight);
+  const Value low = along_row(reads.rows.low);
+  return reads.rows.weight == 0 ? low : mix(low, along_row(reads.rows.high), reads.rows.weight);
 }
 
 template <typename T, int kWidth>
-struct FloatResize : ImageWalk {
+struct FloatResize : ImageIndexer {
   OPSERVE_INLINE void operator()(int64_t item) const {
     using Values = FloatPack<kWidth>;
-    const Place place = PlaceOf(item, kWidth);
+    const Footprint reads = FootprintOf(item, kWidth);
     const Values result = Interpolate<Values>(
-        place,
+        reads,
         [&](int row, int column) {
-          return LoadFloats<T, kWidth>(input, OffsetOf(place, row, column));
+          return LoadFloats<T, kWidth>(input, OffsetOf(reads, row, column));
         },
         [](const Values& low, const Values& high, float weight) {
           return Zip(low, high, [=](float x, float y) { return Blend(x, y, weight); });
@@ -107,17 +108,17 @@ struct FloatResize : ImageWalk {
   }
 };
 
-struct IntegerResize : ImageWalk {
+struct IntegerResize : ImageIndexer {
   OPSERVE_INLINE void operator()(int64_t item) const {
-    const Place place = PlaceOf(item, 1);
-    if (place.rows.weight == 0 && place.columns.weight == 0) {
-      const int64_t nearest = OffsetOf(place, place.rows.low, place.columns.low);
+    const Footprint reads = FootprintOf(item, 1);
+    if (reads.rows.weight == 0 && reads.columns.weight == 0) {
+      const int64_t nearest = OffsetOf(reads, reads.rows.low, reads.columns.low);
       return StoreAs(dtype, output, item, LoadAs<int64_t>(dtype, input, nearest));
     }
     const auto result = Interpolate<double>(
-        place,
+        reads,
         [&](int row, int column) {
-          return LoadAs<double>(dtype, input, OffsetOf(place, row, column));
+          return LoadAs<double>(dtype, input, OffsetOf(reads, row, column));
         },
         [](double low, double high, double weight) { return Blend(low, high, weight); });
     StoreAs(dtype, output, item, result);
@@ -127,8 +128,8 @@ struct IntegerResize : ImageWalk {
 template <typename Combine>
 void LaunchPool(const Launch& launch, const ImageArgs& args) {
   ForFloatPack(args.dtype, args.packed, [&]<typename T, int kWidth>(Pack<T, kWidth>) {
-    const ImageWalk walk(args, kWidth);
-    ForEachItem(launch, walk.count(), Pool<T, kWidth, Combine>{walk});
+    const ImageIndexer indexer(args, kWidth);
+    ForEachItem(launch, indexer.count(), Pool<T, kWidth, Combine>{indexer});
   });
 }
 
@@ -144,12 +145,12 @@ void LaunchAveragePool(const Launch& launch, const ImageArgs& args) {
 
 void LaunchResize(const Launch& launch, const ImageArgs& args) {
   if (!IsFloat(args.dtype)) {
-    const ImageWalk walk(args, 1);
-    return ForEachItem(launch, walk.count(), IntegerResize{walk});
+    const ImageIndexer indexer(args, 1);
+    return ForEachItem(launch, indexer.count(), IntegerResize{indexer});
   }
   ForFloatPack(args.dtype, args.packed, [&]<typename T, int kWidth>(Pack<T, kWidth>) {
-    const ImageWalk walk(args, kWidth);
-    ForEachItem(launch, walk.count(), FloatResize<T, kWidth>{walk});
+    const ImageIndexer indexer(args, kWidth);
+    ForEachItem(launch, indexer.count(), FloatResize<T, kWidth>{indexer});
   });
 }
 

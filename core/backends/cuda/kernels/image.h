@@ -10,7 +10,7 @@ namespace opserve::cuda {
 
 // What one row or column of an output image takes from the input. A pool reads the cells
 // [low, high) and divides by `weight`. A resize gives `weight` to `high`, and the rest to `low`.
-struct Reach {
+struct InputWindow {
   int32_t low;
   int32_t high;
   float weight;
@@ -26,7 +26,7 @@ struct ImageArgs {
   int64_t input_width;
   int64_t height;
   int64_t width;
-  const Reach* reaches;  // Of the rows, then of the columns.
+  const InputWindow* windows;  // Of the rows, then of the columns.
   const void* input;
   void* output;
 };

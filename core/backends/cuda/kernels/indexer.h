@@ -5,11 +5,12 @@
 
 #include "core/backends/cuda/kernels/portable.h"
 
-// From a thread's number to the addresses that it works on.
+// Index arithmetic: maps a thread's number to the offsets of the elements that it works on.
 
 namespace opserve::cuda {
 
-// Divides by multiplying where the numbers fit 31 bits: a GPU has no instruction for division.
+// Divides by a fixed number. A GPU has no division instruction, so this multiplies and shifts where
+// the numbers fit 31 bits. An immutable value, which any thread may read.
 class Divisor {
  public:
   struct Parts {
@@ -53,7 +54,7 @@ struct Indexer {
   OPSERVE_INLINE int32_t NarrowOffset(int64_t position) const {
     auto rest = static_cast<int32_t>(position);
     int32_t offset = 0;
-    OPSERVE_ROLLED
+    OPSERVE_NO_UNROLL
     for (int axis = 0; axis < rank - 1; ++axis) {
       const int32_t outer = sizes[axis].NarrowQuotient(rest);
       offset += (rest - outer * static_cast<int32_t>(sizes[axis].value())) *
@@ -63,9 +64,9 @@ struct Indexer {
     return offset + rest * static_cast<int32_t>(strides[rank - 1]);
   }
 
-  OPSERVE_OUTLINE int64_t WideOffset(int64_t position) const {
+  OPSERVE_NOINLINE int64_t WideOffset(int64_t position) const {
     int64_t offset = 0;
-    OPSERVE_ROLLED
+    OPSERVE_NO_UNROLL
     for (int axis = 0; axis < rank; ++axis) {
       const Divisor::Parts parts = sizes[axis].Divide(position);
       offset += parts.remainder * strides[axis];
@@ -83,11 +84,11 @@ struct Indexer {
 
 // An input that is read at the positions of a dense output, a pack of positions at a time.
 struct Source {
-  // Where the elements of any whole pack lie.
-  enum class Access : uint8_t { kAlignedRun, kOneElement, kScattered };
+  // How the elements of a whole pack lie in the input, which decides how they are loaded.
+  enum class Pattern : uint8_t { kAlignedRun, kOneElement, kScattered };
 
   const void* data = nullptr;
-  Access access = Access::kScattered;
+  Pattern pattern = Pattern::kScattered;
   Indexer indexer;
 };
 

@@ -12,20 +12,20 @@ namespace {
 
 bool Supports(const Problem& problem, Layout layout) {
   return std::ranges::all_of(problem.inputs, [&](const Operand& input) {
-    return FitsIndexer(BroadcastWalk(input.type.shape, problem.output().shape, layout));
+    return FitsIndexer(BroadcastRange(input.type.shape, problem.output().shape, layout));
   });
 }
 
 Source SourceOf(const Problem& problem, size_t input, Layout layout) {
   const TensorType& output = problem.output();
-  return MakeSource(BroadcastWalk(problem.input(input).shape, output.shape, layout),
+  return MakeSource(BroadcastRange(problem.input(input).shape, output.shape, layout),
                     PackWidthOf(output.dtype));
 }
 
 std::unique_ptr<Kernel> MakeLogicKernel(LogicOp op, const Problem& problem, Layout layout) {
   const LogicArgs logic{.op = op,
                         .dtype = problem.dtype(),
-                        .own_bits = ~uint64_t{0} >> (64 - 8 * SizeOf(problem.dtype())),
+                        .dtype_mask = ~uint64_t{0} >> (64 - 8 * SizeOf(problem.dtype())),
                         .count = problem.output().elements(),
                         .x = SourceOf(problem, 0, layout),
                         .y = SourceOf(problem, 1, layout)};

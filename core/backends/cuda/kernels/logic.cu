@@ -1,6 +1,6 @@
 #include "core/backends/cuda/kernels/grid.h"
 #include "core/backends/cuda/kernels/logic.h"
-#include "core/backends/cuda/kernels/packed_access.h"
+#include "core/backends/cuda/kernels/pack_span.h"
 
 namespace opserve::cuda {
 namespace {
@@ -49,7 +49,7 @@ struct Bitwise : LogicArgs {
       case LogicOp::kShiftInSign:
         return static_cast<int64_t>(a) >> (b < 64 ? b : 63);
       default:
-        return b < 64 ? (a & own_bits) >> b : 0;
+        return b < 64 ? (a & dtype_mask) >> b : 0;
     }
   }
 

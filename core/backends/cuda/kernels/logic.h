@@ -27,7 +27,7 @@ enum class LogicOp : uint8_t {
 struct LogicArgs {
   LogicOp op;
   DType dtype;
-  uint64_t own_bits;  // As many ones as the dtype has bits.
+  uint64_t dtype_mask;  // As many ones as the dtype has bits.
   int64_t count;
   Source x;
   Source y;

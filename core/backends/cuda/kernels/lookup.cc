@@ -1,4 +1,4 @@
-// Ops that read their first input where their second says.
+// Gathers: ops that read their first input at the indices in their second.
 
 #include "core/backends/cuda/kernels/lookup.h"
 
@@ -15,7 +15,7 @@ struct Plan {
   Shape shape;
   Shape table_strides;
   Shape tuple_strides;
-  Walk axes;
+  StridedRange axes;
   int64_t run = 1;  // The last axis, if it is contiguous and all table strides are multiples of it.
   bool counts_from_end = true;
   int64_t zero_row = -1;
@@ -32,7 +32,7 @@ Plan PlanRows(const Problem& problem) {
           .zero_row = rows.zero_row};
 }
 
-Plan PlanNamedBlocks(const Problem& problem) {
+Plan PlanIndexedBlocks(const Problem& problem) {
   const Shape& table = problem.input().shape;
   const Shape strides = RowMajorStrides(table);
   const int64_t first = problem.attrs.Int("batch_dims");
@@ -113,7 +113,7 @@ void AddLookup(KernelList& list, std::string_view op) {
 void AddLookupKernels(KernelList& list) {
   AddLookup<PlanRows>(list, "take");
   AddLookup<PlanRows>(list, "lookup_table_v2");
-  AddLookup<PlanNamedBlocks>(list, "gather_nd");
+  AddLookup<PlanIndexedBlocks>(list, "gather_nd");
   AddLookup<PlanAlongAxis>(list, "take_along_axis");
 }
 

@@ -18,7 +18,7 @@ struct Lookup : LookupArgs {
     return index >= Lowest(member) && index < sizes[member];
   }
 
-  // Names the first bad index, as the CPU does, whichever thread saw one first.
+  // Reports the first bad index in order, as the CPU does, whichever one this thread saw.
   OPSERVE_INLINE void Report() const {
     int64_t position = 0;
     int member = 0;
@@ -35,11 +35,11 @@ struct Lookup : LookupArgs {
   OPSERVE_INLINE Unit Find(int64_t position) const {
     const int64_t tuple = tuple_offsets.Offset(position);
     int64_t offset = table_offsets.Offset(position);
-    OPSERVE_ROLLED
+    OPSERVE_NO_UNROLL
     for (int member = 0; member < tuple_length; ++member) {
       int64_t index = IndexAt(tuple + member);
       if (!IsValid(index, member)) {
-        if (Claim(fault)) Report();
+        if (ClaimFault(fault)) Report();
         return Unit{};
       }
       if (index < 0) index += sizes[member];
@@ -53,7 +53,7 @@ struct Lookup : LookupArgs {
     static_cast<Unit*>(output)[position] = Find(position);
   }
 
-  IndexFault* fault;
+  KernelFault* fault;
 };
 
 }  // namespace

@@ -7,7 +7,8 @@
 
 namespace opserve::cuda {
 
-// Each unit of the output is a unit of the table that a tuple of indices helps to name.
+// The arguments of a gather. It copies units of `unit_bytes` from the table, each selected by its
+// position in the output and by a tuple of indices.
 struct LookupArgs {
   static constexpr int kMaxTuple = 8;
 
@@ -16,7 +17,7 @@ struct LookupArgs {
   Indexer table_offsets;  // With all indices 0.
   Indexer tuple_offsets;
   int tuple_length;
-  // Of the table's axis that each index of a tuple runs along.
+  // For each index of a tuple, the size and stride of the table's axis that it selects along.
   int64_t sizes[kMaxTuple];
   int64_t strides[kMaxTuple];
   bool counts_from_end;  // Negative indices are valid.

@@ -15,7 +15,8 @@ namespace {
 
 // With fewer lines, teams smaller than a warp leave a GPU idle.
 constexpr int64_t kManyLines = 8192;
-// With fewer, the time is that of one line, which is shortest with one load for each thread.
+// With fewer lines, the kernel takes as long as one line does, which is shortest if each thread
+// does one load.
 constexpr int64_t kFewLines = 512;
 
 // Enough threads to keep a line in registers. Lines that lie side by side are better read by

@@ -14,7 +14,7 @@ class Line {
   OPSERVE_INLINE Line(const LineArgs& args, int64_t line, Team team) : args_(args), team_(team) {
     const Divisor::Parts parts = args.inner.Divide(line);
     start_ = parts.quotient * args.length * args.inner.value() + parts.remainder;
-    // All loads are under way before the first is needed.
+    // Issue all loads before the first result is needed.
     team_.ForEachLane([&](int lane) {
       OPSERVE_UNROLL
       for (int load = 0; load < kKept; ++load) {
@@ -74,7 +74,7 @@ class Line {
       const int position = PositionOf(lane, load);
       if (position < args_.length) visit(position, ConvertPack<float>(kept_[lane].packs[load]));
     }
-    OPSERVE_ROLLED
+    OPSERVE_NO_UNROLL
     for (int load = kKept; PositionOf(lane, load) < args_.length; ++load) {
       const int position = PositionOf(lane, load);
       visit(position, ConvertPack<float>(Load(position)));
@@ -84,7 +84,7 @@ class Line {
   const LineArgs& args_;
   Team team_;
   int64_t start_;
-  Private<Kept> kept_;
+  PerThread<Kept> kept_;
 };
 
 template <typename T, int kWidth>
@@ -105,7 +105,7 @@ struct Softmax : LineArgs {
 
 template <typename T, int kWidth>
 struct LayerNorm : LineArgs {
-  static OPSERVE_INLINE void Request(const LineWeights& weights, int64_t position) {
+  static OPSERVE_INLINE void PrefetchWeights(const LineWeights& weights, int64_t position) {
     if (weights.data == nullptr) return;
     const int64_t offset = position * (weights.float32 ? sizeof(float) : sizeof(T));
     Prefetch(static_cast<const char*>(weights.data) + offset);
@@ -119,11 +119,11 @@ struct LayerNorm : LineArgs {
   }
 
   OPSERVE_INLINE void operator()(int64_t item, Team team) const {
-    // Or their way from memory would start only after both reductions.
+    // Without a prefetch, the loads of the weights would start only after both reductions.
     team.ForEachLane([&](int lane) {
       const int position = std::min(lane * kWidth, length - 1);
-      Request(scale, position);
-      Request(bias, position);
+      PrefetchWeights(scale, position);
+      PrefetchWeights(bias, position);
     });
     Line<T, kWidth> line(*this, item, team);
     const auto size = static_cast<float>(length);

@@ -22,7 +22,7 @@ bool SupportsChain(const Problem& problem, Layout layout) {
   const TensorType& output = problem.output();
   const auto readable = [&](const Operand& input) {
     return input.type.dtype == output.dtype &&
-           FitsIndexer(BroadcastWalk(input.type.shape, output.shape, layout));
+           FitsIndexer(BroadcastRange(input.type.shape, output.shape, layout));
   };
   return problem.inputs.size() <= kMaxChainInputs && problem.epilogue.size() <= kMaxChainSteps &&
          std::ranges::all_of(problem.inputs, readable) &&
@@ -30,7 +30,7 @@ bool SupportsChain(const Problem& problem, Layout layout) {
 }
 
 template <typename Number>
-Number Setting(double value) {
+Number ConvertParameter(double value) {
   if constexpr (std::is_integral_v<Number>) return LoadInt(DType::kFloat64, &value, 0);
   return static_cast<Number>(value);
 }
@@ -42,10 +42,11 @@ KernelOr PrepareChain(const Problem& problem, Layout layout, const PrepareContex
   for (const Pointwise& step : problem.epilogue) {
     chain.steps[chain.length++] = {step.kind, step.binary() && step.reversed,
                                    static_cast<int8_t>(step.binary() ? step.operand : -1),
-                                   Setting<Number>(step.alpha), Setting<Number>(step.beta)};
+                                   ConvertParameter<Number>(step.alpha),
+                                   ConvertParameter<Number>(step.beta)};
   }
   for (size_t i = 0; i < problem.inputs.size(); ++i) {
-    chain.inputs[i] = MakeSource(BroadcastWalk(problem.input(i).shape, output.shape, layout),
+    chain.inputs[i] = MakeSource(BroadcastRange(problem.input(i).shape, output.shape, layout),
                                  PackWidthOf(output.dtype));
   }
   return MakeLauncher([chain](const KernelArgs& args, const Launch& launch) {

@@ -1,5 +1,5 @@
 #include "core/backends/cuda/kernels/grid.h"
-#include "core/backends/cuda/kernels/packed_access.h"
+#include "core/backends/cuda/kernels/pack_span.h"
 #include "core/backends/cuda/kernels/pointwise.h"
 #include "core/backends/cuda/kernels/pointwise_math.h"
 
@@ -7,16 +7,17 @@ namespace opserve::cuda {
 namespace {
 
 // Each step's result is rounded to T, so that fusing steps does not change what they give.
-// Without the code for what IsLean refuses, twice as many threads fit the GPU's registers.
-template <typename T, bool kLean>
+// kFastPath leaves out the code for rare steps and irregular inputs. The kernel then needs fewer
+// registers, and twice as many threads fit on the GPU.
+template <typename T, bool kFastPath>
 struct FloatChain : Chain<float> {
   static constexpr int kWidth = kPackWidth<T>;
-  using Span = PackSpan<kWidth, kLean>;
+  using Span = PackSpan<kWidth, kFastPath>;
 
   OPSERVE_INLINE void operator()(int64_t thread) const {
     const Span span(thread, count);
     Pack<T, kWidth> running = span.template Read<T>(inputs[0]);
-    OPSERVE_ROLLED
+    OPSERVE_NO_UNROLL
     for (int i = 0; i < length; ++i) {
       const Step<float>& step = steps[i];
       Pack<T, kWidth> other = running;
@@ -30,7 +31,7 @@ struct FloatChain : Chain<float> {
       }
       FloatPack<kWidth> xs = ConvertPack<float>(running);
       const FloatPack<kWidth> ys = ConvertPack<float>(other);
-      if (!ApplyCommonStep(step, xs, ys) && !kLean) {
+      if (!ApplyCommonStep(step, xs, ys) && !kFastPath) {
         xs = Zip(xs, ys,
                  [&](float x, float y) { return ApplyRareStep(step.kind, step.alpha, x, y); });
       }
@@ -40,14 +41,14 @@ struct FloatChain : Chain<float> {
   }
 };
 
-bool IsLean(const Chain<float>& chain, int width) {
-  const auto lean = [&](const Step<float>& step) {
+bool IsFastPath(const Chain<float>& chain, int width) {
+  const auto is_fast = [&](const Step<float>& step) {
     FloatPack<1> probe{};
     return ApplyCommonStep(step, probe, probe) &&
            (step.operand < 0 || IsRegular(chain.inputs[step.operand], chain.count, width));
   };
   return IsRegular(chain.inputs[0], chain.count, width) &&
-         std::all_of(chain.steps, chain.steps + chain.length, lean);
+         std::all_of(chain.steps, chain.steps + chain.length, is_fast);
 }
 
 struct IntegerChain : Chain<int64_t> {
@@ -65,14 +66,14 @@ struct IntegerChain : Chain<int64_t> {
 
   OPSERVE_INLINE void operator()(int64_t position) const {
     int64_t running = Read(0, position);
-    OPSERVE_ROLLED
+    OPSERVE_NO_UNROLL
     for (int i = 0; i < length; ++i) {
       const Step<int64_t>& step = steps[i];
       const int64_t operand = step.operand >= 0 ? Read(step.operand, position) : 0;
       const int64_t x = step.reversed ? operand : running;
       const int64_t y = step.reversed ? running : operand;
       if (y == 0 && Divides(step.kind)) {
-        if (Claim(fault)) fault->divided_by_zero = 1;
+        if (ClaimFault(fault)) fault->divided_by_zero = 1;
         break;
       }
       running = Wrap(ApplyStep(step, x, y));
@@ -80,7 +81,7 @@ struct IntegerChain : Chain<int64_t> {
     StoreAs(dtype, output, position, running);
   }
 
-  IndexFault* fault;
+  KernelFault* fault;
 };
 
 template <typename From, typename To>
@@ -93,7 +94,7 @@ struct FloatCast : CastArgs {
   }
 };
 
-// Through a type that holds every value of the input's.
+// Casts by way of `Wide`, a type that can hold every value of the input's dtype.
 template <typename Wide>
 struct AnyCast : CastArgs {
   OPSERVE_INLINE void operator()(int64_t position) const {
@@ -108,7 +109,8 @@ bool FitsFloat(DType dtype) { return IsFloat(dtype) && dtype != DType::kFloat64;
 void LaunchChain(const Launch& launch, const Chain<float>& chain) {
   ForFloatType(chain.dtype, [&]<typename T>(T) {
     const int64_t packs = PackSpan<kPackWidth<T>>::CountFor(chain.count);
-    if (IsLean(chain, kPackWidth<T>)) return ForEachItem(launch, packs, FloatChain<T, true>{chain});
+    if (IsFastPath(chain, kPackWidth<T>))
+      return ForEachItem(launch, packs, FloatChain<T, true>{chain});
     ForEachItem(launch, packs, FloatChain<T, false>{chain});
   });
 }

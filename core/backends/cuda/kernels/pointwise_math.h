@@ -25,7 +25,7 @@ OPSERVE_INLINE T FlooredRemainder(T remainder, T divisor) {
 }
 
 // The steps that models seldom have. One copy of their code serves all elements of a pack.
-OPSERVE_OUTLINE float ApplyRareStep(Pointwise::Kind kind, float alpha, float x, float y) {
+OPSERVE_NOINLINE float ApplyRareStep(Pointwise::Kind kind, float alpha, float x, float y) {
   using Kind = Pointwise::Kind;
   switch (kind) {
     case Kind::kAbs:

@@ -7,21 +7,21 @@
 
 #ifdef __CUDACC__
 #define OPSERVE_INLINE OPSERVE_HOST_DEVICE __forceinline__
-#define OPSERVE_OUTLINE OPSERVE_HOST_DEVICE inline __noinline__
+#define OPSERVE_NOINLINE OPSERVE_HOST_DEVICE inline __noinline__
 #else
 #define OPSERVE_INLINE inline
-#define OPSERVE_OUTLINE inline
+#define OPSERVE_NOINLINE inline
 #endif
 
 // An array stays in registers only if every loop over it is unrolled.
 #ifdef __CUDA_ARCH__
 #define OPSERVE_UNROLL _Pragma("unroll")
 #define OPSERVE_UNROLL_BY_4 _Pragma("unroll 4")
-#define OPSERVE_ROLLED _Pragma("unroll 1")
+#define OPSERVE_NO_UNROLL _Pragma("unroll 1")
 #else
 #define OPSERVE_UNROLL
 #define OPSERVE_UNROLL_BY_4
-#define OPSERVE_ROLLED
+#define OPSERVE_NO_UNROLL
 #endif
 
 namespace opserve::cuda {

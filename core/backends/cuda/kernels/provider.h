@@ -29,7 +29,7 @@ struct KernelSpec {
   std::string_view name;
   bool (*supports)(const Problem&, Layout);
   KernelOr (*prepare)(const Problem&, Layout, const PrepareContext&);
-  bool fuses = false;         // `supports` also judges the epilogue.
+  bool fuses = false;         // Whether it takes epilogues; `supports` must then check them.
   bool plain_output = false;  // The layout is that of the first input alone.
   // Raise it with any change to the kernel's speed, so that stored timings are measured again.
   int revision = 1;
@@ -46,7 +46,8 @@ bool InPlainLayout(const Problem& problem, Layout layout);
 // Whether a pool2d problem is a reduction of each whole image plane.
 bool IsGlobalPool(const Problem& problem);
 
-// A kernel that calls `launch`, which only launches.
+// Returns a kernel that calls `launch`, which must only launch CUDA kernels and never wait for
+// them.
 std::unique_ptr<Kernel> MakeLauncher(std::function<void(const KernelArgs&, const Launch&)> launch,
                                      size_t scratch_bytes = 0);
 

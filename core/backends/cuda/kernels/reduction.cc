@@ -17,16 +17,16 @@ namespace {
 // the order of additions, and so the result, is the same on all.
 constexpr int64_t kBusyThreads = 65536;
 // Loads for each thread. Fewer do not pay for the shuffles, and more let rounding errors grow.
-constexpr int64_t kFewestLoads = 4;
-constexpr int64_t kMostLoads = 256;
+constexpr int64_t kMinLoads = 4;
+constexpr int64_t kMaxLoads = 256;
 // From this many loads on, a second launch costs less than leaving the GPU idle.
 constexpr int64_t kLoadsWorthSplitting = 32;
 
 // For `items` lines of `loads` each. Lanes should read adjacent memory where lines are contiguous.
 int TeamSize(int64_t items, int64_t loads, bool contiguous) {
-  const int64_t wanted = std::max({CeilDiv(kBusyThreads, items), CeilDiv(loads, kMostLoads),
+  const int64_t wanted = std::max({CeilDiv(kBusyThreads, items), CeilDiv(loads, kMaxLoads),
                                    int64_t{contiguous ? kWarpSize : 1}});
-  const int64_t size = std::min({wanted, CeilDiv(loads, kFewestLoads), int64_t{kMaxTeamSize}});
+  const int64_t size = std::min({wanted, CeilDiv(loads, kMinLoads), int64_t{kMaxTeamSize}});
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(size)));
 }
 
@@ -57,22 +57,22 @@ std::unique_ptr<Kernel> MakeFloatKernel(ReduceArgs reduce) {
   reduce.team_size = TeamSize(items, loads, contiguous);
   const int64_t each = CeilDiv<int64_t>(loads, reduce.team_size);
   const int64_t chunks =
-      std::max(std::min(CeilDiv(kBusyThreads, items * reduce.team_size), each / kFewestLoads),
-               CeilDiv(each, kMostLoads));
+      std::max(std::min(CeilDiv(kBusyThreads, items * reduce.team_size), each / kMinLoads),
+               CeilDiv(each, kMaxLoads));
   if (each < kLoadsWorthSplitting || chunks == 1) {
     return MakeLauncher([reduce, packed](const KernelArgs& args, const Launch& launch) {
       LaunchFloatReduce(launch, Bind(reduce, args.inputs[0], args.outputs[0]), packed, 1);
     });
   }
-  ReduceArgs finish = reduce;
-  finish.dtype = reduce.output_dtype = DType::kFloat32;
-  finish.length = chunks;
-  finish.team_size = TeamSize(lines, chunks, contiguous);
+  ReduceArgs second_pass = reduce;
+  second_pass.dtype = reduce.output_dtype = DType::kFloat32;
+  second_pass.length = chunks;
+  second_pass.team_size = TeamSize(lines, chunks, contiguous);
   reduce.divisor = 1;
   return MakeLauncher(
       [=](const KernelArgs& args, const Launch& launch) {
         LaunchFloatReduce(launch, Bind(reduce, args.inputs[0], args.scratch), packed, chunks);
-        LaunchFloatReduce(launch, Bind(finish, args.scratch, args.outputs[0]), false, 1);
+        LaunchFloatReduce(launch, Bind(second_pass, args.scratch, args.outputs[0]), false, 1);
       },
       lines * chunks * sizeof(float));
 }

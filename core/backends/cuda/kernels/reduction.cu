@@ -74,11 +74,11 @@ void LaunchInPacks(Pack<T, kWidth>, const Launch& launch, const ReduceArgs& args
 // A team for each line.
 struct LineReduce : ReduceArgs {
   OPSERVE_INLINE int64_t StartOf(int64_t line) const {
-    const Divisor::Parts parts = lines_abreast.Divide(line);
+    const Divisor::Parts parts = inner_divisor.Divide(line);
     return parts.quotient * length * inner + parts.remainder;
   }
 
-  Divisor lines_abreast;
+  Divisor inner_divisor;
 };
 
 struct IntegerReduce : LineReduce {
@@ -157,13 +157,14 @@ struct ArgExtreme : LineReduce {
   bool last;
 };
 
-// A block for each line. Each thread folds a stretch of it, and then starts from those before.
+// One block scans each line. Each thread reduces a chunk of it, then scans its chunk starting from
+// the total of the chunks before.
 template <typename Wide>
 struct Scan : LineReduce {
   static constexpr int kThreads = 64;
 
   struct Shared {
-    Wide of_stretch[kThreads];
+    Wide of_chunk[kThreads];
   };
 
   OPSERVE_INLINE Wide Combine(Wide x, Wide y) const {
@@ -172,12 +173,12 @@ struct Scan : LineReduce {
     return static_cast<Wide>(fold == Fold::kProduct ? own * y : own + y);
   }
 
-  // Calls visit(element, value) along the thread's stretch.
+  // Calls visit(element, value) along the thread's chunk.
   template <typename Visitor>
-  OPSERVE_INLINE void Walk(int64_t start, int thread, const Visitor& visit) const {
-    const int64_t stretch = (length + kThreads - 1) / kThreads;
-    OPSERVE_ROLLED
-    for (int64_t i = thread * stretch; i < std::min((thread + 1) * stretch, length); ++i) {
+  OPSERVE_INLINE void ForEachInChunk(int64_t start, int thread, const Visitor& visit) const {
+    const int64_t chunk = (length + kThreads - 1) / kThreads;
+    OPSERVE_NO_UNROLL
+    for (int64_t i = thread * chunk; i < std::min((thread + 1) * chunk, length); ++i) {
       const int64_t element = start + (reverse ? length - 1 - i : i) * inner;
       visit(element, LoadAs<Wide>(dtype, input, element));
     }
@@ -188,14 +189,15 @@ struct Scan : LineReduce {
     const Wide identity = fold == Fold::kProduct ? 1 : 0;
     block.Phase([&](int thread) {
       Wide total = identity;
-      Walk(start, thread, [&](int64_t /*element*/, Wide value) { total = Combine(total, value); });
-      shared.of_stretch[thread] = total;
+      ForEachInChunk(start, thread,
+                     [&](int64_t /*element*/, Wide value) { total = Combine(total, value); });
+      shared.of_chunk[thread] = total;
     });
     block.Phase([&](int thread) {
       Wide total = identity;
-      OPSERVE_ROLLED
-      for (int other = 0; other < thread; ++other) total = Combine(total, shared.of_stretch[other]);
-      Walk(start, thread, [&](int64_t element, Wide value) {
+      OPSERVE_NO_UNROLL
+      for (int other = 0; other < thread; ++other) total = Combine(total, shared.of_chunk[other]);
+      ForEachInChunk(start, thread, [&](int64_t element, Wide value) {
         const Wide next = Combine(total, value);
         StoreAs(dtype, output, element, exclusive ? total : next);
         total = next;

@@ -6,7 +6,7 @@
 #include "core/backends/cuda/kernels/indexer.h"
 #include "core/tensor/tensor.h"
 
-// Plans, on the host, how kernels walk their operands.
+// Host code that works out the strides with which kernels read their operands.
 
 namespace opserve::cuda {
 
@@ -15,23 +15,23 @@ Shape InMemoryOrder(const Shape& values, Layout layout);
 int64_t AxisInMemory(int64_t axis, Layout layout);
 
 // The elements at `strides`, taken row-major in `shape`.
-struct Walk {
+struct StridedRange {
   Shape shape;
   Shape strides;
 };
 
 // Reads an input at the positions of an output, to which it broadcasts. Both are in `layout`.
-Walk BroadcastWalk(const Shape& input, const Shape& output, Layout layout);
+StridedRange BroadcastRange(const Shape& input, const Shape& output, Layout layout);
 
-// The same walk with as few axes as possible, but at least one.
-Walk Simplify(const Walk& walk);
+// Returns the same range with as few axes as possible, but at least one.
+StridedRange Simplify(const StridedRange& range);
 
-bool FitsIndexer(const Walk& walk);
-Indexer MakeIndexer(const Walk& walk);
+bool FitsIndexer(const StridedRange& range);
+Indexer MakeIndexer(const StridedRange& range);
 
-// For packs of `width` elements, and a walk that starts `origin` elements into an aligned buffer.
-// `data` is left null.
-Source MakeSource(const Walk& walk, int width, int64_t origin = 0);
+// Describes an input that is read in packs of `width` elements, and whose range starts `origin`
+// elements into an aligned buffer. `data` is left null.
+Source MakeSource(const StridedRange& range, int width, int64_t origin = 0);
 
 // The largest power of two, up to kPackBytes, that divides `bytes`.
 int UnitBytes(int64_t bytes);

@@ -1,12 +1,5 @@
 opserve_cuda_objects(cuda_helpers)
-opserve_library(cuda_nvidia opserve_cuda_device opserve_cuda_tactics opserve_cuda_helpers)
+opserve_library(cuda_nvidia opserve_cuda_device opserve_cuda_providers opserve_cuda_helpers)
 opserve_compile_quickly(opserve_cuda_nvidia)
-
-# cudnn-frontend is a great deal of inline code that runs once for each problem.
-add_library(opserve_cuda_frontend STATIC frontend/attention_graph.cc)
-target_include_directories(opserve_cuda_frontend PRIVATE ${PROJECT_SOURCE_DIR})
-target_include_directories(opserve_cuda_frontend SYSTEM PRIVATE ${CUDNN_FRONTEND_INCLUDE_DIR})
-target_compile_definitions(opserve_cuda_frontend PRIVATE CUDNN_FRONTEND_SKIP_JSON_LIB)
-target_compile_options(opserve_cuda_frontend PRIVATE -O0 -Wall -Wextra)
-target_link_libraries(opserve_cuda_frontend PRIVATE opserve_cudnn CUDA::cudart)
+add_subdirectory(frontend)
 target_link_libraries(opserve_cuda_nvidia PRIVATE opserve_cuda_frontend)

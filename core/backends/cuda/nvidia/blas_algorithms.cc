@@ -93,7 +93,7 @@ absl::StatusOr<std::string> SettingsOf(const cublasLtMatmulAlgo_t& algorithm) {
   return text;
 }
 
-absl::Status Multiply(const Gemm& gemm, const cublasLtMatmulHeuristicResult_t& choice,
+absl::Status Multiply(const Gemm& gemm, const cublasLtMatmulHeuristicResult_t& result,
                       const KernelArgs& args) {
   // The bias is part of the description, so workers cannot share one.
   ABSL_ASSIGN_OR_RETURN(GemmDescriptors described,
@@ -105,7 +105,7 @@ absl::Status Multiply(const Gemm& gemm, const cublasLtMatmulHeuristicResult_t& c
       cublasLtMatmul(stream.handles().cublas.get(), &described.operation, &gemm.alpha,
                      args.inputs[0], &described.a, args.inputs[1], &described.b, &beta,
                      gemm.has_c ? args.inputs.back() : d, &described.d, d, &described.d,
-                     &choice.algo, args.scratch, choice.workspaceSize, stream.launch().stream),
+                     &result.algo, args.scratch, result.workspaceSize, stream.launch().stream),
       "multiplying");
 }
 
@@ -136,31 +136,32 @@ absl::StatusOr<GemmDescriptors> GemmDescriptors::Of(const Gemm& gemm, const void
   return self;
 }
 
-absl::StatusOr<std::vector<Offer>> ListAlgorithms(const Gemm& gemm, size_t limit,
-                                                  size_t workspace_bytes, cublasLtHandle_t handle) {
+absl::StatusOr<std::vector<Algorithm>> ListAlgorithms(const Gemm& gemm, size_t limit,
+                                                      size_t workspace_bytes,
+                                                      cublasLtHandle_t handle) {
   // The heuristics look only at the alignment of the bias.
   alignas(kAlignment) static constexpr std::byte kAlignedAsAnyInput{};
   ABSL_ASSIGN_OR_RETURN(GemmDescriptors described, GemmDescriptors::Of(gemm, &kAlignedAsAnyInput));
   ABSL_ASSIGN_OR_RETURN(auto preference, PreferenceOf(gemm, workspace_bytes));
-  std::vector<cublasLtMatmulHeuristicResult_t> choices(limit);
+  std::vector<cublasLtMatmulHeuristicResult_t> results(limit);
   int count = 0;
   ABSL_RETURN_IF_ERROR(CheckCublas(
       cublasLtMatmulAlgoGetHeuristic(handle, &described.operation, &described.a, &described.b,
                                      &described.d, &described.d, &preference,
-                                     static_cast<int>(limit), choices.data(), &count),
+                                     static_cast<int>(limit), results.data(), &count),
       "listing algorithms"));
-  choices.resize(count);
-  std::vector<Offer> offers;
-  for (const cublasLtMatmulHeuristicResult_t& choice : choices) {
-    if (choice.state != CUBLAS_STATUS_SUCCESS) continue;
-    ABSL_ASSIGN_OR_RETURN(std::string settings, SettingsOf(choice.algo));
-    if (std::ranges::count(offers, settings, &Offer::settings) > 0) continue;
+  results.resize(count);
+  std::vector<Algorithm> algorithms;
+  for (const cublasLtMatmulHeuristicResult_t& result : results) {
+    if (result.state != CUBLAS_STATUS_SUCCESS) continue;
+    ABSL_ASSIGN_OR_RETURN(std::string settings, SettingsOf(result.algo));
+    if (std::ranges::count(algorithms, settings, &Algorithm::settings) > 0) continue;
     std::shared_ptr<const Kernel> kernel =
-        MakeKernel([gemm, choice](const KernelArgs& args) { return Multiply(gemm, choice, args); },
-                   choice.workspaceSize);
-    offers.push_back({std::move(settings), true, [kernel] { return kernel; }});
+        MakeKernel([gemm, result](const KernelArgs& args) { return Multiply(gemm, result, args); },
+                   result.workspaceSize);
+    algorithms.push_back({std::move(settings), true, [kernel] { return kernel; }});
   }
-  return offers;
+  return algorithms;
 }
 
 }  // namespace opserve::cuda

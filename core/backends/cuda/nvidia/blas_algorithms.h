@@ -20,8 +20,9 @@ struct GemmDescriptors {
 };
 
 // Algorithms with their settings, in the order of cuBLASLt's heuristics, for the current GPU.
-absl::StatusOr<std::vector<Offer>> ListAlgorithms(const Gemm& gemm, size_t limit,
-                                                  size_t workspace_bytes, cublasLtHandle_t handle);
+absl::StatusOr<std::vector<Algorithm>> ListAlgorithms(const Gemm& gemm, size_t limit,
+                                                      size_t workspace_bytes,
+                                                      cublasLtHandle_t handle);
 
 }  // namespace opserve::cuda
 

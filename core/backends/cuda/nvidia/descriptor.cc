@@ -42,11 +42,12 @@ Descriptor& Descriptor::Finalize() {
   return *this;
 }
 
-absl::StatusOr<size_t> Descriptor::Read(Name name, Type type, size_t most, void* values) const {
+absl::StatusOr<size_t> Descriptor::Read(Name name, Type type, size_t max_count,
+                                        void* values) const {
   ABSL_RETURN_IF_ERROR(status());
   int64_t count = 0;
-  if (const cudnnStatus_t result =
-          cudnnBackendGetAttribute(get(), name, type, static_cast<int64_t>(most), &count, values)) {
+  if (const cudnnStatus_t result = cudnnBackendGetAttribute(
+          get(), name, type, static_cast<int64_t>(max_count), &count, values)) {
     return CheckCudnn(result, absl::StrCat("reading attribute ", name));
   }
   return count;
@@ -54,20 +55,20 @@ absl::StatusOr<size_t> Descriptor::Read(Name name, Type type, size_t most, void*
 
 absl::StatusOr<std::vector<Descriptor>> Descriptor::GetParts(Name name,
                                                              cudnnBackendDescriptorType_t type,
-                                                             size_t most) const {
+                                                             size_t max_count) const {
   // cuDNN fills descriptors that the caller has made.
   std::vector<Descriptor> parts;
   std::vector<cudnnBackendDescriptor_t> raw;
-  for (size_t i = 0; i < most; ++i) {
+  for (size_t i = 0; i < max_count; ++i) {
     const Descriptor& part = parts.emplace_back(type);
     ABSL_RETURN_IF_ERROR(part.status());
     part.state_->kept.push_back(*this);
     raw.push_back(part.get());
   }
-  if (most == 0) return parts;
-  ABSL_ASSIGN_OR_RETURN(const size_t count, Read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most,
+  if (max_count == 0) return parts;
+  ABSL_ASSIGN_OR_RETURN(const size_t count, Read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, max_count,
                                                  static_cast<void*>(raw.data())));
-  parts.erase(parts.begin() + static_cast<int64_t>(std::min(count, most)), parts.end());
+  parts.erase(parts.begin() + static_cast<int64_t>(std::min(count, max_count)), parts.end());
   return parts;
 }
 

@@ -12,8 +12,8 @@
 
 namespace opserve::cuda {
 
-// A descriptor of cuDNN's graph API. Copies share it, and it keeps alive those that were set in it.
-// Its first error, or theirs, comes out of `status`.
+// A descriptor of cuDNN's graph API. Copies share it, and it keeps alive the descriptors that were
+// set as its attributes. `status` returns its first error, or theirs. Not thread-safe.
 class Descriptor {
  public:
   using Name = cudnnBackendAttributeName_t;
@@ -38,13 +38,13 @@ class Descriptor {
   Descriptor& SetPart(Name name, const Descriptor& part) { return SetParts(name, {&part, 1}); }
   Descriptor& Finalize();
 
-  // Up to `most` values of an attribute.
+  // Up to `max_count` values of an attribute.
   template <typename T>
-  absl::StatusOr<std::vector<T>> GetArray(Name name, Type type, size_t most) const {
-    std::vector<T> values(most);
+  absl::StatusOr<std::vector<T>> GetArray(Name name, Type type, size_t max_count) const {
+    std::vector<T> values(max_count);
     ABSL_ASSIGN_OR_RETURN(const size_t count,
-                          Read(name, type, most, static_cast<void*>(values.data())));
-    values.resize(std::min(count, most));
+                          Read(name, type, max_count, static_cast<void*>(values.data())));
+    values.resize(std::min(count, max_count));
     return values;
   }
   template <typename T>
@@ -57,7 +57,7 @@ class Descriptor {
     return Read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr);
   }
   absl::StatusOr<std::vector<Descriptor>> GetParts(Name name, cudnnBackendDescriptorType_t type,
-                                                   size_t most) const;
+                                                   size_t max_count) const;
 
  private:
   struct State {
@@ -66,7 +66,7 @@ class Descriptor {
     absl::Status status;
   };
 
-  absl::StatusOr<size_t> Read(Name name, Type type, size_t most, void* values) const;
+  absl::StatusOr<size_t> Read(Name name, Type type, size_t max_count, void* values) const;
 
   std::shared_ptr<State> state_ = std::make_shared<State>();
 };

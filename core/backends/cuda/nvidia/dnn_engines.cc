@@ -10,8 +10,8 @@
 namespace opserve::cuda {
 namespace {
 
-// Each takes most of a second to compile.
-constexpr int kMostCompiledAtRunTime = 2;
+// Limits the engines that are compiled at run time, because each takes most of a second.
+constexpr int kMaxCompiledAtRunTime = 2;
 
 class PlanKernel : public Kernel {
  public:
@@ -70,25 +70,26 @@ struct Engine {
   std::shared_ptr<const Kernel> kernel;
 };
 
-struct Rules {
-  std::vector<cudnnBackendNumericalNote_t> barred;
+struct EngineFilter {
+  std::vector<cudnnBackendNumericalNote_t> excluded;
   bool needs_compiling = false;
   // Whether to compile an engine if need be, so that the first one listed is known to build.
-  bool proves_first = true;
+  bool builds_first = true;
 };
 
-Rules RulesFor(DType dtype, MathMode math) {
-  Rules rules;
-  if (math.deterministic) rules.barred.push_back(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC);
-  if (dtype != DType::kFloat32) return rules;
-  rules.barred.push_back(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS);
+EngineFilter FilterFor(DType dtype, MathMode math) {
+  EngineFilter filter;
+  if (math.deterministic) filter.excluded.push_back(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC);
+  if (dtype != DType::kFloat32) return filter;
+  filter.excluded.push_back(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS);
   // On float32, tensor cores mean TF32.
-  if (!math.tf32) rules.barred.push_back(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
-  return rules;
+  if (!math.tf32) filter.excluded.push_back(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+  return filter;
 }
 
-absl::StatusOr<std::vector<Descriptor>> Suggest(const DnnGraph& graph, cudnnBackendHeurMode_t mode,
-                                                const DnnTarget& target) {
+absl::StatusOr<std::vector<Descriptor>> QueryHeuristics(const DnnGraph& graph,
+                                                        cudnnBackendHeurMode_t mode,
+                                                        const DnnTarget& target) {
   Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
   heuristic.SetPart(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph.descriptor)
       .Set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
@@ -119,26 +120,27 @@ absl::StatusOr<std::string> SettingsOf(const Descriptor& engine, const Descripto
   return settings;
 }
 
-// Gathers the offers for one graph, under the target's mutex.
-class Shortlist {
+// Collects the usable engines for one graph. The caller holds the target's mutex.
+class EngineFinder {
  public:
-  Shortlist(DnnGraph graph, Rules rules, size_t limit, std::shared_ptr<DnnTarget> target)
+  EngineFinder(DnnGraph graph, EngineFilter filter, size_t limit, std::shared_ptr<DnnTarget> target)
       : graph_(std::move(graph)),
-        rules_(std::move(rules)),
+        filter_(std::move(filter)),
         limit_(limit),
         target_(std::move(target)) {}
 
-  std::vector<Offer> Gather() && {
-    // The second list has the slow engines that take nearly anything.
+  std::vector<Algorithm> Gather() && {
+    // The fallback heuristic lists slow engines that take nearly anything.
     for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-      const absl::StatusOr<std::vector<Descriptor>> configs = Suggest(graph_, mode, *target_);
+      const absl::StatusOr<std::vector<Descriptor>> configs =
+          QueryHeuristics(graph_, mode, *target_);
       if (!configs.ok()) continue;
       for (const Descriptor& config : *configs) {
-        if (offers_.size() < limit_) Consider(config).IgnoreError();
+        if (algorithms_.size() < limit_) Consider(config).IgnoreError();
       }
-      if (!offers_.empty()) break;
+      if (!algorithms_.empty()) break;
     }
-    return std::move(offers_);
+    return std::move(algorithms_);
   }
 
  private:
@@ -152,7 +154,7 @@ class Shortlist {
                           parts[0].GetArray<cudnnBackendNumericalNote_t>(
                               CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                               CUDNN_NUMERICAL_NOTE_TYPE_COUNT));
-    if (std::ranges::find_first_of(numerics, rules_.barred) != numerics.end()) {
+    if (std::ranges::find_first_of(numerics, filter_.excluded) != numerics.end()) {
       return absl::OkStatus();
     }
     ABSL_ASSIGN_OR_RETURN(const auto behaviors,
@@ -161,10 +163,11 @@ class Shortlist {
                               CUDNN_BEHAVIOR_NOTE_TYPE_COUNT));
     const bool compiles =
         std::ranges::count(behaviors, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0;
-    if (compiles ? compiling_ == kMostCompiledAtRunTime : rules_.needs_compiling)
+    if (compiles ? compiling_ == kMaxCompiledAtRunTime : filter_.needs_compiling)
       return absl::OkStatus();
     ABSL_ASSIGN_OR_RETURN(std::string settings, SettingsOf(parts[0], config));
-    if (std::ranges::count(offers_, settings, &Offer::settings) > 0) return absl::OkStatus();
+    if (std::ranges::count(algorithms_, settings, &Algorithm::settings) > 0)
+      return absl::OkStatus();
     return Add(config, std::move(settings), compiles);
   }
 
@@ -172,9 +175,9 @@ class Shortlist {
     const auto engine = std::make_shared<Engine>(Engine{config, graph_.scalar});
     compiling_ += compiles ? 1 : 0;
     // Compiled code can be loaded only onto a GPU that is present.
-    const bool proven =
-        !compiles || (rules_.proves_first && offers_.empty() && target_->handle != nullptr);
-    if (proven) {
+    const bool known_to_build =
+        !compiles || (filter_.builds_first && algorithms_.empty() && target_->handle != nullptr);
+    if (known_to_build) {
       ABSL_RETURN_IF_ERROR(engine->Build(*target_));
     } else {
       ABSL_ASSIGN_OR_RETURN(
@@ -182,8 +185,8 @@ class Shortlist {
           config.Get<int64_t>(CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE, CUDNN_TYPE_INT64));
       if (bytes > target_->workspace_bytes) return absl::OkStatus();
     }
-    offers_.push_back(
-        {std::move(settings), proven,
+    algorithms_.push_back(
+        {std::move(settings), known_to_build,
          [engine, target = target_]() -> absl::StatusOr<std::shared_ptr<const Kernel>> {
            const std::scoped_lock lock(target->mutex);
            ABSL_RETURN_IF_ERROR(engine->Build(*target));
@@ -193,21 +196,21 @@ class Shortlist {
   }
 
   DnnGraph graph_;
-  Rules rules_;
+  EngineFilter filter_;
   size_t limit_;
   std::shared_ptr<DnnTarget> target_;
-  std::vector<Offer> offers_;
+  std::vector<Algorithm> algorithms_;
   int compiling_ = 0;
 };
 
 template <typename Spec>
-std::vector<Offer> List(const Spec& spec, Rules rules, size_t limit,
-                        const std::shared_ptr<DnnTarget>& target) {
+std::vector<Algorithm> List(const Spec& spec, EngineFilter filter, size_t limit,
+                            const std::shared_ptr<DnnTarget>& target) {
   const std::scoped_lock lock(target->mutex);
   if (!target->Use().ok()) return {};
   absl::StatusOr<DnnGraph> graph = BuildGraph(spec, target->handle.get());
   if (!graph.ok()) return {};
-  return Shortlist(*std::move(graph), std::move(rules), limit, target).Gather();
+  return EngineFinder(*std::move(graph), std::move(filter), limit, target).Gather();
 }
 
 }  // namespace
@@ -216,22 +219,22 @@ absl::Status DnnTarget::Use() const {
   return handle == nullptr ? absl::OkStatus() : UseGpu(ordinal);
 }
 
-std::vector<Offer> ListEngines(const DnnConv& conv, size_t limit,
-                               const std::shared_ptr<DnnTarget>& target) {
-  Rules rules = RulesFor(conv.dtype, conv.math);
-  rules.barred.push_back(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION);
+std::vector<Algorithm> ListEngines(const DnnConv& conv, size_t limit,
+                                   const std::shared_ptr<DnnTarget>& target) {
+  EngineFilter filter = FilterFor(conv.dtype, conv.math);
+  filter.excluded.push_back(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION);
   // These spread a NaN, and the rounding error of an outlier, beyond its windows.
-  rules.barred.push_back(CUDNN_NUMERICAL_NOTE_FFT);
-  rules.barred.push_back(CUDNN_NUMERICAL_NOTE_WINOGRAD);
-  rules.needs_compiling = conv.needs_compiling;
-  // A fused convolution has the bare one to fall back on.
-  rules.proves_first = conv.steps.empty();
-  return List(conv, std::move(rules), limit, target);
+  filter.excluded.push_back(CUDNN_NUMERICAL_NOTE_FFT);
+  filter.excluded.push_back(CUDNN_NUMERICAL_NOTE_WINOGRAD);
+  filter.needs_compiling = conv.needs_compiling;
+  // A fused convolution can fall back on the unfused one, so it need not be built in advance.
+  filter.builds_first = conv.steps.empty();
+  return List(conv, std::move(filter), limit, target);
 }
 
-std::vector<Offer> ListEngines(const DnnAttention& attention, size_t limit,
-                               const std::shared_ptr<DnnTarget>& target) {
-  return List(attention, RulesFor(attention.dtype, attention.math), limit, target);
+std::vector<Algorithm> ListEngines(const DnnAttention& attention, size_t limit,
+                                   const std::shared_ptr<DnnTarget>& target) {
+  return List(attention, FilterFor(attention.dtype, attention.math), limit, target);
 }
 
 }  // namespace opserve::cuda

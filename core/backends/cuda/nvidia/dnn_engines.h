@@ -13,13 +13,13 @@ namespace opserve::cuda {
 
 // The GPU that cuDNN plans for.
 struct DnnTarget {
-  // Makes it the calling thread's.
+  // Makes this GPU the calling thread's current one.
   absl::Status Use() const;
 
-  // One that is present,
+  // Set for a GPU that is present.
   int ordinal = -1;
   std::shared_ptr<cudnnContext> handle;
-  // or a description of one, for which cuDNN can plan but not run.
+  // Set instead for a GPU that is only described. cuDNN can plan for it, but not run on it.
   std::optional<Descriptor> properties;
 
   size_t workspace_bytes = 0;
@@ -27,10 +27,10 @@ struct DnnTarget {
 };
 
 // Engines with their knobs, in the order of cuDNN's heuristics. None for a graph that it refuses.
-std::vector<Offer> ListEngines(const DnnConv& conv, size_t limit,
-                               const std::shared_ptr<DnnTarget>& target);
-std::vector<Offer> ListEngines(const DnnAttention& attention, size_t limit,
-                               const std::shared_ptr<DnnTarget>& target);
+std::vector<Algorithm> ListEngines(const DnnConv& conv, size_t limit,
+                                   const std::shared_ptr<DnnTarget>& target);
+std::vector<Algorithm> ListEngines(const DnnAttention& attention, size_t limit,
+                                   const std::shared_ptr<DnnTarget>& target);
 
 }  // namespace opserve::cuda
 

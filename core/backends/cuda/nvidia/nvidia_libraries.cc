@@ -17,7 +17,7 @@ std::string VersionText(size_t number) {
   return absl::StrCat(number / 10000, ".", number / 100 % 100, ".", number % 100);
 }
 
-// What plans for one GPU. Kernels run with the handles of their stream.
+// The handles that list algorithms for one GPU. Kernels run with the handles of their stream.
 struct Planner {
   std::shared_ptr<DnnTarget> cudnn;
   std::shared_ptr<cublasLtContext> cublas;
@@ -35,18 +35,18 @@ class NvidiaLibraries : public Libraries {
     return planners_.contains(CurrentGpu()) ? CurrentGpu() : planners_.begin()->first;
   }
 
-  std::vector<Offer> Offers(const DnnConv& conv, size_t limit) const override {
+  std::vector<Algorithm> Algorithms(const DnnConv& conv, size_t limit) const override {
     return ListEngines(conv, limit, planner().cudnn);
   }
 
-  std::vector<Offer> Offers(const DnnAttention& attention, size_t limit) const override {
+  std::vector<Algorithm> Algorithms(const DnnAttention& attention, size_t limit) const override {
     return ListEngines(attention, limit, planner().cudnn);
   }
 
-  std::vector<Offer> Offers(const Gemm& gemm, size_t limit) const override {
+  std::vector<Algorithm> Algorithms(const Gemm& gemm, size_t limit) const override {
     if (!UseGpu(current_gpu()).ok()) return {};
     return ListAlgorithms(gemm, limit, workspace_bytes_, planner().cublas.get())
-        .value_or(std::vector<Offer>());
+        .value_or(std::vector<Algorithm>());
   }
 
   std::shared_ptr<const Kernel> Pad(const ImagePadding& padding) const override {

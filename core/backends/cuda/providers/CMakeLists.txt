@@ -1,2 +1,2 @@
-opserve_library(cuda_tactics opserve_kernel opserve_ops)
-opserve_compile_quickly(opserve_cuda_tactics)
+opserve_library(cuda_providers opserve_kernel opserve_ops)
+opserve_compile_quickly(opserve_cuda_providers)

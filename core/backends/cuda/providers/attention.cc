@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_replace.h"
-#include "core/backends/cuda/providers/product_plan.h"
+#include "core/backends/cuda/providers/gemm_plan.h"
 #include "core/ops/attention.h"
 
 namespace opserve::cuda {
@@ -71,39 +71,39 @@ std::shared_ptr<const Kernel> NanGuard(const AttentionParams& params, const Tens
 
 struct Composition {
   TensorType scores;
-  ProductPlan scoring;
-  ProductPlan mixing;
+  GemmPlan qk_plan;
+  GemmPlan pv_plan;
   Epilogue masking;
 };
 
 std::optional<Composition> Compose(const Problem& problem, const AttentionParams& params) {
-  if (params.keep >= 0) return std::nullopt;  // No pointwise step drops a NaN.
+  if (params.keep >= 0) return std::nullopt;  // No pointwise step can replace a NaN score.
   const TensorType scores{problem.dtype(),
                           {params.batch, params.heads, params.queries, params.keys}};
-  const auto plan = [&](int64_t n, int64_t k, MatrixProduct::Matrix left,
-                        MatrixProduct::Matrix right, Shape out) {
-    return PlanProduct({problem.dtype(),
-                        problem.math,
-                        {params.batch, params.heads},
-                        params.queries,
-                        n,
-                        k,
-                        std::move(left),
-                        std::move(right),
-                        {.strides = std::move(out)}});
+  const auto plan = [&](int64_t n, int64_t k, BatchedMatmul::Matrix left,
+                        BatchedMatmul::Matrix right, Shape out) {
+    return PlanGemm({problem.dtype(),
+                     problem.math,
+                     {params.batch, params.heads},
+                     params.queries,
+                     n,
+                     k,
+                     std::move(left),
+                     std::move(right),
+                     {.strides = std::move(out)}});
   };
   const Shape packed = RowMajorStrides(scores.shape);
-  std::optional<ProductPlan> scoring =
+  std::optional<GemmPlan> qk_plan =
       plan(params.keys, params.depth, {params.q.offset, StridesOf(params.q)},
            {params.k.offset, {params.k.batch, params.k.head, 1, params.k.row}, true}, packed);
-  std::optional<ProductPlan> mixing =
+  std::optional<GemmPlan> pv_plan =
       plan(params.value_depth, params.keys, {0, packed}, {params.v.offset, StridesOf(params.v)},
            OutputStrides(params));
-  if (!scoring || !mixing) return std::nullopt;
-  scoring->gemm.alpha = static_cast<float>(params.scale);
+  if (!qk_plan || !pv_plan) return std::nullopt;
+  qk_plan->gemm.alpha = static_cast<float>(params.scale);
   Epilogue masking;
   if (params.mask >= 0) masking.push_back({.kind = Pointwise::Kind::kAdd, .operand = params.mask});
-  return Composition{scores, *std::move(scoring), *std::move(mixing), std::move(masking)};
+  return Composition{scores, *std::move(qk_plan), *std::move(pv_plan), std::move(masking)};
 }
 
 std::string WithPrefix(const std::string& prefix, const std::string& settings) {
@@ -112,76 +112,80 @@ std::string WithPrefix(const std::string& prefix, const std::string& settings) {
 
 }  // namespace
 
-std::vector<Option> ListFusedAttention(const Problem& problem, Layout layout,
-                                       const Toolbox& toolbox) {
+std::vector<LibraryTactic> ListFusedAttention(const Problem& problem, Layout layout,
+                                              const TacticResources& resources) {
   const AttentionParams params(problem);
   if (layout != Layout::kPlain || !SuitsCudnn(problem, params)) return {};
-  std::vector<Place> inputs;
+  std::vector<Address> inputs;
   for (const Source& source : {params.q, params.k, params.v}) {
-    inputs.push_back(Place::Input(source.input).Plus(source.offset * SizeOf(problem.dtype())));
+    inputs.push_back(Address::Input(source.input).Plus(source.offset * SizeOf(problem.dtype())));
   }
-  if (params.mask >= 0) inputs.push_back(Place::Input(params.mask));
-  // cuDNN does not say what it makes of a row that is masked out.
+  if (params.mask >= 0) inputs.push_back(Address::Input(params.mask));
+  // cuDNN does not document its result for a row that is entirely masked.
   const std::shared_ptr<const Kernel> guard =
-      NanGuard(params, problem.output(), *toolbox.libraries,
+      NanGuard(params, problem.output(), *resources.libraries,
                {params.keys, params.queries, params.heads, params.value_depth, params.v.batch,
                 params.v.row, params.v.head});
-  std::vector<Option> options;
-  for (Offer& offer : toolbox.libraries->Offers(Describe(problem, params), 3)) {
-    options.push_back(
-        {TacticInLayout("cudnn/attention(" + offer.settings + ")", problem, layout), offer.proven,
-         [inputs, guard, build = std::move(offer.build)](const Problem&, const PrepareContext&,
-                                                         Sequence& sequence) -> absl::Status {
+  std::vector<LibraryTactic> tactics;
+  for (Algorithm& algorithm : resources.libraries->Algorithms(Describe(problem, params), 3)) {
+    tactics.push_back(
+        {TacticInLayout("cudnn/attention(" + algorithm.settings + ")", problem, layout),
+         algorithm.known_to_build,
+         [inputs, guard, build = std::move(algorithm.build)](const Problem&, const PrepareContext&,
+                                                             Sequence& sequence) -> absl::Status {
            ABSL_ASSIGN_OR_RETURN(auto kernel, build());
-           sequence.Add(std::move(kernel), inputs, Place::Output());
-           if (guard != nullptr) sequence.Add(guard, {inputs[2]}, Place::Output());
+           sequence.Add(std::move(kernel), inputs, Address::Output());
+           if (guard != nullptr) sequence.Add(guard, {inputs[2]}, Address::Output());
            return absl::OkStatus();
          }});
   }
-  return options;
+  return tactics;
 }
 
-std::vector<Option> ListComposedAttention(const Problem& problem, Layout layout,
-                                          const Toolbox& toolbox) {
+std::vector<LibraryTactic> ListComposedAttention(const Problem& problem, Layout layout,
+                                                 const TacticResources& resources) {
   // Half precision is too coarse to store scores in.
   if (layout != Layout::kPlain || problem.dtype() != DType::kFloat32) return {};
   const AttentionParams params(problem);
   const std::optional<Composition> composed = Compose(problem, params);
-  if (!composed || !toolbox.own.HasSoftmax(composed->scores) ||
-      !toolbox.own.HasSteps(problem, composed->masking, composed->scores)) {
+  if (!composed || !resources.native.HasSoftmax(composed->scores) ||
+      !resources.native.HasSteps(problem, composed->masking, composed->scores)) {
     return {};
   }
-  const std::vector<Offer> scorers = toolbox.libraries->Offers(composed->scoring.gemm, 2);
-  const std::vector<Offer> mixers = toolbox.libraries->Offers(composed->mixing.gemm, 2);
+  const std::vector<Algorithm> qk_algorithms =
+      resources.libraries->Algorithms(composed->qk_plan.gemm, 2);
+  const std::vector<Algorithm> pv_algorithms =
+      resources.libraries->Algorithms(composed->pv_plan.gemm, 2);
   const std::shared_ptr<const Kernel> guard =
-      NanGuard(params, composed->scores, *toolbox.libraries);
-  std::vector<Option> options;
-  for (const Offer& scorer : scorers) {
-    for (const Offer& mixer : mixers) {
-      std::string id = absl::StrCat("cublaslt/attention(", WithPrefix("qk_", scorer.settings), ",",
-                                    WithPrefix("pv_", mixer.settings), ")");
-      const auto prepare = [params, scorer, mixer, guard, parts = *composed, &own = toolbox.own](
+      NanGuard(params, composed->scores, *resources.libraries);
+  std::vector<LibraryTactic> tactics;
+  for (const Algorithm& qk : qk_algorithms) {
+    for (const Algorithm& pv : pv_algorithms) {
+      std::string id = absl::StrCat("cublaslt/attention(", WithPrefix("qk_", qk.settings), ",",
+                                    WithPrefix("pv_", pv.settings), ")");
+      const auto prepare = [params, qk, pv, guard, parts = *composed, &native = resources.native](
                                const Problem& actual, const PrepareContext& context,
                                Sequence& sequence) -> absl::Status {
-        ABSL_ASSIGN_OR_RETURN(const auto score, scorer.build());
-        ABSL_ASSIGN_OR_RETURN(const auto mix, mixer.build());
-        const Place scores = sequence.Reserve(parts.scores.bytes());
-        const Place weights = sequence.Reserve(parts.scores.bytes());
-        AddProduct(parts.scoring, score,
-                   {Place::Input(params.q.input), Place::Input(params.k.input), scores}, sequence);
+        ABSL_ASSIGN_OR_RETURN(const auto qk_kernel, qk.build());
+        ABSL_ASSIGN_OR_RETURN(const auto pv_kernel, pv.build());
+        const Address scores = sequence.Reserve(parts.scores.bytes());
+        const Address weights = sequence.Reserve(parts.scores.bytes());
+        AddGemmCalls(parts.qk_plan, qk_kernel,
+                     {Address::Input(params.q.input), Address::Input(params.k.input), scores},
+                     sequence);
         ABSL_RETURN_IF_ERROR(
-            own.AddSteps(actual, parts.masking, parts.scores, scores, context, sequence));
-        ABSL_RETURN_IF_ERROR(own.AddSoftmax(parts.scores, scores, weights, context, sequence));
+            native.AddSteps(actual, parts.masking, parts.scores, scores, context, sequence));
+        ABSL_RETURN_IF_ERROR(native.AddSoftmax(parts.scores, scores, weights, context, sequence));
         if (guard != nullptr) sequence.Add(guard, {}, weights);
-        AddProduct(parts.mixing, mix, {weights, Place::Input(params.v.input), Place::Output()},
-                   sequence);
+        AddGemmCalls(parts.pv_plan, pv_kernel,
+                     {weights, Address::Input(params.v.input), Address::Output()}, sequence);
         return absl::OkStatus();
       };
-      options.push_back(
-          {TacticInLayout(std::move(id), problem, layout), scorer.proven && mixer.proven, prepare});
+      tactics.push_back({TacticInLayout(std::move(id), problem, layout),
+                         qk.known_to_build && pv.known_to_build, prepare});
     }
   }
-  return options;
+  return tactics;
 }
 
 }  // namespace opserve::cuda

@@ -8,12 +8,12 @@
 namespace opserve::cuda {
 
 // cuDNN's engines, which never store the scores. They need half precision and aligned rows.
-std::vector<Option> ListFusedAttention(const Problem& problem, Layout layout,
-                                       const Toolbox& toolbox);
+std::vector<LibraryTactic> ListFusedAttention(const Problem& problem, Layout layout,
+                                              const TacticResources& resources);
 
 // Two products by cuBLASLt with our softmax between them, for float32.
-std::vector<Option> ListComposedAttention(const Problem& problem, Layout layout,
-                                          const Toolbox& toolbox);
+std::vector<LibraryTactic> ListComposedAttention(const Problem& problem, Layout layout,
+                                                 const TacticResources& resources);
 
 }  // namespace opserve::cuda
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/backends/cuda/providers/conv_recipe.h"
+#include "core/backends/cuda/providers/conv_lowering.h"
 
 namespace opserve::cuda {
 namespace {
@@ -21,60 +21,62 @@ absl::StatusOr<Buffer> PackFilter(const Tensor& filter, const ImagePadding& padd
   });
 }
 
-// Adds all of the recipe but the rest of the epilogue.
-absl::Status AddConvolution(const Problem& problem, const ConvRecipe& recipe,
+// Adds the lowering's steps to `sequence`, except for the part of the epilogue that cuDNN leaves.
+absl::Status AddConvolution(const Problem& problem, const ConvLowering& lowering,
                             std::shared_ptr<const Kernel> engine, const Libraries& libraries,
                             const PrepareContext& context, Sequence& sequence) {
   const auto reserve = [&](const DnnTensor& tensor) {
     return sequence.Reserve(Product(tensor.dims) * SizeOf(problem.dtype()));
   };
-  if (recipe.pad_filter) {
+  if (lowering.pad_filter) {
     ABSL_ASSIGN_OR_RETURN(Buffer filter,
-                          PackFilter(problem.inputs[1].constant, *recipe.pad_filter, context));
+                          PackFilter(problem.inputs[1].constant, *lowering.pad_filter, context));
     sequence.Pack(1, std::move(filter));
   }
-  std::vector<Place> inputs = {Place::Input(0), Place::Input(1)};
-  inputs.insert(inputs.end(), recipe.operands.begin(), recipe.operands.end());
-  if (recipe.pad_input) {
-    inputs[0] = reserve(recipe.conv.x);
-    sequence.Add(libraries.Pad(*recipe.pad_input), {Place::Input(0)}, inputs[0]);
+  std::vector<Address> inputs = {Address::Input(0), Address::Input(1)};
+  inputs.insert(inputs.end(), lowering.operands.begin(), lowering.operands.end());
+  if (lowering.pad_input) {
+    inputs[0] = reserve(lowering.conv.x);
+    sequence.Add(libraries.Pad(*lowering.pad_input), {Address::Input(0)}, inputs[0]);
   }
-  const Place result = recipe.crop_output ? reserve(recipe.conv.y) : Place::Output();
+  const Address result = lowering.crop_output ? reserve(lowering.conv.y) : Address::Output();
   sequence.Add(std::move(engine), std::move(inputs), result);
-  if (recipe.crop_output) {
-    sequence.Add(libraries.Pad(*recipe.crop_output), {result}, Place::Output());
+  if (lowering.crop_output) {
+    sequence.Add(libraries.Pad(*lowering.crop_output), {result}, Address::Output());
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-std::vector<Option> ListConvolutions(const Problem& problem, Layout layout,
-                                     const Toolbox& toolbox) {
+std::vector<LibraryTactic> ListConvolutions(const Problem& problem, Layout layout,
+                                            const TacticResources& resources) {
   const TensorType result = problem.output().WithLayout(layout);
-  std::vector<Option> options;
-  for (ConvRecipe& listed : ConvRecipes(problem, layout)) {
-    if (listed.last_resort && std::ranges::any_of(options, &Option::proven)) break;
-    const auto recipe = std::make_shared<const ConvRecipe>(std::move(listed));
-    for (Offer& offer : toolbox.libraries->Offers(recipe->conv, recipe->most_engines)) {
+  std::vector<LibraryTactic> tactics;
+  for (ConvLowering& listed : ConvLowerings(problem, layout)) {
+    if (listed.fallback_only && std::ranges::any_of(tactics, &LibraryTactic::known_to_build)) break;
+    const auto lowering = std::make_shared<const ConvLowering>(std::move(listed));
+    for (Algorithm& algorithm :
+         resources.libraries->Algorithms(lowering->conv, lowering->max_engines)) {
       Tactic tactic = TacticInLayout(
-          absl::StrCat("cudnn/conv(", recipe->settings, ",", offer.settings, ")"), problem, layout);
-      tactic.inputs[0] = recipe->input_layout;
-      tactic.handicap = recipe->handicap;
-      options.push_back({std::move(tactic), offer.proven,
-                         [recipe, result, &toolbox, build = std::move(offer.build)](
+          absl::StrCat("cudnn/conv(", lowering->settings, ",", algorithm.settings, ")"), problem,
+          layout);
+      tactic.inputs[0] = lowering->input_layout;
+      tactic.handicap = lowering->handicap;
+      tactics.push_back({std::move(tactic), algorithm.known_to_build,
+                         [lowering, result, &resources, build = std::move(algorithm.build)](
                              const Problem& actual, const PrepareContext& context,
                              Sequence& sequence) -> absl::Status {
                            ABSL_ASSIGN_OR_RETURN(auto engine, build());
-                           ABSL_RETURN_IF_ERROR(AddConvolution(actual, *recipe, std::move(engine),
-                                                               *toolbox.libraries, context,
+                           ABSL_RETURN_IF_ERROR(AddConvolution(actual, *lowering, std::move(engine),
+                                                               *resources.libraries, context,
                                                                sequence));
-                           return toolbox.own.AddSteps(actual, recipe->rest, result,
-                                                       Place::Output(), context, sequence);
+                           return resources.native.AddSteps(actual, lowering->rest, result,
+                                                            Address::Output(), context, sequence);
                          }});
     }
   }
-  return options;
+  return tactics;
 }
 
 }  // namespace opserve::cuda

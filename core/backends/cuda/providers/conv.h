@@ -7,8 +7,9 @@
 
 namespace opserve::cuda {
 
-// cuDNN's engines for each recipe of a conv2d or conv2d_transpose problem.
-std::vector<Option> ListConvolutions(const Problem& problem, Layout layout, const Toolbox& toolbox);
+// Lists cuDNN's engines for each lowering of a conv2d or conv2d_transpose problem.
+std::vector<LibraryTactic> ListConvolutions(const Problem& problem, Layout layout,
+                                            const TacticResources& resources);
 
 }  // namespace opserve::cuda
 

@@ -35,7 +35,7 @@ struct ImagePadding {
     const uint32_t line = pixel / target.width;
     const uint32_t n = line / target.height;
     const uint32_t c = index % target.channels;
-    // A position before the source wraps to one far behind it.
+    // A position before the source wraps around to a large one, which fails the test below.
     const uint32_t h = line % target.height - top;
     const uint32_t w = pixel % target.width - left;
     if (c >= source.channels || h >= source.height || w >= source.width) return -1;

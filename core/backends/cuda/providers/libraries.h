@@ -40,7 +40,8 @@ struct DnnConv {
   Shape strides;
   Shape dilations;
   std::vector<DnnStep> steps;
-  // Precompiled engines have only a plain ReLU, and are not to be trusted to refuse another.
+  // Excludes precompiled engines. They implement only a plain ReLU, but may accept another
+  // activation.
   bool needs_compiling = false;
 };
 
@@ -81,30 +82,34 @@ struct Gemm {
   Activation activation = Activation::kNone;
 };
 
-// One of a library's ways to do a call, whose scratch memory is the library's workspace.
-struct Offer {
+// A cuDNN engine or cuBLASLt algorithm for one call. Its kernel's scratch memory is the library's
+// workspace.
+struct Algorithm {
   std::string settings;  // "name=value,...", which stays the same from one process to the next.
   // Whether `build` is known to succeed. Those that compile code are tried only when they are used.
-  bool proven;
+  bool known_to_build;
   std::function<absl::StatusOr<std::shared_ptr<const Kernel>>()> build;
 };
 
-// Thread-safe. It answers for the GPU on which the calling thread last worked.
+// The interface to cuDNN and cuBLASLt, which tests replace with host code. It answers for the
+// calling thread's current GPU. Thread-safe.
 class Libraries {
  public:
   virtual ~Libraries() = default;
 
   virtual std::string cudnn_version() const = 0;
   virtual std::string cublas_version() const = 0;
-  // Tells apart the GPUs that it answers for.
+  // Identifies the GPU that it currently answers for.
   virtual int current_gpu() const = 0;
 
-  // At most `limit`, the likely fastest first, all within the workspace limit and the math mode.
-  virtual std::vector<Offer> Offers(const DnnConv& conv, size_t limit) const = 0;
-  virtual std::vector<Offer> Offers(const DnnAttention& attention, size_t limit) const = 0;
-  virtual std::vector<Offer> Offers(const Gemm& gemm, size_t limit) const = 0;
+  // Each returns at most `limit` algorithms, the likely fastest first. All respect the workspace
+  // limit and the math mode.
+  virtual std::vector<Algorithm> Algorithms(const DnnConv& conv, size_t limit) const = 0;
+  virtual std::vector<Algorithm> Algorithms(const DnnAttention& attention, size_t limit) const = 0;
+  virtual std::vector<Algorithm> Algorithms(const Gemm& gemm, size_t limit) const = 0;
 
-  // Kernels of our own that only these calls need. The second's input is V, if it has one.
+  // Helper kernels that only library tactics need. The input of ClearNans, if any, is attention's
+  // V.
   virtual std::shared_ptr<const Kernel> Pad(const ImagePadding& padding) const = 0;
   virtual std::shared_ptr<const Kernel> ClearNans(const NanClearing& clearing) const = 0;
 };

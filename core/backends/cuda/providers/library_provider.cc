@@ -9,17 +9,18 @@ namespace opserve::cuda {
 namespace {
 
 constexpr int kRevision = 2;
-// Guesses at what a library keeps for an option, and so how many are remembered.
-constexpr size_t kOptionBytes = size_t{32} << 10;
+// An estimate of the memory that a library holds for each tactic, and the bound on the cache of
+// them.
+constexpr size_t kBytesPerTactic = size_t{32} << 10;
 constexpr size_t kMemoryBytes = size_t{256} << 20;
 
 class LibraryProvider : public KernelProvider {
  public:
-  LibraryProvider(Toolbox toolbox, Library library, OptionLister list, bool fuses)
-      : toolbox_(std::move(toolbox)),
-        version_(absl::StrCat(library == Library::kCudnn ? toolbox_.libraries->cudnn_version()
-                                                         : toolbox_.libraries->cublas_version(),
-                              "+", kRevision, toolbox_.own.version())),
+  LibraryProvider(TacticResources resources, Library library, TacticLister list, bool fuses)
+      : resources_(std::move(resources)),
+        version_(absl::StrCat(library == Library::kCudnn ? resources_.libraries->cudnn_version()
+                                                         : resources_.libraries->cublas_version(),
+                              "+", kRevision, resources_.native.version())),
         list_(list),
         fuses_(fuses) {}
 
@@ -27,18 +28,18 @@ class LibraryProvider : public KernelProvider {
 
   std::vector<Tactic> ListTactics(const Problem& problem, Layout layout) const override {
     std::vector<Tactic> tactics;
-    const std::shared_ptr<const std::vector<Option>> options = OptionsFor(problem, layout);
-    for (const Option& option : *options) tactics.push_back(option.tactic);
+    const std::shared_ptr<const std::vector<LibraryTactic>> listed = TacticsFor(problem, layout);
+    for (const LibraryTactic& entry : *listed) tactics.push_back(entry.tactic);
     return tactics;
   }
 
   absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem, const Tactic& tactic,
                                                   const PrepareContext& context) const override {
-    const std::shared_ptr<const std::vector<Option>> options =
-        OptionsFor(problem, tactic.outputs[0]);
+    const std::shared_ptr<const std::vector<LibraryTactic>> listed =
+        TacticsFor(problem, tactic.outputs[0]);
     const auto found = std::ranges::find_if(
-        *options, [&](const Option& option) { return option.tactic.id == tactic.id; });
-    if (found == options->end()) return Internal("the library no longer offers ", tactic.id);
+        *listed, [&](const LibraryTactic& entry) { return entry.tactic.id == tactic.id; });
+    if (found == listed->end()) return Internal("the library no longer offers ", tactic.id);
     auto sequence = std::make_unique<Sequence>();
     ABSL_RETURN_IF_ERROR(found->prepare(problem, context, *sequence));
     return sequence;
@@ -50,37 +51,39 @@ class LibraryProvider : public KernelProvider {
 
  private:
   bool HasEpilogue(const Problem& problem, Layout layout) const {
-    return toolbox_.own.HasSteps(problem, StepsOf(problem), problem.output().WithLayout(layout));
+    return resources_.native.HasSteps(problem, StepsOf(problem),
+                                      problem.output().WithLayout(layout));
   }
 
-  std::shared_ptr<const std::vector<Option>> OptionsFor(const Problem& problem,
-                                                        Layout layout) const {
-    auto options = std::make_shared<std::vector<Option>>();
-    if (layout != Layout::kPlain && layout != Layout::kChannelsLast) return options;
-    std::string key =
-        absl::StrCat(toolbox_.libraries->current_gpu(), " ", Name(layout), " ", ToString(problem));
+  std::shared_ptr<const std::vector<LibraryTactic>> TacticsFor(const Problem& problem,
+                                                               Layout layout) const {
+    auto tactics = std::make_shared<std::vector<LibraryTactic>>();
+    if (layout != Layout::kPlain && layout != Layout::kChannelsLast) return tactics;
+    std::string key = absl::StrCat(resources_.libraries->current_gpu(), " ", Name(layout), " ",
+                                   ToString(problem));
     if (auto known = known_.Find(key)) return known;
-    if (HasEpilogue(problem, layout)) *options = list_(problem, layout, toolbox_);
-    // Without tuning the first one is taken unseen, so it must be one that builds.
-    const auto unproven = std::ranges::stable_partition(*options, &Option::proven);
-    if (unproven.size() == options->size()) options->clear();
-    // A library that is short of memory offers nothing, but only for now.
-    if (!options->empty()) known_.Insert(std::move(key), options, options->size() * kOptionBytes);
-    return options;
+    if (HasEpilogue(problem, layout)) *tactics = list_(problem, layout, resources_);
+    // With tuning off, the first tactic runs untested, so it must be one that is known to build.
+    const auto unchecked = std::ranges::stable_partition(*tactics, &LibraryTactic::known_to_build);
+    if (unchecked.size() == tactics->size()) tactics->clear();
+    // Do not cache an empty list: the library may only have been short of memory.
+    if (!tactics->empty())
+      known_.Insert(std::move(key), tactics, tactics->size() * kBytesPerTactic);
+    return tactics;
   }
 
-  Toolbox toolbox_;
+  TacticResources resources_;
   std::string version_;
-  OptionLister list_;
+  TacticLister list_;
   bool fuses_;
-  mutable LruCache<const std::vector<Option>> known_{kMemoryBytes};
+  mutable LruCache<const std::vector<LibraryTactic>> known_{kMemoryBytes};
 };
 
 }  // namespace
 
-std::shared_ptr<KernelProvider> MakeLibraryProvider(Toolbox toolbox, Library library,
-                                                    OptionLister list, bool fuses) {
-  return std::make_shared<LibraryProvider>(std::move(toolbox), library, list, fuses);
+std::shared_ptr<KernelProvider> MakeLibraryProvider(TacticResources resources, Library library,
+                                                    TacticLister list, bool fuses) {
+  return std::make_shared<LibraryProvider>(std::move(resources), library, list, fuses);
 }
 
 }  // namespace opserve::cuda

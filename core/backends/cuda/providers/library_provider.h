@@ -7,35 +7,35 @@
 #include <vector>
 
 #include "core/backends/cuda/providers/libraries.h"
-#include "core/backends/cuda/providers/own_kernels.h"
+#include "core/backends/cuda/providers/native_kernels.h"
 #include "core/backends/cuda/providers/sequence.h"
 #include "core/kernel/kernel_registry.h"
 
 namespace opserve::cuda {
 
-// A tactic with the way to prepare it. It serves every problem of the same text, so it holds none
-// of their constants.
-struct Option {
+// A tactic with the function that prepares it. It is cached for all problems with the same text, so
+// it must not hold any of their constants.
+struct LibraryTactic {
   Tactic tactic;
-  bool proven;
+  bool known_to_build;
   std::function<absl::Status(const Problem&, const PrepareContext&, Sequence&)> prepare;
 };
 
-// What options are made of. It outlives them.
-struct Toolbox {
+// What a library tactic is built from. The provider owns it, so it outlives the tactics.
+struct TacticResources {
   std::shared_ptr<const Libraries> libraries;
-  OwnKernels own;
+  NativeKernels native;
 };
 
-// Lists the options for a problem whose output is plain or channels-last, the default first.
-using OptionLister = std::vector<Option> (*)(const Problem&, Layout, const Toolbox&);
+// Lists the tactics for a problem whose output is plain or channels-last, with the default first.
+using TacticLister = std::vector<LibraryTactic> (*)(const Problem&, Layout, const TacticResources&);
 
 enum class Library : uint8_t { kCudnn, kCublas };
 
 // A provider that asks a library about each problem once. With `fuses` it takes every epilogue that
 // our own pointwise kernel does, so `list` must offer to leave the epilogue to that kernel.
-std::shared_ptr<KernelProvider> MakeLibraryProvider(Toolbox toolbox, Library library,
-                                                    OptionLister list, bool fuses);
+std::shared_ptr<KernelProvider> MakeLibraryProvider(TacticResources resources, Library library,
+                                                    TacticLister list, bool fuses);
 
 }  // namespace opserve::cuda
 

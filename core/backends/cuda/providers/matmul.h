@@ -8,11 +8,12 @@
 namespace opserve::cuda {
 
 // cuBLASLt's algorithms for a matmul_v2 problem.
-std::vector<Option> ListMatmuls(const Problem& problem, Layout layout, const Toolbox& toolbox);
+std::vector<LibraryTactic> ListMatmuls(const Problem& problem, Layout layout,
+                                       const TacticResources& resources);
 
-// Those for a 1x1 convolution, which in channels-last layout is one product.
-std::vector<Option> ListConvolutionsAsMatmuls(const Problem& problem, Layout layout,
-                                              const Toolbox& toolbox);
+// cuBLASLt's algorithms for a 1x1 convolution, which is one GEMM in the channels-last layout.
+std::vector<LibraryTactic> ListConvolutionsAsMatmuls(const Problem& problem, Layout layout,
+                                                     const TacticResources& resources);
 
 }  // namespace opserve::cuda
 

@@ -10,9 +10,9 @@ namespace opserve::cuda {
 
 void RegisterLibraryKernels(const std::shared_ptr<const Libraries>& libraries,
                             KernelRegistry& registry) {
-  const auto add = [&](std::string_view op, Library library, OptionLister list, bool fuses) {
+  const auto add = [&](std::string_view op, Library library, TacticLister list, bool fuses) {
     const std::shared_ptr<KernelProvider> provider =
-        MakeLibraryProvider({libraries, OwnKernels(registry)}, library, list, fuses);
+        MakeLibraryProvider({libraries, NativeKernels(registry)}, library, list, fuses);
     const Backend backend = library == Library::kCudnn ? Backend::kGpuDnn : Backend::kGpu;
     for (const DType dtype : {DType::kFloat32, DType::kFloat16, DType::kBFloat16}) {
       registry.Add(op, {backend, kAnyLayout, dtype}, provider);

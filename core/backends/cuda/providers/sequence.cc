@@ -9,17 +9,17 @@
 namespace opserve::cuda {
 namespace {
 
-void* Target(const Place& place, const KernelArgs& args) {
-  void* const base = place.base == Place::Base::kOutput ? args.outputs[0] : args.scratch;
-  return static_cast<std::byte*>(base) + place.offset;
+void* Target(const Address& address, const KernelArgs& args) {
+  void* const base = address.base == Address::Base::kOutput ? args.outputs[0] : args.scratch;
+  return static_cast<std::byte*>(base) + address.offset;
 }
 
 }  // namespace
 
-Place Sequence::Reserve(size_t bytes) {
-  const Place place{.base = Place::Base::kScratch, .offset = reserved_bytes_};
+Address Sequence::Reserve(size_t bytes) {
+  const Address address{.base = Address::Base::kScratch, .offset = reserved_bytes_};
   reserved_bytes_ += RoundUp(bytes, kAlignment);
-  return place;
+  return address;
 }
 
 void Sequence::Pack(int input, Buffer copy) {
@@ -27,16 +27,17 @@ void Sequence::Pack(int input, Buffer copy) {
   packed_[input] = std::move(copy);
 }
 
-void Sequence::Add(std::shared_ptr<const Kernel> kernel, std::vector<Place> inputs, Place output) {
+void Sequence::Add(std::shared_ptr<const Kernel> kernel, std::vector<Address> inputs,
+                   Address output) {
   workspace_bytes_ = std::max(workspace_bytes_, kernel->scratch_bytes());
   calls_.push_back({std::move(kernel), std::move(inputs), output});
 }
 
-const void* Sequence::Source(const Place& place, const KernelArgs& args) const {
-  if (place.base != Place::Base::kInput) return Target(place, args);
-  const std::byte* const base =
-      has_packed(place.input) ? packed_[place.input].get() : args.input<std::byte>(place.input);
-  return base + place.offset;
+const void* Sequence::Source(const Address& address, const KernelArgs& args) const {
+  if (address.base != Address::Base::kInput) return Target(address, args);
+  const std::byte* const base = has_packed(address.input) ? packed_[address.input].get()
+                                                          : args.input<std::byte>(address.input);
+  return base + address.offset;
 }
 
 absl::Status Sequence::Run(const KernelArgs& args) const {
@@ -44,7 +45,7 @@ absl::Status Sequence::Run(const KernelArgs& args) const {
       workspace_bytes_ == 0 ? nullptr : static_cast<std::byte*>(args.scratch) + reserved_bytes_;
   for (const Call& call : calls_) {
     absl::InlinedVector<const void*, 8> inputs;
-    for (const Place& place : call.inputs) inputs.push_back(Source(place, args));
+    for (const Address& address : call.inputs) inputs.push_back(Source(address, args));
     void* const output = Target(call.output, args);
     ABSL_RETURN_IF_ERROR(call.kernel->Run({inputs, {&output, 1}, workspace, args.stream}));
   }

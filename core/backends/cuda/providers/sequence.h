@@ -10,30 +10,32 @@
 
 namespace opserve::cuda {
 
-// An address that is known once a Sequence runs.
-struct Place {
+// An offset into an input, the output or the scratch memory, which is resolved when a Sequence
+// runs.
+struct Address {
   enum class Base : uint8_t { kInput, kOutput, kScratch };
 
-  static Place Input(int index) { return {Base::kInput, index}; }
-  static Place Output() { return {Base::kOutput}; }
+  static Address Input(int index) { return {Base::kInput, index}; }
+  static Address Output() { return {Base::kOutput}; }
 
-  Place Plus(size_t bytes) const { return {base, input, offset + bytes}; }
+  Address Plus(size_t bytes) const { return {base, input, offset + bytes}; }
 
   Base base;
   int input = 0;
   size_t offset = 0;
 };
 
-// A kernel that runs others in turn, each with one output.
+// A kernel that runs other kernels in turn, each with one output. One thread builds it; after that
+// several may run it at once.
 class Sequence : public Kernel {
  public:
-  // Room for an intermediate result.
-  Place Reserve(size_t bytes);
+  // Reserves scratch memory for an intermediate result.
+  Address Reserve(size_t bytes);
 
-  // Makes the places of a constant input point into `copy`.
+  // Makes the addresses of a constant input refer to `copy`.
   void Pack(int input, Buffer copy);
 
-  void Add(std::shared_ptr<const Kernel> kernel, std::vector<Place> inputs, Place output);
+  void Add(std::shared_ptr<const Kernel> kernel, std::vector<Address> inputs, Address output);
 
   absl::Status Run(const KernelArgs& args) const override;
   size_t scratch_bytes() const override { return reserved_bytes_ + workspace_bytes_; }
@@ -44,11 +46,11 @@ class Sequence : public Kernel {
  private:
   struct Call {
     std::shared_ptr<const Kernel> kernel;
-    std::vector<Place> inputs;
-    Place output;
+    std::vector<Address> inputs;
+    Address output;
   };
 
-  const void* Source(const Place& place, const KernelArgs& args) const;
+  const void* Source(const Address& address, const KernelArgs& args) const;
 
   std::vector<Call> calls_;
   std::vector<Buffer> packed_;

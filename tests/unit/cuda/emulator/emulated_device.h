@@ -9,7 +9,7 @@
 
 namespace opserve::testing {
 
-// Does its work at once, unless it is recording.
+// A stream that runs its work immediately, unless it is recording. For use by one thread.
 class EmulatedStream : public cuda::LaunchStream {
  public:
   using Work = std::function<absl::Status()>;
@@ -25,7 +25,7 @@ class EmulatedStream : public cuda::LaunchStream {
       absl::FunctionRef<absl::Status()> enqueue) override;
 
  private:
-  mutable cuda::IndexFault fault_{};
+  mutable cuda::KernelFault fault_{};
   std::vector<Work>* recording_ = nullptr;
 };
 

@@ -14,8 +14,8 @@ namespace opserve::cuda {
 
 // Starts as NaNs, as does shared memory, so that reading what was not written shows.
 template <typename T>
-struct Private {
-  Private() { std::memset(static_cast<void*>(values), 0xFF, sizeof(values)); }
+struct PerThread {
+  PerThread() { std::memset(static_cast<void*>(values), 0xFF, sizeof(values)); }
   T& operator[](int thread) { return values[thread]; }
   T values[kMaxTeamSize];
 };

@@ -36,24 +36,24 @@ TEST(GpuIndexingTest, DividesExactlyOnBothSidesOf31Bits) {
 
 TEST(GpuIndexingTest, FindsOffsetsOnBothSidesOf31Bits) {
   std::mt19937_64 random(2);  // NOLINT(bugprone-random-generator-seed): repeatable.
-  constexpr int kWalks = 4000;
+  constexpr int kTrials = 4000;
   int narrow = 0;
-  for (int trial = 0; trial < kWalks; ++trial) {
-    Walk walk;
+  for (int trial = 0; trial < kTrials; ++trial) {
+    StridedRange range;
     for (int axis = 0; axis < 4; ++axis) {
-      walk.shape.push_back(Draw(random, 11) + 1);
-      walk.strides.push_back(Draw(random, 32) * (random() % 4 == 0 ? -1 : 1));
+      range.shape.push_back(Draw(random, 11) + 1);
+      range.strides.push_back(Draw(random, 32) * (random() % 4 == 0 ? -1 : 1));
     }
-    if (trial % 2 == 0) walk.strides = BroadcastStrides(walk.shape);
-    const Indexer indexer = MakeIndexer(walk);
+    if (trial % 2 == 0) range.strides = BroadcastStrides(range.shape);
+    const Indexer indexer = MakeIndexer(range);
     narrow += indexer.narrow ? 1 : 0;
-    const int64_t count = Product(walk.shape);
+    const int64_t count = Product(range.shape);
     for (const int64_t position : {int64_t{0}, Draw(random, 44) % count, count - 1}) {
-      ASSERT_EQ(indexer.Offset(position), StridedOffset(position, walk.shape, walk.strides))
-          << ToString(walk.shape) << ToString(walk.strides) << position;
+      ASSERT_EQ(indexer.Offset(position), StridedOffset(position, range.shape, range.strides))
+          << ToString(range.shape) << ToString(range.strides) << position;
     }
   }
-  EXPECT_GT(std::min(narrow, kWalks - narrow), kWalks / 10);
+  EXPECT_GT(std::min(narrow, kTrials - narrow), kTrials / 10);
 }
 
 }  // namespace

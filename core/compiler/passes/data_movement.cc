@@ -1,13 +1,13 @@
-// Reshapes and transposes.
+// Rules for reshapes and transposes. A "move" is either of the two.
 
 #include <algorithm>
 #include <functional>
 #include <numeric>
 
-#include "core/ops/channels_last.h"
 #include "core/compiler/passes/matching.h"
 #include "core/compiler/passes/rewrite_rules.h"
 #include "core/compiler/passes/strided_view.h"
+#include "core/ops/channels_last.h"
 
 namespace opserve {
 namespace {
@@ -32,7 +32,8 @@ Values AsShuffle(Rewriter& graph, ValueId source, const StridedView& view) {
   return {};
 }
 
-// Between an image and its pixels as a sequence, which is the same bytes in another layout.
+// Matches a conversion between an image and the sequence of its pixels. In the channels-last layout
+// the two have the same bytes, so nothing has to be copied.
 Values AsChangeOfFormat(Rewriter& graph, ValueId source, const Shape& result,
                         const StridedView& view) {
   if (!IsFloat(graph.Type(source).dtype)) return {};
@@ -87,8 +88,10 @@ bool SwapsLastTwo(Ints order) {
   return std::ranges::is_sorted(order);
 }
 
-// The shape that makes `operand` broadcast to `to` as it does to `from`.
-std::optional<Shape> BroadcastAlike(const Shape& operand, const Shape& from, const Shape& to) {
+// Returns the shape that `operand` needs to broadcast to `to` in the way that it now broadcasts to
+// `from`.
+std::optional<Shape> ReshapedBroadcastShape(const Shape& operand, const Shape& from,
+                                            const Shape& to) {
   const auto dimensions = StridedView(0, from, BroadcastStrides(operand)).ByDimension(to);
   if (!dimensions) return {};
   Shape shape;
@@ -101,9 +104,9 @@ std::optional<Shape> BroadcastAlike(const Shape& operand, const Shape& from, con
 
 }  // namespace
 
-Values ComposeMoves(Rewriter& graph, const TypedNode& node) {
+Values MergeReshapesAndTransposes(Rewriter& graph, const TypedNode& node) {
   if (!IsOp(node, "reshape2") && !Transposes(&node)) return {};
-  std::vector<const TypedNode*> moves = MovesBefore(graph, node.inputs[0], false);
+  std::vector<const TypedNode*> moves = MovementOpsBefore(graph, node.inputs[0], false);
   moves.push_back(&node);
   for (size_t first = 0; first < moves.size(); ++first) {
     Values result = Compose(graph, Moves(moves).subspan(first));
@@ -115,8 +118,8 @@ Values ComposeMoves(Rewriter& graph, const TypedNode& node) {
   return redundant && !Transposes(&node) ? Values{graph.Reshape(node.inputs[0], shape)} : Values();
 }
 
-Values FoldTransposeIntoProduct(Rewriter& graph, const TypedNode& node) {
-  // The kernels for constant weights want the other factor's rows contiguous.
+Values FoldTransposeIntoMatmul(Rewriter& graph, const TypedNode& node) {
+  // The kernels for constant weights need the rows of the other operand to be contiguous.
   if (!IsOp(node, "matmul_v2") || node.problem.inputs[1].constant) return {};
   Values inputs = node.inputs;
   Attributes attrs = node.problem.attrs;
@@ -143,7 +146,8 @@ Values HoistOverReshape(Rewriter& graph, const TypedNode& node) {
     const Shape shape = graph.ShapeOf(source);
     Values inputs;
     for (const ValueId operand : node.inputs) {
-      const std::optional<Shape> alike = BroadcastAlike(graph.ShapeOf(operand), result, shape);
+      const std::optional<Shape> alike =
+          ReshapedBroadcastShape(graph.ShapeOf(operand), result, shape);
       if (!alike) return {};
       inputs.push_back(graph.Reshape(operand, *alike));
     }

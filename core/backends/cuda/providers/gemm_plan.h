@@ -1,5 +1,5 @@
-#ifndef OPSERVE_CORE_BACKENDS_CUDA_PROVIDERS_PRODUCT_PLAN_H_
-#define OPSERVE_CORE_BACKENDS_CUDA_PROVIDERS_PRODUCT_PLAN_H_
+#ifndef OPSERVE_CORE_BACKENDS_CUDA_PROVIDERS_GEMM_PLAN_H_
+#define OPSERVE_CORE_BACKENDS_CUDA_PROVIDERS_GEMM_PLAN_H_
 
 #include <cstdint>
 #include <memory>
@@ -12,7 +12,7 @@
 namespace opserve::cuda {
 
 // out[..., m, n] = left[..., m, k] times right[..., k, n], for a batch of any rank.
-struct MatrixProduct {
+struct BatchedMatmul {
   struct Matrix {
     int64_t offset = 0;
     // For the batch's dimensions, then the rows, then the columns. A matrix that is not transposed
@@ -32,8 +32,9 @@ struct MatrixProduct {
   Matrix out;  // Never transposed.
 };
 
-// A product as calls to cuBLASLt, which knows one batch dimension and column-major matrices.
-struct ProductPlan {
+// A batched matmul as calls to cuBLASLt, which has only one batch dimension and column-major
+// matrices.
+struct GemmPlan {
   struct Offsets {  // In bytes.
     size_t left;
     size_t right;
@@ -44,21 +45,21 @@ struct ProductPlan {
   std::vector<Offsets> calls;
 };
 
-// Nothing if cuBLASLt cannot count that far, or if it takes thousands of calls.
-std::optional<ProductPlan> PlanProduct(const MatrixProduct& product);
+// Returns nothing if a size exceeds 32 bits, or if the matmul would take thousands of calls.
+std::optional<GemmPlan> PlanGemm(const BatchedMatmul& product);
 
-struct ProductPlaces {
-  Place left;
-  Place right;
-  Place out;
-  std::optional<Place> bias;
-  std::optional<Place> addend;  // Laid out as `out`.
+struct GemmAddresses {
+  Address left;
+  Address right;
+  Address out;
+  std::optional<Address> bias;
+  std::optional<Address> addend;  // Laid out as `out`.
 };
 
 // Adds the plan's calls of `gemm`, a kernel that the library built for it.
-void AddProduct(const ProductPlan& plan, const std::shared_ptr<const Kernel>& gemm,
-                const ProductPlaces& places, Sequence& sequence);
+void AddGemmCalls(const GemmPlan& plan, const std::shared_ptr<const Kernel>& gemm,
+                  const GemmAddresses& addresses, Sequence& sequence);
 
 }  // namespace opserve::cuda
 
-#endif  // OPSERVE_CORE_BACKENDS_CUDA_PROVIDERS_PRODUCT_PLAN_H_
+#endif  // OPSERVE_CORE_BACKENDS_CUDA_PROVIDERS_GEMM_PLAN_H_

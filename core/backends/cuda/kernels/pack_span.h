@@ -1,5 +1,5 @@
-#ifndef OPSERVE_CORE_BACKENDS_CUDA_KERNELS_PACKED_ACCESS_H_
-#define OPSERVE_CORE_BACKENDS_CUDA_KERNELS_PACKED_ACCESS_H_
+#ifndef OPSERVE_CORE_BACKENDS_CUDA_KERNELS_PACK_SPAN_H_
+#define OPSERVE_CORE_BACKENDS_CUDA_KERNELS_PACK_SPAN_H_
 
 #include <algorithm>
 #include <cstdint>
@@ -11,11 +11,12 @@ namespace opserve::cuda {
 
 // Whether each pack of an output of `count` elements is whole, and one load at a 32-bit offset.
 inline bool IsRegular(const Source& source, int64_t count, int width) {
-  return count % width == 0 && source.indexer.narrow && source.access != Source::Access::kScattered;
+  return count % width == 0 && source.indexer.narrow &&
+         source.pattern != Source::Pattern::kScattered;
 }
 
-// One thread's share of a dense output of `count` elements. Only the last share can be short.
-// kRegular promises IsRegular of every source.
+// The pack of a dense output that one GPU thread computes, and which only that thread uses. Only
+// the last pack can be short. With kRegular, IsRegular must hold for every source.
 template <int kWidth, bool kRegular = false>
 class PackSpan {
  public:
@@ -25,13 +26,13 @@ class PackSpan {
       : first_(thread * kWidth),
         size_(kRegular ? kWidth : static_cast<int>(std::min(count - first_, int64_t{kWidth}))) {}
 
-  // A short share repeats its last element.
+  // A short pack is filled up with its last element.
   template <typename T>
   OPSERVE_INLINE Pack<T, kWidth> Read(const Source& source) const {
     if constexpr (kRegular) {
       return ReadWhole<T>(source, source.indexer.NarrowOffset(first_));
     } else {
-      if (size_ == kWidth && source.access != Source::Access::kScattered) {
+      if (size_ == kWidth && source.pattern != Source::Pattern::kScattered) {
         return ReadWhole<T>(source, source.indexer.Offset(first_));
       }
       return ReadEach<T>(source.data,
@@ -57,7 +58,7 @@ class PackSpan {
  private:
   template <typename T>
   static OPSERVE_INLINE Pack<T, kWidth> ReadWhole(const Source& source, int64_t offset) {
-    if (source.access == Source::Access::kAlignedRun)
+    if (source.pattern == Source::Pattern::kAlignedRun)
       return LoadPack<T, kWidth>(source.data, offset);
     return Repeat<kWidth>(static_cast<const T*>(source.data)[offset]);
   }
@@ -78,4 +79,4 @@ class PackSpan {
 
 }  // namespace opserve::cuda
 
-#endif  // OPSERVE_CORE_BACKENDS_CUDA_KERNELS_PACKED_ACCESS_H_
+#endif  // OPSERVE_CORE_BACKENDS_CUDA_KERNELS_PACK_SPAN_H_

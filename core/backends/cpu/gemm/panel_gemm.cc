@@ -4,7 +4,7 @@
 #include "core/backends/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "core/backends/cpu/gemm/panel_product.cc"
+#define HWY_TARGET_INCLUDE "core/backends/cpu/gemm/panel_gemm.cc"
 // clang-format off
 #include <hwy/foreach_target.h>  // Must come before highway.h.
 #include "core/backends/cpu/gemm/vectors-inl.h"
@@ -16,14 +16,14 @@ namespace {
 
 constexpr int kUnroll = 4;
 
-// As many as leave registers for the weights and one broadcast value.
-constexpr int MostRows(int vectors) {
+// The most rows of accumulators that leave registers for the weights and one broadcast value.
+constexpr int MaxRows(int vectors) {
   const int registers = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
   return std::min(8, (registers - 1) / vectors - 1);
 }
 
-// Walks over the bytes to fetch, at a pace that ends with the product.
-struct Fetcher {
+// Prefetches a range of bytes, at a pace that reaches its end when the GEMM finishes.
+struct Prefetcher {
   HWY_INLINE void Advance() {
     __builtin_prefetch(next, 0, 2);
     __builtin_prefetch(next + step, 0, 2);
@@ -52,33 +52,34 @@ HWY_INLINE void StoreBlock(const Vec (&sums)[kRows][kVectors], float* to, int64_
   }
 }
 
-// Finishes a tile whose last vector is not whole, from sums that are in memory.
-HWY_NOINLINE void FinishRagged(const PanelProduct& product, const float* sums, int64_t rows,
-                               int64_t offset) {
-  const Finish finish = product.finish;
-  const int64_t columns = product.columns;
+// Applies the epilogue to a tile whose last vector is partly filled, and stores it. `sums` are the
+// tile's accumulators, spilled to memory.
+HWY_NOINLINE void StorePartialTile(const PanelGemm& gemm, const float* sums, int64_t rows,
+                                   int64_t offset) {
+  const TileEpilogue epilogue = gemm.epilogue;
+  const int64_t columns = gemm.columns;
   const int64_t width = (columns + kLanes - 1) / kLanes * kLanes;
-  const auto finish_vector = [&](Vec sum, int64_t at, const auto& load) OPSERVE_INLINE {
-    if (product.accumulate) sum = hn::Add(sum, load(product.out + at));
-    if (finish.residual != nullptr) sum = hn::Add(sum, load(finish.residual + at));
+  const auto apply_epilogue = [&](Vec sum, int64_t at, const auto& load) OPSERVE_INLINE {
+    if (gemm.accumulate) sum = hn::Add(sum, load(gemm.out + at));
+    if (epilogue.residual != nullptr) sum = hn::Add(sum, load(epilogue.residual + at));
     Vec value[1][1] = {{sum}};
-    Activate(finish.activation, value);
+    Activate(epilogue.activation, value);
     return value[0][0];
   };
   const auto load_whole = [](const float* from) OPSERVE_INLINE { return hn::LoadU(Tag(), from); };
   const auto load_part = [&](const float* from)
                              OPSERVE_INLINE { return hn::LoadN(Tag(), from, columns); };
-  for (; rows > 0; --rows, sums += width, offset += product.out_stride) {
-    float* const out = product.out + offset;
+  for (; rows > 0; --rows, sums += width, offset += gemm.out_stride) {
+    float* const out = gemm.out + offset;
     if (columns < kLanes) {
-      hn::StoreN(finish_vector(load_whole(sums), offset, load_part), Tag(), out, columns);
+      hn::StoreN(apply_epilogue(load_whole(sums), offset, load_part), Tag(), out, columns);
       continue;
     }
     // The last vector overlaps the one before it, so it is read before that is written.
     const int64_t last = columns - kLanes;
-    const Vec tail = finish_vector(load_whole(sums + last), offset + last, load_whole);
+    const Vec tail = apply_epilogue(load_whole(sums + last), offset + last, load_whole);
     for (int64_t i = 0; i < last; i += kLanes) {
-      hn::StoreU(finish_vector(load_whole(sums + i), offset + i, load_whole), Tag(), out + i);
+      hn::StoreU(apply_epilogue(load_whole(sums + i), offset + i, load_whole), Tag(), out + i);
     }
     hn::StoreU(tail, Tag(), out + last);
   }
@@ -98,7 +99,7 @@ HWY_INLINE void AddOuterProduct(Vec (&sums)[kRows][kVectors], const float* const
 }
 
 template <int kRows, int kVectors>
-HWY_INLINE void FetchBlock(const float* block, int64_t stride) {
+HWY_INLINE void PrefetchBlock(const float* block, int64_t stride) {
   HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) {
     for (int column = kVectors * kLanes - 1; column >= 0; column -= kLineFloats) {
       __builtin_prefetch(block + row * stride + column);
@@ -108,16 +109,16 @@ HWY_INLINE void FetchBlock(const float* block, int64_t stride) {
 
 // Rows [first, end), in tiles of kRows.
 template <int kRows, int kVectors>
-HWY_NOINLINE void MultiplyTiles(const PanelProduct& product, int64_t first, int64_t end,
-                                const float* bias, Fetcher& shared_fetcher) {
+HWY_NOINLINE void MultiplyTiles(const PanelGemm& gemm, int64_t first, int64_t end,
+                                const float* bias, Prefetcher& shared_prefetcher) {
   constexpr int kWidth = kVectors * kLanes;
-  const Rows& left = product.rows;
-  Fetcher fetcher = shared_fetcher;
+  const Rows& left = gemm.rows;
+  Prefetcher prefetcher = shared_prefetcher;
   for (; first < end; first += kRows) {
-    const int64_t offset = first * product.out_stride;
-    FetchBlock<kRows, kVectors>(product.out + offset, product.out_stride);
-    if (product.finish.residual != nullptr) {
-      FetchBlock<kRows, kVectors>(product.finish.residual + offset, product.out_stride);
+    const int64_t offset = first * gemm.out_stride;
+    PrefetchBlock<kRows, kVectors>(gemm.out + offset, gemm.out_stride);
+    if (gemm.epilogue.residual != nullptr) {
+      PrefetchBlock<kRows, kVectors>(gemm.epilogue.residual + offset, gemm.out_stride);
     }
     const float* rows[kRows];
     Vec sums[kRows][kVectors];
@@ -129,12 +130,12 @@ HWY_NOINLINE void MultiplyTiles(const PanelProduct& product, int64_t first, int6
       }
     }
 
-    const float* weights = product.weights;
-    for (const Run& run : product.runs) {
+    const float* weights = gemm.weights;
+    for (const Run& run : gemm.runs) {
       int64_t position = run.offset;
       const int64_t stop = position + run.length;
       for (; position <= stop - kUnroll; position += kUnroll, weights += kUnroll * kWidth) {
-        fetcher.Advance();
+        prefetcher.Advance();
         HWY_UNROLL(4) for (int i = 0; i < kUnroll; ++i) {
           AddOuterProduct(sums, rows, position + i, weights + i * kWidth);
         }
@@ -144,64 +145,66 @@ HWY_NOINLINE void MultiplyTiles(const PanelProduct& product, int64_t first, int6
       }
     }
 
-    if (HWY_UNLIKELY(product.columns < kWidth)) {
-      HWY_ALIGN float ragged[kRows * kWidth];
-      StoreBlock(sums, ragged, kWidth);
-      FinishRagged(product, ragged, kRows, offset);
+    if (HWY_UNLIKELY(gemm.columns < kWidth)) {
+      HWY_ALIGN float partial[kRows * kWidth];
+      StoreBlock(sums, partial, kWidth);
+      StorePartialTile(gemm, partial, kRows, offset);
       continue;
     }
-    const Finish& finish = product.finish;
-    if (product.accumulate) AddBlock(sums, product.out + offset, product.out_stride);
-    if (finish.residual != nullptr) AddBlock(sums, finish.residual + offset, product.out_stride);
-    Activate(finish.activation, sums);
-    StoreBlock(sums, product.out + offset, product.out_stride);
+    const TileEpilogue& epilogue = gemm.epilogue;
+    if (gemm.accumulate) AddBlock(sums, gemm.out + offset, gemm.out_stride);
+    if (epilogue.residual != nullptr) AddBlock(sums, epilogue.residual + offset, gemm.out_stride);
+    Activate(epilogue.activation, sums);
+    StoreBlock(sums, gemm.out + offset, gemm.out_stride);
   }
-  shared_fetcher = fetcher;
+  shared_prefetcher = prefetcher;
 }
 
-template <int kVectors, int kRows = MostRows(kVectors)>
-HWY_INLINE void MultiplyTilesOf(int64_t rows, const PanelProduct& product, int64_t first,
-                                int64_t end, const float* bias, Fetcher& fetcher) {
+template <int kVectors, int kRows = MaxRows(kVectors)>
+HWY_INLINE void MultiplyTilesOf(int64_t rows, const PanelGemm& gemm, int64_t first, int64_t end,
+                                const float* bias, Prefetcher& prefetcher) {
   if (rows == kRows) {
-    MultiplyTiles<kRows, kVectors>(product, first, end, bias, fetcher);
+    MultiplyTiles<kRows, kVectors>(gemm, first, end, bias, prefetcher);
   } else if constexpr (kRows > 1) {
-    MultiplyTilesOf<kVectors, kRows - 1>(rows, product, first, end, bias, fetcher);
+    MultiplyTilesOf<kVectors, kRows - 1>(rows, gemm, first, end, bias, prefetcher);
   }
 }
 
 template <int kVectors>
-void MultiplyRows(const PanelProduct& product) {
+void MultiplyRows(const PanelGemm& gemm) {
   float padded_bias[kVectors * kLanes] = {};
-  const float* bias = product.finish.bias;
-  if (bias == nullptr || product.columns < kVectors * kLanes) {
-    if (bias != nullptr) std::copy_n(bias, product.columns, padded_bias);
+  const float* bias = gemm.epilogue.bias;
+  if (bias == nullptr || gemm.columns < kVectors * kLanes) {
+    if (bias != nullptr) std::copy_n(bias, gemm.columns, padded_bias);
     bias = padded_bias;
   }
 
-  // Tiles of nearly one height, since a low one has too few sums to keep the FMA units busy.
-  const int64_t count = product.rows.count;
-  const int64_t tiles = (count + MostRows(kVectors) - 1) / MostRows(kVectors);
+  // Make the tiles nearly equal in height, because a short one has too few independent sums to keep
+  // the FMA units busy.
+  const int64_t count = gemm.rows.count;
+  const int64_t tiles = (count + MaxRows(kVectors) - 1) / MaxRows(kVectors);
   const int64_t height = count / tiles;
   const int64_t taller_rows = count % tiles * (height + 1);
 
   int64_t fetches = 1;
-  for (const Run& run : product.runs) fetches += 2 * tiles * (run.length / kUnroll);
-  const auto bytes = static_cast<int64_t>(product.ahead.size_bytes());
-  Fetcher fetcher{reinterpret_cast<const char*>(product.ahead.data()),
-                  std::min<int64_t>((bytes + fetches - 1) / fetches, kLineFloats * sizeof(float))};
+  for (const Run& run : gemm.runs) fetches += 2 * tiles * (run.length / kUnroll);
+  const auto bytes = static_cast<int64_t>(gemm.prefetch.size_bytes());
+  Prefetcher prefetcher{
+      reinterpret_cast<const char*>(gemm.prefetch.data()),
+      std::min<int64_t>((bytes + fetches - 1) / fetches, kLineFloats * sizeof(float))};
 
   if (taller_rows > 0) {
-    MultiplyTilesOf<kVectors>(height + 1, product, 0, taller_rows, bias, fetcher);
+    MultiplyTilesOf<kVectors>(height + 1, gemm, 0, taller_rows, bias, prefetcher);
   }
-  MultiplyTilesOf<kVectors>(height, product, taller_rows, count, bias, fetcher);
+  MultiplyTilesOf<kVectors>(height, gemm, taller_rows, count, bias, prefetcher);
 }
 
 }  // namespace
 
-void PanelLoop(const PanelProduct& product) {
-  if (product.columns <= kLanes) return MultiplyRows<1>(product);
-  if (product.columns <= 2 * kLanes) return MultiplyRows<2>(product);
-  MultiplyRows<3>(product);
+void PanelLoop(const PanelGemm& gemm) {
+  if (gemm.columns <= kLanes) return MultiplyRows<1>(gemm);
+  if (gemm.columns <= 2 * kLanes) return MultiplyRows<2>(gemm);
+  MultiplyRows<3>(gemm);
 }
 
 int64_t LaneCount() { return kLanes; }
@@ -215,7 +218,7 @@ namespace opserve::gemm {
 HWY_EXPORT(PanelLoop);
 HWY_EXPORT(LaneCount);
 
-void MultiplyPanel(const PanelProduct& product) { HWY_DYNAMIC_DISPATCH(PanelLoop)(product); }
+void MultiplyPanel(const PanelGemm& gemm) { HWY_DYNAMIC_DISPATCH(PanelLoop)(gemm); }
 
 int64_t VectorLanes() { return HWY_DYNAMIC_DISPATCH(LaneCount)(); }
 

@@ -159,7 +159,7 @@ absl::Status MaxUnpool(const Problem& problem, const KernelArgs& args) {
 
 }  // namespace
 
-void RegisterVolumeKernels(KernelRegistry& registry) {
+void RegisterPoolNdKernels(KernelRegistry& registry) {
   Register(registry, "max_pool_nd", kNumberDTypes, MaxPool);
   Register(registry, "average_pool_nd", kFloatDTypes, AveragePool);
   Register(registry, "lp_pool_nd", kFloatDTypes, LpPool);

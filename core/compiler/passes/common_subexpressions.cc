@@ -6,7 +6,8 @@
 namespace opserve {
 namespace {
 
-// Each layer of a model tends to have its own copy of small constants.
+// Constants up to this size are compared by value, because each layer of a model tends to have its
+// own copy of them.
 constexpr size_t kMaxComparedBytes = 1 << 16;
 
 std::string KeyOf(const TypedNode& node) {
@@ -24,7 +25,7 @@ std::string KeyOf(const TypedNode& node) {
 
 }  // namespace
 
-Rewriter::Rule ReuseEqualOps() {
+Rewriter::Rule EliminateCommonSubexpressions() {
   return [seen = absl::flat_hash_map<std::string, Values>()](
              Rewriter& graph, const TypedNode& node) mutable -> Values {
     if (!node.problem.schema->folds()) return {};

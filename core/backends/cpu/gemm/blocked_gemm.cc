@@ -1,4 +1,4 @@
-#include "core/backends/cpu/gemm/product.h"
+#include "core/backends/cpu/gemm/blocked_gemm.h"
 
 #include <cmath>
 #include <numeric>
@@ -15,7 +15,7 @@ int64_t DepthOf(std::span<const Run> runs) {
 
 }  // namespace
 
-Product::Product(std::span<const Run> runs, int64_t columns, int64_t slice_depth)
+BlockedGemm::BlockedGemm(std::span<const Run> runs, int64_t columns, int64_t slice_depth)
     : panels_(DepthOf(runs), columns) {
   // Equal slices, in whole cache lines.
   constexpr int64_t kLine = 16;
@@ -33,14 +33,15 @@ Product::Product(std::span<const Run> runs, int64_t columns, int64_t slice_depth
   }
 }
 
-std::span<const float> Product::WeightsOf(const float* weights, int64_t panel,
-                                          const Slice& slice) const {
+std::span<const float> BlockedGemm::WeightsOf(const float* weights, int64_t panel,
+                                              const Slice& slice) const {
   return {weights + panels_.offset(panel, slice.depth.begin),
           static_cast<size_t>(slice.depth.size() * panels_.width(panel))};
 }
 
-void Product::Multiply(const Rows& rows, const float* weights, Range range, float* out,
-                       int64_t out_stride, const Finish& finish, const float* next_weights) const {
+void BlockedGemm::Multiply(const Rows& rows, const float* weights, Range range, float* out,
+                           int64_t out_stride, const TileEpilogue& epilogue,
+                           const float* next_weights) const {
   const int64_t first_column = panels_.first_column(range.begin);
   for (size_t index = 0; index < slices_.size(); ++index) {
     const Slice& slice = slices_[index];
@@ -59,8 +60,8 @@ void Product::Multiply(const Rows& rows, const float* weights, Range range, floa
           .out = out + offset,
           .out_stride = out_stride,
           .accumulate = index > 0,
-          .finish = last ? finish.AtColumn(offset) : Finish(),
-          .ahead = panel + 1 < range.end ? WeightsOf(weights, panel + 1, slice) : after,
+          .epilogue = last ? epilogue.AtColumn(offset) : TileEpilogue(),
+          .prefetch = panel + 1 < range.end ? WeightsOf(weights, panel + 1, slice) : after,
       });
     }
   }

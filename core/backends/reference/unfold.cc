@@ -1,4 +1,4 @@
-// Windows as columns, and back.
+// unfold (im2col) copies each window of an image into a column, and fold (col2im) adds them back.
 
 #include <omp.h>
 
@@ -91,7 +91,7 @@ absl::Status Fold(const Problem& problem, const KernelArgs& args) {
 
 }  // namespace
 
-void RegisterLayerKernels(KernelRegistry& registry) {
+void RegisterUnfoldKernels(KernelRegistry& registry) {
   Register(registry, "unfold_nd", kAllDTypes, Unfold);
   Register(registry, "fold_nd", kFloatDTypes, Fold, FoldScratch);
 }

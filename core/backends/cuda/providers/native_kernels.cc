@@ -1,4 +1,4 @@
-#include "core/backends/cuda/providers/own_kernels.h"
+#include "core/backends/cuda/providers/native_kernels.h"
 
 #include <array>
 #include <utility>
@@ -59,7 +59,7 @@ Shape OperandShape(const Problem& problem, const Pointwise& step) {
   return operand.slot == "Bias" ? Shape{1, operand.type.elements(), 1, 1} : operand.type.shape;
 }
 
-std::string OwnKernels::version() const {
+std::string NativeKernels::version() const {
   const TensorType sample{DType::kFloat32, {2, 2}};
   const std::array steps = {Pointwise{Pointwise::Kind::kRelu}};
   std::string text;
@@ -70,15 +70,15 @@ std::string OwnKernels::version() const {
   return text;
 }
 
-std::optional<Candidate> OwnKernels::Find(const Problem& problem) const {
+std::optional<Candidate> NativeKernels::Find(const Problem& problem) const {
   for (Candidate& candidate : registry_.List(problem, std::array{Backend::kGpu})) {
     if (KeepsLayouts(candidate.tactic, problem)) return std::move(candidate);
   }
   return std::nullopt;
 }
 
-absl::Status OwnKernels::Add(const Problem& problem, std::vector<Place> inputs, Place output,
-                             const PrepareContext& context, Sequence& sequence) const {
+absl::Status NativeKernels::Add(const Problem& problem, std::vector<Address> inputs, Address output,
+                                const PrepareContext& context, Sequence& sequence) const {
   const std::optional<Candidate> found = Find(problem);
   if (!found) return Internal("the GPU has no kernel for ", ToString(problem));
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel,
@@ -87,28 +87,28 @@ absl::Status OwnKernels::Add(const Problem& problem, std::vector<Place> inputs, 
   return absl::OkStatus();
 }
 
-bool OwnKernels::HasSteps(const Problem& problem, std::span<const Pointwise> steps,
-                          const TensorType& result) const {
+bool NativeKernels::HasSteps(const Problem& problem, std::span<const Pointwise> steps,
+                             const TensorType& result) const {
   return steps.empty() || Find(StepsProblem(problem, steps, result));
 }
 
-absl::Status OwnKernels::AddSteps(const Problem& problem, std::span<const Pointwise> steps,
-                                  const TensorType& result, Place place,
-                                  const PrepareContext& context, Sequence& sequence) const {
+absl::Status NativeKernels::AddSteps(const Problem& problem, std::span<const Pointwise> steps,
+                                     const TensorType& result, Address address,
+                                     const PrepareContext& context, Sequence& sequence) const {
   if (steps.empty()) return absl::OkStatus();
-  std::vector<Place> inputs = {place};
+  std::vector<Address> inputs = {address};
   for (const Pointwise& step : steps) {
-    if (step.binary()) inputs.push_back(Place::Input(step.operand));
+    if (step.binary()) inputs.push_back(Address::Input(step.operand));
   }
-  return Add(StepsProblem(problem, steps, result), std::move(inputs), place, context, sequence);
+  return Add(StepsProblem(problem, steps, result), std::move(inputs), address, context, sequence);
 }
 
-bool OwnKernels::HasSoftmax(const TensorType& type) const {
+bool NativeKernels::HasSoftmax(const TensorType& type) const {
   return Find(SoftmaxProblem(type)).has_value();
 }
 
-absl::Status OwnKernels::AddSoftmax(const TensorType& type, Place input, Place output,
-                                    const PrepareContext& context, Sequence& sequence) const {
+absl::Status NativeKernels::AddSoftmax(const TensorType& type, Address input, Address output,
+                                       const PrepareContext& context, Sequence& sequence) const {
   return Add(SoftmaxProblem(type), {input}, output, context, sequence);
 }
 

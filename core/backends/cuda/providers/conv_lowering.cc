@@ -1,10 +1,10 @@
-#include "core/backends/cuda/providers/conv_recipe.h"
+#include "core/backends/cuda/providers/conv_lowering.h"
 
 #include <algorithm>
 #include <limits>
 #include <utility>
 
-#include "core/backends/cuda/providers/own_kernels.h"
+#include "core/backends/cuda/providers/native_kernels.h"
 #include "core/base/numbers.h"
 #include "core/ops/conv.h"
 
@@ -20,7 +20,7 @@ DnnTensor TensorOf(Shape dims, Layout layout) {
   return {std::move(dims), std::move(strides)};
 }
 
-bool IsCountable(const Shape& dims) {
+bool FitsInt32(const Shape& dims) {
   return WithinElementLimit(dims) && Product(dims) <= std::numeric_limits<int32_t>::max();
 }
 
@@ -43,8 +43,8 @@ ImagePadding PaddingOf(DType dtype, const Shape& from, Layout layout, const Shap
           .left = static_cast<int32_t>(left)};
 }
 
-// The padding behind the image that cuDNN is told. Few engines take another than the one before it,
-// and that one often gives the same number of windows.
+// Returns the trailing padding to give cuDNN. Few engines support asymmetric padding, so this is as
+// close to the leading padding as still gives the right number of windows.
 int64_t PadAfter(const WindowAxis& axis, bool transposed) {
   const int64_t image = transposed ? axis.output : axis.input;
   const int64_t windows = transposed ? axis.input : axis.output;
@@ -53,7 +53,7 @@ int64_t PadAfter(const WindowAxis& axis, bool transposed) {
 }
 
 // The convolution alone, on the tensors as they are.
-ConvRecipe Direct(const Problem& problem, const ConvParams& params, Layout layout) {
+ConvLowering Direct(const Problem& problem, const ConvParams& params, Layout layout) {
   const auto& [height, width] = params.window;
   const Layout fastest = UsesTensorCores(problem) ? Layout::kChannelsLast : Layout::kPlain;
   return {.conv = {.dtype = problem.dtype(),
@@ -71,34 +71,35 @@ ConvRecipe Direct(const Problem& problem, const ConvParams& params, Layout layou
           .settings = absl::StrCat("layout=", Name(layout)),
           .input_layout = layout,
           // In the plain layout tensor cores need two transpositions, and hardly ever win.
-          .most_engines = layout == Layout::kPlain && UsesTensorCores(problem) ? 1U : 8U,
+          .max_engines = layout == Layout::kPlain && UsesTensorCores(problem) ? 1U : 8U,
           .handicap = layout == fastest ? 1.0 : 2.0};
 }
 
-// Tensor cores read whole vectors of channels, which a network's first image does not have.
-ConvRecipe WithChannels(const Problem& problem, ConvRecipe recipe, int64_t channels) {
-  DnnConv& conv = recipe.conv;
+// Pads the input channels with zeros. Tensor cores read whole vectors of channels, and a network's
+// input image has too few.
+ConvLowering WithChannels(const Problem& problem, ConvLowering lowering, int64_t channels) {
+  DnnConv& conv = lowering.conv;
   const auto widen = [&](DnnTensor& tensor, Layout from) {
     const Shape narrow = tensor.dims;
     tensor = TensorOf({narrow[0], channels, narrow[2], narrow[3]}, Layout::kChannelsLast);
     return PaddingOf(conv.dtype, narrow, from, tensor.dims);
   };
-  // The copy also saves such an image its reorder.
+  // The padding copy can read the plain layout, which saves such an image a reorder.
   if (conv.x.dims[1] <= 4 && problem.input().layout == Layout::kPlain) {
-    recipe.input_layout = Layout::kPlain;
+    lowering.input_layout = Layout::kPlain;
   }
-  recipe.pad_input = widen(conv.x, recipe.input_layout);
-  recipe.pad_filter = widen(conv.w, Layout::kPlain);
-  recipe.most_engines = 3;
-  absl::StrAppend(&recipe.settings, ",channels=", channels);
-  return recipe;
+  lowering.pad_input = widen(conv.x, lowering.input_layout);
+  lowering.pad_filter = widen(conv.w, Layout::kPlain);
+  lowering.max_engines = 3;
+  absl::StrAppend(&lowering.settings, ",channels=", channels);
+  return lowering;
 }
 
 // Does the padding by a copy, which leaves cuDNN a convolution that all its engines take.
-ConvRecipe WithoutPadding(const ConvParams& params, ConvRecipe recipe) {
-  DnnConv& conv = recipe.conv;
+ConvLowering WithoutPadding(const ConvParams& params, ConvLowering lowering) {
+  DnnConv& conv = lowering.conv;
   const auto& [height, width] = params.window;
-  recipe.last_resort = conv.pads_before == conv.pads_after;
+  lowering.fallback_only = conv.pads_before == conv.pads_after;
   DnnTensor& image = params.transposed ? conv.y : conv.x;
   const Shape actual = image.dims;
   const auto covered = [&](const WindowAxis& axis) {
@@ -107,16 +108,16 @@ ConvRecipe WithoutPadding(const ConvParams& params, ConvRecipe recipe) {
   constexpr Layout kLayout = Layout::kChannelsLast;
   image = TensorOf({actual[0], actual[1], covered(height), covered(width)}, kLayout);
   if (params.transposed) {
-    recipe.crop_output =
+    lowering.crop_output =
         PaddingOf(conv.dtype, image.dims, kLayout, actual, -height.pad_before, -width.pad_before);
   } else {
-    recipe.pad_input =
+    lowering.pad_input =
         PaddingOf(conv.dtype, actual, kLayout, image.dims, height.pad_before, width.pad_before);
   }
   conv.pads_before = conv.pads_after = {0, 0};
-  recipe.most_engines = 3;
-  recipe.settings += ",padding=copy";
-  return recipe;
+  lowering.max_engines = 3;
+  lowering.settings += ",padding=copy";
+  return lowering;
 }
 
 bool IsPerChannel(const Shape& operand, const Shape& result) {
@@ -165,38 +166,38 @@ std::optional<Epilogue> AsPrecompiledPattern(const Problem& problem, Epilogue st
   return steps;
 }
 
-ConvRecipe Fused(const Problem& problem, Layout layout, ConvRecipe recipe, const Epilogue& steps,
-                 bool needs_compiling) {
+ConvLowering Fused(const Problem& problem, Layout layout, ConvLowering lowering,
+                   const Epilogue& steps, bool needs_compiling) {
   for (const Pointwise& step : steps) {
-    DnnStep& added = recipe.conv.steps.emplace_back(DnnStep{step});
+    DnnStep& added = lowering.conv.steps.emplace_back(DnnStep{step});
     if (!step.binary()) continue;
     added.operand = TensorOf(OperandShape(problem, step), layout);
-    recipe.operands.push_back(Place::Input(step.operand));
+    lowering.operands.push_back(Address::Input(step.operand));
   }
-  recipe.conv.needs_compiling = needs_compiling;
-  recipe.rest.clear();
-  recipe.settings += ",fusion=all";
-  return recipe;
+  lowering.conv.needs_compiling = needs_compiling;
+  lowering.rest.clear();
+  lowering.settings += ",fusion=all";
+  return lowering;
 }
 
-// Adds the recipe with all of its epilogue in cuDNN, and with none of it. A part would save no pass
-// over the output.
-void AddFusions(const Problem& problem, Layout layout, const ConvRecipe& bare,
-                std::vector<ConvRecipe>& recipes) {
+// Adds two lowerings: one with the whole epilogue in cuDNN, and one with none of it. Fusing only a
+// part would not save a pass over the output.
+void AddFusions(const Problem& problem, Layout layout, const ConvLowering& bare,
+                std::vector<ConvLowering>& lowerings) {
   const Epilogue& steps = bare.rest;
   const bool fusable =
       !steps.empty() && !bare.crop_output &&
       std::ranges::all_of(steps, [&](const Pointwise& step) { return CudnnHas(problem, step); });
   const std::optional<Epilogue> pattern =
       fusable && !bare.conv.transposed ? AsPrecompiledPattern(problem, steps) : std::nullopt;
-  ConvRecipe unfused = bare;
+  ConvLowering unfused = bare;
   unfused.settings += ",fusion=none";
-  const auto first = std::ssize(recipes);
+  const auto first = std::ssize(lowerings);
   if (pattern) {
-    recipes.push_back(Fused(problem, layout, bare, *pattern, /*needs_compiling=*/false));
-    unfused.most_engines = std::min<size_t>(bare.most_engines, 3);
+    lowerings.push_back(Fused(problem, layout, bare, *pattern, /*needs_compiling=*/false));
+    unfused.max_engines = std::min<size_t>(bare.max_engines, 3);
   } else if (fusable && layout == Layout::kChannelsLast && UsesTensorCores(problem)) {
-    recipes.push_back(Fused(problem, layout, bare, steps, /*needs_compiling=*/true));
+    lowerings.push_back(Fused(problem, layout, bare, steps, /*needs_compiling=*/true));
   }
   // The engines that are made for depthwise convolutions fuse nothing, so they are the default.
   const bool depthwise = bare.conv.w.dims[1] == 1;
@@ -205,8 +206,8 @@ void AddFusions(const Problem& problem, Layout layout, const ConvRecipe& bare,
   const bool clamps = std::ranges::any_of(steps, [](const Pointwise& step) {
     return step.kind == Kind::kRelu || step.kind == Kind::kClip;
   });
-  recipes.insert(clamps || (pattern && depthwise) ? recipes.begin() + first : recipes.end(),
-                 std::move(unfused));
+  lowerings.insert(clamps || (pattern && depthwise) ? lowerings.begin() + first : lowerings.end(),
+                   std::move(unfused));
 }
 
 std::vector<int64_t> WiderChannels(const Problem& problem, const ConvParams& params) {
@@ -222,30 +223,30 @@ std::vector<int64_t> WiderChannels(const Problem& problem, const ConvParams& par
 
 }  // namespace
 
-std::vector<ConvRecipe> ConvRecipes(const Problem& problem, Layout layout) {
+std::vector<ConvLowering> ConvLowerings(const Problem& problem, Layout layout) {
   const ConvParams params(problem);
-  const ConvRecipe direct = Direct(problem, params, layout);
-  std::vector<ConvRecipe> recipes;
-  const auto add = [&](const ConvRecipe& bare) {
+  const ConvLowering direct = Direct(problem, params, layout);
+  std::vector<ConvLowering> lowerings;
+  const auto add = [&](const ConvLowering& bare) {
     const DnnConv& conv = bare.conv;
-    if (std::ranges::min(conv.pads_after) >= 0 && IsCountable(conv.x.dims) &&
-        IsCountable(conv.w.dims) && IsCountable(conv.y.dims)) {
-      AddFusions(problem, layout, bare, recipes);
+    if (std::ranges::min(conv.pads_after) >= 0 && FitsInt32(conv.x.dims) &&
+        FitsInt32(conv.w.dims) && FitsInt32(conv.y.dims)) {
+      AddFusions(problem, layout, bare, lowerings);
     }
   };
-  if (!IsCountable(direct.conv.x.dims) || !IsCountable(direct.conv.y.dims)) return {};
+  if (!FitsInt32(direct.conv.x.dims) || !FitsInt32(direct.conv.y.dims)) return {};
   if (layout == Layout::kPlain) {
     add(direct);
-    return recipes;
+    return lowerings;
   }
   for (const int64_t channels : WiderChannels(problem, params)) {
     add(WithChannels(problem, direct, channels));
   }
-  const ConvRecipe copying = WithoutPadding(params, direct);
-  if (!copying.last_resort) add(copying);
+  const ConvLowering copying = WithoutPadding(params, direct);
+  if (!copying.fallback_only) add(copying);
   add(direct);
-  if (copying.last_resort) add(copying);
-  return recipes;
+  if (copying.fallback_only) add(copying);
+  return lowerings;
 }
 
 }  // namespace opserve::cuda

@@ -1,20 +1,21 @@
-// Squeeze-and-excite.
+// Rules for squeeze-and-excite blocks, which scale an image's channels by a gate computed from
+// their means.
 
 #include <algorithm>
 
+#include "core/compiler/passes/matching.h"
+#include "core/compiler/passes/rewrite_rules.h"
 #include "core/ops/conv.h"
 #include "core/ops/fused.h"
 #include "core/ops/pool.h"
-#include "core/compiler/passes/matching.h"
-#include "core/compiler/passes/rewrite_rules.h"
 
 namespace opserve {
 namespace {
 
 using Kind = Pointwise::Kind;
 
-// A convolution that mixes the channels of each pixel, and no more.
-bool MixesChannels(const TypedNode* node) {
+// Whether the node is a 1x1 convolution without groups, stride or padding.
+bool IsPointwiseConv(const TypedNode* node) {
   if (node == nullptr || !IsOp(*node, "conv2d")) return false;
   const ConvParams conv(node->problem);
   return conv.groups == 1 && std::ranges::all_of(conv.window, [](const WindowAxis& axis) {
@@ -36,9 +37,9 @@ ValueId BiasOf(Rewriter& graph, const TypedNode& conv) {
 
 }  // namespace
 
-Values PoolBeforeExpansion(Rewriter& graph, const TypedNode& node) {
+Values HoistPoolOverConv(Rewriter& graph, const TypedNode& node) {
   const TypedNode* const conv = IsGlobalAverage(&node) ? graph.Producer(node.inputs[0]) : nullptr;
-  if (!MixesChannels(conv) || conv->problem.input().shape[1] >= node.problem.input().shape[1]) {
+  if (!IsPointwiseConv(conv) || conv->problem.input().shape[1] >= node.problem.input().shape[1]) {
     return {};
   }
   Values inputs = conv->inputs;
@@ -46,8 +47,8 @@ Values PoolBeforeExpansion(Rewriter& graph, const TypedNode& node) {
   return {graph.Emit("conv2d", inputs, conv->problem.attrs)};
 }
 
-Values ContractChannelGate(Rewriter& graph, const TypedNode& node) {
-  if (!MixesChannels(&node) || ProductAfter(node.problem.output().shape, 1) != 1) return {};
+Values FuseChannelGate(Rewriter& graph, const TypedNode& node) {
+  if (!IsPointwiseConv(&node) || ProductAfter(node.problem.output().shape, 1) != 1) return {};
   const TypedNode* const activation = graph.SoleProducer(node.inputs[0]);
   if (activation == nullptr || !activation->problem.pointwise) return {};
   const Pointwise& step = activation->problem.epilogue[0];
@@ -56,7 +57,7 @@ Values ContractChannelGate(Rewriter& graph, const TypedNode& node) {
            IsNear(step.alpha, entry.second.alpha, node.problem.dtype());
   });
   const TypedNode* const squeeze = graph.SoleProducer(activation->inputs[0]);
-  if (known == kGateActivations.end() || !MixesChannels(squeeze) ||
+  if (known == kGateActivations.end() || !IsPointwiseConv(squeeze) ||
       squeeze->problem.input().shape != node.problem.output().shape) {
     return {};
   }
@@ -75,7 +76,7 @@ Values FactorGatedResidual(Rewriter& graph, const TypedNode& node) {
     const TypedNode* const product = graph.SoleProducer(node.inputs[1 - side]);
     if (!IsStep(product, Kind::kMul) || std::ranges::count(product->inputs, x) != 1) continue;
     const ValueId gate = product->inputs[product->inputs[0] == x ? 1 : 0];
-    // A gate is never near -1, where the sum would lose its digits.
+    // Only after a sigmoid: with a factor near -1, adding 1 would lose precision.
     const TypedNode* const source = graph.Producer(gate);
     if (!IsStep(source, Kind::kSigmoid) && !IsStep(source, Kind::kHardSigmoid)) continue;
     return {graph.Emit("elementwise_mul", {x, graph.Emit("scale", {gate}, {{"bias", 1.0}})})};

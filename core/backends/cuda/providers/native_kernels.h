@@ -1,5 +1,5 @@
-#ifndef OPSERVE_CORE_BACKENDS_CUDA_PROVIDERS_OWN_KERNELS_H_
-#define OPSERVE_CORE_BACKENDS_CUDA_PROVIDERS_OWN_KERNELS_H_
+#ifndef OPSERVE_CORE_BACKENDS_CUDA_PROVIDERS_NATIVE_KERNELS_H_
+#define OPSERVE_CORE_BACKENDS_CUDA_PROVIDERS_NATIVE_KERNELS_H_
 
 #include <optional>
 #include <span>
@@ -10,16 +10,17 @@
 
 namespace opserve::cuda {
 
-// The problem's epilogue, behind the addition of its input Bias if it has one.
+// Returns the problem's epilogue, preceded by the addition of its input Bias if it has one.
 Epilogue StepsOf(const Problem& problem);
 
 // The shape of a binary step's operand, which for a convolution's bias is [1, C, 1, 1].
 Shape OperandShape(const Problem& problem, const Pointwise& step);
 
-// Lends the GPU backend's own kernels to tactics, for what a library leaves undone.
-class OwnKernels {
+// Gives library tactics our own CUDA kernels, for the steps that the library cannot do. Thread-safe
+// once the registry is filled.
+class NativeKernels {
  public:
-  explicit OwnKernels(const KernelRegistry& registry) : registry_(registry) {}
+  explicit NativeKernels(const KernelRegistry& registry) : registry_(registry) {}
 
   // The versions of those kernels.
   std::string version() const;
@@ -28,19 +29,19 @@ class OwnKernels {
   // problem's inputs, in the result's layout.
   bool HasSteps(const Problem& problem, std::span<const Pointwise> steps,
                 const TensorType& result) const;
-  // Applies them in place.
+  // Adds a call to `sequence` that applies the steps in place.
   absl::Status AddSteps(const Problem& problem, std::span<const Pointwise> steps,
-                        const TensorType& result, Place place, const PrepareContext& context,
+                        const TensorType& result, Address address, const PrepareContext& context,
                         Sequence& sequence) const;
 
-  // Along the last axis.
+  // These two are for a softmax along the last axis.
   bool HasSoftmax(const TensorType& type) const;
-  absl::Status AddSoftmax(const TensorType& type, Place input, Place output,
+  absl::Status AddSoftmax(const TensorType& type, Address input, Address output,
                           const PrepareContext& context, Sequence& sequence) const;
 
  private:
   std::optional<Candidate> Find(const Problem& problem) const;
-  absl::Status Add(const Problem& problem, std::vector<Place> inputs, Place output,
+  absl::Status Add(const Problem& problem, std::vector<Address> inputs, Address output,
                    const PrepareContext& context, Sequence& sequence) const;
 
   const KernelRegistry& registry_;
@@ -48,4 +49,4 @@ class OwnKernels {
 
 }  // namespace opserve::cuda
 
-#endif  // OPSERVE_CORE_BACKENDS_CUDA_PROVIDERS_OWN_KERNELS_H_
+#endif  // OPSERVE_CORE_BACKENDS_CUDA_PROVIDERS_NATIVE_KERNELS_H_

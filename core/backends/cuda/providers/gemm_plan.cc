@@ -1,4 +1,4 @@
-#include "core/backends/cuda/providers/product_plan.h"
+#include "core/backends/cuda/providers/gemm_plan.h"
 
 #include <algorithm>
 #include <limits>
@@ -8,7 +8,7 @@
 namespace opserve::cuda {
 namespace {
 
-constexpr int64_t kMostCalls = 4096;
+constexpr int64_t kMaxCalls = 4096;
 
 // A dimension of the batch, with each matrix's stride along it.
 struct Axis {
@@ -23,13 +23,13 @@ struct Axis {
   }
 };
 
-Axis AxisOf(const MatrixProduct& product, size_t index, int64_t size) {
+Axis AxisOf(const BatchedMatmul& product, size_t index, int64_t size) {
   return {size, product.left.strides[index], product.right.strides[index],
           product.out.strides[index]};
 }
 
 // The batch's dimensions from the innermost on, with those merged that lie end to end.
-std::vector<Axis> MergedAxes(const MatrixProduct& product) {
+std::vector<Axis> MergedAxes(const BatchedMatmul& product) {
   std::vector<Axis> axes;
   for (size_t i = product.batch.size(); i-- > 0;) {
     const Axis axis = AxisOf(product, i, product.batch[i]);
@@ -44,7 +44,7 @@ std::vector<Axis> MergedAxes(const MatrixProduct& product) {
 }
 
 // A row-major matrix is its own transpose in column-major order.
-Gemm::Matrix Transpose(const MatrixProduct::Matrix& matrix, int64_t rows, int64_t columns,
+Gemm::Matrix Transpose(const BatchedMatmul::Matrix& matrix, int64_t rows, int64_t columns,
                        int64_t batch_stride) {
   const size_t rank = matrix.strides.size();
   if (matrix.transposed) return {rows, columns, matrix.strides[rank - 1], batch_stride, true};
@@ -53,7 +53,7 @@ Gemm::Matrix Transpose(const MatrixProduct::Matrix& matrix, int64_t rows, int64_
 
 }  // namespace
 
-std::optional<ProductPlan> PlanProduct(const MatrixProduct& product) {
+std::optional<GemmPlan> PlanGemm(const BatchedMatmul& product) {
   std::vector<Axis> axes = MergedAxes(product);
   // Matrices that lie below each other and share their right factor are one taller matrix.
   Axis rows = AxisOf(product, product.batch.size(), product.m);
@@ -69,23 +69,23 @@ std::optional<ProductPlan> PlanProduct(const MatrixProduct& product) {
     axes.erase(longest);
   }
   // The result's transpose is right's transpose times left's.
-  ProductPlan plan{{.dtype = product.dtype,
-                    .math = product.math,
-                    .batch = batch.size,
-                    .a = Transpose(product.right, product.k, product.n, batch.right),
-                    .b = Transpose(product.left, rows.size, product.k, batch.left),
-                    .d = Transpose(product.out, rows.size, product.n, batch.out)}};
+  GemmPlan plan{{.dtype = product.dtype,
+                 .math = product.math,
+                 .batch = batch.size,
+                 .a = Transpose(product.right, product.k, product.n, batch.right),
+                 .b = Transpose(product.left, rows.size, product.k, batch.left),
+                 .d = Transpose(product.out, rows.size, product.n, batch.out)}};
   const int64_t largest = std::max({batch.size, rows.size, product.n, product.k,
                                     plan.gemm.a.leading, plan.gemm.b.leading, plan.gemm.d.leading});
   int64_t calls = 1;
   for (const Axis& axis : axes) calls *= axis.size;
-  if (largest > std::numeric_limits<int32_t>::max() || calls > kMostCalls) return std::nullopt;
+  if (largest > std::numeric_limits<int32_t>::max() || calls > kMaxCalls) return std::nullopt;
 
   const size_t size = SizeOf(product.dtype);
   size_t alignment = kAlignment;
   for (int64_t call = 0; call < calls; ++call) {
-    ProductPlan::Offsets at{product.left.offset * size, product.right.offset * size,
-                            product.out.offset * size};
+    GemmPlan::Offsets at{product.left.offset * size, product.right.offset * size,
+                         product.out.offset * size};
     int64_t rest = call;
     for (const Axis& axis : axes) {
       const size_t step = rest % axis.size * size;
@@ -99,13 +99,13 @@ std::optional<ProductPlan> PlanProduct(const MatrixProduct& product) {
   return plan;
 }
 
-void AddProduct(const ProductPlan& plan, const std::shared_ptr<const Kernel>& gemm,
-                const ProductPlaces& places, Sequence& sequence) {
-  for (const ProductPlan::Offsets& at : plan.calls) {
-    std::vector<Place> inputs = {places.right.Plus(at.right), places.left.Plus(at.left)};
-    if (places.bias) inputs.push_back(*places.bias);
-    if (places.addend) inputs.push_back(places.addend->Plus(at.out));
-    sequence.Add(gemm, std::move(inputs), places.out.Plus(at.out));
+void AddGemmCalls(const GemmPlan& plan, const std::shared_ptr<const Kernel>& gemm,
+                  const GemmAddresses& addresses, Sequence& sequence) {
+  for (const GemmPlan::Offsets& at : plan.calls) {
+    std::vector<Address> inputs = {addresses.right.Plus(at.right), addresses.left.Plus(at.left)};
+    if (addresses.bias) inputs.push_back(*addresses.bias);
+    if (addresses.addend) inputs.push_back(addresses.addend->Plus(at.out));
+    sequence.Add(gemm, std::move(inputs), addresses.out.Plus(at.out));
   }
 }
 
