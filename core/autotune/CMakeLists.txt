@@ -1,6 +1,6 @@
 add_subdirectory(cache)
 
-opserve_library(autotune opserve_autotune_cache)
+opserve_library(autotune opserve_autotune_cache opserve_kernel)
 opserve_compile_quickly(opserve_autotune)
 
 add_subdirectory(rules)

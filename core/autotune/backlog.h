@@ -10,26 +10,27 @@
 
 namespace opserve {
 
-// The problems that ready plans wait to have measured. Thread-safe.
+// The set of problems that still need measuring because a plan in use had to estimate them.
+// Thread-safe.
 class Backlog {
  public:
-  // It lives as long as a plan holds it.
+  // One problem. It stays in the backlog only while some plan holds a pointer to it.
   struct Item {
-    std::atomic<uint64_t> heat = 0;  // How often those plans have run.
+    std::atomic<uint64_t> heat = 0;  // Runs of those plans. The highest is tuned first.
   };
 
-  struct Joined {
+  struct Added {
     std::shared_ptr<Item> item;
-    bool first;  // Nothing was waiting for it yet.
+    bool is_new;  // True if the problem was not in the backlog before.
   };
 
-  // `id` is that of the problem's cache entry.
-  Joined Join(uint64_t id);
-  void Settle(uint64_t id);
+  // `id` is the EntryId of the problem's cache entry.
+  Added Add(uint64_t id);
+  void Remove(uint64_t id);
   size_t size();
 
  private:
-  void DropAbandoned();
+  void DropExpired();
 
   std::mutex mutex_;
   absl::flat_hash_map<uint64_t, std::weak_ptr<Item>> items_;

@@ -7,17 +7,17 @@
 namespace opserve {
 
 void Cool([[maybe_unused]] std::span<const std::byte> bytes) {
-  [[maybe_unused]] constexpr size_t kLine = 64;
+  [[maybe_unused]] constexpr size_t kLineBytes = 64;
 #if defined(__x86_64__)
-  // The older instruction waits for each line on some CPUs.
-  static const bool overlaps = [] {
+  // CLFLUSHOPT is preferred because on some CPUs CLFLUSH finishes each line before the next.
+  static const bool has_clflushopt = [] {
     unsigned features = 0;
     unsigned unused = 0;
     return __get_cpuid_count(7, 0, &unused, &features, &unused, &unused) != 0 &&
            (features & bit_CLFLUSHOPT) != 0;
   }();
-  for (size_t i = 0; i < bytes.size(); i += kLine) {
-    if (overlaps) {  // NOLINT(bugprone-branch-clone): the instructions differ.
+  for (size_t i = 0; i < bytes.size(); i += kLineBytes) {
+    if (has_clflushopt) {  // NOLINT(bugprone-branch-clone): the instructions differ.
       asm volatile("clflushopt %0" : : "m"(bytes[i]));
     } else {
       asm volatile("clflush %0" : : "m"(bytes[i]));
@@ -25,7 +25,8 @@ void Cool([[maybe_unused]] std::span<const std::byte> bytes) {
   }
   asm volatile("mfence" : : : "memory");
 #elif defined(__aarch64__)
-  for (size_t i = 0; i < bytes.size(); i += kLine) asm volatile("dc civac, %0" : : "r"(&bytes[i]));
+  for (size_t i = 0; i < bytes.size(); i += kLineBytes)
+    asm volatile("dc civac, %0" : : "r"(&bytes[i]));
   asm volatile("dsb ish" : : : "memory");
 #endif
 }

@@ -6,7 +6,8 @@
 
 namespace opserve {
 
-// Pushes memory out of every cache of the CPU, as a model's other layers do to a layer's weights.
+// Evicts `bytes` from every level of the CPU's caches. In a whole model the other layers evict a
+// layer's weights between its runs, so a kernel must be timed with cold weights too.
 void Cool(std::span<const std::byte> bytes);
 
 }  // namespace opserve

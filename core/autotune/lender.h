@@ -6,20 +6,22 @@
 
 namespace opserve {
 
-// Lends the threads and streams that serve requests to a measurement, for one short run at a time.
+// Runs timed work on the threads and streams that serve requests, one short run at a time, so that
+// kernels are measured where they will later run. An instance belongs to the one thread that tunes.
 class Lender {
  public:
   virtual ~Lender() = default;
 
-  // Waits for its turn, then calls `time` with a stream of `device`, perhaps on another thread.
+  // Waits for a free worker, then calls `time` with a stream of `device`, possibly on another
+  // thread. Returns what `time` returned.
   virtual absl::StatusOr<double> Time(const Device& device,
                                       absl::FunctionRef<absl::StatusOr<double>(Stream&)> time) = 0;
 
-  // Calls `sample`, which takes one turn, again if other work has disturbed that turn.
+  // Calls `sample`, which must call Time once, and repeats it if other work disturbed the timing.
   virtual absl::StatusOr<double> Undisturbed(
       absl::FunctionRef<absl::StatusOr<double>()> sample) = 0;
 
-  // How long the turns so far have lasted, without the waits for them.
+  // The total duration of the runs so far, not counting the waits for a worker.
   virtual double seconds_lent() const = 0;
 };
 

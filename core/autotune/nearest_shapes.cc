@@ -7,23 +7,24 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "core/tensor/dtype.h"
 #include "core/autotune/cache/tuning_cache.h"
+#include "core/tensor/dtype.h"
 
 namespace opserve {
 namespace {
 
-// Timings say little of a problem with a dimension this many times as large or small.
-constexpr float kFarthestRatio = 8;
+// A problem is not a neighbour if any dimension differs by more than this factor.
+constexpr float kMaxRatio = 8;
 
-// A problem's text, taken apart.
-struct Form {
-  std::string outline;  // With a mark in place of each dimension that may differ.
+// A problem's text, split into the part that must be equal and the dimensions that may differ.
+struct ParsedProblem {
+  std::string pattern;  // The text with each variable shape replaced by its rank.
   std::vector<float> log_dims;
-  size_t output_rank = 0;
+  size_t rank = 0;  // Of the last tensor, which is the output.
 };
 
-// Such as "Input=float32[1,8,4,4]:nhwc". A constant has "const:" before its dtype.
+// Recognises a word such as "Input=float32[1,8,4,4]:nhwc". A constant does not match, because it
+// has "const:" before its dtype.
 bool IsVariableTensor(std::string_view word) {
   const size_t open = word.find('[');
   if (open == word.npos || word.find(']', open) == word.npos) return false;
@@ -31,35 +32,35 @@ bool IsVariableTensor(std::string_view word) {
   return DTypeFromName(head.substr(head.find('=') + 1)).has_value();
 }
 
-Form FormOf(std::string_view problem) {
-  Form form;
+ParsedProblem ParseProblemText(std::string_view problem) {
+  ParsedProblem parsed;
   for (const std::string_view word : absl::StrSplit(problem, ' ')) {
     if (!IsVariableTensor(word)) {
-      absl::StrAppend(&form.outline, word, " ");
+      absl::StrAppend(&parsed.pattern, word, " ");
       continue;
     }
     const size_t begin = word.find('[') + 1;
     const size_t end = word.find(']', begin);
-    form.output_rank = 0;
+    parsed.rank = 0;
     for (const std::string_view digits :
          absl::StrSplit(word.substr(begin, end - begin), ',', absl::SkipEmpty())) {
       int64_t dim = 0;
       const bool positive = absl::SimpleAtoi(digits, &dim) && dim > 0;
-      form.log_dims.push_back(positive ? std::log(static_cast<float>(dim)) : 0);
-      ++form.output_rank;
+      parsed.log_dims.push_back(positive ? std::log(static_cast<float>(dim)) : 0);
+      ++parsed.rank;
     }
-    absl::StrAppend(&form.outline, word.substr(0, begin), form.output_rank, word.substr(end), " ");
+    absl::StrAppend(&parsed.pattern, word.substr(0, begin), parsed.rank, word.substr(end), " ");
   }
-  return form;
+  return parsed;
 }
 
 float Distance(const std::vector<float>& a, const std::vector<float>& b) {
   if (a.size() != b.size()) return INFINITY;
-  const float farthest = std::log(kFarthestRatio) * 1.001F;
+  const float max_gap = std::log(kMaxRatio) * 1.001F;
   float sum = 0;
   for (size_t i = 0; i < a.size(); ++i) {
     const float gap = std::abs(a[i] - b[i]);
-    if (gap > farthest) return INFINITY;
+    if (gap > max_gap) return INFINITY;
     sum += gap;
   }
   return sum;
@@ -75,40 +76,40 @@ NearestShapes::Index& NearestShapes::CurrentIndex(const std::string& device,
                                                   const std::string& family) {
   Index& index = indexes_[{device, family}];
   const uint64_t generation = cache_.generation();
-  // Starting afresh now and then sheds the entries that the cache has dropped.
-  const bool afresh = index.additions >= index.rebuild_at;
-  if (!afresh && generation == index.generation) return index;
-  if (afresh) index = {};
+  // An occasional rebuild removes the problems that the cache has evicted.
+  const bool rebuild = index.additions >= index.rebuild_at;
+  if (!rebuild && generation == index.generation) return index;
+  if (rebuild) index = {};
   for (std::string& problem : cache_.Problems(device, family, index.generation)) {
-    Form form = FormOf(problem);
-    index.by_outline[form.outline].emplace(std::move(problem), std::move(form.log_dims));
+    ParsedProblem parsed = ParseProblemText(problem);
+    index.by_pattern[parsed.pattern].emplace(std::move(problem), std::move(parsed.log_dims));
     ++index.additions;
   }
-  if (afresh) index.rebuild_at = 2 * index.additions + 1024;
+  if (rebuild) index.rebuild_at = 2 * index.additions + 1024;
   index.generation = generation;
   return index;
 }
 
 std::vector<Measurement> NearestShapes::Find(const std::string& device, const std::string& family,
                                              const std::string& problem) {
-  const Form form = FormOf(problem);
+  const ParsedProblem parsed = ParseProblemText(problem);
   const std::scoped_lock lock(mutex_);
   Index& index = CurrentIndex(device, family);
-  const auto found = index.by_outline.find(form.outline);
-  if (found == index.by_outline.end()) return {};
-  const auto distance = [&](const Relatives::value_type& other) {
-    return other.first == problem ? INFINITY : Distance(form.log_dims, other.second);
+  const auto found = index.by_pattern.find(parsed.pattern);
+  if (found == index.by_pattern.end()) return {};
+  const auto distance = [&](const DimsByProblem::value_type& other) {
+    return other.first == problem ? INFINITY : Distance(parsed.log_dims, other.second);
   };
-  for (Relatives& relatives = found->second; !relatives.empty();) {
-    const auto nearest = std::ranges::min_element(relatives, {}, distance);
+  for (DimsByProblem& neighbors = found->second; !neighbors.empty();) {
+    const auto nearest = std::ranges::min_element(neighbors, {}, distance);
     if (std::isinf(distance(*nearest))) break;
     std::vector<Measurement> measurements = cache_.Find(device, nearest->first).measurements;
     if (measurements.empty()) {
-      relatives.erase(nearest);
+      neighbors.erase(nearest);
       continue;
     }
-    const double scale = OutputElements(form.log_dims, form.output_rank) /
-                         OutputElements(nearest->second, form.output_rank);
+    const double scale =
+        OutputElements(parsed.log_dims, parsed.rank) / OutputElements(nearest->second, parsed.rank);
     for (Measurement& measurement : measurements) {
       measurement.seconds *= scale;
       measurement.spread *= scale;

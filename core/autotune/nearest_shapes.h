@@ -15,22 +15,24 @@ namespace opserve {
 
 class TuningCache;
 
-// Finds the tuned problem that differs least from another, and only in the dimensions of tensors
-// that are not constant. The answer depends on the cache's entries alone. Thread-safe.
+// Estimates the timings of an unmeasured problem from the most similar measured one. The two may
+// differ only in the dimensions of non-constant tensors. The result depends only on the contents of
+// the cache, so replicas agree. Thread-safe.
 class NearestShapes {
  public:
   explicit NearestShapes(const TuningCache& cache) : cache_(cache) {}
 
-  // Its measurements, with their times scaled to the size of `problem`. None if nothing is near.
+  // Returns the nearest problem's measurements, with times scaled by the ratio of the output sizes.
+  // The result is empty if no problem is near enough.
   std::vector<Measurement> Find(const std::string& device, const std::string& family,
                                 const std::string& problem);
 
  private:
-  // The logarithms of the dimensions, by problem.
-  using Relatives = std::map<std::string, std::vector<float>>;
+  // Maps a problem's text to the logarithms of its variable dimensions.
+  using DimsByProblem = std::map<std::string, std::vector<float>>;
 
   struct Index {
-    absl::flat_hash_map<std::string, Relatives> by_outline;
+    absl::flat_hash_map<std::string, DimsByProblem> by_pattern;
     uint64_t generation = 0;
     size_t additions = 0;
     size_t rebuild_at = 0;

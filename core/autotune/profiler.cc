@@ -4,42 +4,44 @@
 #include <limits>
 #include <utility>
 
-#include "core/base/stopwatch.h"
-#include "core/autotune/device_loss.h"
 #include "core/autotune/selector.h"
 #include "core/autotune/verification.h"
+#include "core/base/stopwatch.h"
 
 namespace opserve {
 namespace {
 
 // With three samples or more, no single one decides the median.
-constexpr int kLeastRounds = 3;
-constexpr int kMostRounds = 15;
+constexpr int kMinRounds = 3;
+constexpr int kMaxRounds = 15;
 
-// Whether a race that has taken `seconds` gets another round after these.
+// Whether there is time for another round, after `rounds` that took `seconds` in all.
 bool HasTimeAfter(int rounds, double seconds) { return seconds < (rounds < 5 ? 1 : 0.25); }
 
-// A candidate whose best sample is this far behind is timed no further, which leaves the time to
-// the close ones.
-double HopelessRatioAfter(int rounds) {
+// A candidate whose best sample is this many times the overall best is not timed again, which
+// leaves more of the time budget for the close ones.
+double CutoffRatioAfter(int rounds) {
   if (rounds >= 6) return 1.15;
   return rounds >= 3 ? 1.35 : 2;
 }
 
-struct Contestant {
+// A candidate that has passed verification, with its samples so far.
+struct TimedTrial {
   Measurement* measurement;
   TestBench::Trial trial;
   std::vector<double> samples;
-  bool running = true;
+  bool active = true;
 };
 
-absl::Status MayGoOn(const ProfileContext& context) {
+absl::Status CheckCanContinue(const ProfileContext& context) {
   ABSL_RETURN_IF_ERROR(context.site.device.Health());
   return context.cancellation.Check();
 }
 
-// Records a fault of the candidate's own. Returns any other, and the loss of the device.
-absl::Status Blame(const absl::Status& status, const Device& device, Measurement& measurement) {
+// If `status` is the candidate's own fault, records it in `measurement` and returns OK. Any other
+// error, and the loss of the device, is returned and ends the profiling.
+absl::Status RecordFailure(const absl::Status& status, const Device& device,
+                           Measurement& measurement) {
   if (status.ok() || absl::IsCancelled(status) || absl::IsDeadlineExceeded(status)) return status;
   if (absl::Status health = device.Health(); !health.ok()) {
     measurement.failure = kDeviceLost;
@@ -53,43 +55,43 @@ absl::Status Blame(const absl::Status& status, const Device& device, Measurement
 absl::StatusOr<Verifier> MakeVerifier(const Problem& problem, const std::vector<Tensor>& inputs,
                                       const ProfileContext& context) {
   ABSL_ASSIGN_OR_RETURN(const Candidate reference, context.platform.kernels().Reference(problem));
-  TestBench bench(problem, inputs, context.host, context.platform.allocator());
-  return Verifier::Create(bench, reference);
+  TestBench harness(problem, inputs, context.host, context.platform.allocator());
+  return Verifier::Create(harness, reference);
 }
 
-void DropHopeless(std::vector<Contestant>& contestants, double ratio) {
+void DropSlowTrials(std::vector<TimedTrial>& trials, double ratio) {
   double best = std::numeric_limits<double>::infinity();
-  for (const Contestant& contestant : contestants) {
-    if (contestant.running) best = std::min(best, std::ranges::min(contestant.samples));
+  for (const TimedTrial& timed : trials) {
+    if (timed.active) best = std::min(best, std::ranges::min(timed.samples));
   }
-  for (Contestant& contestant : contestants) {
-    if (!contestant.running) continue;
-    contestant.running = std::ranges::min(contestant.samples) <= ratio * best;
+  for (TimedTrial& timed : trials) {
+    if (!timed.active) continue;
+    timed.active = std::ranges::min(timed.samples) <= ratio * best;
   }
 }
 
-// Taking turns spreads the machine's noise evenly, and pushes each candidate's weights out of the
-// nearer caches, as the other layers of a model do.
-absl::Status Race(TestBench& bench, std::vector<Contestant>& contestants, int least_rounds,
-                  const ProfileContext& context) {
-  Lender* const lender = context.lender;
+// Times each candidate once per round. Interleaving spreads the machine's noise evenly, and evicts
+// each candidate's weights from the nearer caches, as the other layers of a model would.
+absl::Status TimeInterleaved(TestBench& harness, std::vector<TimedTrial>& trials, int min_rounds,
+                             const ProfileContext& context) {
+  Lender* const executor = context.lender;
   const Stopwatch watch;
-  const auto clock = [&] { return lender == nullptr ? watch.seconds() : lender->seconds_lent(); };
+  const auto clock = [&] { return executor ? executor->seconds_lent() : watch.seconds(); };
   const double start = clock();
-  for (int round = 0; round < kMostRounds; ++round) {
-    if (round >= least_rounds && !HasTimeAfter(round, clock() - start)) break;
-    if (round >= 2) DropHopeless(contestants, HopelessRatioAfter(round));
-    const auto left = std::ranges::count_if(contestants, &Contestant::running);
-    if (round >= least_rounds && left < 2) break;
-    for (Contestant& contestant : contestants) {
-      if (!contestant.running) continue;
-      ABSL_RETURN_IF_ERROR(MayGoOn(context));
-      const auto sample = [&] { return bench.Time(contestant.trial); };
-      const absl::StatusOr<double> seconds =
-          lender == nullptr ? sample() : lender->Undisturbed(sample);
-      ABSL_RETURN_IF_ERROR(Blame(seconds.status(), context.site.device, *contestant.measurement));
-      contestant.running = seconds.ok();
-      if (seconds.ok()) contestant.samples.push_back(*seconds);
+  for (int round = 0; round < kMaxRounds; ++round) {
+    if (round >= min_rounds && !HasTimeAfter(round, clock() - start)) break;
+    if (round >= 2) DropSlowTrials(trials, CutoffRatioAfter(round));
+    const auto left = std::ranges::count_if(trials, &TimedTrial::active);
+    if (round >= min_rounds && left < 2) break;
+    for (TimedTrial& timed : trials) {
+      if (!timed.active) continue;
+      ABSL_RETURN_IF_ERROR(CheckCanContinue(context));
+      const auto sample = [&] { return harness.Time(timed.trial); };
+      const absl::StatusOr<double> seconds = executor ? executor->Undisturbed(sample) : sample();
+      ABSL_RETURN_IF_ERROR(
+          RecordFailure(seconds.status(), context.site.device, *timed.measurement));
+      timed.active = seconds.ok();
+      if (seconds.ok()) timed.samples.push_back(*seconds);
     }
   }
   return absl::OkStatus();
@@ -100,30 +102,30 @@ absl::Status Measure(const Problem& problem, std::span<const Candidate> candidat
   HostAllocator& allocator = context.platform.allocator();
   ABSL_ASSIGN_OR_RETURN(const auto test, TestBench::MakeInputs(problem, allocator));
   const auto& [test_problem, inputs] = test;
-  // The reference is a candidate only on its own, with nothing to be checked or timed against.
-  const bool contested = !candidates.front().provider->is_reference();
+  // The reference kernel is only ever a candidate on its own, so it needs no check and one sample.
+  const bool verify = !candidates.front().provider->is_reference();
   Verifier verifier;
-  if (contested) {
+  if (verify) {
     ABSL_ASSIGN_OR_RETURN(verifier, MakeVerifier(test_problem, inputs, context));
   }
-  TestBench bench(test_problem, inputs, context.site, allocator, context.lender);
-  std::vector<Contestant> contestants;
+  TestBench harness(test_problem, inputs, context.site, allocator, context.lender);
+  std::vector<TimedTrial> trials;
   for (size_t i = 0; i < candidates.size(); ++i) {
-    ABSL_RETURN_IF_ERROR(MayGoOn(context));
+    ABSL_RETURN_IF_ERROR(CheckCanContinue(context));
     Measurement& measurement = measurements[i];
     measurement = {.tactic = candidates[i].tactic.id, .version = candidates[i].provider->version()};
-    absl::StatusOr<TestBench::Trial> trial = bench.Prepare(candidates[i]);
-    const absl::Status verdict =
-        trial.ok() && contested ? verifier.Check(bench, *trial) : trial.status();
-    ABSL_RETURN_IF_ERROR(Blame(verdict, context.site.device, measurement));
-    if (!verdict.ok()) continue;
+    absl::StatusOr<TestBench::Trial> trial = harness.Prepare(candidates[i]);
+    const absl::Status checked =
+        trial.ok() && verify ? verifier.Check(harness, *trial) : trial.status();
+    ABSL_RETURN_IF_ERROR(RecordFailure(checked, context.site.device, measurement));
+    if (!checked.ok()) continue;
     measurement.scratch_bytes = static_cast<int64_t>(trial->kernel->scratch_bytes());
-    contestants.push_back({&measurement, *std::move(trial)});
+    trials.push_back({&measurement, *std::move(trial)});
   }
-  ABSL_RETURN_IF_ERROR(Race(bench, contestants, contested ? kLeastRounds : 1, context));
-  for (Contestant& contestant : contestants) {
-    if (contestant.samples.empty()) continue;
-    Summarize(std::move(contestant.samples), *contestant.measurement);
+  ABSL_RETURN_IF_ERROR(TimeInterleaved(harness, trials, verify ? kMinRounds : 1, context));
+  for (TimedTrial& timed : trials) {
+    if (timed.samples.empty()) continue;
+    Summarize(std::move(timed.samples), *timed.measurement);
   }
   return absl::OkStatus();
 }

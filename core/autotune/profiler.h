@@ -4,25 +4,28 @@
 #include <span>
 #include <vector>
 
+#include "core/autotune/cache/measurement.h"
+#include "core/autotune/lender.h"
+#include "core/autotune/test_bench.h"
 #include "core/base/cancellation.h"
 #include "core/kernel/platform.h"
-#include "core/autotune/lender.h"
-#include "core/autotune/cache/measurement.h"
-#include "core/autotune/test_bench.h"
 
 namespace opserve {
 
+// What Profile needs apart from the problem and its candidates.
 struct ProfileContext {
   const Platform& platform;
   Site site;  // Where the candidates run.
-  Site host;  // Where the reference does.
+  Site host;  // Where the reference kernel runs.
   const Cancellation& cancellation;
-  Lender* lender = nullptr;  // If set, the candidates run in its turns.
+  Lender* lender = nullptr;  // If null, candidates run on `site.stream`.
 };
 
 // Checks each candidate against the reference kernel, then times those that agree, interleaved.
-// A candidate's own fault goes into its measurement. An error, such as a lack of memory, says
-// nothing about the candidates.
+// Returns one measurement for each candidate. A candidate that fails or gives a wrong result has
+// that recorded in its measurement. An error, such as a lack of memory, is no candidate's fault. If
+// the device is lost, the candidate that was running gets kDeviceLost and the other measurements
+// are meaningless.
 absl::StatusOr<std::vector<Measurement>> Profile(const Problem& problem,
                                                  std::span<const Candidate> candidates,
                                                  const ProfileContext& context);

@@ -8,15 +8,17 @@
 
 #include "core/autotune/cache/measurement.h"
 
-// The pure part of tuning: from timings to a winner.
+// Turns timings into a choice of tactic. These functions have no state and run no kernels.
 
 namespace opserve {
 
-// Sets `seconds` and `spread` from at least one sample.
+// Sets `seconds` to the median of the samples and `spread` to their interquartile range. There must
+// be at least one sample.
 void Summarize(std::vector<double> samples, Measurement& measurement);
 
-// The first usable tactic is the default, and wins unless the fastest beats it by more than the
-// noise. Nothing if none is usable.
+// Returns the index of the winner, or nothing if no tactic is usable. The first usable tactic is
+// the default. It wins unless the fastest beats it by more than 2% and by more than their mean
+// spread, so that noise does not change the choice.
 std::optional<size_t> PickTactic(std::span<const Measurement> measurements);
 
 }  // namespace opserve

@@ -6,28 +6,28 @@
 #include <chrono>
 #include <thread>
 
+#include "core/autotune/cache/tuning_cache.h"
 #include "core/base/stopwatch.h"
 #include "core/kernel/interruption.h"
-#include "core/autotune/device_loss.h"
-#include "core/autotune/cache/tuning_cache.h"
 
 namespace opserve {
 namespace {
 
 constexpr std::chrono::milliseconds kPollInterval(20);
 
-EntryId IdOf(const Device& device, const Contest& contest) {
-  return EntryIdOf(device.info().fingerprint, contest.text);
+EntryId IdOf(const Device& device, const Contest& task) {
+  return EntryIdOf(device.info().fingerprint, task.text);
 }
 
-LookupOutcome ReasonOfMiss(const TuningCache::Entry& entry, const Contest& contest) {
+LookupOutcome MissReason(const TuningCache::Entry& entry, const Contest& task) {
   if (entry.damaged) return LookupOutcome::kCorrupt;
-  if (entry.measurements.empty()) return entry.evicted ? LookupOutcome::kEvicted : LookupOutcome::kNew;
-  const auto known = [&](const Entrant& entrant) {
-    const Measurement* const measurement = entrant.FindIn(entry.measurements);
+  if (entry.measurements.empty())
+    return entry.evicted ? LookupOutcome::kEvicted : LookupOutcome::kNew;
+  const auto known = [&](const Entrant& key) {
+    const Measurement* const measurement = key.FindIn(entry.measurements);
     return measurement != nullptr && measurement->usable();
   };
-  return std::ranges::none_of(contest.entrants, known) && std::ranges::any_of(contest.banned, known)
+  return std::ranges::none_of(task.entrants, known) && std::ranges::any_of(task.banned, known)
              ? LookupOutcome::kBanned
              : LookupOutcome::kStale;
 }
@@ -41,19 +41,20 @@ void Log(const Measurement& measurement, const std::string& problem) {
   }
 }
 
-// The hardware or another request may be the cause, so the first loss only leaves a note, under a
-// version that no library has. The second excludes the tactic, which ends the restarts.
-void Accuse(Measurement measurement, const Device& device, const Contest& contest,
-            TuningCache& cache) {
+// Records that the device was lost while a tactic ran. The cause may be the hardware or another
+// request, so the first loss is stored under a version that no library has, where it excludes
+// nothing. A second loss excludes the tactic, so that it cannot restart the server forever.
+void RecordDeviceLoss(Measurement measurement, const Device& device, const Contest& task,
+                      TuningCache& cache) {
   const std::string& fingerprint = device.info().fingerprint;
-  const Entrant note{measurement.tactic, measurement.version + "+suspect"};
-  if (note.FindIn(cache.Find(fingerprint, contest.text).measurements) == nullptr) {
-    spdlog::warn("{} is suspected on {}: {}", note.id, contest.text, measurement.failure);
-    measurement.version = note.version;
+  const Entrant suspect{measurement.tactic, measurement.version + "+suspect"};
+  if (suspect.FindIn(cache.Find(fingerprint, task.text).measurements) == nullptr) {
+    spdlog::warn("{} is suspected on {}: {}", suspect.id, task.text, measurement.failure);
+    measurement.version = suspect.version;
   } else {
-    Log(measurement, contest.text);
+    Log(measurement, task.text);
   }
-  cache.Add({{fingerprint, contest.text, contest.family, std::move(measurement)}}, 0);
+  cache.Add({{fingerprint, task.text, task.family, std::move(measurement)}}, 0);
 }
 
 }  // namespace
@@ -65,13 +66,13 @@ const Measurement* Entrant::FindIn(std::span<const Measurement> measurements) co
   return found == measurements.end() ? nullptr : &*found;
 }
 
-absl::StatusOr<Timings> Tuner::Time(const Device& device, const Contest& contest) {
-  notes_.entries.push_back(IdOf(device, contest));
-  Timings timings = Recall(device, contest);
-  if (status_.ok() && !timings.complete()) status_ = Complete(device, contest, timings);
+absl::StatusOr<Timings> Tuner::Time(const Device& device, const Contest& task) {
+  dependencies_.entries.push_back(IdOf(device, task));
+  Timings timings = LookUp(device, task);
+  if (status_.ok() && !timings.complete()) status_ = HandleMiss(device, task, timings);
   ABSL_RETURN_IF_ERROR(status_);
-  settled_ &= timings.complete();
-  if (timings.complete()) commons_.backlog.Settle(notes_.entries.back());
+  all_measured_ &= timings.complete();
+  if (timings.complete()) commons_.backlog.Remove(dependencies_.entries.back());
   return timings;
 }
 
@@ -85,91 +86,93 @@ std::vector<Measurement> Tuner::Nearest(const Device& device, const std::string&
   return commons_.nearest.Find(device.info().fingerprint, family, text);
 }
 
-Timings Tuner::Recall(const Device& device, const Contest& contest) const {
-  const TuningCache::Entry entry = commons_.cache.Find(device.info().fingerprint, contest.text);
+Timings Tuner::LookUp(const Device& device, const Contest& task) const {
+  const TuningCache::Entry entry = commons_.cache.Find(device.info().fingerprint, task.text);
   Timings timings;
   bool missing = false;
-  for (const Entrant& entrant : contest.entrants) {
-    const Measurement* const known = entrant.FindIn(entry.measurements);
+  for (const Entrant& key : task.entrants) {
+    const Measurement* const known = key.FindIn(entry.measurements);
     timings.measurements.push_back(known == nullptr ? std::nullopt : std::optional(*known));
     missing |= known == nullptr;
   }
-  if (missing) timings.outcome = timings.later = ReasonOfMiss(entry, contest);
+  if (missing) timings.outcome = timings.later = MissReason(entry, task);
   return timings;
 }
 
-absl::Status Tuner::Complete(const Device& device, const Contest& contest, Timings& timings) {
+absl::Status Tuner::HandleMiss(const Device& device, const Contest& task, Timings& timings) {
   switch (options_.policy) {
     case Policy::kIgnore:
       break;
     case Policy::kDefer:
-      Defer(device, contest, timings);
+      Defer(device, task, timings);
       break;
     case Policy::kRefuse:
       return absl::AbortedError("it has yet to be measured");
     case Policy::kMeasure:
-      return MeasureInTurn(device, contest, timings);
+      return MeasureExclusively(device, task, timings);
     case Policy::kMeasureIfFree: {
-      ABSL_ASSIGN_OR_RETURN(const bool done, TryToMeasure(device, contest, timings));
-      if (!done) Defer(device, contest, timings);
+      ABSL_ASSIGN_OR_RETURN(const bool done, TryToMeasure(device, task, timings));
+      if (!done) Defer(device, task, timings);
     }
   }
   return absl::OkStatus();
 }
 
-absl::Status Tuner::MeasureInTurn(const Device& device, const Contest& contest, Timings& timings) {
+absl::Status Tuner::MeasureExclusively(const Device& device, const Contest& task,
+                                       Timings& timings) {
   while (true) {
     std::unique_lock lock(commons_.measuring, std::defer_lock);
     while (!lock.try_lock_for(kPollInterval)) ABSL_RETURN_IF_ERROR(options_.may_go_on());
-    ABSL_ASSIGN_OR_RETURN(const bool done, TryToMeasure(device, contest, timings));
+    ABSL_ASSIGN_OR_RETURN(const bool done, TryToMeasure(device, task, timings));
     if (done) return absl::OkStatus();
     lock.unlock();
     std::this_thread::sleep_for(kPollInterval);
   }
 }
 
-absl::StatusOr<bool> Tuner::TryToMeasure(const Device& device, const Contest& contest,
+// Returns false if another replica holds the lease on the problem.
+absl::StatusOr<bool> Tuner::TryToMeasure(const Device& device, const Contest& task,
                                          Timings& timings) {
   ABSL_RETURN_IF_ERROR(options_.may_go_on());
-  timings = Recall(device, contest);
+  timings = LookUp(device, task);
   if (timings.complete()) return true;
-  const std::optional<Lease> lease =
-      commons_.cache.TryLease(device.info().fingerprint, contest.text);
-  timings = Recall(device, contest);
+  // Asking for the lease also fetches the shared store's copy of the entry, so look it up again.
+  const std::optional<Lease> lease = commons_.cache.TryLease(device.info().fingerprint, task.text);
+  timings = LookUp(device, task);
   if (timings.complete()) return true;
   if (!lease) return false;
-  const absl::Status status = Measure(device, contest, timings);
-  // Measuring takes more memory than running, which may still succeed.
+  const absl::Status status = Measure(device, task, timings);
+  // Measuring needs more memory than running, so the plan may still work with estimates.
   if (absl::IsResourceExhausted(status)) {
     timings.outcome = timings.later = LookupOutcome::kUnmeasured;
-    notes_.short_of_memory = true;
+    dependencies_.short_of_memory = true;
     return true;
   }
   ABSL_RETURN_IF_ERROR(status);
   return true;
 }
 
-absl::Status Tuner::Measure(const Device& device, const Contest& contest, Timings& timings) {
-  if (contest.bytes > options_.max_bytes) return ResourceExhausted("past the budget");
+absl::Status Tuner::Measure(const Device& device, const Contest& task, Timings& timings) {
+  if (task.bytes > options_.max_bytes) return ResourceExhausted("past the budget");
   std::vector<size_t> missing;
   for (size_t i = 0; i < timings.measurements.size(); ++i) {
     if (!timings.measurements[i]) missing.push_back(i);
   }
   const Stopwatch watch;
-  // On a large problem the reference check takes minutes.
+  // The reference kernel can take minutes on a large problem, so it must see cancellation too.
   const Interruption interruption(options_.may_go_on);
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Measurement> measured, contest.measure(missing));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Measurement> measured, task.measure(missing));
   if (const absl::Status health = device.Health(); !health.ok()) {
     const auto running = std::ranges::find(measured, kDeviceLost, &Measurement::failure);
-    if (running != measured.end()) Accuse(*running, device, contest, commons_.cache);
+    if (running != measured.end()) RecordDeviceLoss(*running, device, task, commons_.cache);
     return absl::UnavailableError(
         absl::StrCat("device ", device.info().name(), " is lost: ", health.message()));
   }
   std::vector<CacheRow> rows;
   for (size_t i = 0; i < measured.size(); ++i) {
-    Log(measured[i], contest.text);
+    Log(measured[i], task.text);
     timings.measurements[missing[i]] = measured[i];
-    rows.push_back({device.info().fingerprint, contest.text, contest.family, measured[i]});
+    rows.push_back({device.info().fingerprint, task.text, task.family, measured[i]});
   }
   commons_.cache.Add(rows, watch.seconds());
   if (!std::ranges::all_of(measured, &Measurement::usable)) ++commons_.failures;
@@ -177,12 +180,12 @@ absl::Status Tuner::Measure(const Device& device, const Contest& contest, Timing
   return absl::OkStatus();
 }
 
-void Tuner::Defer(const Device& device, const Contest& contest, Timings& timings) {
-  Backlog::Joined joined = commons_.backlog.Join(IdOf(device, contest));
-  if (!joined.first) timings.outcome = LookupOutcome::kPending;
+void Tuner::Defer(const Device& device, const Contest& task, Timings& timings) {
+  Backlog::Added added = commons_.backlog.Add(IdOf(device, task));
+  if (!added.is_new) timings.outcome = LookupOutcome::kPending;
   timings.later = LookupOutcome::kPending;
-  notes_.awaited.push_back(std::move(joined.item));
-  notes_.awaited_bytes = std::max(notes_.awaited_bytes, contest.bytes);
+  dependencies_.awaited.push_back(std::move(added.item));
+  dependencies_.awaited_bytes = std::max(dependencies_.awaited_bytes, task.bytes);
 }
 
 }  // namespace opserve

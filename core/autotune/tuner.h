@@ -14,111 +14,117 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "core/kernel/device.h"
 #include "core/autotune/backlog.h"
 #include "core/autotune/cache/lookups.h"
 #include "core/autotune/cache/measurement.h"
 #include "core/autotune/nearest_shapes.h"
+#include "core/kernel/device.h"
 
 namespace opserve {
 
-// A tactic, or any other way to do a piece of work.
+// Identifies a candidate in the cache: a tactic, or an alternative for a whole plan. A measurement
+// applies only to the version under which it was taken.
 struct Entrant {
   std::string id;
   std::string version;
 
-  // Its measurement among these, or null.
+  // Returns this candidate's measurement, or null if there is none.
   const Measurement* FindIn(std::span<const Measurement> measurements) const;
 };
 
-// A problem with the ways to solve it.
+// A problem, the candidates that compete to run it, and a way to measure them.
 struct Contest {
-  std::string text;  // Canonical: it names the cache's entry.
+  std::string text;  // The canonical text, which is the key of the cache entry.
   std::string family;
   std::vector<Entrant> entrants;
-  size_t bytes;  // About how much memory measuring takes.
-  // Measures the entrants at these positions. An error says nothing about them.
+  size_t bytes;  // An estimate of the memory that measuring needs.
+  // Measures the candidates at the given indices. A candidate's own failure goes into its
+  // measurement, and an error means that nothing was learned.
   absl::FunctionRef<absl::StatusOr<std::vector<Measurement>>(std::span<const size_t>)> measure;
-  std::vector<Entrant> banned;  // Those that rules keep out.
+  std::vector<Entrant> banned;  // Candidates that rules exclude. They are never measured.
 };
 
+// The tuner's result for one task, and how it counts in the hit rate.
 struct Timings {
-  std::vector<std::optional<Measurement>> measurements;  // As the entrants.
-  LookupOutcome outcome = LookupOutcome::kHit;                       // For the first run of the plan.
-  LookupOutcome later = LookupOutcome::kHit;                         // For the runs after it.
+  std::vector<std::optional<Measurement>> measurements;  // One for each candidate, if known.
+  LookupOutcome outcome = LookupOutcome::kHit;           // For the first run of the plan.
+  LookupOutcome later = LookupOutcome::kHit;             // For the runs after it.
 
   bool complete() const { return later == LookupOutcome::kHit; }
 };
 
-// What the tuners of one server share. Thread-safe.
+// The state that all tuners of one server share. Thread-safe.
 struct TuningCommons {
   explicit TuningCommons(TuningCache& measured) : cache(measured), nearest(measured) {}
 
   TuningCache& cache;
   NearestShapes nearest;
   Backlog backlog;
-  // Requests measure one at a time: they do not disturb each other, and measure nothing twice.
+  // Held while a request measures, so that requests neither disturb each other nor repeat work.
   std::timed_mutex measuring;
-  std::atomic<uint64_t> failures = 0;  // Measurements that have excluded a tactic.
+  std::atomic<uint64_t> failures = 0;  // The number of tasks in which a tactic failed.
 };
 
-// What a plan relied on, and what it had to do without.
+// The cache entries that a plan depends on, and the measurements that it still lacks.
 struct TuningNotes {
-  std::vector<uint64_t> entries;  // The ids of those that were looked up.
+  std::vector<uint64_t> entries;  // The ids of the entries that were looked up.
+  // Holding these keeps the deferred problems in the backlog.
   std::vector<std::shared_ptr<Backlog::Item>> awaited;
-  size_t awaited_bytes = 0;  // The most memory that measuring one of them takes.
-  bool short_of_memory = false;
+  size_t awaited_bytes = 0;      // The most memory that measuring any one of them needs.
+  bool short_of_memory = false;  // A measurement was skipped for lack of memory.
 };
 
-// Answers the questions of one plan from the cache, and sees to what is missing there.
+// Provides the timings for building one plan. It looks them up in the cache, and handles a miss
+// according to its policy. Create one for each plan, and use it from one thread.
 class Tuner {
  public:
-  // What becomes of a problem that lacks measurements.
+  // What to do when some candidates of a problem have no measurement.
   enum class Policy : uint8_t {
-    kIgnore,
-    kDefer,          // It joins the backlog.
-    kRefuse,         // The answer is ABORTED, so that the caller can move to where it may measure.
-    kMeasure,        // If another request or replica is at it, the tuner waits for the result.
-    kMeasureIfFree,  // If another replica is at it, it is deferred.
+    kIgnore,         // Return the incomplete timings.
+    kDefer,          // Return them, and add the problem to the backlog.
+    kRefuse,         // Fail with ABORTED, so that the caller can retry where it may measure.
+    kMeasure,        // Measure, or wait for the request or replica that is measuring.
+    kMeasureIfFree,  // Measure, or defer if another replica is measuring.
   };
 
   struct Options {
     Policy policy;
-    size_t max_bytes = std::numeric_limits<size_t>::max();  // For one measurement.
-    // Called before each measurement and while waiting. An error ends the work.
+    size_t max_bytes = std::numeric_limits<size_t>::max();  // Memory for one task.
+    // Called before and during each measurement, and while waiting. An error ends the work.
     std::function<absl::Status()> may_go_on;
   };
 
   Tuner(TuningCommons& commons, Options options)
       : commons_(commons), options_(std::move(options)) {}
 
-  absl::StatusOr<Timings> Time(const Device& device, const Contest& contest);
+  // After one error, every later call returns that error.
+  absl::StatusOr<Timings> Time(const Device& device, const Contest& task);
 
-  // False if Time would neither find nor make a measurement, whatever the entrants.
+  // False if Time would neither find nor take any measurement of this problem.
   bool CanTime(const Device& device, const std::string& text) const;
 
-  // As NearestShapes::Find.
+  // See NearestShapes::Find.
   std::vector<Measurement> Nearest(const Device& device, const std::string& family,
                                    const std::string& text);
 
-  // Whether every answer so far was complete.
-  bool settled() const { return settled_; }
-  // The first error that Time has given.
+  // Whether every call of Time so far returned a measurement for every candidate.
+  bool settled() const { return all_measured_; }
+  // The first error that Time returned.
   const absl::Status& status() const { return status_; }
-  const TuningNotes& notes() const { return notes_; }
+  const TuningNotes& notes() const { return dependencies_; }
 
  private:
-  Timings Recall(const Device& device, const Contest& contest) const;
-  absl::Status Complete(const Device& device, const Contest& contest, Timings& timings);
-  absl::Status MeasureInTurn(const Device& device, const Contest& contest, Timings& timings);
-  absl::StatusOr<bool> TryToMeasure(const Device& device, const Contest& contest, Timings& timings);
-  absl::Status Measure(const Device& device, const Contest& contest, Timings& timings);
-  void Defer(const Device& device, const Contest& contest, Timings& timings);
+  Timings LookUp(const Device& device, const Contest& task) const;
+  absl::Status HandleMiss(const Device& device, const Contest& task, Timings& timings);
+  absl::Status MeasureExclusively(const Device& device, const Contest& task, Timings& timings);
+  absl::StatusOr<bool> TryToMeasure(const Device& device, const Contest& task, Timings& timings);
+  absl::Status Measure(const Device& device, const Contest& task, Timings& timings);
+  void Defer(const Device& device, const Contest& task, Timings& timings);
 
   TuningCommons& commons_;
   const Options options_;
-  TuningNotes notes_;
-  bool settled_ = true;
+  TuningNotes dependencies_;
+  bool all_measured_ = true;
   absl::Status status_;
 };
 

@@ -24,10 +24,9 @@ auto PrecedenceOf(const Measurement& m) {
   return std::tuple(m.usable(), m.seconds, m.spread, m.scratch_bytes, std::string_view(m.failure));
 }
 
-absl::Status CheckText(std::string_view field, std::string_view text, size_t least, size_t most) {
-  if (text.size() < least || text.size() > most) {
-    return InvalidArgument(field, " has ", text.size(), " bytes, and must have ", least, " to ",
-                           most);
+absl::Status CheckText(std::string_view field, std::string_view text, size_t min, size_t max) {
+  if (text.size() < min || text.size() > max) {
+    return InvalidArgument(field, " has ", text.size(), " bytes, and must have ", min, " to ", max);
   }
   if (std::ranges::any_of(text, absl::ascii_iscntrl)) {
     return InvalidArgument(field, " ", Quote(text), " has a control character");

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/base/status.h"
 #include "core/autotune/cache/measurement.h"
+#include "core/base/status.h"
 
 namespace opserve {
 
@@ -15,43 +15,46 @@ namespace opserve {
 using EntryId = uint64_t;
 EntryId EntryIdOf(std::string_view device, std::string_view problem);
 
-// All that is known of one problem on one kind of device.
+// All measurements of one problem on one kind of device.
 struct CacheEntry {
   std::string device;
   std::string problem;
   std::string family;
-  std::vector<Measurement> measurements;  // Of all library versions, by tactic and version.
+  // For all library versions, sorted by tactic and version.
+  std::vector<Measurement> measurements;
   uint64_t uses = 0;
   int64_t last_used = 0;  // In Unix seconds.
-  // How often measurements were removed. Of two replicas' copies the later edition wins, so that
-  // what one removes does not come back from another.
+  // Incremented whenever measurements are pruned. A replica's copy with a higher edition replaces
+  // ours, and one with a lower edition is ignored, so pruned measurements do not come back.
   uint64_t edition = 0;
 
   EntryId id() const { return EntryIdOf(device, problem); }
-  uint64_t bytes() const;  // About what it takes in the file.
+  uint64_t bytes() const;  // An estimate of its size in the file.
 };
 
 // Selects entries. Each field that is set must match.
 struct EntryFilter {
-  std::string device;   // Part of the fingerprint.
-  std::string family;   // All of it.
-  std::string problem;  // Part of the text.
+  std::string device;   // A substring of the fingerprint.
+  std::string family;   // The exact name.
+  std::string problem;  // A substring of the text.
   std::string version;  // A library version. Pruning then removes only its measurements.
   int64_t unused_seconds = 0;
-  bool other_devices = false;  // Those that this server does not have.
+  bool other_devices = false;  // Only entries for devices that this server lacks.
 };
 
+// How many entries a merge added, changed and left as they were.
 struct MergeCounts {
   uint64_t added = 0;
   uint64_t updated = 0;
   uint64_t unchanged = 0;
 };
 
-// Of two measurements of one tactic and version, a failure wins, and else the faster, since noise
-// only adds time. The order of merges thus does not matter. Returns whether `known` changed.
+// Merges `more` into the sorted list `known`, and returns whether that changed. Between two
+// measurements of one tactic and version, a failure wins, and otherwise the faster one does, since
+// noise only adds time. The result does not depend on the order or repetition of merges.
 bool MergeMeasurements(const std::vector<Measurement>& more, std::vector<Measurement>& known);
 
-// For entries from outside this process.
+// Checks the sizes and ranges of an entry that comes from outside this process.
 absl::Status Validate(const CacheEntry& entry);
 
 }  // namespace opserve

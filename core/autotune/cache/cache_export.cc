@@ -9,9 +9,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
-#include "core/base/numbers.h"
 #include "core/autotune/cache/cache_record.h"
 #include "core/autotune/cache/entry_table.h"
+#include "core/base/numbers.h"
 
 namespace opserve {
 namespace {
@@ -19,8 +19,9 @@ namespace {
 using Kind = CacheRecord::Kind;
 
 constexpr size_t kPieceBytes = 256 << 10;
-constexpr size_t kMostLineBytes = 4 << 20;
+constexpr size_t kMaxLineBytes = 4 << 20;
 
+// Encodes records as lines, and passes them on in large pieces.
 class ExportWriter {
  public:
   explicit ExportWriter(absl::FunctionRef<absl::Status(std::string_view)> write) : write_(write) {}
@@ -66,7 +67,7 @@ absl::StatusOr<uint64_t> ExportCache(TuningCache& cache, const EntryFilter& filt
                                      bool with_hot_shapes) {
   ExportWriter writer(write);
   ABSL_RETURN_IF_ERROR(writer.Add({Kind::kHeader}));
-  // In a fixed order and without the counts of use, so that two exports differ only in substance.
+  // Entries are sorted and carry no usage counts, so equal measurements give equal exports.
   for (const EntryId id : SortedByKey(cache, filter)) {
     std::optional<CacheEntry> entry = cache.Get(id);
     if (!entry) continue;
@@ -93,8 +94,8 @@ absl::Status CacheImport::Feed(std::string_view piece) {
   while (!piece.empty()) {
     const size_t end = piece.find_first_of("\r\n");
     line_ += piece.substr(0, end);
-    if (line_.size() > kMostLineBytes) {
-      return InvalidArgument("line ", line_number_, " is longer than ", FormatBytes(kMostLineBytes),
+    if (line_.size() > kMaxLineBytes) {
+      return InvalidArgument("line ", line_number_, " is longer than ", FormatBytes(kMaxLineBytes),
                              ", so this is no export of an autotune cache");
     }
     if (end == std::string_view::npos) break;
@@ -109,23 +110,23 @@ absl::Status CacheImport::EndLine() {
   const std::string text = std::exchange(line_, {});
   const std::string_view line = absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF"));
   if (line.empty()) return absl::OkStatus();
-  return WithContext(Take(line), absl::StrCat("line ", line_number_));
+  return WithContext(AddRecord(line), absl::StrCat("line ", line_number_));
 }
 
-absl::Status CacheImport::Take(std::string_view line) {
+absl::Status CacheImport::AddRecord(std::string_view line) {
   absl::StatusOr<CacheRecord> record = DecodeRecord(line);
-  if (!std::exchange(begun_, true)) {
+  if (!std::exchange(saw_header_, true)) {
     if (absl::IsFailedPrecondition(record.status())) return record.status();
     if (record.ok() && record->kind == Kind::kHeader) return absl::OkStatus();
     return InvalidArgument("this is no export of an autotune cache, such as `opserve cache export`",
                            " writes: it lacks the header");
   }
   ABSL_RETURN_IF_ERROR(record.status());
-  if (ended_ || record->kind == Kind::kHeader) {
+  if (saw_end_ || record->kind == Kind::kHeader) {
     return InvalidArgument("a file holds one export; import each on its own");
   }
   if (record->kind == Kind::kEnd) {
-    ended_ = true;
+    saw_end_ = true;
     const size_t records = entries_.size() + rules_.size() + hot_shapes_.size();
     if (record->records == records) return absl::OkStatus();
     return InvalidArgument("the export had ", record->records, " records, and now has ", records);
@@ -134,10 +135,10 @@ absl::Status CacheImport::Take(std::string_view line) {
     if (record->entry.measurements.empty()) return InvalidArgument("measurements is empty");
     bytes_ += record->entry.bytes();
     if (const uint64_t limit = cache_.entries().max_bytes(); bytes_ > limit) {
-      return ResourceExhausted(
-          "the export holds more than the ", FormatBytes(limit),
-          limit < cache_.options().max_bytes ? " that --max-memory leaves for the cache"
-                                             : " of --max-cache-size");
+      return ResourceExhausted("the export holds more than the ", FormatBytes(limit),
+                               limit < cache_.options().max_bytes
+                                   ? " that --max-memory leaves for the cache"
+                                   : " of --max-cache-size");
     }
     entries_.push_back(std::move(record->entry));
     return absl::OkStatus();
@@ -158,9 +159,9 @@ absl::Status CacheImport::Take(std::string_view line) {
 
 absl::StatusOr<ImportCounts> CacheImport::Finish() {
   ABSL_RETURN_IF_ERROR(EndLine());
-  if (!begun_) return InvalidArgument("the export is empty");
-  if (!ended_) return InvalidArgument("the export is cut short: it lacks its last line");
-  // Rules go first, so that no plan is made from an entry without the bans that came with it.
+  if (!saw_header_) return InvalidArgument("the export is empty");
+  if (!saw_end_) return InvalidArgument("the export is cut short: it lacks its last line");
+  // Rules are merged first, so that no plan uses an imported entry without the imported bans.
   ImportCounts counts{.rules = cache_.rules().Merge(rules_)};
   counts.hot_shapes = cache_.hot_shapes().Merge(hot_shapes_);
   counts.entries = cache_.Import(std::move(entries_));

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,7 +11,7 @@
 #include "absl/functional/function_ref.h"
 #include "core/autotune/cache/tuning_cache.h"
 
-// The cache as text, to carry between servers. docs/autotuning.md has the format.
+// Export and import of the cache as text. docs/autotuning.md describes the format.
 
 namespace opserve {
 
@@ -24,40 +23,41 @@ absl::StatusOr<uint64_t> ExportCache(TuningCache& cache, const EntryFilter& filt
 
 struct ImportCounts {
   MergeCounts entries;
-  uint64_t rules = 0;  // Those that were news.
+  uint64_t rules = 0;  // Rules and hot shapes count only if they changed the cache.
   uint64_t hot_shapes = 0;
 };
 
-// Says whether a document's value is a valid rule.
+// Checks that a stored value is a valid rule. The caller supplies it because rules/ parses rules.
 using RuleCheck = std::function<absl::Status(const std::string& value)>;
 
-// Merges an export into a cache: all of it or, if any line is at fault, none. A caller that serves
-// users asks the cache's CheckWritable first.
+// Merges an export into a cache. If any line is invalid, nothing is merged. It also fills a
+// read-only cache, so call TuningCache::CheckWritable first when a user asks for the import. Use it
+// from one thread.
 class CacheImport {
  public:
   explicit CacheImport(TuningCache& cache, RuleCheck check_rule = nullptr);
 
-  // The pieces may be cut anywhere.
+  // Takes the next part of the text. Parts need not end at line breaks.
   absl::Status Feed(std::string_view piece);
   absl::StatusOr<ImportCounts> Finish();
 
  private:
   absl::Status EndLine();
-  absl::Status Take(std::string_view line);
+  absl::Status AddRecord(std::string_view line);
 
   TuningCache& cache_;
   RuleCheck check_rule_;
   std::string line_;
   uint64_t line_number_ = 1;
   uint64_t bytes_ = 0;
-  bool begun_ = false;
-  bool ended_ = false;
+  bool saw_header_ = false;
+  bool saw_end_ = false;
   std::vector<CacheEntry> entries_;
   std::vector<Document> rules_;
   std::vector<Document> hot_shapes_;
 };
 
-// For the start of a server. A read-only cache takes the entries into memory.
+// Imports a file at start-up. A read-only cache keeps the entries in memory only.
 absl::Status ImportCacheFile(const std::filesystem::path& path, TuningCache& cache,
                              RuleCheck check_rule = nullptr);
 

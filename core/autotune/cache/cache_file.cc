@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::chrono::seconds kRetryInterval(1);
 constexpr std::chrono::seconds kWriteInterval(30);
-constexpr std::chrono::seconds kFlushPatience(5);
+constexpr std::chrono::seconds kFlushTimeout(5);
 
 }  // namespace
 
@@ -30,17 +30,15 @@ CacheFile::~CacheFile() {
   if (writer_.joinable()) writer_.join();
 }
 
-void CacheFile::Load(Access access) {
+void CacheFile::Load(OpenMode mode) {
   std::error_code error;
   const bool exists = std::filesystem::exists(path_, error);
-  if (access == Access::kReadOnly) {
-    if (const absl::Status status = exists ? ReadWithoutWriting() : absl::OkStatus();
-        !status.ok()) {
-      Report(status);
-    }
+  if (mode == OpenMode::kReadOnly) {
+    const absl::Status status = exists ? ReadWithoutWriting() : absl::OkStatus();
+    if (!status.ok()) Report(status);
     return;
   }
-  if (exists || access == Access::kCreateAtOnce) {
+  if (exists || mode == OpenMode::kCreateAtOnce) {
     absl::Status status = Open();
     if (database_) {
       status = contents_.read(*database_);
@@ -64,7 +62,7 @@ void CacheFile::Flush() {
   std::unique_lock lock(mutex_);
   const uint64_t request = ++requested_;
   changed_.notify_all();
-  changed_.wait_for(lock, kFlushPatience, [&] { return attempted_ >= request; });
+  changed_.wait_for(lock, kFlushTimeout, [&] { return attempted_ >= request; });
 }
 
 absl::Status CacheFile::Open() {
@@ -78,7 +76,7 @@ absl::Status CacheFile::ReadWithoutWriting() {
 }
 
 absl::Status CacheFile::WriteUnsaved() {
-  while (!foreign_ && (write_all_ || contents_.has_unsaved())) {
+  while (!newer_format_ && (write_all_ || contents_.has_unsaved())) {
     if (!database_) {
       ABSL_RETURN_IF_ERROR(Open());
     }
@@ -90,7 +88,7 @@ absl::Status CacheFile::WriteUnsaved() {
 
 bool CacheFile::TryToWrite() {
   const absl::Status status = CatchExceptions([this] { return WriteUnsaved(); });
-  // The owner had no chance to put back what it was writing.
+  // An exception kept the owner from marking its changes as unsaved again.
   if (absl::IsResourceExhausted(status)) write_all_ = true;
   if (!status.ok()) Recover(status);
   return status.ok();
@@ -106,19 +104,19 @@ void CacheFile::Report(const absl::Status& error) {
 void CacheFile::Recover(const absl::Status& error) {
   Report(error);
   database_.reset();
-  if (absl::IsDataLoss(error)) SetAside();
-  if (absl::IsFailedPrecondition(error)) foreign_ = true;
+  if (absl::IsDataLoss(error)) RenameDamagedFile();
+  if (absl::IsFailedPrecondition(error)) newer_format_ = true;
 }
 
-void CacheFile::SetAside() {
-  const std::string aside =
+void CacheFile::RenameDamagedFile() {
+  const std::string new_name =
       absl::StrCat(path_.string(), ".damaged-", std::time(nullptr), "-", getpid(), "-", errors());
   std::error_code error;
-  // The database goes last, so that no new one meets the old log.
+  // The database is renamed last, so that a new one never finds the old write-ahead log.
   for (const char* suffix : {"-wal", "-shm", ""}) {
-    std::filesystem::rename(path_.string() + suffix, aside + suffix, error);
+    std::filesystem::rename(path_.string() + suffix, new_name + suffix, error);
   }
-  if (!error) spdlog::warn("kept the damaged autotune cache as {}", aside);
+  if (!error) spdlog::warn("kept the damaged autotune cache as {}", new_name);
   write_all_ = true;
 }
 
@@ -130,7 +128,7 @@ void CacheFile::WriteUntilStopped() {
     last_attempt = stopping_;
     const uint64_t request = requested_;
     lock.unlock();
-    // There is no later attempt to make up for the last one.
+    // At shutdown a failed write is retried at once, since there will be no later attempt.
     const bool written = TryToWrite() || (last_attempt && TryToWrite());
     lock.lock();
     attempted_ = request;

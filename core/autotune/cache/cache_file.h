@@ -14,34 +14,35 @@
 
 namespace opserve {
 
-// Keeps part of the cache on disk without ever holding up or failing a request: it writes on a
-// thread of its own, tries again after errors, and sets a damaged file aside.
+// Persists part of the cache in an SQLite file without blocking or failing requests. It writes on
+// its own thread, retries after errors, and renames a damaged file and starts a new one. After
+// Load, any thread may call it.
 class CacheFile {
  public:
-  // The owner's side. After Load, only the writing thread calls these.
+  // Callbacks into the owner of the data. After Load, only the writer thread calls them.
   struct Contents {
     const char* schema;
     std::function<absl::Status(Database&)> read;
     std::function<bool()> has_unsaved;
-    // Saves some of what is unsaved, or all that there is to a new file. On failure it stays
-    // unsaved.
+    // Writes unsaved changes or, for a new file, `everything`. After an error the changes must
+    // still count as unsaved.
     std::function<absl::Status(Database&, bool everything)> write;
   };
 
-  enum class Access : uint8_t { kReadOnly, kCreateAtOnce, kCreateWhenNeeded };
+  enum class OpenMode : uint8_t { kReadOnly, kCreateAtOnce, kCreateWhenNeeded };
 
   CacheFile(const std::filesystem::path& path, Contents contents);
 
-  // Makes a last attempt at writing what is left.
+  // Makes a last attempt to write the unsaved changes.
   ~CacheFile();
 
-  // Reads all that can be read, and starts writing. Call it once, first.
-  void Load(Access access);
+  // Reads as much of the file as is intact, and starts the writer thread. Call it once, first.
+  void Load(OpenMode mode);
 
-  // Has the changes written now. Without it they are written every half minute.
+  // Asks the writer thread to write now. Otherwise it writes every 30 seconds.
   void Wake();
 
-  // As Wake, and waits a few seconds at most for the attempt to end.
+  // Like Wake, but waits up to five seconds for the attempt to end.
   void Flush();
 
   const std::filesystem::path& path() const { return path_; }
@@ -54,18 +55,18 @@ class CacheFile {
   bool TryToWrite();
   void Report(const absl::Status& error);
   void Recover(const absl::Status& error);
-  void SetAside();
+  void RenameDamagedFile();
   void WriteUntilStopped();
 
   const std::filesystem::path path_;
   const Contents contents_;
   std::atomic<uint64_t> errors_ = 0;
 
-  // Load's, and then the writer's.
+  // Used by Load, and afterwards only by the writer thread.
   std::optional<Database> database_;
   absl::Status last_error_;
-  bool write_all_ = false;  // The file may lack anything, as after one was set aside.
-  bool foreign_ = false;    // The file belongs to a newer release.
+  bool write_all_ = false;     // Set when the file may be incomplete, as a new one is.
+  bool newer_format_ = false;  // A newer release wrote the file, so it is never written.
 
   std::mutex mutex_;
   std::condition_variable changed_;

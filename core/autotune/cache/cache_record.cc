@@ -18,11 +18,11 @@ using Kind = CacheRecord::Kind;
 constexpr std::array<std::string_view, 5> kKindNames = {"opserve-cache", "entry", "rule",
                                                         "hot_shape", "end"};
 constexpr size_t kChecksumDigits = 16;
-constexpr int kMostDepth = 3;
+constexpr int kMaxDepth = 3;
 
 std::string_view NameOf(Kind kind) { return kKindNames[static_cast<size_t>(kind)]; }
 
-// The fields of each object, in the order of the text and of the checksum.
+// These visit the fields in the order in which they are written and hashed.
 void VisitMeasurement(auto& measurement, auto visit) {
   visit("tactic", measurement.tactic);
   visit("version", measurement.version);
@@ -49,7 +49,7 @@ void VisitRecord(auto& record, auto visit) {
   }
 }
 
-// It covers the values and not their spelling, so that a tool may reformat a line.
+// The checksum covers the values and not the JSON text, so a tool may reformat a line.
 std::string ChecksumOf(const CacheRecord& record) {
   Sha256 hash;
   const auto add = [&hash]<typename T>(const char* /*name*/, const T& value) {
@@ -72,7 +72,7 @@ absl::Status ValidateRecord(const CacheRecord& record) {
   return record.kind == Kind::kEnd ? absl::OkStatus() : Documents::Validate(record.document);
 }
 
-// Leaves out zeros and empty texts.
+// Returns a visitor that writes each field, except for zeros and empty strings.
 auto WriterTo(Json& object) {
   return [&object]<typename T>(const char* name, const T& value) {
     if (value != T()) object[name] = value;
@@ -126,28 +126,28 @@ absl::Status ReadMeasurements(const Json& object, CacheEntry& entry) {
   return status;
 }
 
-// No object if the line is not JSON, or has more parts than any record. The parser's time is
-// quadratic in the items of a list and in the keys of an object.
+// Returns a non-object if the line is not JSON, or is deeper or larger than any valid record. The
+// bounds matter because the parser's time is quadratic in the sizes of lists and objects.
 Json ParseBounded(std::string_view line) {
-  constexpr int kMostItems = 8192;  // Of all lists.
-  constexpr int kMostKeys = 64;     // Of one object.
+  constexpr int kMaxItems = 8192;  // In all lists together.
+  constexpr int kMaxKeys = 64;     // In one object.
   using Event = Json::parse_event_t;
   int items = 0;
-  std::array<int, kMostDepth + 2> keys{};
+  std::array<int, kMaxDepth + 2> keys{};
   Event last = Event::key;
-  const auto watch = [&](int depth, Event event, Json& /*value*/) {
-    if (depth > kMostDepth) throw std::length_error("too deep");
+  const auto check_bounds = [&](int depth, Event event, Json& /*value*/) {
+    if (depth > kMaxDepth) throw std::length_error("too deep");
     if (event == Event::object_start) keys[depth + 1] = 0;
     if (event == Event::key) ++keys[depth];
     const bool starts =
         event == Event::value || event == Event::object_start || event == Event::array_start;
     if (starts && last != Event::key) ++items;
     last = event;
-    if (items > kMostItems || keys[depth] > kMostKeys) throw std::length_error("too large");
+    if (items > kMaxItems || keys[depth] > kMaxKeys) throw std::length_error("too large");
     return true;
   };
   try {
-    return Json::parse(line, watch, /*allow_exceptions=*/false);
+    return Json::parse(line, check_bounds, /*allow_exceptions=*/false);
   } catch (const std::length_error&) {
     return nullptr;
   }

@@ -5,9 +5,9 @@
 #include <string>
 #include <string_view>
 
-#include "core/base/status.h"
 #include "core/autotune/cache/cache_entry.h"
 #include "core/autotune/cache/documents.h"
+#include "core/base/status.h"
 
 namespace opserve {
 
@@ -18,12 +18,12 @@ struct CacheRecord {
   enum class Kind : uint8_t { kHeader, kEntry, kRule, kHotShape, kEnd };
 
   Kind kind = Kind::kHeader;
-  CacheEntry entry;      // Of kEntry.
-  Document document;     // Of kRule and kHotShape.
-  uint64_t records = 0;  // Of kEnd: how many lie between it and the header.
+  CacheEntry entry;      // For kEntry.
+  Document document;     // For kRule and kHotShape.
+  uint64_t records = 0;  // For kEnd: the number of records between it and the header.
 };
 
-// Fails for a record that Decode would refuse.
+// Fails for a record that DecodeRecord would reject.
 absl::StatusOr<std::string> Encode(const CacheRecord& record);
 
 // Checks every field. A header of a newer format is FAILED_PRECONDITION.

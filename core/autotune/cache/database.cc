@@ -58,7 +58,7 @@ absl::StatusOr<Database> Database::Connect(const std::string& name, int flags) {
   Database database(Connection(handle, sqlite3_close));
   if (code != SQLITE_OK) return LastError(handle);
   sqlite3_busy_timeout(handle, kBusyTimeoutMs);
-  ABSL_ASSIGN_OR_RETURN(database.version_, database.Number("PRAGMA user_version"));
+  ABSL_ASSIGN_OR_RETURN(database.version_, database.QueryInteger("PRAGMA user_version"));
   if (database.version_ <= kFormatVersion) return database;
   sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
   return FailedPrecondition("it has format version ", database.version_,
@@ -81,15 +81,15 @@ absl::StatusOr<Database> Database::Open(const std::filesystem::path& path, const
   ABSL_RETURN_IF_ERROR(status);
   // Every row is in memory already, so SQLite need not keep more than 256 KiB of pages.
   ABSL_RETURN_IF_ERROR(database.Execute("PRAGMA cache_size = -256"));
-  const std::string stamp =
+  const std::string set_version =
       database.version_ == 0 ? absl::StrCat("PRAGMA user_version = ", kFormatVersion) : "";
   ABSL_RETURN_IF_ERROR(
-      database.Transact([&] { return database.Execute((schema + stamp).c_str()); }));
+      database.Transact([&] { return database.Execute((schema + set_version).c_str()); }));
   return database;
 }
 
 absl::StatusOr<Database> Database::OpenReadOnly(const std::filesystem::path& path) {
-  // A log that a killed or a running server left holds the latest rows.
+  // If a running or killed server has left a write-ahead log, it holds the latest rows.
   std::error_code error;
   if (std::filesystem::exists(path.string() + "-wal", error)) {
     absl::StatusOr<Database> with_log = Connect(path, SQLITE_OPEN_READONLY);
@@ -110,7 +110,7 @@ absl::StatusOr<Statement> Database::Prepare(std::string_view sql) {
   return Statement(handle);
 }
 
-absl::StatusOr<int64_t> Database::Number(std::string_view query) {
+absl::StatusOr<int64_t> Database::QueryInteger(std::string_view query) {
   ABSL_ASSIGN_OR_RETURN(Statement statement, Prepare(query));
   int64_t number = 0;
   ABSL_RETURN_IF_ERROR(statement.ForEachRow([&] { number = statement.Integer(0); }));
@@ -120,7 +120,7 @@ absl::StatusOr<int64_t> Database::Number(std::string_view query) {
 absl::StatusOr<bool> Database::HasTable(std::string_view name) {
   ABSL_ASSIGN_OR_RETURN(
       const int64_t count,
-      Number(absl::StrCat("SELECT count(*) FROM sqlite_schema WHERE name = '", name, "'")));
+      QueryInteger(absl::StrCat("SELECT count(*) FROM sqlite_schema WHERE name = '", name, "'")));
   return count > 0;
 }
 
@@ -140,8 +140,8 @@ absl::Status Database::Transact(absl::FunctionRef<absl::Status()> changes) {
 }
 
 absl::Status Database::Shrink() {
-  ABSL_ASSIGN_OR_RETURN(const int64_t free_pages, Number("PRAGMA freelist_count"));
-  ABSL_ASSIGN_OR_RETURN(const int64_t pages, Number("PRAGMA page_count"));
+  ABSL_ASSIGN_OR_RETURN(const int64_t free_pages, QueryInteger("PRAGMA freelist_count"));
+  ABSL_ASSIGN_OR_RETURN(const int64_t pages, QueryInteger("PRAGMA page_count"));
   if (free_pages < kFreePagesWorthShrinking || 2 * free_pages < pages) return absl::OkStatus();
   return Execute("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");
 }

@@ -16,11 +16,12 @@ struct sqlite3_stmt;
 
 namespace opserve {
 
+// A prepared SQL statement. Use it on the thread that is using its Database.
 class Statement {
  public:
   explicit Statement(sqlite3_stmt* handle);
 
-  // Runs it with these parameters, and readies it for the next time.
+  // Runs the statement with these parameters, and resets it for reuse.
   template <typename... Values>
   absl::Status Run(const Values&... values) {
     int parameter = 0;
@@ -28,7 +29,7 @@ class Statement {
     return ForEachRow([] {});
   }
 
-  // `visit` reads the columns.
+  // Calls `visit` for each row of the result. It reads the columns with the accessors below.
   absl::Status ForEachRow(absl::FunctionRef<void()> visit);
   std::string Text(int column) const;
   int64_t Integer(int column) const;
@@ -42,9 +43,9 @@ class Statement {
   std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> handle_;
 };
 
-// One of the cache's SQLite files. Several processes may use it at once, each from one thread at a
-// time. Errors are DATA_LOSS for a damaged file, FAILED_PRECONDITION for one of a newer format, and
-// UNAVAILABLE for the rest, such as a full disk.
+// A connection to one of the cache's SQLite files, for one thread at a time. Several processes may
+// open the same file. Errors are DATA_LOSS for a damaged file, FAILED_PRECONDITION for a newer
+// format, and UNAVAILABLE for the rest, such as a full disk.
 class Database {
  public:
   static constexpr int kFormatVersion = 1;
@@ -58,10 +59,10 @@ class Database {
   absl::StatusOr<Statement> Prepare(std::string_view sql);
   absl::StatusOr<bool> HasTable(std::string_view name);
 
-  // All or nothing.
+  // Runs `changes` in a transaction, and rolls it back on an error.
   absl::Status Transact(absl::FunctionRef<absl::Status()> changes);
 
-  // Gives space back to the file system, once most of the file is free.
+  // Returns space to the file system if most of the file is unused.
   absl::Status Shrink();
 
  private:
@@ -70,7 +71,7 @@ class Database {
   explicit Database(Connection connection) : connection_(std::move(connection)) {}
 
   static absl::StatusOr<Database> Connect(const std::string& name, int flags);
-  absl::StatusOr<int64_t> Number(std::string_view query);
+  absl::StatusOr<int64_t> QueryInteger(std::string_view query);
   absl::Status Execute(const char* sql);
 
   Connection connection_;

@@ -8,8 +8,8 @@
 #include <tuple>
 #include <utility>
 
-#include "core/base/hash.h"
 #include "core/autotune/cache/cache_file.h"
+#include "core/base/hash.h"
 
 namespace opserve {
 namespace {
@@ -21,7 +21,7 @@ CREATE TABLE IF NOT EXISTS documents (
   key TEXT PRIMARY KEY, value TEXT NOT NULL, stamp INTEGER NOT NULL, checksum INTEGER NOT NULL
 ) WITHOUT ROWID;)";
 
-// Another server on the folder may have written a later change.
+// The WHERE clause keeps a later change by another server that uses the same folder.
 constexpr std::string_view kUpsert = R"(
 INSERT INTO documents VALUES (?1, ?2, ?3, ?4)
 ON CONFLICT (key) DO UPDATE SET value = ?2, stamp = ?3, checksum = ?4 WHERE stamp <= ?3)";
@@ -31,7 +31,7 @@ int64_t ChecksumOf(const Document& document) {
       absl::StrCat(document.stamp, ":", document.key.size(), ":", document.key, document.value)));
 }
 
-// A change must win over the one that it follows, whatever the clocks say.
+// Returns the current time, but always more than `earlier`, in case clocks disagree.
 int64_t StampAfter(int64_t earlier) {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   return std::min(kMaxStamp, std::max<int64_t>(earlier + 1, now / std::chrono::milliseconds(1)));
@@ -50,8 +50,8 @@ Documents::Documents(Options options) : options_(std::move(options)) {
       CacheFile::Contents{
           kSchema, [this](Database& database) { return Read(database); }, has_unsaved,
           [this](Database& database, bool everything) { return Write(database, everything); }});
-  file_->Load(options_.read_only ? CacheFile::Access::kReadOnly
-                                 : CacheFile::Access::kCreateWhenNeeded);
+  file_->Load(options_.read_only ? CacheFile::OpenMode::kReadOnly
+                                 : CacheFile::OpenMode::kCreateWhenNeeded);
 }
 
 Documents::~Documents() = default;
@@ -77,20 +77,20 @@ absl::Status Documents::Put(const std::string& key, const std::string& value) {
     const std::scoped_lock lock(mutex_);
     const auto known = documents_.find(key);
     const auto present = [](const auto& item) { return !item.second.value.empty(); };
-    if (!options_.expendable && (known == documents_.end() || !present(*known)) &&
+    if (!options_.evictable && (known == documents_.end() || !present(*known)) &&
         std::cmp_greater_equal(std::ranges::count_if(documents_, present), options_.capacity)) {
       return ResourceExhausted("there are ", options_.capacity, " ", options_.name,
                                " already, which is the most; remove one first");
     }
     int64_t earlier = known == documents_.end() ? 0 : known->second.stamp;
-    // Rules are ordered by their stamps.
-    if (!options_.expendable) {
+    // Rules take effect in the order of their stamps, so a new one must have the highest.
+    if (!options_.evictable) {
       for (const auto& [name, other] : documents_) earlier = std::max(earlier, other.stamp);
     }
     Apply({key, value, StampAfter(earlier)});
   }
-  Announce();
-  if (file_ && !options_.expendable) file_->Flush();
+  NotifyChanged();
+  if (file_ && !options_.evictable) file_->Flush();
   return absl::OkStatus();
 }
 
@@ -101,25 +101,25 @@ bool Documents::Remove(const std::string& key) {
     if (known == documents_.end() || known->second.value.empty()) return false;
     Apply({key, "", StampAfter(known->second.stamp)});
   }
-  Announce();
-  if (file_ && !options_.expendable) file_->Flush();
+  NotifyChanged();
+  if (file_ && !options_.evictable) file_->Flush();
   return true;
 }
 
 size_t Documents::Merge(const std::vector<Document>& documents) {
-  size_t news = 0;
+  size_t applied = 0;
   {
     const std::scoped_lock lock(mutex_);
-    for (const Document& document : documents) news += Apply(document) ? 1 : 0;
+    for (const Document& document : documents) applied += Apply(document) ? 1 : 0;
   }
-  if (news > 0) Announce();
-  return news;
+  if (applied > 0) NotifyChanged();
+  return applied;
 }
 
 bool Documents::Apply(const Document& document) {
   const auto known = documents_.find(document.key);
   if (known == documents_.end()) {
-    // Replicas that each kept within the capacity may together pass it, but not without bound.
+    // Replicas that are each within the capacity may exceed it together, so allow twice as many.
     if (documents_.size() >= 2 * options_.capacity) return false;
   } else if (std::tie(document.stamp, document.value) <=
              std::tie(known->second.stamp, known->second.value)) {
@@ -127,25 +127,26 @@ bool Documents::Apply(const Document& document) {
   }
   documents_[document.key] = document;
   if (file_ && !options_.read_only) unsaved_.insert(document.key);
-  if (documents_.size() > options_.capacity + options_.capacity / 8) MakeRoom();
+  if (documents_.size() > options_.capacity + options_.capacity / 8) Evict();
   return true;
 }
 
-void Documents::MakeRoom() {
+void Documents::Evict() {
   std::vector<std::pair<int64_t, std::string>> oldest;
   for (const auto& [key, document] : documents_) {
-    if (options_.expendable || document.value.empty()) oldest.emplace_back(document.stamp, key);
+    if (options_.evictable || document.value.empty()) oldest.emplace_back(document.stamp, key);
   }
   std::ranges::sort(oldest);
   for (const auto& [stamp, key] : oldest) {
     if (documents_.size() <= options_.capacity) break;
     documents_.erase(key);
-    // While the file cannot be written, what never reached it is forgotten.
+    // A key that was still unsaved is simply forgotten, which bounds `unsaved_` while the file
+    // cannot be written. Any other key is marked, so that its row is deleted.
     if (unsaved_.erase(key) == 0 && file_ && !options_.read_only) unsaved_.insert(key);
   }
 }
 
-void Documents::Announce() {
+void Documents::NotifyChanged() {
   if (file_) file_->Wake();
   listeners_.Notify();
 }
@@ -187,7 +188,7 @@ absl::Status Documents::Read(Database& database) {
       unsaved_.insert(document.key);
     }
   });
-  MakeRoom();
+  Evict();
   return status;
 }
 

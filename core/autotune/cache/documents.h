@@ -12,23 +12,24 @@
 #include <string_view>
 #include <vector>
 
-#include "core/base/status.h"
 #include "core/autotune/cache/listeners.h"
+#include "core/base/status.h"
 
 namespace opserve {
 
 class CacheFile;
 class Database;
 
+// A key with its value.
 struct Document {
   std::string key;
-  std::string value;  // Empty once it is removed.
-  int64_t stamp = 0;  // Of its last change, in Unix milliseconds.
+  std::string value;  // Empty for a tombstone, which records that the key was removed.
+  int64_t stamp = 0;  // The time of its last change, in Unix milliseconds.
 };
 
-// A collection of small texts that survive restarts, and that replicas share. Of two changes to one
-// key the later wins, a removal too. Values may come from outside, so readers must check them.
-// Thread-safe.
+// A small key-value store that survives restarts and that replicas share. It holds rules or hot
+// shapes. For each key the last write wins, and a removal counts as a write. Values may come from
+// other processes, so readers must validate them. Thread-safe.
 class Documents {
  public:
   static constexpr size_t kMaxKeyBytes = 1024;
@@ -36,22 +37,23 @@ class Documents {
 
   struct Options {
     std::string name;
-    std::filesystem::path folder;  // Empty keeps them in memory.
+    std::filesystem::path folder;  // If empty, nothing is written to disk.
     size_t capacity = 0;
-    bool expendable = false;  // The oldest make room, and changes do not wait for the disk.
-    bool read_only = false;   // Changes stay in memory.
+    // If set, a full store evicts its oldest documents, and writes do not wait for the disk.
+    bool evictable = false;
+    bool read_only = false;  // Changes stay in memory.
   };
 
   explicit Documents(Options options);
   ~Documents();
 
-  // Both are UTF-8, and not empty.
+  // The key and the value must be UTF-8 and not empty.
   absl::Status Put(const std::string& key, const std::string& value);
 
-  // Returns whether it was there.
+  // Returns whether the key was present.
   bool Remove(const std::string& key);
 
-  // Those whose keys start with `prefix`, by key.
+  // Returns the documents whose keys start with `prefix`, sorted by key.
   std::vector<Document> List(std::string_view prefix = {}) const;
 
   // `changed` is called after each change, whether made here, imported or shared.
@@ -61,10 +63,10 @@ class Documents {
 
   static absl::Status Validate(const Document& document);
 
-  // Returns how many were news.
+  // Applies the documents that are newer than ours, and returns how many were.
   size_t Merge(const std::vector<Document>& documents);
 
-  // With the removed ones.
+  // Returns all documents, including tombstones.
   std::vector<Document> All() const;
 
   const Options& options() const { return options_; }
@@ -72,8 +74,8 @@ class Documents {
 
  private:
   bool Apply(const Document& document);
-  void MakeRoom();
-  void Announce();
+  void Evict();
+  void NotifyChanged();
   absl::Status Read(Database& database);
   absl::Status Write(Database& database, bool everything);
 

@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kEntriesPerTransaction = 1000;
 
-// A release that knows only `measurements` can use the file, so `usage` may lack an entry's row.
+// Releases that know only `measurements` may share the file, so an entry may have no `usage` row.
 constexpr const char* kSchema = R"(
 CREATE TABLE IF NOT EXISTS measurements (
   device TEXT NOT NULL, problem TEXT NOT NULL, tactic TEXT NOT NULL, version TEXT NOT NULL,
@@ -120,9 +120,9 @@ absl::Status Insert(Database& database, const std::vector<CacheEntry>& entries) 
   return absl::OkStatus();
 }
 
-// In the order of the tables' keys: in any other, each row of a large file would dirty its own
-// page.
-absl::Status Save(Database& database, Outbox::Unsaved& unsaved, const EntryTable& table) {
+// Writes in the order of the tables' primary keys. In any other order, each row of a large file
+// would dirty a page of its own.
+absl::Status Save(Database& database, DirtyEntries::Unsaved& unsaved, const EntryTable& table) {
   const auto key_of = [](const CacheEntry& entry) { return std::tie(entry.device, entry.problem); };
   std::ranges::sort(unsaved.removed, {}, key_of);
   std::vector<CacheEntry> keys;
@@ -136,7 +136,7 @@ absl::Status Save(Database& database, Outbox::Unsaved& unsaved, const EntryTable
       const EntryId id = keys[i].id();
       std::optional<CacheEntry> entry = table.Get(id);
       if (!entry) continue;
-      if (unsaved.changed[id] == Outbox::Change::kUse) entry->measurements.clear();
+      if (unsaved.changed[id] == DirtyEntries::Change::kUse) entry->measurements.clear();
       written.push_back(*std::move(entry));
     }
     ABSL_RETURN_IF_ERROR(database.Transact([&]() -> absl::Status {
@@ -155,9 +155,9 @@ EntryFile::EntryFile(const std::filesystem::path& folder, bool read_only, EntryT
     : table_(table),
       file_(folder / "autotune.sqlite",
             {kSchema, [this](Database& database) { return Read(database); },
-             [this] { return table_.outbox().HasUnsaved(); },
+             [this] { return table_.dirty().HasUnsaved(); },
              [this](Database& database, bool everything) { return Write(database, everything); }}) {
-  file_.Load(read_only ? CacheFile::Access::kReadOnly : CacheFile::Access::kCreateAtOnce);
+  file_.Load(read_only ? CacheFile::OpenMode::kReadOnly : CacheFile::OpenMode::kCreateAtOnce);
   if (damaged_rows_ > 0) {
     spdlog::warn("{} damaged rows in {} will be measured again", damaged_rows_,
                  file_.path().string());
@@ -169,7 +169,7 @@ absl::Status EntryFile::Read(Database& database) {
   std::vector<CacheEntry> damaged;
   absl::Status status = ReadMeasurements(database, entries, damaged);
   if (status.ok()) status = ReadUsage(database, entries);
-  for (const CacheEntry& key : damaged) table_.NoteDamagedInFile(key.device, key.problem);
+  for (const CacheEntry& key : damaged) table_.RecordDamagedInFile(key.device, key.problem);
   damaged_rows_ = damaged.size();
   std::vector<CacheEntry> all;
   all.reserve(entries.size());
@@ -180,12 +180,12 @@ absl::Status EntryFile::Read(Database& database) {
 
 absl::Status EntryFile::Write(Database& database, bool everything) {
   if (everything) table_.MarkAllUnsaved();
-  Outbox::Unsaved unsaved = table_.outbox().TakeUnsaved();
+  DirtyEntries::Unsaved unsaved = table_.dirty().TakeUnsaved();
   if (absl::Status status = Save(database, unsaved, table_); !status.ok()) {
-    table_.outbox().PutBack(std::move(unsaved));
+    table_.dirty().PutBack(std::move(unsaved));
     return status;
   }
-  // It may meet another server's transaction, and then waits for the next removal.
+  // Shrinking can fail on another server's transaction. It is tried again after the next removal.
   if (!unsaved.removed.empty()) database.Shrink().IgnoreError();
   return absl::OkStatus();
 }

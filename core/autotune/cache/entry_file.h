@@ -9,7 +9,8 @@
 
 namespace opserve {
 
-// Fills a table from autotune.sqlite, and then keeps the file like the table.
+// Loads an EntryTable from autotune.sqlite, then writes the table's changes back in the background.
+// Thread-safe.
 class EntryFile {
  public:
   EntryFile(const std::filesystem::path& folder, bool read_only, EntryTable& table);

@@ -10,18 +10,19 @@
 namespace opserve {
 namespace {
 
-// Each doubling of an entry's uses counts as much as a last use this much later.
+// Each doubling of an entry's uses protects it from eviction like a use this many seconds later.
 constexpr int64_t kSecondsPerDoubling = 600;
-// Replicas hear that an entry is still in use this often.
+// An entry in use is sent again this often, so that the replicas do not evict it.
 constexpr int64_t kSecondsPerSharedUse = 3600;
-// Bounds the notes on entries that are gone.
-constexpr size_t kMostNotes = 1 << 16;
+// Limits the records that are kept about entries that are gone.
+constexpr size_t kMaxAbsences = 1 << 16;
 
-int64_t WorthOf(const CacheEntry& entry) {
+// The entry with the lowest score is evicted first.
+int64_t RetentionScore(const CacheEntry& entry) {
   return entry.last_used + kSecondsPerDoubling * static_cast<int64_t>(std::bit_width(entry.uses));
 }
 
-// By all of the filter but `other_devices`.
+// Applies the whole filter except `other_devices`.
 bool Matches(const CacheEntry& entry, const EntryFilter& filter, int64_t now) {
   const auto of_version = [&](const Measurement& measurement) {
     return filter.version.empty() || measurement.version == filter.version;
@@ -35,7 +36,7 @@ bool Matches(const CacheEntry& entry, const EntryFilter& filter, int64_t now) {
 
 }  // namespace
 
-bool EntryTable::IsOurs(const CacheEntry& entry) const {
+bool EntryTable::IsLocal(const CacheEntry& entry) const {
   return std::ranges::count(devices_, entry.device) > 0;
 }
 
@@ -48,8 +49,8 @@ TuningCache::Entry EntryTable::Find(const std::string& device, const std::string
   const EntryId id = EntryIdOf(device, problem);
   const std::scoped_lock lock(mutex_);
   TuningCache::Entry found;
-  if (const auto loss = losses_.find(id); loss != losses_.end()) {
-    (loss->second == Loss::kEvicted ? found.evicted : found.damaged) = true;
+  if (const auto absence = absences_.find(id); absence != absences_.end()) {
+    (absence->second == Absence::kEvicted ? found.evicted : found.damaged) = true;
   }
   const auto slot = slots_.find(id);
   if (slot != slots_.end() && slot->second.entry.problem == problem &&
@@ -87,7 +88,7 @@ std::vector<EntryId> EntryTable::Select(const EntryFilter& filter) const {
   {
     const std::scoped_lock lock(mutex_);
     for (const auto& [id, slot] : slots_) {
-      if (filter.other_devices && IsOurs(slot.entry)) continue;
+      if (filter.other_devices && IsLocal(slot.entry)) continue;
       if (Matches(slot.entry, filter, now)) ranked.emplace_back(slot.entry.uses, id);
     }
   }
@@ -102,17 +103,17 @@ EntryTable::Slot& EntryTable::FindOrAdd(EntryId id, const CacheEntry& key) {
   if (known != slots_.end()) {
     const CacheEntry& entry = known->second.entry;
     if (entry.problem == key.problem && entry.device == key.device) return known->second;
-    Erase(id);  // Two keys have one hash.
+    Erase(id);  // A hash collision: the new key replaces the old one.
   }
   Slot& slot = slots_[id];
   slot.entry = {key.device, key.problem, key.family};
-  Account(slot.entry, 1);
+  UpdateTotals(slot.entry, 1);
   return slot;
 }
 
-void EntryTable::Account(const CacheEntry& entry, int64_t sign) {
+void EntryTable::UpdateTotals(const CacheEntry& entry, int64_t sign) {
   bytes_ += sign * entry.bytes();
-  if (entry.measurements.empty() || !IsOurs(entry)) return;
+  if (entry.measurements.empty() || !IsLocal(entry)) return;
   sizes_[entry.family] += sign;
   if (sizes_[entry.family] == 0) sizes_.erase(entry.family);
 }
@@ -122,14 +123,14 @@ void EntryTable::Restore(std::vector<CacheEntry> entries) {
   ++generation_;
   for (CacheEntry& entry : entries) {
     Slot& slot = FindOrAdd(entry.id(), entry);
-    Account(slot.entry, -1);
+    UpdateTotals(slot.entry, -1);
     const std::vector<Measurement> unsorted = std::exchange(entry.measurements, {});
     slot.entry = std::move(entry);
     MergeMeasurements(unsorted, slot.entry.measurements);
     slot.changed = generation_;
-    Account(slot.entry, 1);
+    UpdateTotals(slot.entry, 1);
   }
-  if (bytes_ > max_bytes_) MakeRoom(std::nullopt);
+  if (bytes_ > max_bytes_) Evict(std::nullopt);
 }
 
 void EntryTable::Merge(CacheEntry entry, Source source, MergeCounts& counts) {
@@ -140,10 +141,10 @@ void EntryTable::Merge(CacheEntry entry, Source source, MergeCounts& counts) {
   const bool was_empty = known.measurements.empty();
   if (source != Source::kReplica) entry.edition = known.edition;
 
-  Account(known, -1);
+  UpdateTotals(known, -1);
   bool changed = entry.edition > known.edition;
   if (changed) {
-    if (!was_empty) outbox_.DeleteRows(known);
+    if (!was_empty) dirty_.MarkRowsStale(known);
     known.measurements.clear();
     known.edition = entry.edition;
   }
@@ -151,21 +152,22 @@ void EntryTable::Merge(CacheEntry entry, Source source, MergeCounts& counts) {
     changed |= MergeMeasurements(entry.measurements, known.measurements);
   }
   if (was_empty || source == Source::kTuner) known.family = entry.family;
-  Account(known, 1);
+  UpdateTotals(known, 1);
 
   known.uses = std::max(known.uses, entry.uses);
   if (changed || source != Source::kImport) {
     known.last_used = std::max(known.last_used, std::min(entry.last_used, std::time(nullptr)));
   }
   ++(!changed ? counts.unchanged : was_empty ? counts.added : counts.updated);
-  if (changed) NoteChange(id, slot);
+  if (changed) RecordChange(id, slot);
   if (source == Source::kReplica) {
+    // Send our copy back only if it has something that the replica's lacks.
     std::vector<Measurement> theirs;
     MergeMeasurements(entry.measurements, theirs);
-    outbox_.SetUnshared(
+    dirty_.SetUnshared(
         id, entry.edition < known.edition || MergeMeasurements(known.measurements, theirs));
   }
-  if (bytes_ > max_bytes_) MakeRoom(id);
+  if (bytes_ > max_bytes_) Evict(id);
 }
 
 void EntryTable::Remove(EntryId id, const std::string& version) {
@@ -173,66 +175,66 @@ void EntryTable::Remove(EntryId id, const std::string& version) {
   const auto found = slots_.find(id);
   if (found == slots_.end()) return;
   CacheEntry& entry = found->second.entry;
-  Account(entry, -1);
+  UpdateTotals(entry, -1);
   std::erase_if(entry.measurements, [&](const Measurement& measurement) {
     return version.empty() || measurement.version == version;
   });
   ++entry.edition;
-  Account(entry, 1);
-  outbox_.DeleteRows(entry);
-  NoteChange(id, found->second);
-  if (entry.measurements.empty() && !(shared_ && IsOurs(entry))) {
+  UpdateTotals(entry, 1);
+  dirty_.MarkRowsStale(entry);
+  RecordChange(id, found->second);
+  if (entry.measurements.empty() && !(shared_ && IsLocal(entry))) {
     Erase(id);
     last_removal_ = generation_;
   }
 }
 
-void EntryTable::NoteChange(EntryId id, Slot& slot) {
+void EntryTable::RecordChange(EntryId id, Slot& slot) {
   slot.changed = ++generation_;
-  if (std::exchange(slot.damaged, false)) outbox_.DeleteRows(slot.entry);
-  losses_.erase(id);
-  outbox_.Save(id);
-  if (shared_ && IsOurs(slot.entry)) outbox_.SetUnshared(id, true);
+  if (std::exchange(slot.damaged, false)) dirty_.MarkRowsStale(slot.entry);
+  absences_.erase(id);
+  dirty_.MarkChanged(id);
+  if (shared_ && IsLocal(slot.entry)) dirty_.SetUnshared(id, true);
 }
 
-void EntryTable::NoteLoss(EntryId id, Loss loss) {
-  if (losses_.size() >= kMostNotes) losses_.clear();
-  losses_[id] = loss;
+void EntryTable::RecordAbsence(EntryId id, Absence absence) {
+  if (absences_.size() >= kMaxAbsences) absences_.clear();
+  absences_[id] = absence;
 }
 
-void EntryTable::NoteDamagedInFile(const std::string& device, const std::string& problem) {
+void EntryTable::RecordDamagedInFile(const std::string& device, const std::string& problem) {
   const std::scoped_lock lock(mutex_);
   FindOrAdd(EntryIdOf(device, problem), {device, problem}).damaged = true;
 }
 
-void EntryTable::NoteDamagedInStore(EntryId id) {
+void EntryTable::RecordDamagedInStore(EntryId id) {
   const std::scoped_lock lock(mutex_);
   if (slots_.contains(id)) {
-    outbox_.SetUnshared(id, true);
+    dirty_.SetUnshared(id, true);
   } else {
-    NoteLoss(id, Loss::kDamaged);
+    RecordAbsence(id, Absence::kDamaged);
   }
 }
 
 void EntryTable::Erase(EntryId id) {
   const auto slot = slots_.find(id);
-  Account(slot->second.entry, -1);
-  outbox_.Drop(slot->second.entry, std::max(kMostNotes, slots_.size()));
+  UpdateTotals(slot->second.entry, -1);
+  dirty_.MarkErased(slot->second.entry, std::max(kMaxAbsences, slots_.size()));
   slots_.erase(slot);
 }
 
 // Frees a tenth of the limit at a time, so that ranking all entries is rare.
-void EntryTable::MakeRoom(std::optional<EntryId> newcomer) {
+void EntryTable::Evict(std::optional<EntryId> keep) {
   std::vector<std::tuple<int64_t, uint64_t, EntryId>> ranked;
   for (const auto& [id, slot] : slots_) {
-    if (id != newcomer) ranked.emplace_back(WorthOf(slot.entry), slot.changed, id);
+    if (id != keep) ranked.emplace_back(RetentionScore(slot.entry), slot.changed, id);
   }
   std::ranges::sort(ranked);
-  for (const auto& [worth, changed, id] : ranked) {
+  for (const auto& [score, changed, id] : ranked) {
     if (bytes_ <= max_bytes_ - max_bytes_ / 10) break;
     if (!slots_[id].entry.measurements.empty()) {
       ++evictions_;
-      NoteLoss(id, Loss::kEvicted);
+      RecordAbsence(id, Absence::kEvicted);
     }
     Erase(id);
   }
@@ -246,12 +248,12 @@ void EntryTable::Use(std::span<const EntryId> ids) {
     if (slot == slots_.end()) continue;
     CacheEntry& entry = slot->second.entry;
     if (shared_ && entry.last_used / kSecondsPerSharedUse < now / kSecondsPerSharedUse) {
-      outbox_.SetUnshared(id, true);
+      dirty_.SetUnshared(id, true);
     }
     ++entry.uses;
     entry.last_used = now;
   }
-  outbox_.SaveUses(ids);
+  dirty_.MarkUsed(ids);
 }
 
 bool EntryTable::ChangedSince(uint64_t generation, std::span<const EntryId> ids) const {
@@ -265,7 +267,7 @@ bool EntryTable::ChangedSince(uint64_t generation, std::span<const EntryId> ids)
 
 void EntryTable::Describe(CacheStats& stats) const {
   const std::scoped_lock lock(mutex_);
-  // An import may name any family, and those must not become labels of metrics.
+  // Only known families are reported. An import may name any, and they become labels of metrics.
   for (const auto& [family, counts] : stats.lookups) {
     const auto size = sizes_.find(family);
     stats.sizes[family] = size == sizes_.end() ? 0 : size->second;
@@ -277,14 +279,14 @@ void EntryTable::Describe(CacheStats& stats) const {
 
 void EntryTable::MarkAllUnsaved() {
   const std::scoped_lock lock(mutex_);
-  for (const auto& [id, slot] : slots_) outbox_.Save(id);
+  for (const auto& [id, slot] : slots_) dirty_.MarkChanged(id);
 }
 
 void EntryTable::MarkUnshared(const std::string& device) {
   const std::scoped_lock lock(mutex_);
   shared_ = true;
   for (const auto& [id, slot] : slots_) {
-    if (slot.entry.device == device) outbox_.SetUnshared(id, true);
+    if (slot.entry.device == device) dirty_.SetUnshared(id, true);
   }
 }
 

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "core/autotune/cache/outbox.h"
+#include "core/autotune/cache/dirty_entries.h"
 #include "core/autotune/cache/tuning_cache.h"
 
 namespace opserve {
@@ -36,20 +36,22 @@ class EntryTable {
   std::vector<std::string> Problems(const std::string& device, const std::string& family,
                                     uint64_t since) const;
 
-  // Those that have measurements, the most used first.
+  // Returns the matching entries that have measurements, the most used first.
   std::vector<EntryId> Select(const EntryFilter& filter) const;
 
-  // Takes in what the file holds.
+  // Adds the entries that were read from the file.
   void Restore(std::vector<CacheEntry> entries);
 
-  // Does not call the listeners, so that many merges can share one call.
+  // Merges one entry. Only a replica's edition counts; other sources add to the current edition.
+  // The caller notifies the listeners, once for a whole batch of merges.
   void Merge(CacheEntry entry, Source source, MergeCounts& counts);
 
   // Removes the measurements of one version, or all if `version` is empty.
   void Remove(EntryId id, const std::string& version);
 
-  void NoteDamagedInFile(const std::string& device, const std::string& problem);
-  void NoteDamagedInStore(EntryId id);
+  // These record that a copy of an entry failed its checks, so that it is measured or sent again.
+  void RecordDamagedInFile(const std::string& device, const std::string& problem);
+  void RecordDamagedInStore(EntryId id);
   void Use(std::span<const EntryId> ids);
 
   uint64_t generation() const { return generation_; }
@@ -59,39 +61,41 @@ class EntryTable {
   // Sets the sizes of the families in `stats.lookups`, the bytes and the evictions.
   void Describe(CacheStats& stats) const;
 
-  // Each change is noted there.
-  Outbox& outbox() { return outbox_; }
+  // The entries whose changes have not reached the file or the replicas.
+  DirtyEntries& dirty() { return dirty_; }
   void MarkAllUnsaved();
 
-  // Marks all entries of one of our devices. From now on removals leave a trace for the replicas.
+  // Marks all of a device's entries as needing to be sent. From then on, a pruned entry stays as a
+  // tombstone, so that the replicas learn of its removal.
   void MarkUnshared(const std::string& device);
 
  private:
   struct Slot {
     CacheEntry entry;
-    uint64_t changed = 0;  // The generation.
+    uint64_t changed = 0;  // The generation of its last change.
     bool damaged = false;
   };
-  enum class Loss : uint8_t { kEvicted, kDamaged };
+  // Why an entry is absent. It is kept so that a miss can be counted under the right reason.
+  enum class Absence : uint8_t { kEvicted, kDamaged };
 
-  bool IsOurs(const CacheEntry& entry) const;
+  bool IsLocal(const CacheEntry& entry) const;
   Slot& FindOrAdd(EntryId id, const CacheEntry& key);
-  void Account(const CacheEntry& entry, int64_t sign);
-  void NoteChange(EntryId id, Slot& slot);
-  void NoteLoss(EntryId id, Loss loss);
+  void UpdateTotals(const CacheEntry& entry, int64_t sign);
+  void RecordChange(EntryId id, Slot& slot);
+  void RecordAbsence(EntryId id, Absence absence);
   void Erase(EntryId id);
-  void MakeRoom(std::optional<EntryId> newcomer);
+  void Evict(std::optional<EntryId> keep);
 
   std::atomic<uint64_t> max_bytes_;
   const std::vector<std::string> devices_;
   Listeners listeners_;
-  Outbox outbox_;
+  DirtyEntries dirty_;
   std::atomic<uint64_t> generation_ = 0;
 
   mutable std::mutex mutex_;
   absl::flat_hash_map<EntryId, Slot> slots_;
-  absl::flat_hash_map<EntryId, Loss> losses_;
-  uint64_t last_removal_ = 0;  // The generation.
+  absl::flat_hash_map<EntryId, Absence> absences_;
+  uint64_t last_removal_ = 0;  // The generation at which an entry was last pruned away.
   uint64_t bytes_ = 0;
   uint64_t evictions_ = 0;
   std::map<std::string, uint64_t> sizes_;

@@ -9,11 +9,12 @@
 
 namespace opserve {
 
-// Dropping it ends the calls, and waits for one that is under way. Drop it before its source.
+// Keeps a callback registered. Destroying it unregisters the callback and waits for a call in
+// progress. Destroy it before the object that it watches.
 using Subscription = std::shared_ptr<void>;
 
-// Callbacks that run on the thread that made a change, one at a time. They may read their source,
-// but not change it.
+// A list of change callbacks. They run one at a time on the thread that made the change, and may
+// read the object that they watch but not change it. Thread-safe.
 class Listeners {
  public:
   [[nodiscard]] Subscription Add(std::function<void()> callback) {

@@ -15,7 +15,7 @@ enum class LookupOutcome : uint8_t {
   kHit,
   kNew,         // The problem had no entry.
   kPending,     // It is waiting to be measured, here or by another replica.
-  kStale,       // Its entry lacked a tactic, or had it from another library version.
+  kStale,       // Its entry lacked a tactic, or had it only for another library version.
   kBanned,      // Rules ban every tactic that its entry has.
   kEvicted,     // Its entry was dropped to keep the cache within its size.
   kCorrupt,     // Its stored entry was damaged.
@@ -23,12 +23,14 @@ enum class LookupOutcome : uint8_t {
   kUnmeasured,  // There was not enough memory to measure.
 };
 
-inline constexpr std::array kMissReasons = {
-    LookupOutcome::kNew,     LookupOutcome::kPending, LookupOutcome::kStale, LookupOutcome::kBanned,
-    LookupOutcome::kEvicted, LookupOutcome::kCorrupt, LookupOutcome::kOff,   LookupOutcome::kUnmeasured};
+inline constexpr std::array kMissReasons = {LookupOutcome::kNew,     LookupOutcome::kPending,
+                                            LookupOutcome::kStale,   LookupOutcome::kBanned,
+                                            LookupOutcome::kEvicted, LookupOutcome::kCorrupt,
+                                            LookupOutcome::kOff,     LookupOutcome::kUnmeasured};
 
 std::string_view Name(LookupOutcome outcome);
 
+// The number of lookups with each outcome. A plain value, with no locking.
 class Counts {
  public:
   uint64_t& operator[](LookupOutcome outcome) { return counts_[static_cast<size_t>(outcome)]; }
@@ -43,7 +45,7 @@ class Counts {
   std::array<uint64_t, kMissReasons.size() + 1> counts_{};
 };
 
-// By family.
+// Lookup counts by op family.
 using Lookups = std::map<std::string, Counts, std::less<>>;
 
 void Accumulate(const Lookups& more, Lookups& sum);

@@ -3,20 +3,24 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace opserve {
 
-// What one tactic did on one problem.
+// The result of timing one tactic on one problem.
 struct Measurement {
   std::string tactic;
-  std::string version;  // Of the tactic's provider.
+  std::string version;  // The version of the tactic's provider.
   double seconds = 0;   // The median of the samples.
   double spread = 0;    // Their interquartile range.
   int64_t scratch_bytes = 0;
-  std::string failure;  // Why it may not run; empty if it may.
+  std::string failure;  // Why the tactic must not run. Empty if it is usable.
 
   bool usable() const { return failure.empty(); }
 };
+
+// The `failure` of the tactic that was running when its device was lost.
+inline constexpr std::string_view kDeviceLost = "the device was lost while it ran";
 
 // A measurement with its key, as it is stored.
 struct CacheRow {

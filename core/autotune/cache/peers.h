@@ -7,12 +7,12 @@
 
 namespace opserve {
 
-// The other replicas, as the cache sees them. Thread-safe.
+// The cache's interface to the other replicas, which sharing/ implements. Thread-safe.
 class Peers {
  public:
   virtual ~Peers() = default;
 
-  // As TuningCache::TryLease.
+  // See TuningCache::TryLease.
   virtual std::optional<Lease> TryLease(const std::string& device, EntryId id) = 0;
 
   virtual SharingStats Stats() const = 0;

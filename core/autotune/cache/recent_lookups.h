@@ -9,7 +9,8 @@
 
 namespace opserve {
 
-// The lookups of the last CacheStats::kRecentSeconds, to the second.
+// Sums the lookups of the last CacheStats::kRecentSeconds, in buckets of one second. Not
+// thread-safe: TuningCache calls it under its lock.
 class RecentLookups {
  public:
   void Add(const Lookups& lookups) {

@@ -11,19 +11,19 @@
 namespace opserve {
 namespace {
 
-constexpr size_t kMostRules = 4096;
-constexpr size_t kMostHotShapes = 4096;
+constexpr size_t kMaxRules = 4096;
+constexpr size_t kMaxHotShapes = 4096;
 
 }  // namespace
 
 TuningCache::TuningCache(CacheOptions options, std::vector<std::string> devices)
     : options_(std::move(options)),
       entries_(std::make_unique<EntryTable>(options_.max_bytes, std::move(devices))),
-      rules_({.name = "rules", .folder = options_.folder, .capacity = kMostRules}),
+      rules_({.name = "rules", .folder = options_.folder, .capacity = kMaxRules}),
       hot_shapes_({.name = "hot-shapes",
                    .folder = options_.folder,
-                   .capacity = kMostHotShapes,
-                   .expendable = true,
+                   .capacity = kMaxHotShapes,
+                   .evictable = true,
                    .read_only = options_.read_only}),
       recent_(std::make_unique<RecentLookups>()) {
   if (options_.folder.empty()) return;
@@ -68,7 +68,7 @@ Peers* TuningCache::peers() const {
   return peers_.get();
 }
 
-void TuningCache::Join(std::unique_ptr<Peers> peers) {
+void TuningCache::SetPeers(std::unique_ptr<Peers> peers) {
   const std::scoped_lock lock(mutex_);
   peers_ = std::move(peers);
 }

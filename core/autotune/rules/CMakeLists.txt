@@ -1,4 +1,4 @@
-opserve_library(rules opserve_autotune_cache nlohmann_json::nlohmann_json)
+opserve_library(rules opserve_autotune_cache opserve_kernel nlohmann_json::nlohmann_json)
 opserve_compile_quickly(opserve_rules)
 
 set(shipped_path ${PROJECT_SOURCE_DIR}/deploy/rules.json)

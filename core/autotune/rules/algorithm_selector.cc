@@ -2,15 +2,14 @@
 
 #include <algorithm>
 #include <ranges>
-#include <string>
 
 #include "absl/strings/match.h"
 
 namespace opserve {
 namespace {
 
-// What is known of a tactic and its work. A fact that is missing meets no condition on it.
-struct Facts {
+// The properties that a rule is matched against. A condition on a missing property is false.
+struct Properties {
   LibraryBuild build;
   std::optional<std::string_view> tactic;
   std::optional<std::string_view> family;
@@ -19,14 +18,14 @@ struct Facts {
   std::vector<Layout> layouts;
 };
 
-bool Holds(const std::vector<std::string>& patterns, std::optional<std::string_view> fact) {
-  const auto matches = [&](const std::string& pattern) { return MatchesPattern(pattern, *fact); };
-  return patterns.empty() || (fact && std::ranges::any_of(patterns, matches));
+bool Allows(const std::vector<std::string>& patterns, std::optional<std::string_view> actual) {
+  const auto matches = [&](const std::string& pattern) { return MatchesPattern(pattern, *actual); };
+  return patterns.empty() || (actual && std::ranges::any_of(patterns, matches));
 }
 
 template <typename T>
-bool Holds(const std::vector<T>& wanted, const std::vector<T>& facts) {
-  return wanted.empty() || std::ranges::find_first_of(wanted, facts) != wanted.end();
+bool Allows(const std::vector<T>& wanted, const std::vector<T>& actual) {
+  return wanted.empty() || std::ranges::find_first_of(wanted, actual) != wanted.end();
 }
 
 bool MatchesVersion(const Rule& rule, std::optional<LibraryVersion> version) {
@@ -37,8 +36,8 @@ bool MatchesVersion(const Rule& rule, std::optional<LibraryVersion> version) {
 
 bool MatchesDevice(const Rule& rule, const DeviceInfo& device) {
   const std::vector<std::string>& devices = rule.text.devices;
-  return Holds(devices, device.kind) || Holds(devices, device.name()) ||
-         Holds(devices, device.fingerprint);
+  return Allows(devices, device.kind) || Allows(devices, device.name()) ||
+         Allows(devices, device.fingerprint);
 }
 
 bool MatchesBuild(const Rule& rule, const LibraryBuild& build) {
@@ -47,39 +46,39 @@ bool MatchesBuild(const Rule& rule, const LibraryBuild& build) {
          MatchesVersion(rule, build.version) && MatchesDevice(rule, build.device);
 }
 
-bool Matches(const Rule& rule, const Facts& facts) {
-  return Holds(rule.text.tactics, facts.tactic) && Holds(rule.text.families, facts.family) &&
-         Holds(rule.dtypes, facts.dtypes) && Holds(rule.layouts, facts.layouts) &&
-         Holds(rule.text.problems, facts.problem) && MatchesBuild(rule, facts.build);
+bool Matches(const Rule& rule, const Properties& actual) {
+  return Allows(rule.text.tactics, actual.tactic) && Allows(rule.text.families, actual.family) &&
+         Allows(rule.dtypes, actual.dtypes) && Allows(rule.layouts, actual.layouts) &&
+         Allows(rule.text.problems, actual.problem) && MatchesBuild(rule, actual.build);
 }
 
-const Rule* FindBan(const std::vector<Rule>& rules, const Facts& facts) {
+const Rule* FindBan(const std::vector<Rule>& rules, const Properties& actual) {
   const auto found = std::ranges::find_if(rules, [&](const Rule& rule) {
-    return rule.action == Rule::Action::kBan && Matches(rule, facts);
+    return rule.action == Rule::Action::kBan && Matches(rule, actual);
   });
   return found == rules.end() ? nullptr : &*found;
 }
 
-// Whether an id of the library could match the pattern.
-bool Reaches(std::string_view pattern, std::string_view library) {
+// Whether the pattern could match any tactic id of the library.
+bool MayMatch(std::string_view pattern, std::string_view library) {
   const std::string_view literal = pattern.substr(0, pattern.find('*'));
   const std::string prefix = absl::StrCat(library, "/");
   return literal.starts_with(prefix) || prefix.starts_with(literal);
 }
 
-Facts FactsOf(const DeviceInfo& device, const Problem& problem, std::string_view problem_text,
-              const Candidate& candidate) {
+Properties PropertiesOf(const DeviceInfo& device, const Problem& problem,
+                        std::string_view problem_text, const Candidate& candidate) {
   const Tactic& tactic = candidate.tactic;
-  Facts facts{
+  Properties actual{
       {device, LibraryOf(tactic.id), LibraryVersion::ParsePrefix(candidate.provider->version())},
       tactic.id,
       FamilyOf(*problem.schema),
       problem_text,
       {problem.dtype()}};
   // Weights are left out, or a rule on the plain layout would match every convolution.
-  if (!tactic.inputs.empty()) facts.layouts.push_back(tactic.inputs.front());
-  if (!tactic.outputs.empty()) facts.layouts.push_back(tactic.outputs.front());
-  return facts;
+  if (!tactic.inputs.empty()) actual.layouts.push_back(tactic.inputs.front());
+  if (!tactic.outputs.empty()) actual.layouts.push_back(tactic.outputs.front());
+  return actual;
 }
 
 }  // namespace
@@ -91,11 +90,13 @@ const std::string& FamilyOf(const OpSchema& schema) {
 }
 
 std::vector<const Rule*> AlgorithmSelector::RulesFor(const LibraryBuild& build) const {
-  const auto reaches = [&](const std::string& pattern) { return Reaches(pattern, build.library); };
+  const auto may_match = [&](const std::string& pattern) {
+    return MayMatch(pattern, build.library);
+  };
   std::vector<const Rule*> found;
   for (const Rule& rule : rules_) {
     const std::vector<std::string>& tactics = rule.text.tactics;
-    if (MatchesBuild(rule, build) && (tactics.empty() || std::ranges::any_of(tactics, reaches))) {
+    if (MatchesBuild(rule, build) && (tactics.empty() || std::ranges::any_of(tactics, may_match))) {
       found.push_back(&rule);
     }
   }
@@ -120,19 +121,19 @@ std::vector<const Rule*> AlgorithmSelector::Exclusions(const DeviceInfo& device,
   std::vector<const Rule*> exclusions(candidates.size());
   if (empty()) return exclusions;
   const std::string text = ToString(problem);
-  std::vector<Facts> facts;
+  std::vector<Properties> actual;
   for (size_t i = 0; i < candidates.size(); ++i) {
     exclusions[i] =
-        FindBan(rules_, facts.emplace_back(FactsOf(device, problem, text, candidates[i])));
+        FindBan(rules_, actual.emplace_back(PropertiesOf(device, problem, text, candidates[i])));
   }
   const auto all = std::views::iota(size_t{0}, candidates.size());
   for (const Rule& pin : std::views::reverse(rules_)) {
-    const auto serves = [&](size_t i) {
-      return exclusions[i] == nullptr && (failed.empty() || !failed[i]) && Matches(pin, facts[i]);
+    const auto pinned = [&](size_t i) {
+      return exclusions[i] == nullptr && (failed.empty() || !failed[i]) && Matches(pin, actual[i]);
     };
-    if (pin.action != Rule::Action::kPin || std::ranges::none_of(all, serves)) continue;
+    if (pin.action != Rule::Action::kPin || std::ranges::none_of(all, pinned)) continue;
     for (const size_t i : all) {
-      if (exclusions[i] == nullptr && !Matches(pin, facts[i])) exclusions[i] = &pin;
+      if (exclusions[i] == nullptr && !Matches(pin, actual[i])) exclusions[i] = &pin;
     }
     break;
   }

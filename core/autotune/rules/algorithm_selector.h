@@ -9,24 +9,26 @@
 #include <utility>
 #include <vector>
 
-#include "core/kernel/kernel_registry.h"
 #include "core/autotune/rules/rule.h"
+#include "core/kernel/kernel_registry.h"
 
 namespace opserve {
 
 // One version of a kernel library on one device.
 struct LibraryBuild {
   const DeviceInfo& device;
-  std::string_view library;               // What its tactic ids have before the slash.
-  std::optional<LibraryVersion> version;  // One that is unknown is in a ban's range, not a pin's.
+  std::string_view library;  // The part of its tactic ids before the slash.
+  // An unknown version is within every ban's range, and outside every pin's.
+  std::optional<LibraryVersion> version;
 };
 
 std::string_view LibraryOf(std::string_view tactic);
 
-// An op that is not tuned is a family of its own.
+// Returns the family by which rules name the op. For an op that is not tunable, that is its name.
 const std::string& FamilyOf(const OpSchema& schema);
 
-// Decides which tactics may run. Immutable.
+// Applies a fixed list of rules to decide which tactics may run. Immutable, so any thread may call
+// it.
 class AlgorithmSelector {
  public:
   explicit AlgorithmSelector(std::vector<Rule> rules = {}, uint64_t generation = 0)
@@ -34,10 +36,10 @@ class AlgorithmSelector {
 
   bool empty() const { return rules_.empty(); }
   const std::vector<Rule>& rules() const { return rules_; }
-  // Selectors of one RuleBook have the same rules if they have the same generation.
+  // Two selectors from one ActiveRules have the same rules if their generations are equal.
   uint64_t generation() const { return generation_; }
 
-  // The rules that can match a tactic of this build. With none, it needs no selector.
+  // Returns the rules that could match a tactic of this build.
   std::vector<const Rule*> RulesFor(const LibraryBuild& build) const;
 
   // The rule that bans the tactic on every problem, or null.
@@ -48,9 +50,10 @@ class AlgorithmSelector {
   const Rule* BanOfFamily(const LibraryBuild& build, std::string_view family, DType dtype,
                           Layout layout) const;
 
-  // For each candidate, the rule that excludes it, or null. That is a ban that matches it, or a pin
-  // that matches others. A ban beats a pin, and a later pin beats an earlier one. A pin that
-  // matches only banned candidates, or those that `failed` marks, has no effect.
+  // Returns, for each candidate, the rule that excludes it, or null. A ban excludes the candidates
+  // that it matches, and a pin excludes those that it does not match. A ban beats a pin, and a
+  // later pin beats an earlier one. A pin has no effect if every candidate that it matches is
+  // banned or marked in `failed`.
   std::vector<const Rule*> Exclusions(const DeviceInfo& device, const Problem& problem,
                                       std::span<const Candidate> candidates,
                                       const std::vector<bool>& failed = {}) const;

@@ -7,7 +7,7 @@
 namespace opserve {
 namespace {
 
-// Leaves in `text` what follows the last number that it could read.
+// Parses up to four numbers from the front of `text`, and removes them from it.
 std::optional<LibraryVersion> Consume(std::string_view& text) {
   LibraryVersion version;
   size_t count = 0;

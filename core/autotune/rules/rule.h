@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/base/status.h"
 #include "core/autotune/rules/library_version.h"
+#include "core/base/status.h"
 #include "core/tensor/dtype.h"
 #include "core/tensor/layout.h"
 
@@ -35,9 +35,10 @@ struct RuleText {
 struct Rule {
   enum class Action : uint8_t { kBan, kPin };
 
+  // Validates and normalises the text.
   static absl::StatusOr<Rule> From(RuleText text);
 
-  // Derived from the action and the conditions, so every server gives a rule the same one.
+  // A hash of the action and the conditions, so a rule has the same id on every server.
   std::string id;
   RuleText text;
   Action action = Action::kBan;
@@ -45,7 +46,8 @@ struct Rule {
   std::optional<LibraryVersion> before;  // Excluded.
   std::vector<DType> dtypes;
   std::vector<Layout> layouts;
-  std::optional<int64_t> added;  // By a request, in Unix milliseconds. Nothing for a file's rule.
+  // When a request added it, in Unix milliseconds. Not set for a rule from a file.
+  std::optional<int64_t> added;
 };
 
 // For messages: "rule 1f0c2a9e77b4 (ban: 'the reason')".
@@ -55,7 +57,7 @@ absl::StatusOr<DType> ParseRuleDType(std::string_view name);
 absl::StatusOr<Layout> ParseRuleLayout(std::string_view name);
 absl::StatusOr<LibraryVersion> ParseRuleVersion(std::string_view field, std::string_view text);
 
-// In a pattern, * stands for any text and all else for itself.
+// In a pattern, * matches any text, and every other character matches itself.
 bool MatchesPattern(std::string_view pattern, std::string_view text);
 
 }  // namespace opserve

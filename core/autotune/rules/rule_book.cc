@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "core/base/suggest.h"
-#include "core/autotune/rules/rules_file.h"
 #include "core/autotune/cache/documents.h"
+#include "core/autotune/rules/rules_file.h"
+#include "core/base/suggest.h"
 
 namespace opserve {
 namespace {
@@ -27,7 +27,7 @@ absl::StatusOr<std::string> ReadText(const std::filesystem::path& path) {
   return text;
 }
 
-// A shorter form would never match.
+// Rejects an abbreviated problem, which would never match a problem's full text.
 absl::Status CheckProblems(const Rule& rule) {
   for (const std::string& problem : rule.text.problems) {
     if (absl::StrContains(problem, '*') || absl::StrContains(problem, " -> ")) continue;
@@ -59,7 +59,7 @@ absl::StatusOr<Rule> ParseStoredRule(const std::string& document) {
 
 absl::StatusOr<Rule> RuleOf(const Document& document) {
   ABSL_ASSIGN_OR_RETURN(Rule rule, ParseStoredRule(document.value));
-  // It must be removable by the id that it is listed under.
+  // Remove looks a rule up by its id, so the id must be the key even if the hash differs.
   rule.id = document.key;
   rule.added = document.stamp;
   return rule;

@@ -11,37 +11,39 @@
 #include <string>
 #include <vector>
 
-#include "core/graph/op_registry.h"
-#include "core/autotune/rules/algorithm_selector.h"
 #include "core/autotune/cache/listeners.h"
+#include "core/autotune/rules/algorithm_selector.h"
+#include "core/graph/op_registry.h"
 
 namespace opserve {
 
 class Documents;
 
-// The rules of a file or, for an empty path, the shipped ones.
+// Loads the rules from a file, or the built-in ones if `path` is empty.
 absl::StatusOr<std::vector<Rule>> LoadRules(const std::filesystem::path& path,
                                             const OpRegistry& ops);
 
 // Refuses a family that none of the ops has.
 absl::Status CheckFamilies(const Rule& rule, const OpRegistry& ops);
 
-// For a stored rule that comes from outside this process.
+// Validates a stored rule that comes from outside this process.
 absl::Status CheckStoredRule(const std::string& document);
 
-// The rules in force: the fixed ones, then those that requests have added, here or on a replica,
-// oldest first. Thread-safe.
+// The rules in force: first the fixed ones from the rules file, then those that requests have added
+// here or on a replica, oldest first. Thread-safe.
 class RuleBook {
  public:
   RuleBook(std::vector<Rule> fixed, Documents& stored);
 
+  // Returns a snapshot of the current rules.
   std::shared_ptr<const AlgorithmSelector> selector() const;
 
-  // That of the selector. It grows whenever the rules change.
+  // The generation of the current selector. It grows whenever the rules change.
   uint64_t generation() const { return generation_; }
   [[nodiscard]] Subscription Watch(std::function<void()> changed);
 
-  // Both are stored and in force on return. A rule replaces an added one with the same id.
+  // The change is stored and in force when these return. Add replaces an added rule with the same
+  // id.
   absl::StatusOr<Rule> Add(const Rule& rule);
   absl::StatusOr<Rule> Remove(const std::string& id);
 
@@ -53,7 +55,7 @@ class RuleBook {
   Listeners listeners_;
 
   std::mutex reloading_;
-  std::set<std::string> refused_;  // The keys of bad documents, each logged once.
+  std::set<std::string> refused_;  // Keys of invalid documents, so that each is logged once.
 
   mutable std::mutex mutex_;
   std::shared_ptr<const AlgorithmSelector> selector_;

@@ -18,36 +18,37 @@ using Json = nlohmann::json;
 constexpr int kFormatVersion = 1;
 constexpr int kMaxDepth = 4;
 
-struct Field {
+// Maps a key of the JSON object to a member of RuleText. One of the two pointers is set.
+struct RuleMember {
   std::string_view name;
   std::string RuleText::* text = nullptr;
-  std::vector<std::string> RuleText::* list = nullptr;  // Also takes one string.
+  std::vector<std::string> RuleText::* list = nullptr;  // The JSON may give one string.
 };
 
-constexpr std::array kFields = {
-    Field{"action", &RuleText::action},
-    Field{"library", &RuleText::library},
-    Field{"from_version", &RuleText::from_version},
-    Field{"before_version", &RuleText::before_version},
-    Field{"tactic", nullptr, &RuleText::tactics},
-    Field{"device", nullptr, &RuleText::devices},
-    Field{"family", nullptr, &RuleText::families},
-    Field{"dtype", nullptr, &RuleText::dtypes},
-    Field{"layout", nullptr, &RuleText::layouts},
-    Field{"problem", nullptr, &RuleText::problems},
-    Field{"reason", &RuleText::reason},
-    Field{"source", &RuleText::source},
+constexpr std::array kMembers = {
+    RuleMember{"action", &RuleText::action},
+    RuleMember{"library", &RuleText::library},
+    RuleMember{"from_version", &RuleText::from_version},
+    RuleMember{"before_version", &RuleText::before_version},
+    RuleMember{"tactic", nullptr, &RuleText::tactics},
+    RuleMember{"device", nullptr, &RuleText::devices},
+    RuleMember{"family", nullptr, &RuleText::families},
+    RuleMember{"dtype", nullptr, &RuleText::dtypes},
+    RuleMember{"layout", nullptr, &RuleText::layouts},
+    RuleMember{"problem", nullptr, &RuleText::problems},
+    RuleMember{"reason", &RuleText::reason},
+    RuleMember{"source", &RuleText::source},
 };
 
 std::string Dump(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-// Left to itself, the parser keeps the last of two equal keys and drops a condition silently.
+// Rejects duplicate keys. The parser would keep the last one, and silently drop a condition.
 absl::StatusOr<Json> ParseJson(std::string_view text) {
   absl::Status status;
   std::vector<std::set<std::string>> keys(kMaxDepth + 1);
-  const auto watch = [&](int depth, Json::parse_event_t event, const Json& value) {
+  const auto check = [&](int depth, Json::parse_event_t event, const Json& value) {
     if (depth > kMaxDepth) {
       status.Update(InvalidArgument("lists or objects are nested too deeply"));
     } else if (event == Json::parse_event_t::object_start && depth < kMaxDepth) {
@@ -60,7 +61,7 @@ absl::StatusOr<Json> ParseJson(std::string_view text) {
     return true;
   };
   try {
-    Json json = Json::parse(absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}), watch,
+    Json json = Json::parse(absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}), check,
                             /*allow_exceptions=*/true, /*ignore_comments=*/true);
     ABSL_RETURN_IF_ERROR(status);
     return json;
@@ -71,42 +72,42 @@ absl::StatusOr<Json> ParseJson(std::string_view text) {
   }
 }
 
-absl::StatusOr<std::string> TextOf(std::string_view field, const Json& value) {
+absl::StatusOr<std::string> TextOf(std::string_view member, const Json& value) {
   if (value.is_string()) return value.get<std::string>();
-  return InvalidArgument(field, " is ", Quote(Dump(value)), ", and must be text in double quotes");
+  return InvalidArgument(member, " is ", Quote(Dump(value)), ", and must be text in double quotes");
 }
 
-absl::Status Read(const Field& field, const Json& value, RuleText& rule) {
-  if (field.text != nullptr) {
-    ABSL_ASSIGN_OR_RETURN(rule.*field.text, TextOf(field.name, value));
-    if (!(rule.*field.text).empty() || field.text == &RuleText::source) return absl::OkStatus();
+absl::Status Read(const RuleMember& member, const Json& value, RuleText& rule) {
+  if (member.text != nullptr) {
+    ABSL_ASSIGN_OR_RETURN(rule.*member.text, TextOf(member.name, value));
+    if (!(rule.*member.text).empty() || member.text == &RuleText::source) return absl::OkStatus();
   } else if (!value.is_array() || !value.empty()) {
-    std::vector<std::string>& items = rule.*field.list;
+    std::vector<std::string>& items = rule.*member.list;
     for (const Json& item : value.is_array() ? value : Json::array({value})) {
-      ABSL_ASSIGN_OR_RETURN(items.emplace_back(), TextOf(field.name, item));
+      ABSL_ASSIGN_OR_RETURN(items.emplace_back(), TextOf(member.name, item));
     }
     return absl::OkStatus();
   }
-  // It could mean all or none.
-  return InvalidArgument(field.name, " is empty; fill it in or leave it out");
+  // An empty condition is ambiguous: it could match everything or nothing.
+  return InvalidArgument(member.name, " is empty; fill it in or leave it out");
 }
 
 absl::StatusOr<Rule> ReadRule(const Json& object) {
   if (!object.is_object()) return InvalidArgument(Quote(Dump(object)), " is not an object");
   RuleText text;
   for (const auto& [name, value] : object.items()) {
-    const auto* const field = std::ranges::find(kFields, name, &Field::name);
-    if (field == kFields.end()) {
+    const auto* const member = std::ranges::find(kMembers, name, &RuleMember::name);
+    if (member == kMembers.end()) {
       std::vector<std::string> known;
-      for (const Field& other : kFields) known.emplace_back(other.name);
+      for (const RuleMember& other : kMembers) known.emplace_back(other.name);
       return InvalidArgument("unknown field ", Quote(name), Suggest(name, known));
     }
-    ABSL_RETURN_IF_ERROR(Read(*field, value, text));
+    ABSL_RETURN_IF_ERROR(Read(*member, value, text));
   }
   return Rule::From(std::move(text));
 }
 
-absl::Status CheckEnvelope(const Json& json) {
+absl::Status CheckTopLevel(const Json& json) {
   if (!json.is_object() || !json.contains("format")) {
     return InvalidArgument(R"(expected {"format": 1, "rules": [...]})");
   }
@@ -126,7 +127,7 @@ absl::Status CheckEnvelope(const Json& json) {
 
 absl::StatusOr<std::vector<Rule>> ParseRules(std::string_view json) {
   ABSL_ASSIGN_OR_RETURN(const Json file, ParseJson(json));
-  ABSL_RETURN_IF_ERROR(CheckEnvelope(file));
+  ABSL_RETURN_IF_ERROR(CheckTopLevel(file));
   std::vector<Rule> rules;
   for (const Json& object : file["rules"]) {
     absl::StatusOr<Rule> rule = ReadRule(object);
@@ -140,15 +141,12 @@ std::string FormatRules(std::span<const Rule> rules) {
   Json list = Json::array();
   for (const Rule& rule : rules) {
     Json& object = list.emplace_back(Json::object());
-    for (const Field& field : kFields) {
+    for (const RuleMember& member : kMembers) {
       const auto write = [&](const auto& value) {
-        if (!value.empty()) object[field.name] = value;
+        if (!value.empty()) object[member.name] = value;
       };
-      if (field.text != nullptr) {
-        write(rule.text.*field.text);
-      } else {
-        write(rule.text.*field.list);
-      }
+      if (member.text != nullptr) write(rule.text.*member.text);
+      if (member.list != nullptr) write(rule.text.*member.list);
     }
   }
   return Dump({{"format", kFormatVersion}, {"rules", list}});

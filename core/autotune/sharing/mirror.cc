@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
-#include "core/base/hash.h"
 #include "core/autotune/cache/cache_record.h"
 #include "core/autotune/cache/entry_table.h"
+#include "core/base/hash.h"
 
 namespace opserve {
 namespace {
@@ -19,13 +19,14 @@ using Kind = CacheRecord::Kind;
 constexpr size_t kValuesPerWrite = 128;
 constexpr uint64_t kDocumentTableBytes = 16 << 20;
 
-// A record counts only where it belongs, so that one cannot stand in for another.
+// Decodes a record and checks that it was stored under its own key, so that it cannot replace
+// another.
 absl::StatusOr<CacheRecord> DecodeAt(const std::string& table, const SharedValue& value,
                                      Kind kind) {
   ABSL_ASSIGN_OR_RETURN(CacheRecord record, DecodeRecord(value.text));
   const bool is_entry = kind == Kind::kEntry;
   const uint64_t id = is_entry ? record.entry.id() : Checksum(record.document.key);
-  if (record.kind != kind || EntryMirror::FieldOf(id) != value.field ||
+  if (record.kind != kind || EntryMirror::HashFieldOf(id) != value.field ||
       (is_entry && EntryMirror::TableOf(record.entry.device) != table)) {
     return InvalidArgument("the record belongs elsewhere");
   }
@@ -33,34 +34,35 @@ absl::StatusOr<CacheRecord> DecodeAt(const std::string& table, const SharedValue
 }
 
 void Reject(const std::string& table, const SharedValue& value, const absl::Status& fault,
-            Traffic& traffic) {
-  constexpr uint64_t kMostWarnings = 20;
-  spdlog::log(++traffic.rejected <= kMostWarnings ? spdlog::level::warn : spdlog::level::debug,
+            TrafficCounts& traffic) {
+  constexpr uint64_t kMaxWarnings = 20;
+  spdlog::log(++traffic.rejected <= kMaxWarnings ? spdlog::level::warn : spdlog::level::debug,
               "ignoring {} of {} in the shared cache: {}", Quote(value.field), table,
               fault.message());
 }
 
-// Leaves out a record that no replica would accept.
+// Encodes a record into `values`, unless it is one that every replica would reject.
 void Append(uint64_t id, const CacheRecord& record, std::vector<SharedValue>& values) {
   absl::StatusOr<std::string> text = Encode(record);
   if (text.ok()) {
-    values.push_back({EntryMirror::FieldOf(id), *std::move(text)});
+    values.push_back({EntryMirror::HashFieldOf(id), *std::move(text)});
   } else {
     spdlog::warn("a record is not shared: {}", text.status().message());
   }
 }
 
 absl::Status Send(std::vector<SharedValue> values, SharedStore& store, SharedTable& table,
-                  Traffic& traffic) {
+                  TrafficCounts& traffic) {
   const size_t count = values.size();
   ABSL_RETURN_IF_ERROR(store.Write(table, std::move(values)));
   traffic.sent += count;
   return absl::OkStatus();
 }
 
+// Mirrors the rules or the hot shapes in one table.
 class DocumentMirror : public Mirror {
  public:
-  DocumentMirror(Documents& documents, Kind kind, Traffic& traffic)
+  DocumentMirror(Documents& documents, Kind kind, TrafficCounts& traffic)
       : documents_(documents),
         kind_(kind),
         traffic_(traffic),
@@ -91,7 +93,7 @@ class DocumentMirror : public Mirror {
     std::vector<SharedValue> values;
     for (const Document& document : documents_.All()) {
       const uint64_t id = Checksum(document.key);
-      const std::string field = EntryMirror::FieldOf(id);
+      const std::string field = EntryMirror::HashFieldOf(id);
       stored_[field] = DigestOf(document);
       if (before[field] != stored_[field])
         Append(id, {.kind = kind_, .document = document}, values);
@@ -124,7 +126,7 @@ class DocumentMirror : public Mirror {
 
   Documents& documents_;
   const Kind kind_;
-  Traffic& traffic_;
+  TrafficCounts& traffic_;
   SharedTable table_;
   std::map<std::string, uint64_t> stored_;  // The digests of what the store holds, by field.
   std::atomic<bool> may_differ_ = true;
@@ -133,7 +135,8 @@ class DocumentMirror : public Mirror {
 
 }  // namespace
 
-EntryMirror::EntryMirror(TuningCache& cache, Traffic& traffic) : cache_(cache), traffic_(traffic) {
+EntryMirror::EntryMirror(TuningCache& cache, TrafficCounts& traffic)
+    : cache_(cache), traffic_(traffic) {
   for (const std::string& device : cache.entries().devices()) {
     cache.entries().MarkUnshared(device);
     if (std::ranges::count(tables_, TableOf(device), &SharedTable::name) > 0) continue;
@@ -142,10 +145,10 @@ EntryMirror::EntryMirror(TuningCache& cache, Traffic& traffic) : cache_(cache), 
 }
 
 std::string EntryMirror::TableOf(const std::string& device) {
-  return "entries:" + FieldOf(Checksum(device));
+  return "entries:" + HashFieldOf(Checksum(device));
 }
 
-std::string EntryMirror::FieldOf(uint64_t id) {
+std::string EntryMirror::HashFieldOf(uint64_t id) {
   return absl::StrCat(absl::Hex(id, absl::kZeroPad16));
 }
 
@@ -181,7 +184,7 @@ void EntryMirror::Receive(const std::string& table, const std::vector<SharedValu
       continue;
     }
     if (EntryId id = 0; absl::SimpleHexAtoi(value.field, &id)) {
-      cache_.entries().NoteDamagedInStore(id);
+      cache_.entries().RecordDamagedInStore(id);
     }
     Reject(table, value, record.status(), traffic_);
   }
@@ -192,7 +195,7 @@ void EntryMirror::Receive(const std::string& table, const std::vector<SharedValu
 
 absl::Status EntryMirror::Push(SharedStore& store) {
   while (!cache_.options().read_only) {
-    const std::vector<EntryId> ids = cache_.entries().outbox().TakeUnshared(kValuesPerWrite);
+    const std::vector<EntryId> ids = cache_.entries().dirty().TakeUnshared(kValuesPerWrite);
     if (ids.empty()) break;
     std::map<std::string, std::vector<SharedValue>> by_table;
     for (const EntryId id : ids) {
@@ -207,11 +210,11 @@ absl::Status EntryMirror::Push(SharedStore& store) {
   return absl::OkStatus();
 }
 
-std::unique_ptr<Mirror> MirrorRules(TuningCache& cache, Traffic& traffic) {
+std::unique_ptr<Mirror> MirrorRules(TuningCache& cache, TrafficCounts& traffic) {
   return std::make_unique<DocumentMirror>(cache.rules(), Kind::kRule, traffic);
 }
 
-std::unique_ptr<Mirror> MirrorHotShapes(TuningCache& cache, Traffic& traffic) {
+std::unique_ptr<Mirror> MirrorHotShapes(TuningCache& cache, TrafficCounts& traffic) {
   return std::make_unique<DocumentMirror>(cache.hot_shapes(), Kind::kHotShape, traffic);
 }
 

@@ -8,6 +8,7 @@
 
 namespace opserve {
 
+// The parts of a redis:// or rediss:// URL.
 struct RedisAddress {
   bool tls = false;
   std::string user;
@@ -16,7 +17,7 @@ struct RedisAddress {
   int port = 6379;
   int database = 0;
 
-  // Without the user and the password.
+  // Leaves out the user and the password, so the result is safe to log.
   std::string ToString() const;
 };
 

@@ -14,7 +14,7 @@ namespace opserve {
 namespace {
 
 constexpr timeval kTimeout = {.tv_sec = 2};
-constexpr int kMostReplyItems = 1 << 16;
+constexpr int kMaxReplyItems = 1 << 16;
 
 absl::StatusOr<std::string> PasswordOf(const RedisAddress& address, const SharingOptions& options) {
   if (options.password_file.empty()) return address.password;
@@ -70,7 +70,7 @@ absl::StatusOr<RedisConnection> RedisConnection::Open(const RedisAddress& addres
   redisContext* const context = connection.context_.get();
   if (context == nullptr) return ResourceExhausted("out of memory");
   if (context->err != 0) return absl::UnavailableError(context->errstr);
-  context->reader->maxelements = kMostReplyItems;
+  context->reader->maxelements = kMaxReplyItems;
   if (address.tls) {
     ABSL_ASSIGN_OR_RETURN(const Tls tls, Tls::Load(options));
     ABSL_RETURN_IF_ERROR(tls.Secure(*context, address.host));
@@ -88,7 +88,7 @@ absl::StatusOr<RedisConnection> RedisConnection::Open(const RedisAddress& addres
 absl::Status RedisConnection::Authenticate(const std::string& user, const std::string& password) {
   absl::Status status =
       (user.empty() ? Call({"AUTH", password}) : Call({"AUTH", user, password})).status();
-  // The store's own words may repeat the arguments.
+  // The store's error text is dropped because it may repeat the password.
   if (!absl::IsFailedPrecondition(status)) return status;
   return absl::UnauthenticatedError("it refused the user or the password");
 }

@@ -5,26 +5,26 @@
 #include <string>
 #include <vector>
 
-#include "core/base/status.h"
 #include "core/autotune/sharing/redis_address.h"
 #include "core/autotune/sharing/sharing_options.h"
+#include "core/base/status.h"
 
 struct redisContext;  // NOLINT(readability-identifier-naming)
 
 namespace opserve {
 
 // A blocking connection to Valkey or Redis, for one thread. Each read and write has a timeout.
-// Drop it after an error. No error holds a secret.
+// Discard it after an error. Error messages never contain secrets.
 class RedisConnection {
  public:
-  // Finds what is wrong with the options, without connecting.
+  // Validates the options without connecting.
   static absl::Status Check(const RedisAddress& address, const SharingOptions& options);
 
-  // Reads the password and the certificates afresh, so that they can be rotated.
+  // Rereads the password and certificate files each time, so that they can be rotated.
   static absl::StatusOr<RedisConnection> Open(const RedisAddress& address,
                                               const SharingOptions& options);
 
-  // The reply's items as text. A reply that is no array is one item, and a nil is empty.
+  // Returns the reply's items as strings. A scalar reply is one item, and a nil is an empty string.
   absl::StatusOr<std::vector<std::string>> Call(const std::vector<std::string>& command);
 
  private:

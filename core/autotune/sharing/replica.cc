@@ -12,10 +12,10 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr milliseconds kPullInterval(250);
-constexpr milliseconds kLongestRetryInterval(4000);
-constexpr milliseconds kFirstReadPatience(10000);
-constexpr milliseconds kLeasePatience(500);
-constexpr double kPromptSeconds = 0.05;
+constexpr milliseconds kMaxRetryInterval(4000);
+constexpr milliseconds kFirstReadTimeout(10000);
+constexpr milliseconds kLeaseTimeout(500);
+constexpr double kResponsiveSeconds = 0.05;
 
 }  // namespace
 
@@ -40,7 +40,7 @@ Replica::~Replica() {
 
 void Replica::AwaitFirstRead() {
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, kFirstReadPatience, [this] { return first_read_ended_; });
+  changed_.wait_for(lock, kFirstReadTimeout, [this] { return first_read_ended_; });
   if (read_only_) entries_.Freeze();
 }
 
@@ -51,16 +51,16 @@ void Replica::Wake() {
 }
 
 std::optional<Lease> Replica::TryLease(const std::string& device, EntryId id) {
-  const LeaseName lease = {EntryMirror::TableOf(device), EntryMirror::FieldOf(id)};
+  const LeaseName lease = {EntryMirror::TableOf(device), EntryMirror::HashFieldOf(id)};
   std::unique_lock lock(mutex_);
-  if (prompt_) {
-    const auto question = questions_.emplace_back(std::make_shared<Question>(Question{lease}));
+  if (responsive_) {
+    const auto request = requests_.emplace_back(std::make_shared<LeaseRequest>(lease));
     woken_ = true;
     changed_.notify_all();
-    if (!changed_.wait_for(lock, kLeasePatience, [&] { return question->won || !prompt_; })) {
-      prompt_ = false;
+    if (!changed_.wait_for(lock, kLeaseTimeout, [&] { return request->won || !responsive_; })) {
+      responsive_ = false;
     }
-    if (question->won == false) return std::nullopt;
+    if (request->won == false) return std::nullopt;
   }
   held_.insert(lease);
   return Lease(this, [lease](Replica* self) { self->Release(lease); });
@@ -69,8 +69,8 @@ std::optional<Lease> Replica::TryLease(const std::string& device, EntryId id) {
 void Replica::Release(const LeaseName& lease) {
   const std::scoped_lock lock(mutex_);
   held_.erase(held_.find(lease));
-  // A store that is slow or down is spared the call, and lets the lease expire.
-  if (!prompt_) return;
+  // If the store is slow or down, the lease is left to expire.
+  if (!responsive_) return;
   released_.insert(lease);
   woken_ = true;
   changed_.notify_all();
@@ -85,60 +85,59 @@ SharingStats Replica::Stats() const {
   return stats;
 }
 
-Replica::Agenda Replica::TakeAgenda() {
+Replica::SyncWork Replica::TakeWork() {
   const Clock::time_point now = Clock::now();
-  Agenda agenda{.pull = now >= next_pull_ && !stopping_,
-                .questions = std::exchange(questions_, {})};
+  SyncWork work{.pull = now >= next_pull_ && !stopping_, .requests = std::exchange(requests_, {})};
   for (const LeaseName& lease : std::exchange(released_, {})) {
-    if (!held_.contains(lease)) agenda.released.push_back(lease);
+    if (!held_.contains(lease)) work.released.push_back(lease);
   }
-  if (now >= next_prolonging_) {
-    agenda.prolonged.assign(held_.begin(), held_.end());
-    next_prolonging_ = now + milliseconds(static_cast<int64_t>(options_.lease_seconds * 1000 / 4));
+  if (now >= next_renewal_) {
+    work.renewed.assign(held_.begin(), held_.end());
+    next_renewal_ = now + milliseconds(static_cast<int64_t>(options_.lease_seconds * 1000 / 4));
   }
   woken_ = false;
-  return agenda;
+  return work;
 }
 
-absl::Status Replica::Exchange(const Agenda& agenda) {
+absl::Status Replica::Sync(const SyncWork& work) {
   // Rules go first, so that an entry does not arrive before a ban on its winner.
   const std::array<Mirror*, 3> mirrors = {rules_.get(), &entries_, hot_shapes_.get()};
   const bool reconnecting = store_ == nullptr;
   if (reconnecting) {
     ABSL_ASSIGN_OR_RETURN(RedisConnection connection, RedisConnection::Open(address_, options_));
-    store_ = std::make_unique<SharedStore>(std::move(connection), name_);
-    // It may have come back empty or with an older copy, and our last write may have been lost.
+    store_ = std::make_unique<SharedStore>(std::move(connection), owner_id_);
+    // The store may have restarted empty or from an older copy, and lost our last write.
     for (Mirror* mirror : mirrors) mirror->Reset();
   }
-  if (agenda.pull || reconnecting) {
+  if (work.pull || reconnecting) {
     for (Mirror* mirror : mirrors) ABSL_RETURN_IF_ERROR(mirror->Pull(*store_));
     next_pull_ = Clock::now() + kPullInterval;
   }
-  // An entry is in the store before its lease is free, so the next holder has nothing to measure.
+  // Push before releasing leases, so that the next holder finds the entry and measures nothing.
   for (Mirror* mirror : mirrors) ABSL_RETURN_IF_ERROR(mirror->Push(*store_));
-  for (const auto& [table, field] : agenda.released) {
+  for (const auto& [table, field] : work.released) {
     ABSL_RETURN_IF_ERROR(store_->Release(table, field));
   }
-  for (const auto& question : agenda.questions) ABSL_RETURN_IF_ERROR(Answer(*question));
-  for (const auto& [table, field] : agenda.prolonged) {
+  for (const auto& request : work.requests) ABSL_RETURN_IF_ERROR(RequestLease(*request));
+  for (const auto& [table, field] : work.renewed) {
     ABSL_RETURN_IF_ERROR(store_->Claim(table, field, options_.lease_seconds).status());
   }
   return absl::OkStatus();
 }
 
-absl::Status Replica::Answer(Question& question) {
-  const auto& [table, field] = question.lease;
-  ABSL_ASSIGN_OR_RETURN(SharedStore::Verdict verdict,
+absl::Status Replica::RequestLease(LeaseRequest& request) {
+  const auto& [table, field] = request.lease;
+  ABSL_ASSIGN_OR_RETURN(SharedStore::ClaimResult claim,
                         store_->Claim(table, field, options_.lease_seconds));
-  if (!verdict.text.empty()) entries_.Receive(table, {{field, std::move(verdict.text)}});
+  if (!claim.text.empty()) entries_.Receive(table, {{field, std::move(claim.text)}});
   const std::scoped_lock lock(mutex_);
-  question.won = verdict.won;
-  ++(verdict.won ? stats_.leases_won : stats_.leases_lost);
+  request.won = claim.won;
+  ++(claim.won ? stats_.leases_won : stats_.leases_lost);
   changed_.notify_all();
   return absl::OkStatus();
 }
 
-void Replica::NoteOutcome(const absl::Status& status) {
+void Replica::RecordSyncStatus(const absl::Status& status) {
   if (!status.ok() && status != last_error_) {
     spdlog::error("cannot use the shared cache {}: {}", address_.ToString(), status.message());
   }
@@ -150,7 +149,7 @@ void Replica::NoteOutcome(const absl::Status& status) {
     const std::scoped_lock lock(mutex_);
     has_connected = !std::exchange(stats_.connected, status.ok()) && status.ok();
     if (!status.ok()) ++stats_.errors;
-    if (!status.ok() || latency) prompt_ = latency && *latency < kPromptSeconds;
+    if (!status.ok() || latency) responsive_ = latency && *latency < kResponsiveSeconds;
     first_read_ended_ = true;
   }
   changed_.notify_all();
@@ -163,17 +162,17 @@ void Replica::RunUntilStopped() {
   for (bool last = false; !last;) {
     last = stopping_;
     if (last && store_ == nullptr) break;
-    const Agenda agenda = TakeAgenda();
+    const SyncWork work = TakeWork();
     lock.unlock();
-    const absl::Status status = CatchExceptions([&] { return Exchange(agenda); });
-    NoteOutcome(status);
+    const absl::Status status = CatchExceptions([&] { return Sync(work); });
+    RecordSyncStatus(status);
     lock.lock();
     if (status.ok()) {
       retry_interval = kPullInterval;
       changed_.wait_until(lock, next_pull_, [this] { return stopping_ || woken_; });
     } else {
       changed_.wait_for(lock, retry_interval, [this] { return stopping_; });
-      retry_interval = std::min(2 * retry_interval, kLongestRetryInterval);
+      retry_interval = std::min(2 * retry_interval, kMaxRetryInterval);
     }
   }
 }

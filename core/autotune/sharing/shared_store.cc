@@ -125,19 +125,20 @@ absl::Status SharedStore::Write(SharedTable& table, std::vector<SharedValue> val
       const std::vector<std::string> reply,
       Run(kWrite, {ValuesKey(table.name), OrderKey(table.name)}, std::move(arguments)));
   if (reply.size() != 1) return Unexpected();
-  // Or a table that is lost before the next read would look as if it had never been made.
+  // Remember the epoch, so that the next read notices if the table is lost before then.
   if (table.epoch.empty()) table.epoch = reply[0];
   return absl::OkStatus();
 }
 
-absl::StatusOr<SharedStore::Verdict> SharedStore::Claim(const std::string& table,
-                                                        const std::string& field, double seconds) {
+absl::StatusOr<SharedStore::ClaimResult> SharedStore::Claim(const std::string& table,
+                                                            const std::string& field,
+                                                            double seconds) {
   const std::string milliseconds = absl::StrCat(static_cast<int64_t>(seconds * 1000));
   ABSL_ASSIGN_OR_RETURN(
       std::vector<std::string> reply,
       Run(kClaim, {LeaseKey(table, field), ValuesKey(table)}, {owner_, milliseconds, field}));
   if (reply.size() != 2) return Unexpected();
-  return Verdict{reply[0] == "1", std::move(reply[1])};
+  return ClaimResult{reply[0] == "1", std::move(reply[1])};
 }
 
 absl::Status SharedStore::Release(const std::string& table, const std::string& field) {

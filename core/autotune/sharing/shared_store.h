@@ -11,11 +11,12 @@
 
 namespace opserve {
 
-// A map in the store that keeps the order of its changes, and how far one reader has followed them.
+// A map in the store that records the order of its writes, with one reader's position in that
+// order.
 struct SharedTable {
   std::string name;
-  uint64_t max_bytes = 0;  // Beyond it, what was written longest ago is dropped.
-  std::string epoch;       // Differs once the store has lost the table.
+  uint64_t max_bytes = 0;  // Above this size, the oldest writes are dropped.
+  std::string epoch;       // A random name that changes if the store loses the table.
   int64_t position = 0;
 };
 
@@ -24,33 +25,36 @@ struct SharedValue {
   std::string text;
 };
 
-// What replicas do with Valkey or Redis: follow tables, write to them, and hold leases. Each call
-// is one atomic script. For one thread; drop it after an error.
+// The operations that replicas need from Valkey or Redis: reading the changes to a table, writing
+// to it, and holding leases. Each call runs one atomic script. Use it from one thread, and discard
+// it after an error.
 class SharedStore {
  public:
   struct Changes {
-    bool restarted = false;  // The table is another than before, and is read from its start.
+    bool restarted = false;  // The table was lost or replaced, and is read from its start.
     bool more = false;
     std::vector<SharedValue> values;
   };
 
-  struct Verdict {
+  struct ClaimResult {
     bool won = false;
     std::string text;  // The field's value; empty if it has none.
   };
 
-  // `owner` tells this replica's leases from those of the others.
+  // `owner` distinguishes this replica's leases from those of the others.
   SharedStore(RedisConnection connection, std::string owner)
       : connection_(std::move(connection)), owner_(std::move(owner)) {}
 
   absl::StatusOr<Changes> Read(SharedTable& table);
   absl::Status Write(SharedTable& table, std::vector<SharedValue> values);
 
-  // Takes or prolongs the lease on a field.
-  absl::StatusOr<Verdict> Claim(const std::string& table, const std::string& field, double seconds);
+  // Acquires or renews the lease on a field of a table.
+  absl::StatusOr<ClaimResult> Claim(const std::string& table, const std::string& field,
+                                    double seconds);
   absl::Status Release(const std::string& table, const std::string& field);
 
-  // The shortest round trip since the last call, which a busy host hardly lengthens.
+  // Returns the shortest round trip since the last call. Load on this host barely affects a
+  // minimum.
   std::optional<double> TakeLatency() { return std::exchange(latency_, std::nullopt); }
 
  private:

@@ -15,7 +15,7 @@ absl::Status ShareCache(const SharingOptions& options, TuningCache& cache) {
                   "--shared-cache"));
   auto replica = std::make_unique<Replica>(*address, options, cache);
   replica->AwaitFirstRead();
-  cache.Join(std::move(replica));
+  cache.SetPeers(std::move(replica));
   return absl::OkStatus();
 }
 

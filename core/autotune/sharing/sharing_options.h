@@ -5,6 +5,7 @@
 
 namespace opserve {
 
+// The values of the --shared-cache flags.
 struct SharingOptions {
   // redis://[[USER]:PASSWORD@]HOST[:PORT][/DB], or rediss:// for TLS. Empty shares nothing.
   std::string url;

@@ -119,8 +119,8 @@ absl::Status Tls::Secure(redisContext& connection, const std::string& host) cons
     return absl::OkStatus();
   }
   std::string cause = TakeError();
-  if (const auto verdict = SSL_get_verify_result(session); verdict != X509_V_OK) {
-    absl::StrAppend(&cause, ": ", X509_verify_cert_error_string(verdict));
+  if (const auto result = SSL_get_verify_result(session); result != X509_V_OK) {
+    absl::StrAppend(&cause, ": ", X509_verify_cert_error_string(result));
   }
   return absl::UnavailableError(absl::StrCat("TLS: ", cause));
 }

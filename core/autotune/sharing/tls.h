@@ -4,22 +4,23 @@
 #include <memory>
 #include <string>
 
-#include "core/base/status.h"
 #include "core/autotune/sharing/sharing_options.h"
+#include "core/base/status.h"
 
 struct redisContext;  // NOLINT(readability-identifier-naming)
 struct ssl_ctx_st;
 
 namespace opserve {
 
-// TLS for hiredis, whose own TLS library is often not packaged, and does not check the host's name.
+// Adds TLS to a hiredis connection. hiredis's own TLS library is often not packaged, and does not
+// check the host's name. Use it from one thread.
 class Tls {
  public:
   // Reads the options' certificates and key.
   static absl::StatusOr<Tls> Load(const SharingOptions& options);
 
-  // Shakes hands on a connected, blocking context, which from then on reads and writes through
-  // TLS. The server's certificate must have a trusted chain, and name `host`.
+  // Performs the handshake on a connected, blocking context, which from then on reads and writes
+  // through TLS. The server's certificate must have a trusted chain, and must name `host`.
   absl::Status Secure(redisContext& connection, const std::string& host) const;
 
  private:

@@ -1,25 +1,25 @@
-#include "core/autotune/cache/outbox.h"
+#include "core/autotune/cache/dirty_entries.h"
 
 #include <utility>
 
 namespace opserve {
 
-void Outbox::Save(EntryId id) {
+void DirtyEntries::MarkChanged(EntryId id) {
   const std::scoped_lock lock(mutex_);
   unsaved_[id] = Change::kMeasurements;
 }
 
-void Outbox::SaveUses(std::span<const EntryId> ids) {
+void DirtyEntries::MarkUsed(std::span<const EntryId> ids) {
   const std::scoped_lock lock(mutex_);
   for (const EntryId id : ids) unsaved_.try_emplace(id, Change::kUse);
 }
 
-void Outbox::DeleteRows(const CacheEntry& entry) {
+void DirtyEntries::MarkRowsStale(const CacheEntry& entry) {
   const std::scoped_lock lock(mutex_);
   removed_[entry.id()] = {entry.device, entry.problem};
 }
 
-void Outbox::SetUnshared(EntryId id, bool unshared) {
+void DirtyEntries::SetUnshared(EntryId id, bool unshared) {
   const std::scoped_lock lock(mutex_);
   if (unshared) {
     unshared_.insert(id);
@@ -28,27 +28,27 @@ void Outbox::SetUnshared(EntryId id, bool unshared) {
   }
 }
 
-void Outbox::Drop(const CacheEntry& entry, size_t most_removals) {
+void DirtyEntries::MarkErased(const CacheEntry& entry, size_t max_removals) {
   const EntryId id = entry.id();
   const std::scoped_lock lock(mutex_);
-  if (removed_.size() < most_removals) removed_[id] = {entry.device, entry.problem};
+  if (removed_.size() < max_removals) removed_[id] = {entry.device, entry.problem};
   unsaved_.erase(id);
   unshared_.erase(id);
 }
 
-bool Outbox::HasUnsaved() const {
+bool DirtyEntries::HasUnsaved() const {
   const std::scoped_lock lock(mutex_);
   return !removed_.empty() || !unsaved_.empty();
 }
 
-Outbox::Unsaved Outbox::TakeUnsaved() {
+DirtyEntries::Unsaved DirtyEntries::TakeUnsaved() {
   const std::scoped_lock lock(mutex_);
   Unsaved unsaved{.changed = std::exchange(unsaved_, {})};
   for (auto& [id, entry] : std::exchange(removed_, {})) unsaved.removed.push_back(std::move(entry));
   return unsaved;
 }
 
-void Outbox::PutBack(Unsaved unsaved) {
+void DirtyEntries::PutBack(Unsaved unsaved) {
   const std::scoped_lock lock(mutex_);
   for (CacheEntry& entry : unsaved.removed) {
     const EntryId id = entry.id();
@@ -57,10 +57,10 @@ void Outbox::PutBack(Unsaved unsaved) {
   for (const auto& [id, change] : unsaved.changed) unsaved_[id] = Change::kMeasurements;
 }
 
-std::vector<EntryId> Outbox::TakeUnshared(size_t most) {
+std::vector<EntryId> DirtyEntries::TakeUnshared(size_t max_count) {
   const std::scoped_lock lock(mutex_);
   std::vector<EntryId> ids;
-  while (!unshared_.empty() && ids.size() < most) {
+  while (!unshared_.empty() && ids.size() < max_count) {
     ids.push_back(unshared_.extract(unshared_.begin()).value());
   }
   return ids;
