@@ -16,12 +16,12 @@ Floats NumbersOf(const Attribute& value) {
   return {};
 }
 
-// A message must fit gRPC's metadata, however long the list.
+// An error message must fit in a response's metadata, however long the list is.
 std::string Abbreviate(const Attribute& value) {
   constexpr size_t kMaxLength = 256;
   std::string text = ToString(value);
   if (text.size() <= kMaxLength) return text;
-  // Between two items, and so between characters.
+  // Cutting between two items never splits a UTF-8 character.
   return text.substr(0, text.find_last_of(",'", kMaxLength) + 1) + "...";
 }
 

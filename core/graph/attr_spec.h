@@ -11,7 +11,8 @@
 
 namespace opserve {
 
-// Declares one attribute of an op. Without a default it is required.
+// Declares one attribute of an op, which is required unless it has a default. Once its schema is
+// registered it never changes, and any thread may read it.
 class AttrSpec {
  public:
   // Receives a value of the declared type.

@@ -29,7 +29,8 @@ std::string ToString(const Attribute& value);
 // Converts where nothing is lost: integers to floats, and an empty list to any list.
 std::optional<Attribute> Coerce(const Attribute& value, AttrType type);
 
-// An op's attributes. The getters are for names and types that its schema declares.
+// An op's attributes by name. The typed getters throw unless the attribute is there with that type,
+// as all that the schema declares are. Any thread may read it while none changes it.
 class Attributes {
  public:
   using Map = std::map<std::string, Attribute, std::less<>>;

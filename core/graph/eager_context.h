@@ -13,7 +13,7 @@
 
 namespace opserve {
 
-// What the runtime lends to an eager op.
+// What the runtime provides to an eager op.
 struct EagerServices {
   HostAllocator& allocator;
   const Cancellation& cancellation;
@@ -22,10 +22,11 @@ struct EagerServices {
   absl::FunctionRef<absl::StatusOr<std::vector<Tensor>>(size_t, std::span<const Tensor>)> run_body;
 };
 
-// What an eager op sees: plain tensors on the host, of types that it has to check itself.
+// The inputs and outputs of one run of an eager op. The tensors are on the host in the plain
+// layout, and the op must check their types itself. Only the thread that runs the op may call it.
 class EagerContext {
  public:
-  // `inputs` are as node.inputs.
+  // `inputs` holds a tensor for each value in node.inputs.
   EagerContext(const Node& node, std::vector<std::vector<Tensor>> inputs, EagerServices services)
       : node_(node), attrs_(node.attrs), inputs_(std::move(inputs)), services_(services) {}
 
@@ -41,7 +42,8 @@ class EagerContext {
   const Tensor& Input(std::string_view slot) const { return Inputs(slot).at(0); }
   size_t OutputCount(std::string_view slot) const;
 
-  // Outputs are added as for a shape rule. The first returns a new tensor, for the op to fill.
+  // Outputs are added in slot order, as in a shape rule. NewOutput allocates a tensor for the op to
+  // fill.
   absl::StatusOr<Tensor> NewOutput(const TensorType& type);
   void AddOutput(Tensor tensor) { results_.push_back(std::move(tensor)); }
 

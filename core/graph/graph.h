@@ -22,13 +22,14 @@ using SlotValues = std::vector<std::vector<ValueId>>;
 struct Value {
   std::string name;
   Tensor constant;  // Set for a resident weight.
-  // What a model's file says of an input. The dtype binds; the dimensions, -1 if unknown, are
-  // hints.
+  // The type that a model's file declares for an input. The dtype is enforced. The dimensions, -1
+  // if unknown, are only hints.
   std::optional<TensorType> declared;
-  bool captured = false;  // A body has its own copy of this constant, so no feed may hide it.
+  bool captured = false;  // A body holds a copy of this constant, so no feed may replace it.
 };
 
 struct Graph;
+// The subgraphs of a branch or a loop.
 using Bodies = std::vector<std::shared_ptr<const Graph>>;
 
 // An op whose slots and attributes agree with its schema.
@@ -38,7 +39,7 @@ struct Node {
   SlotValues inputs;
   SlotValues outputs;
   std::string label;  // Names the op in errors, such as "op 3 (conv2d)".
-  // Attributes that are given as tensors. Their values follow the slots' in `inputs`.
+  // Attributes that are given as tensors. Their values come after the slots in `inputs`.
   std::vector<const AttrSpec*> tensor_attrs;
   Bodies bodies;
 };

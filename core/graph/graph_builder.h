@@ -26,7 +26,7 @@ struct OpSpec {
 };
 
 // Turns ops that run in order, and may assign a variable more than once, into a Graph.
-// A variable that is read before anything defines it is an input.
+// A variable that is read before anything defines it is an input. One thread at a time may call it.
 class GraphBuilder {
  public:
   explicit GraphBuilder(const OpRegistry& ops) : ops_(ops) {}
@@ -42,7 +42,7 @@ class GraphBuilder {
   absl::Status AddOp(const OpSpec& op, size_t position);
   absl::Status AddOp(const OpSpec& op, const std::string& label);
 
-  // These look outside a body too.
+  // In a body's builder, these also search the enclosing graphs.
   bool Defines(const std::string& name) const;
   const Tensor* FindConstant(const std::string& name) const;
 
@@ -67,7 +67,7 @@ class GraphBuilder {
   GraphBuilder* outer_ = nullptr;
   Graph graph_;
   absl::flat_hash_map<std::string, ValueId> variables_;
-  // For each name given to an intermediate output, which one it is.
+  // Maps the name of each intermediate output to its description, for error messages.
   absl::flat_hash_map<std::string, std::string> intermediates_;
 };
 

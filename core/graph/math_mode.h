@@ -8,7 +8,8 @@ namespace opserve {
 // How coarsely a request lets a device compute on float32 tensors.
 enum class Precision : uint8_t { kFloat32, kTf32, kFloat16, kBFloat16 };
 
-// What a kernel may do, and must not. Half precision shows in a problem's dtypes instead.
+// The numerical freedom that a kernel has. Half precision is expressed by a problem's dtypes
+// instead.
 struct MathMode {
   bool tf32 = false;           // The factors of float32 products may be rounded to TF32.
   bool deterministic = false;  // Every run must give the same bytes.

@@ -8,7 +8,7 @@
 #include "core/base/status.h"
 #include "core/graph/graph.h"
 
-// What shape rules and eager ops share in meeting their node.
+// Helpers that OpContext and EagerContext share, to connect an op's rule to its node.
 
 namespace opserve {
 

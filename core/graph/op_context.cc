@@ -21,10 +21,10 @@ OpContext::OpContext(TypedGraphBuilder& builder, Node node)
 absl::StatusOr<SlotValues> OpContext::Run() {
   if (!node_.schema->shape_rule()) return Internal(node_.schema->name(), " cannot be planned");
   ABSL_RETURN_IF_ERROR(ResolveTensorAttrs());
-  const absl::Status verdict = node_.schema->shape_rule()(*this);
-  // A failed Emit comes first, since the rule may have tripped over its missing result.
+  const absl::Status rule_status = node_.schema->shape_rule()(*this);
+  // A failed Emit is reported first, since its missing result may have caused the rule's own error.
   ABSL_RETURN_IF_ERROR(status_);
-  ABSL_RETURN_IF_ERROR(verdict);
+  ABSL_RETURN_IF_ERROR(rule_status);
   if (results_.empty()) results_ = Commit();
   ABSL_RETURN_IF_ERROR(status_);
   ABSL_ASSIGN_OR_RETURN(const std::vector<size_t> positions,

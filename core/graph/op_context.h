@@ -12,7 +12,8 @@ namespace opserve {
 
 class TypedGraphBuilder;
 
-// What a shape rule sees of its op. The rule ends in one of two ways:
+// What a shape rule sees of its op. It lives for one call of the rule, on the calling thread. The
+// rule ends in one of two ways:
 //   - AddOutput, SetView or SetPointwise: the op runs as itself. The rule should first rewrite
 //     attrs() into one canonical form, which kernels read and the cache is keyed on.
 //   - Replace: the op is a decomposition into the ops that the rule has emitted.
@@ -51,7 +52,8 @@ class OpContext {
   void SetView(TensorType type, View view = {});
   void SetPointwise(TensorType type, Pointwise step);
 
-  // The output of a one-output op as described so far, for a rule that goes on to Replace it.
+  // Adds the one-output op as described so far and returns its output, so that the rule can emit
+  // more ops after it and then call Replace.
   ValueId TakeResult();
 
   // `inputs` fill the op's slots in order, with kNoValue for an absent one; a duplicable slot takes

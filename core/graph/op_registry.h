@@ -12,7 +12,7 @@
 
 namespace opserve {
 
-// The ops that a server knows. It is filled at start-up and only read afterwards.
+// The ops that a server knows. One thread fills it at start-up. After that any thread may read it.
 class OpRegistry {
  public:
   using Map = std::map<std::string, OpSchema, std::less<>>;
@@ -21,7 +21,7 @@ class OpRegistry {
   absl::Status Add(const OpSchema& schema);
   absl::Status AddAll(const std::vector<OpSchema>& schemas);
 
-  // NOT_FOUND offers near names.
+  // The NOT_FOUND error suggests similar names.
   absl::StatusOr<const OpSchema*> Find(std::string_view name) const;
 
   const Map& schemas() const { return schemas_; }

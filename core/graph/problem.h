@@ -32,7 +32,8 @@ struct Problem {
   Epilogue epilogue;
   // The op is its epilogue alone, applied to inputs[0], which may broadcast too.
   bool pointwise = false;
-  // Tactics must keep the layouts as they are, because changing them is the op's whole work.
+  // Tactics must use exactly these layouts, because converting between them is all that the op
+  // does.
   bool fixed_layouts = false;
   MathMode math;
 

@@ -23,7 +23,7 @@ struct View {
 
 struct TypedNode {
   Problem problem;
-  std::vector<ValueId> inputs;  // As problem.inputs.
+  std::vector<ValueId> inputs;  // One for each of problem.inputs.
   std::vector<ValueId> outputs;
   std::optional<View> view;
   std::string label;
@@ -41,7 +41,7 @@ struct TypedGraph {
   // How often each value is read. Being an output counts.
   std::vector<int> CountUses() const;
 
-  // Also lets go of the constants that nothing reads.
+  // Also releases the constants that nothing reads.
   void RemoveDeadNodes();
 };
 

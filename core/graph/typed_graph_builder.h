@@ -14,7 +14,8 @@ namespace opserve {
 // Computes a problem whose inputs are all constant.
 using Evaluator = std::function<absl::StatusOr<std::vector<Tensor>>(const Problem&)>;
 
-// Builds a TypedGraph by running each op's shape rule, and folds what is constant on the way.
+// Builds a TypedGraph by running each op's shape rule, and folds constants as it goes. One thread
+// at a time may call it.
 class TypedGraphBuilder {
  public:
   TypedGraphBuilder(const OpRegistry& ops, HostAllocator& allocator, Evaluator evaluate);
@@ -22,8 +23,8 @@ class TypedGraphBuilder {
   ValueId AddInput(TensorType type);
   ValueId AddConstant(Tensor value);
 
-  // Adds a node whose inputs are this builder's values, and returns its outputs. Of node.outputs
-  // only the sizes matter.
+  // Adds a node whose inputs are this builder's values, and returns its outputs. Only the number of
+  // values in each slot of node.outputs matters.
   absl::StatusOr<SlotValues> AddOp(Node node);
 
   // Adds, or folds, a node whose shape rule has run, and fills in its outputs.

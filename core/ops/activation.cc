@@ -57,7 +57,7 @@ absl::Status InferClipByTensors(OpContext& op) {
   }
   const ValueId low = limit("Min", "min");
   const ValueId high = limit("Max", "max");
-  // Known limits make one step, which a convolution can take in.
+  // Constant limits make a single pointwise step, which can be fused into a convolution.
   const Tensor known_low = op.ConstantOf(low);
   const Tensor known_high = op.ConstantOf(high);
   if (IsFloat(type.dtype) && known_low && known_high &&

@@ -1,4 +1,5 @@
-// Ops for what a model's file leaves open until dtypes and ranks are known.
+// Ops that the importers emit where a conversion depends on dtypes or ranks, which are known only
+// when a plan is built.
 
 #include <numeric>
 

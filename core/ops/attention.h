@@ -35,7 +35,8 @@ struct AttentionParams {
   // The position of the mask among the inputs, or -1. It has Q's dtype and four dimensions, and
   // broadcasts to [batch, heads, queries, keys].
   int mask;
-  // Likewise of Keep. Where that is 0, 0 takes the place of a query's product with a key.
+  // The position of the input Keep, or -1. Where Keep is 0, a query's product with a key counts as
+  // 0.
   int keep;
   bool zero_nan_rows;  // A query whose softmax is NaN gives every key a weight of 0.
 };

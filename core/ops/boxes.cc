@@ -51,7 +51,7 @@ absl::StatusOr<Floats> PriorSizes(const Attributes& attrs) {
   return sizes;
 }
 
-// Leaves the kernel no inputs, so that the boxes are computed once, when planning.
+// Removes the inputs, so that constant folding computes the boxes once for each plan.
 absl::Status InferPriorBox(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "Input"));
   for (const char* slot : {"Input", "Image"}) ABSL_RETURN_IF_ERROR(ExpectRank(op, slot, 4));

@@ -22,8 +22,8 @@ AttrSpec ImageFormatAttr(std::string name);
 // Makes a rule for [N,C,H,W] images in `slot` serve both values of the attribute `format`.
 ShapeRule InEitherFormat(std::string slot, std::string format, ShapeRule rule);
 
-// Ends the rule of an elementwise op whose `slots` have the rank of `shape`. After an NHWC image
-// op it works on the [N,C,H,W] view, so that it can fuse with that op.
+// Completes the shape rule of an elementwise op whose `slots` have the rank of `shape`. After an
+// NHWC image op it works on the [N,C,H,W] view, so that it can fuse with that op.
 void FinishPointwise(OpContext& op, std::initializer_list<std::string_view> slots,
                      const Shape& shape, const Pointwise& step);
 

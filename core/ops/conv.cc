@@ -78,7 +78,7 @@ absl::Status InferConvTranspose(OpContext& op) {
   }
   ABSL_RETURN_IF_ERROR(
       CheckWork({op.Type("Input").shape[0], window[0].input, window[1].input}, filter));
-  // The output's shape now says all that these did.
+  // The output's shape now carries these two, so they are cleared to keep the problem canonical.
   op.attrs().Set("output_size", Ints());
   op.attrs().Set("output_padding", Ints());
   return AddOutputImage(op, filter[1] * op.attrs().Int("groups"), window);

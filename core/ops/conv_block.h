@@ -11,17 +11,17 @@
 namespace opserve {
 
 // A conv_block problem's inputs are the image, each part's filter and bias, and then the operands
-// of its epilogue. So those of part i, but for its image, start at position 2 * i + 1.
+// of its epilogue. The filter of part i is therefore at position 2 * i + 1.
 
 OpSchema ConvBlockSchema();
 
-// The conv2d problems that it consists of.
+// The conv2d problems that a conv_block problem consists of.
 std::vector<Problem> PartsOfConvBlock(const Problem& block);
 
-// Whether a conv2d problem can be a part, and whether one that others follow.
+// Whether a conv2d problem can be a part of a block. Only the `last` part may have any epilogue.
 bool FitsConvBlock(const Problem& conv, bool last);
 
-// `parts` fit, and each reads the one before it.
+// Joins problems that pass FitsConvBlock, each of which reads the one before it.
 Problem JoinConvBlock(std::span<const Problem* const> parts, const OpSchema& schema);
 
 }  // namespace opserve

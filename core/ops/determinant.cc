@@ -1,9 +1,8 @@
-#include "core/ops/determinant.h"
-
 #include <algorithm>
 #include <cmath>
 
 #include "core/graph/eager_context.h"
+#include "core/ops/ops.h"
 
 namespace opserve {
 namespace {

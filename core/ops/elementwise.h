@@ -10,7 +10,7 @@
 
 namespace opserve {
 
-// With inputs X and Y, output Out and Paddle's `axis`, but no rule.
+// A schema with inputs X and Y, output Out and Paddle's `axis`, but no shape rule yet.
 OpSchema BinaryOp(std::string name, std::string doc);
 
 // Reshapes the inputs in `slots` to one rank, and returns the shape to which they broadcast.

@@ -1,7 +1,6 @@
 // Discrete Fourier transforms. The last dimension holds a real number, or a real and an imaginary.
 
-#include "core/ops/fourier.h"
-
+#include "core/ops/ops.h"
 #include "core/ops/rule_helpers.h"
 #include "core/ops/work.h"
 
@@ -9,7 +8,7 @@ namespace opserve {
 namespace {
 
 constexpr int64_t kMaxLength = 1 << 20;
-// A transform takes its length times the sum of that length's prime factors.
+// A transform's work is its length times the sum of that length's prime factors.
 constexpr int64_t kMaxPrimeFactor = 8192;
 
 absl::Status CheckSignal(OpContext& op) {
@@ -20,7 +19,7 @@ absl::Status CheckSignal(OpContext& op) {
                          ToString(shape));
 }
 
-// Leaves one value in the attribute "length", and returns it.
+// Sets the attribute "length" to a single value, and returns it.
 absl::StatusOr<int64_t> ResolveLength(OpContext& op, int64_t fallback) {
   const Ints& given = op.attrs().IntList("length");
   const int64_t length = given.empty() ? fallback : given[0];

@@ -4,6 +4,7 @@
 #include <limits>
 #include <numeric>
 
+#include "core/ops/ops.h"
 #include "core/ops/rule_helpers.h"
 #include "core/ops/work.h"
 

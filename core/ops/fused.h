@@ -9,7 +9,7 @@
 #include "core/graph/op_registry.h"
 #include "core/graph/pointwise.h"
 
-// Ops that stand for groups of others, which the passes find.
+// Fused ops, which the compiler's rewrites put in place of groups of other ops.
 
 namespace opserve {
 
@@ -22,8 +22,6 @@ inline constexpr std::array<std::pair<std::string_view, Pointwise>, 4> kGateActi
 }};
 
 Pointwise GateActivation(const Attributes& attrs);
-
-absl::Status RegisterFusedOps(OpRegistry& registry);
 
 }  // namespace opserve
 

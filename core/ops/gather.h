@@ -18,7 +18,7 @@ struct StridedGather {
   Shape strides;
 };
 
-// Ends the shape rule of an op that is such a gather.
+// Completes the shape rule of an op that is such a gather.
 void SetGather(OpContext& op, TensorType output, const StridedGather& gather);
 
 // For a transpose2 or shuffle problem, or one whose rule ended in SetGather.

@@ -1,4 +1,4 @@
-// Small layers that are spelled with other ops.
+// Small layers that decompose into other ops.
 
 #include "core/ops/layers.h"
 

@@ -8,7 +8,7 @@
 #include "core/base/status.h"
 #include "core/graph/op_context.h"
 
-// What the rules of neural-network layers share.
+// Helpers for the shape rules of neural-network layers.
 
 namespace opserve {
 

@@ -6,11 +6,11 @@
 
 namespace opserve {
 
-// Declares the attributes in which Paddle spells a small tensor out: its shape, and its elements
+// Declares the attributes in which Paddle stores a small tensor: its shape, and its elements
 // in one of several lists.
 OpSchema WithListedValues(OpSchema schema);
 
-// That tensor, as a constant.
+// Returns the tensor that those attributes hold, as a constant.
 absl::StatusOr<ValueId> ListedValues(OpContext& op, DType dtype);
 
 }  // namespace opserve

@@ -121,7 +121,7 @@ absl::Status InferAddmm(OpContext& op) {
   return absl::OkStatus();
 }
 
-// An op that ends on matmul_v2.
+// An op that decomposes into matmul_v2.
 OpSchema ProductOp(std::string name, std::string doc, std::string left_doc, std::string right,
                    std::string right_doc) {
   return OpSchema(std::move(name))

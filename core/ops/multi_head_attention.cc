@@ -1,4 +1,5 @@
-// ONNX's Attention, spelled as the products and the softmax that planning contracts to `attention`.
+// ONNX's Attention, decomposed into products and a softmax, which the compiler fuses into
+// `attention`.
 
 #include <array>
 #include <cmath>
@@ -6,6 +7,7 @@
 
 #include "core/ops/layers.h"
 #include "core/ops/rule_helpers.h"
+#include "core/ops/unary.h"
 #include "core/tensor/float_limits.h"
 
 namespace opserve {
@@ -16,10 +18,6 @@ struct Masks {
   ValueId visible = kNoValue;
   ValueId bias = kNoValue;
 };
-
-ValueId ScalarLike(OpContext& op, ValueId like, double value) {
-  return op.Constant({op.Type(like).dtype}, {value});
-}
 
 ValueId Integer(OpContext& op, int64_t value) { return op.IntConstant({DType::kInt64}, {value}); }
 
@@ -32,7 +30,7 @@ ValueId SwapHeadsAndPositions(OpContext& op, ValueId value) {
 }
 
 // Gives [batch, heads, positions, depth].
-absl::StatusOr<ValueId> ByHead(OpContext& op, std::string_view slot, std::string_view attr) {
+absl::StatusOr<ValueId> SplitHeads(OpContext& op, std::string_view slot, std::string_view attr) {
   const Shape shape = op.Type(slot).shape;
   if (shape.size() == 4) return op.Input(slot);
   if (shape.size() != 3) {
@@ -61,7 +59,7 @@ absl::Status CheckFactors(const Shape& q, const Shape& k, const Shape& v) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<ValueId> AfterPast(OpContext& op, std::string_view slot, ValueId value) {
+absl::StatusOr<ValueId> AppendToPast(OpContext& op, std::string_view slot, ValueId value) {
   if (!op.Has(slot)) return value;
   ABSL_RETURN_IF_ERROR(ExpectRank(op, slot, 4));
   Shape shape = op.Type(value).shape;
@@ -73,7 +71,7 @@ absl::StatusOr<ValueId> AfterPast(OpContext& op, std::string_view slot, ValueId 
 }
 
 // Repeats each head of keys or values for the heads of queries that share it.
-ValueId ForEachHead(OpContext& op, ValueId value, int64_t heads) {
+ValueId RepeatHeads(OpContext& op, ValueId value, int64_t heads) {
   const Shape shape = op.Type(value).shape;
   if (shape[1] == heads) return value;
   const ValueId repeated =
@@ -105,10 +103,10 @@ absl::StatusOr<Masks> ReadMask(OpContext& op, const Shape& scores) {
 }
 
 // The keys that causality and the samples' lengths leave visible, or kNoValue for all.
-absl::StatusOr<ValueId> KeysInReach(OpContext& op, const Shape& scores) {
+absl::StatusOr<ValueId> VisibleKeys(OpContext& op, const Shape& scores) {
   const bool causal = op.attrs().Bool("causal");
   const int64_t queries = scores[2];
-  ValueId bound = kNoValue;  // The first key that is out of reach.
+  ValueId bound = kNoValue;  // The first key that is not visible.
   if (op.Has("KeyLengths")) {
     if (op.Has("PastKey"))
       return InvalidArgument("inputs KeyLengths and PastKey exclude each other");
@@ -130,25 +128,26 @@ absl::StatusOr<ValueId> KeysInReach(OpContext& op, const Shape& scores) {
 
 absl::StatusOr<Masks> ReadMasks(OpContext& op, const Shape& scores) {
   ABSL_ASSIGN_OR_RETURN(Masks masks, ReadMask(op, scores));
-  ABSL_ASSIGN_OR_RETURN(const ValueId reach, KeysInReach(op, scores));
-  if (reach != kNoValue) {
+  ABSL_ASSIGN_OR_RETURN(const ValueId visible, VisibleKeys(op, scores));
+  if (visible != kNoValue) {
     masks.visible =
-        masks.visible == kNoValue ? reach : op.Emit("logical_and", {masks.visible, reach});
+        masks.visible == kNoValue ? visible : op.Emit("logical_and", {masks.visible, visible});
   }
   return masks;
 }
 
-ValueId Hide(OpContext& op, const Masks& masks, ValueId scores) {
+ValueId ApplyMask(OpContext& op, const Masks& masks, ValueId scores) {
   if (masks.visible == kNoValue) return scores;
   return op.Emit("where", {masks.visible, scores, ScalarLike(op, scores, -HUGE_VAL)});
 }
 
 // Whether a query has no key left. The masks alone decide, so a NaN among the scores still shows.
 // As in ONNX Runtime, a bias of the lowest finite number hides a key too.
-ValueId SeesNothing(OpContext& op, const Masks& masks) {
+ValueId AllKeysMasked(OpContext& op, const Masks& masks) {
   if (!op.Has("Mask") && !op.Has("KeyLengths")) return kNoValue;
   const ValueId q = op.Input("Q");
-  const ValueId bias = Hide(op, masks, masks.bias == kNoValue ? ScalarLike(op, q, 0) : masks.bias);
+  const ValueId bias =
+      ApplyMask(op, masks, masks.bias == kNoValue ? ScalarLike(op, q, 0) : masks.bias);
   const ValueId best = op.Emit("reduce_max", {bias}, {{"dim", Ints{3}}, {"keep_dim", true}});
   return op.Emit("less_equal", {best, ScalarLike(op, q, -LargestFinite(op.Type(q).dtype))});
 }
@@ -167,7 +166,7 @@ ValueId ScaledProducts(OpContext& op, ValueId q, ValueId k) {
                  {{"trans_y", true}});
 }
 
-ValueId Capped(OpContext& op, ValueId scores) {
+ValueId SoftCap(OpContext& op, ValueId scores) {
   const double limit = op.attrs().Float("softcap");
   if (limit <= 0) return scores;
   const ValueId cap = ScalarLike(op, scores, limit);
@@ -182,29 +181,29 @@ absl::Status InferMultiHeadAttention(OpContext& op) {
   if (op.Has("PastKey") != op.Has("PastValue")) {
     return InvalidArgument("inputs PastKey and PastValue must be given together");
   }
-  ABSL_ASSIGN_OR_RETURN(const ValueId q, ByHead(op, "Q", "heads"));
-  ABSL_ASSIGN_OR_RETURN(ValueId k, ByHead(op, "K", "key_heads"));
-  ABSL_ASSIGN_OR_RETURN(ValueId v, ByHead(op, "V", "key_heads"));
+  ABSL_ASSIGN_OR_RETURN(const ValueId q, SplitHeads(op, "Q", "heads"));
+  ABSL_ASSIGN_OR_RETURN(ValueId k, SplitHeads(op, "K", "key_heads"));
+  ABSL_ASSIGN_OR_RETURN(ValueId v, SplitHeads(op, "V", "key_heads"));
   const TensorType queries = op.Type(q);
   ABSL_RETURN_IF_ERROR(CheckFactors(queries.shape, op.Type(k).shape, op.Type(v).shape));
-  ABSL_ASSIGN_OR_RETURN(k, AfterPast(op, "PastKey", k));
-  ABSL_ASSIGN_OR_RETURN(v, AfterPast(op, "PastValue", v));
+  ABSL_ASSIGN_OR_RETURN(k, AppendToPast(op, "PastKey", k));
+  ABSL_ASSIGN_OR_RETURN(v, AppendToPast(op, "PastValue", v));
   const int64_t heads = queries.shape[1];
   ABSL_ASSIGN_OR_RETURN(const Masks masks, ReadMasks(op, {queries.shape[0], heads, queries.shape[2],
                                                           op.Type(k).shape[2]}));
 
-  const ValueId products = ScaledProducts(op, q, ForEachHead(op, k, heads));
-  const ValueId capped = Capped(op, products);
+  const ValueId products = ScaledProducts(op, q, RepeatHeads(op, k, heads));
+  const ValueId capped = SoftCap(op, products);
   const ValueId masked =
-      Hide(op, masks,
-           masks.bias == kNoValue ? capped : op.Emit("elementwise_add", {capped, masks.bias}));
+      ApplyMask(op, masks,
+                masks.bias == kNoValue ? capped : op.Emit("elementwise_add", {capped, masks.bias}));
   const ValueId weights = op.Emit("softmax", {masked});
-  const ValueId values = Cast(op, ForEachHead(op, v, heads), queries.dtype);
-  // The zeros come after the product and in the layout of `attention`, so as not to keep it from
-  // being contracted, or the transposes round it from cancelling.
+  const ValueId values = Cast(op, RepeatHeads(op, v, heads), queries.dtype);
+  // Fully masked queries are zeroed after the product, and in the layout of `attention`. Anywhere
+  // else the zeroing would prevent the fusion, or keep the transposes around it from cancelling.
   ValueId y = SwapHeadsAndPositions(op, op.Emit("matmul_v2", {weights, values}));
-  const ValueId blind = SeesNothing(op, masks);
-  if (blind != kNoValue) y = ZeroWhere(op, SwapHeadsAndPositions(op, blind), y);
+  const ValueId all_masked = AllKeysMasked(op, masks);
+  if (all_masked != kNoValue) y = ZeroWhere(op, SwapHeadsAndPositions(op, all_masked), y);
   ABSL_RETURN_IF_ERROR(op.status());
 
   const Shape shape = op.Type(y).shape;
@@ -213,7 +212,7 @@ absl::Status InferMultiHeadAttention(OpContext& op) {
   op.Replace(k);
   op.Replace(v);
   const std::array stages = {products, capped, masked,
-                             blind == kNoValue ? weights : ZeroWhere(op, blind, weights)};
+                             all_masked == kNoValue ? weights : ZeroWhere(op, all_masked, weights)};
   op.Replace(stages.at(op.attrs().Int("scores_stage")));
   return absl::OkStatus();
 }

@@ -22,7 +22,8 @@ std::pair<ValueId, ValueId> EmitAffine(OpContext& op, const TensorType& statisti
                   {input_or("Bias", 0), op.Emit("elementwise_mul", {op.Input("Mean"), factor})})};
 }
 
-// The same for constants. Folding those five ops would take a quarter of a network's planning.
+// Computes what EmitAffine does, directly, for constant statistics. Constant folding of its five
+// ops would take a quarter of the time to plan a network.
 std::pair<ValueId, ValueId> ComputeAffine(OpContext& op, const TensorType& type) {
   const auto constant = [&](std::string_view slot) { return op.ConstantOf(op.Input(slot)); };
   const Tensor mean = constant("Mean");

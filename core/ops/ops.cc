@@ -1,14 +1,5 @@
 #include "core/ops/ops.h"
 
-#include "core/ops/determinant.h"
-#include "core/ops/fourier.h"
-#include "core/ops/fused.h"
-#include "core/ops/padding.h"
-#include "core/ops/pixel_blocks.h"
-#include "core/ops/progression.h"
-#include "core/ops/proposals.h"
-#include "core/ops/simulated_quantization.h"
-
 namespace opserve {
 
 absl::Status RegisterOps(OpRegistry& registry) {

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "core/ops/ops.h"
 #include "core/ops/rule_helpers.h"
 
 namespace opserve {

@@ -26,8 +26,6 @@ inline int64_t PadSource(PadMode mode, int64_t position, int64_t size) {
   return phase < size ? phase : period - phase;
 }
 
-absl::Status RegisterPaddingOps(OpRegistry& registry);
-
 }  // namespace opserve
 
 #endif  // OPSERVE_CORE_OPS_PADDING_H_

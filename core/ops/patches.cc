@@ -15,7 +15,7 @@ absl::Status ExpectWithinLimit(const Shape& shape) {
                            " would pass any memory limit (--max-memory)");
 }
 
-// Leaves the number of windows along each axis in "positions", for the kernels.
+// Stores the number of windows along each axis in the attribute "positions", for the kernels.
 absl::StatusOr<WindowNd> ResolvePatches(Attributes& attrs, const Shape& image, int64_t channels) {
   ABSL_ASSIGN_OR_RETURN(WindowNd window,
                         SlideWindowNd(attrs, image, attrs.IntList("kernel_shape")));

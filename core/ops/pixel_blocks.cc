@@ -1,9 +1,8 @@
 // Ops that trade channels for square blocks of pixels, in either of ONNX's orders.
 
-#include "core/ops/pixel_blocks.h"
-
 #include <utility>
 
+#include "core/ops/ops.h"
 #include "core/ops/rule_helpers.h"
 
 namespace opserve {

@@ -32,7 +32,7 @@ absl::Status InferPool(OpContext& op) {
   for (size_t i = 0; i < 2; ++i) {
     const int64_t stride = window[i].stride;
     const int64_t span = window[i].padded() - kernel[i] + (round_up ? stride - 1 : 0);
-    // Paddle divides toward zero, so an only window may overhang by less than a stride.
+    // Paddle divides toward zero, so a single window may overhang by less than a stride.
     if (!attrs.Bool("adaptive") && span <= -stride) return CheckKernelFits(window);
     type.shape[2 + i] = attrs.Bool("adaptive") ? kernel[i] : span / stride + 1;
   }

@@ -8,6 +8,7 @@
 
 namespace opserve {
 
+// A pool2d problem, as its kernels read it.
 struct PoolParams {
   // The cells [begin, end) of one dimension that an output reads, and what an average divides by.
   struct Range {

@@ -95,7 +95,7 @@ absl::Status InferPoolNd(OpContext& op, const std::string& kind) {
   return absl::OkStatus();
 }
 
-// A box's maximum or average is that over its depth of those of its slices.
+// Pools each depth slice first, and then pools those results along the depth.
 absl::Status InferPool3d(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", 5));
   const Shape x = op.Type("X").shape;

@@ -1,11 +1,10 @@
 // Ops whose elements follow from their positions. All become constants of the plan.
 
-#include "core/ops/progression.h"
-
 #include <algorithm>
 #include <cmath>
 
 #include "core/base/numbers.h"
+#include "core/ops/ops.h"
 #include "core/ops/rule_helpers.h"
 
 namespace opserve {
@@ -82,7 +81,7 @@ absl::Status InferLinspace(OpContext& op) {
   const double step = count > 1 ? (last - first) / (count - 1) : 0;
   ABSL_ASSIGN_OR_RETURN(const Tensor out, ReplaceWithList(op, dtype, count));
   for (int64_t i = 0; i < count; ++i) {
-    // Each half counts from its own end, so that both ends are exact.
+    // Each half of the list counts from its own end, so that both ends are exact.
     const bool early = i < count / 2 || count == 1;
     StoreFloat(dtype, out.data(), i, early ? first + step * i : last - step * (count - 1 - i));
   }

@@ -1,29 +1,30 @@
-#include "core/ops/proposals.h"
+// The ops between the stages of a two-stage detector.
 
 #include <algorithm>
 #include <cmath>
 #include <vector>
 
-#include "core/ops/candidates.h"
+#include "core/ops/ops.h"
+#include "core/ops/scored_boxes.h"
 
 namespace opserve {
 namespace {
 
 double PixelOf(const EagerContext& op) { return op.attrs().Bool("pixel_offset") ? 1 : 0; }
 
-double Corner(const ScoredBox& candidate, int64_t column) { return candidate.box[column]; }
+double Corner(const ScoredBox& scored, int64_t column) { return scored.box[column]; }
 
 // Moves an anchor by its deltas and clips it to the image. Returns whether it is large enough.
-bool Decode(const EagerContext& op, int64_t image, ScoredBox& candidate) {
+bool Decode(const EagerContext& op, int64_t image, ScoredBox& scored) {
   const double max_growth = std::log(1000.0 / 16);
   const Shape& shape = op.Input("Scores").type().shape;
   const int64_t cells = shape[2] * shape[3];
-  const int64_t first_channel = (image * shape[1] + candidate.index % shape[1]) * 4;
-  const Box anchor = BoxAt(op.Input("Anchors"), candidate.index);
-  Box deltas = BoxAt(op.Input("Variances"), candidate.index);
+  const int64_t first_channel = (image * shape[1] + scored.index % shape[1]) * 4;
+  const Box anchor = BoxAt(op.Input("Anchors"), scored.index);
+  Box deltas = BoxAt(op.Input("Variances"), scored.index);
   const Tensor& all_deltas = op.Input("BboxDeltas");
   for (int i = 0; i < 4; ++i) {
-    deltas[i] *= all_deltas.FloatAt((first_channel + i) * cells + candidate.index / shape[1]);
+    deltas[i] *= all_deltas.FloatAt((first_channel + i) * cells + scored.index / shape[1]);
   }
   const double pixel = PixelOf(op);
   const double least = std::max(op.attrs().Float("min_size"), 1.0);
@@ -32,14 +33,14 @@ bool Decode(const EagerContext& op, int64_t image, ScoredBox& candidate) {
     const double size = anchor[axis + 2] - anchor[axis] + pixel;
     const double centre = anchor[axis] + (0.5 + deltas[axis]) * size;
     const double half = std::exp(std::min(deltas[axis + 2], max_growth)) * size / 2;
-    candidate.box[axis] = std::max(std::min(centre - half, last), 0.0);
-    candidate.box[axis + 2] = std::max(std::min(centre + half - pixel, last), 0.0);
-    if (!(candidate.box[axis + 2] - candidate.box[axis] + pixel >= least)) return false;
+    scored.box[axis] = std::max(std::min(centre - half, last), 0.0);
+    scored.box[axis + 2] = std::max(std::min(centre + half - pixel, last), 0.0);
+    if (!(scored.box[axis + 2] - scored.box[axis] + pixel >= least)) return false;
   }
   return true;
 }
 
-absl::StatusOr<Candidates> Propose(const EagerContext& op, int64_t image) {
+absl::StatusOr<ScoredBoxes> Propose(const EagerContext& op, int64_t image) {
   const Attributes& attrs = op.attrs();
   const auto limit = [&](std::string_view name) {
     return attrs.Int(name) > 0 ? attrs.Int(name) : -1;
@@ -47,16 +48,16 @@ absl::StatusOr<Candidates> Propose(const EagerContext& op, int64_t image) {
   const Tensor& scores = op.Input("Scores");
   const int64_t anchors = scores.type().shape[1];
   const int64_t cells = ProductAfter(scores.type().shape, 1);
-  Candidates best;
+  ScoredBoxes best;
   for (int64_t i = 0; i < cells * anchors; ++i) {
     best.push_back({{}, scores.FloatAt((image * anchors + i % anchors) * cells + i / anchors), i});
   }
   KeepBest(best, limit("pre_nms_topN"));
-  Candidates found;
-  for (ScoredBox& candidate : best) {
-    if (Decode(op, image, candidate)) found.push_back(candidate);
+  ScoredBoxes found;
+  for (ScoredBox& scored : best) {
+    if (Decode(op, image, scored)) found.push_back(scored);
   }
-  if (found.empty()) return Candidates(1);
+  if (found.empty()) return ScoredBoxes(1);
   const Suppression rule{.threshold = static_cast<float>(attrs.Float("nms_thresh")),
                          .pixel = PixelOf(op),
                          .decay = static_cast<float>(attrs.Float("eta")),
@@ -82,11 +83,11 @@ absl::Status RunGenerateProposals(EagerContext& op) {
     }
   }
   ABSL_RETURN_IF_ERROR(CheckRoomFor(op, scores.elements() + shape[0]));
-  Candidates all;
+  ScoredBoxes all;
   Ints per_image;
   for (int64_t image = 0; image < shape[0]; ++image) {
     ABSL_RETURN_IF_ERROR(op.services().cancellation.Check());
-    ABSL_ASSIGN_OR_RETURN(const Candidates found, Propose(op, image));
+    ABSL_ASSIGN_OR_RETURN(const ScoredBoxes found, Propose(op, image));
     all.insert(all.end(), found.begin(), found.end());
     per_image.push_back(std::ssize(found));
   }
@@ -121,7 +122,7 @@ absl::Status RunDistributeProposals(EagerContext& op) {
   ABSL_ASSIGN_OR_RETURN(const Ints starts, ImageStarts(op, count));
   const int64_t images = std::ssize(starts) - 1;
   ABSL_RETURN_IF_ERROR(CheckRoomFor(op, count + levels * images));
-  std::vector<Candidates> by_level(levels);
+  std::vector<ScoredBoxes> by_level(levels);
   std::vector<Ints> per_image(levels, Ints(images));
   for (int64_t image = 0; image < images; ++image) {
     for (int64_t i = starts[image]; i < starts[image + 1]; ++i) {
@@ -133,7 +134,7 @@ absl::Status RunDistributeProposals(EagerContext& op) {
   }
   Ints positions(count);
   int64_t next = 0;
-  for (const Candidates& level : by_level) {
+  for (const ScoredBoxes& level : by_level) {
     for (const ScoredBox& roi : level) positions[roi.index] = next++;
     ABSL_RETURN_IF_ERROR(AddRows(op, level, rois.type().dtype, 4, Corner));
   }

@@ -15,7 +15,7 @@ namespace {
 
 constexpr int64_t kDerived = -1;
 
-// Leaves Scale in float32, 0-D if there is only one, and a ZeroPoint of its shape.
+// Converts Scale to float32, 0-D if there is only one value, and gives ZeroPoint the same shape.
 absl::Status ResolveScales(OpContext& op, DType quantized) {
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "Scale"));
   const TensorType x = op.Type("X");

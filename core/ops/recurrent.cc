@@ -54,7 +54,8 @@ absl::Status InferRecurrence(OpContext& op) {
   return absl::OkStatus();
 }
 
-// The input's share of every gate at every step. `weight` has one row per direction and gate.
+// Computes the input's term of every gate at every step. `weight` has one row per direction and
+// gate.
 ValueId Project(OpContext& op, ValueId x, ValueId weight, ValueId bias, int64_t directions,
                 int64_t width) {
   const Shape shape = op.Type(x).shape;
@@ -201,7 +202,7 @@ AttrSpec ModeAttr() {
       .OneOf({"LSTM", "GRU", "RNN_TANH", "RNN_RELU"});
 }
 
-// Adds what follows the input and the weights.
+// Declares the slots and attributes that come after the input and the weights.
 OpSchema WithStates(OpSchema schema, const char* out_doc) {
   return schema.Input("InitH", "[directions, batch, hidden]; zeros if absent.", kOptional)
       .Input("InitC", "An LSTM's first cell state, likewise.", kOptional)

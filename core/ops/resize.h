@@ -8,7 +8,8 @@
 
 namespace opserve {
 
-// A nearest_interp_v2 or bilinear_interp_v2 problem.
+// Maps output positions to input pixels for a nearest_interp_v2 or bilinear_interp_v2 problem. It
+// never changes once constructed, so any thread may call it.
 class ResizeParams {
  public:
   // An output is (1 - weight) * input[low] + weight * input[high].

@@ -14,7 +14,7 @@ absl::Status ExpectShape(const OpContext& op, std::string_view slot, const Shape
 absl::Status ExpectFloat(const OpContext& op, std::string_view slot);
 absl::Status ExpectNumber(const OpContext& op, std::string_view slot);
 
-// Of the slots that are present.
+// Checks only the slots that are present.
 absl::Status ExpectSameDType(const OpContext& op, std::initializer_list<std::string_view> slots);
 
 // Maps an axis in [-rank, rank) to [0, rank). `name` is the attribute that holds it.
@@ -31,7 +31,7 @@ absl::Status OverrideAttr(OpContext& op, std::string_view name,
 // Puts dimensions of size 1 in front.
 Shape PadToRank(Shape shape, size_t rank);
 
-// NumPy's rule, for shapes of one rank.
+// Broadcasts two shapes of the same rank by NumPy's rule.
 absl::StatusOr<Shape> Broadcast(const Shape& a, const Shape& b);
 
 ValueId Cast(OpContext& op, ValueId value, DType dtype);

@@ -16,11 +16,12 @@ namespace {
 
 constexpr std::string_view kCrop = "tf_crop_and_resize";
 constexpr std::string_view kFractionalCorners = "fractional_align_corners";
-// A position this near to a half is a tie that division has blurred, as ONNX Runtime has it.
+// As in ONNX Runtime, a position this near to a half counts as a tie, to allow for the rounding of
+// the division.
 constexpr float kTieWidth = 1e-6F;
 
-// What happens to one axis.
-struct Stretch {
+// How one axis is resized.
+struct AxisResize {
   int64_t input = 1;
   int64_t output = 1;
   double scale = 0;  // 0 where the sizes alone give it.
@@ -46,22 +47,23 @@ absl::StatusOr<Ints> ResolveAxes(Ints axes, int64_t rank) {
   return axes;
 }
 
-void KeepAspectRatio(const Ints& axes, bool not_larger, std::vector<Stretch>& stretches) {
+void KeepAspectRatio(const Ints& axes, bool not_larger, std::vector<AxisResize>& resizes) {
   float scale = not_larger ? HUGE_VALF : 0;
   for (const int64_t axis : axes) {
     const float own =
-        static_cast<float>(stretches[axis].output) / static_cast<float>(stretches[axis].input);
+        static_cast<float>(resizes[axis].output) / static_cast<float>(resizes[axis].input);
     scale = not_larger ? std::min(scale, own) : std::max(scale, own);
   }
   for (const int64_t axis : axes) {
-    Stretch& stretch = stretches[axis];
-    stretch.scale = scale;
-    stretch.output = std::llround(
-        std::min(scale * static_cast<float>(stretch.input), static_cast<float>(2 * kMaxElements)));
+    AxisResize& resize = resizes[axis];
+    resize.scale = scale;
+    resize.output = std::llround(
+        std::min(scale * static_cast<float>(resize.input), static_cast<float>(2 * kMaxElements)));
   }
 }
 
-absl::StatusOr<std::vector<Stretch>> ReadStretches(const Attributes& attrs, const Shape& shape) {
+absl::StatusOr<std::vector<AxisResize>> ReadAxisResizes(const Attributes& attrs,
+                                                        const Shape& shape) {
   ABSL_ASSIGN_OR_RETURN(const Ints axes, ResolveAxes(attrs.IntList("axes"), std::ssize(shape)));
   const Floats& scales = attrs.FloatList("scales");
   const Ints& sizes = attrs.IntList("sizes");
@@ -78,35 +80,35 @@ absl::StatusOr<std::vector<Stretch>> ReadStretches(const Attributes& attrs, cons
   }
   const std::string& policy = attrs.String("keep_aspect_ratio_policy");
   const bool keeps_ratio = policy != "stretch" && scales.empty();
-  std::vector<Stretch> stretches;
-  for (const int64_t size : shape) stretches.push_back({.input = size, .output = size});
+  std::vector<AxisResize> resizes;
+  for (const int64_t size : shape) resizes.push_back({.input = size, .output = size});
   for (size_t i = 0; i < count; ++i) {
-    Stretch& stretch = stretches[axes[i]];
-    if (!scales.empty()) stretch.scale = scales[i];
-    stretch.output = !sizes.empty() ? sizes[i]
-                                    : static_cast<int64_t>(static_cast<float>(stretch.input) *
-                                                           static_cast<float>(stretch.scale));
+    AxisResize& resize = resizes[axes[i]];
+    if (!scales.empty()) resize.scale = scales[i];
+    resize.output = !sizes.empty() ? sizes[i]
+                                   : static_cast<int64_t>(static_cast<float>(resize.input) *
+                                                          static_cast<float>(resize.scale));
     if (crops) {
-      stretch.start = roi[i];
-      stretch.end = roi[count + i];
+      resize.start = roi[i];
+      resize.end = roi[count + i];
     }
-    if (stretch.input == 0 && (stretch.output > 0 || keeps_ratio)) {
+    if (resize.input == 0 && (resize.output > 0 || keeps_ratio)) {
       return InvalidArgument("input X is empty along axis ", axes[i], ", which cannot be resized");
     }
   }
-  if (keeps_ratio) KeepAspectRatio(axes, policy == "not_larger", stretches);
+  if (keeps_ratio) KeepAspectRatio(axes, policy == "not_larger", resizes);
   if (attrs.Bool("antialias") && attrs.String("mode") != "nearest") {
     // As in ONNX Runtime and Pillow, an axis that keeps its size is not filtered.
-    for (Stretch& stretch : stretches) {
-      if (stretch.output == stretch.input) stretch.scale = 0;
+    for (AxisResize& resize : resizes) {
+      if (resize.output == resize.input) resize.scale = 0;
     }
   }
-  return stretches;
+  return resizes;
 }
 
 // Leaves the sizes, scales and region of two image axes in the attributes.
-void WriteStretches(const Stretch& down, const Stretch& across, Attributes& attrs) {
-  const auto scale_of = [](const Stretch& axis) { return axis.scale == 0 ? 1 : axis.scale; };
+void WriteAxisResizes(const AxisResize& down, const AxisResize& across, Attributes& attrs) {
+  const auto scale_of = [](const AxisResize& axis) { return axis.scale == 0 ? 1 : axis.scale; };
   const bool scaled = down.scale != 0 || across.scale != 0;
   attrs.Set("axes", Ints{2, 3});
   attrs.Set("sizes", Ints{down.output, across.output});
@@ -116,17 +118,17 @@ void WriteStretches(const Stretch& down, const Stretch& across, Attributes& attr
 }
 
 // How many cells an output reads along an axis, where antialiasing widens the filter.
-int64_t WidenedTaps(const Stretch& axis) {
+int64_t WidenedTaps(const AxisResize& axis) {
   if (!axis.changes()) return 1;
   const double scale = axis.scale != 0 ? axis.scale : static_cast<double>(axis.output) / axis.input;
   return static_cast<int64_t>(std::clamp(4 / scale, 4.0, 8.0 * axis.input));
 }
 
-// As in ONNX Runtime, integers are cut toward zero, but rounded after antialiasing.
+// As in ONNX Runtime, integers are truncated, but rounded after antialiasing.
 ValueId InterpolateIntegers(OpContext& op) {
   ValueId y = op.Emit("resize", {Cast(op, op.Input("X"), DType::kFloat64)}, op.attrs());
   const DType dtype = op.Type("X").dtype;
-  // Or a rounding error would cut a whole number to the one below it.
+  // Without this nudge, a rounding error could truncate a whole number to the one below it.
   y = op.Emit("scale", {y}, {{"scale", 1 + 1e-12}});
   if (op.attrs().Bool("antialias")) y = op.Emit("round", {y});
   const double values = std::exp2(8 * SizeOf(dtype));
@@ -135,9 +137,9 @@ ValueId InterpolateIntegers(OpContext& op) {
 }
 
 // ONNX Runtime and PyTorch copy a tensor whose scales change none of its sizes.
-bool IsCopy(const Attributes& attrs, const std::vector<Stretch>& axes) {
+bool IsCopy(const Attributes& attrs, const std::vector<AxisResize>& axes) {
   const bool only_steps = !attrs.FloatList("scales").empty() && !attrs.IntList("sizes").empty();
-  return !only_steps && std::ranges::all_of(axes, [](const Stretch& axis) {
+  return !only_steps && std::ranges::all_of(axes, [](const AxisResize& axis) {
     return axis.output == axis.input && axis.start == 0 && axis.end == 1;
   });
 }
@@ -157,13 +159,13 @@ absl::Status InferResizeNd(OpContext& op) {
     return Unimplemented("attribute 'mode' is ", Quote(attrs.String("mode")), ", but ",
                          Name(x.dtype), " can only be resized to the nearest cell");
   }
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Stretch> axes, ReadStretches(attrs, x.shape));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<AxisResize> axes, ReadAxisResizes(attrs, x.shape));
   Shape result;
-  for (const Stretch& axis : axes) result.push_back(axis.output);
+  for (const AxisResize& axis : axes) result.push_back(axis.output);
   const bool image = x.rank() == 4 && !axes[0].changes();
   ValueId y = op.Input("X");
   if (!WithinElementLimit(result)) {
-    op.AddOutput(x.WithShape(result));  // To be refused like any result of that size.
+    op.AddOutput(x.WithShape(result));  // The check of every result's size refuses it.
   } else if (Product(result) == 0) {
     op.Replace(op.Constant(x.WithShape(result), {0}));
   } else if (IsCopy(attrs, axes)) {
@@ -175,10 +177,10 @@ absl::Status InferResizeNd(OpContext& op) {
       ABSL_RETURN_IF_ERROR(
           CheckWork({kCellWork, WidenedTaps(axes[2]), WidenedTaps(axes[3])}, result));
     }
-    WriteStretches(axes[2], axes[3], attrs);
+    WriteAxisResizes(axes[2], axes[3], attrs);
     op.AddOutput({x.dtype, result, x.layout});
   } else if (image && !axes[3].changes() && axes[1].changes()) {
-    WriteStretches(axes[1], axes[2], attrs);
+    WriteAxisResizes(axes[1], axes[2], attrs);
     y = op.Emit("resize", {Transposed(op, y, {0, 3, 1, 2})}, attrs);
     op.Replace(Transposed(op, y, {0, 2, 3, 1}));
   } else {
@@ -186,7 +188,7 @@ absl::Status InferResizeNd(OpContext& op) {
     for (int64_t i = 0; i < x.rank() && op.status().ok(); ++i) {
       if (!axes[i].changes()) continue;
       const int64_t inner = ProductAfter(shape, i);
-      WriteStretches(axes[i], {.input = inner, .output = inner}, attrs);
+      WriteAxisResizes(axes[i], {.input = inner, .output = inner}, attrs);
       y = op.Emit("resize", {op.Reshape(y, {1, ProductBefore(shape, i), shape[i], inner})}, attrs);
       shape[i] = axes[i].output;
     }
@@ -265,15 +267,16 @@ AxisSampler::AxisSampler(const Problem& problem, size_t dimension)
   const Attributes& attrs = problem.attrs;
   const Floats& scales = attrs.FloatList("scales");
   const Floats& roi = attrs.FloatList("roi");
-  const Stretch stretch{input_, problem.output().shape[2 + dimension],
-                        scales.empty() ? 0 : scales[dimension], roi[dimension], roi[2 + dimension]};
-  if (!stretch.changes()) {
+  const AxisResize resize{input_, problem.output().shape[2 + dimension],
+                          scales.empty() ? 0 : scales[dimension], roi[dimension],
+                          roi[2 + dimension]};
+  if (!resize.changes()) {
     mapping_ = Mapping::kUnchanged;
     return;
   }
   const auto input = static_cast<float>(input_);
-  const auto output = static_cast<float>(stretch.output);
-  scale_ = scales.empty() ? output / input : static_cast<float>(stretch.scale);
+  const auto output = static_cast<float>(resize.output);
+  scale_ = scales.empty() ? output / input : static_cast<float>(resize.scale);
   // The output's length before it was made a whole number.
   const float length = input * scale_;
   const std::string& mode = attrs.String("mode");
@@ -283,8 +286,8 @@ AxisSampler::AxisSampler(const Problem& problem, size_t dimension)
   const std::string& mapping = attrs.String("coordinate_transformation_mode");
   if (mapping == "align_corners" || mapping == kFractionalCorners || mapping == kCrop) {
     mapping_ = mapping == kCrop ? Mapping::kCrop : Mapping::kCorners;
-    const auto start = static_cast<float>(stretch.start);
-    const auto end = static_cast<float>(stretch.end);
+    const auto start = static_cast<float>(resize.start);
+    const auto end = static_cast<float>(resize.end);
     origin_ = start * (input - 1);
     if (output > 1) {
       const bool fractional = mapping == kFractionalCorners && scale_ < 1 && !IsPowerOfTwo(scale_);
@@ -323,7 +326,8 @@ float AxisSampler::SourceOf(int64_t position) const {
   } else {
     source = target * span_ * static_cast<float>(input_ - 1) / steps_ + origin_;
   }
-  // Far outside, every cell is the edge's. This also disposes of NaN.
+  // Far outside the input every tap reads the edge, so the position can be clamped. This also
+  // removes NaN.
   const auto far = static_cast<float>(8 * input_);
   return source > -far ? std::min(source, far) : -far;
 }

@@ -13,7 +13,8 @@ namespace opserve {
 // The weight of a cell at `distance` in cubic convolution with the parameter `a`.
 double CubicWeight(double distance, double a);
 
-// One of the two image axes of a `resize` problem.
+// Maps output positions to input cells along one of the two image axes of a `resize` problem. It
+// never changes once constructed, so any thread may call it.
 class AxisSampler {
  public:
   enum class Filter : uint8_t { kNearest, kLinear, kCubic };
@@ -26,7 +27,7 @@ class AxisSampler {
   // Whether the output takes the extrapolation value there.
   bool Outside(int64_t position) const;
 
-  // Whether TapOf says all there is to say about each position.
+  // Whether each position reads at most two cells, so that TapOf describes it fully.
   bool has_two_taps() const;
   ResizeParams::Tap TapOf(int64_t position) const;
 

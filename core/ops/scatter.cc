@@ -61,7 +61,7 @@ absl::Status InferPutAlongAxis(OpContext& op) {
   return absl::OkStatus();
 }
 
-// The bounds are left to the kernel, so that one plan serves every turn of a loop.
+// The bounds are left to the kernel, so that one plan serves every iteration of a loop.
 absl::Status InferSetValue(OpContext& op) {
   const TensorType input = op.Type("Input");
   if (!op.Has("ValueTensor")) {

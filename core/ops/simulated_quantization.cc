@@ -1,11 +1,10 @@
 // Paddle's quantisation. Unlike ONNX's it is symmetric, its scale is the largest magnitude and not
 // one step, and its quantised values are held as floats.
 
-#include "core/ops/simulated_quantization.h"
-
 #include <string>
 #include <utility>
 
+#include "core/ops/ops.h"
 #include "core/ops/rule_helpers.h"
 
 namespace opserve {

@@ -6,8 +6,8 @@
 #include <string>
 #include <utility>
 
-#include "core/ops/candidates.h"
 #include "core/ops/ops.h"
+#include "core/ops/scored_boxes.h"
 
 namespace opserve {
 namespace {
@@ -40,10 +40,10 @@ class ClassScores {
   int64_t classes() const { return scores_.type().elements() == 0 ? 0 : shape()[1]; }
   void set_starts(Ints starts) { starts_ = std::move(starts); }
 
-  // Those of one class in one image that score above `threshold`, if there is one.
-  Candidates Select(int64_t image, int64_t label, std::optional<float> threshold) const {
+  // The boxes of one class in one image. With a `threshold`, only those that score above it.
+  ScoredBoxes Select(int64_t image, int64_t label, std::optional<float> threshold) const {
     const int64_t count = per_class_ ? starts_[image + 1] - starts_[image] : shape()[2];
-    Candidates found;
+    ScoredBoxes found;
     for (int64_t i = 0; i < count; ++i) {
       const int64_t box =
           per_class_ ? (starts_[image] + i) * shape()[1] + label : image * count + i;
@@ -68,28 +68,29 @@ class ClassScores {
 };
 
 struct Detections {
-  Candidates all;
+  ScoredBoxes all;
   Ints per_image;
 };
 
-// `thin` reduces a class's candidates, which come best first. `arrange` orders an image's.
+// `suppress` removes some of a class's boxes, which come best first. `sort` orders an image's
+// boxes.
 absl::StatusOr<Detections> Detect(const EagerContext& op, const ClassScores& boxes,
-                                  absl::FunctionRef<absl::Status(Candidates&)> thin,
-                                  absl::FunctionRef<void(Candidates&)> arrange) {
+                                  absl::FunctionRef<absl::Status(ScoredBoxes&)> suppress,
+                                  absl::FunctionRef<void(ScoredBoxes&)> sort) {
   Detections result;
   for (int64_t image = 0; image < boxes.images(); ++image) {
-    Candidates kept;
+    ScoredBoxes kept;
     for (int64_t label = 0; label < boxes.classes(); ++label) {
       if (label == op.attrs().Int("background_label")) continue;
       ABSL_RETURN_IF_ERROR(op.services().cancellation.Check());
-      Candidates found = boxes.Select(image, label, Threshold(op, "score_threshold"));
+      ScoredBoxes found = boxes.Select(image, label, Threshold(op, "score_threshold"));
       KeepBest(found, op.attrs().Int("nms_top_k"));
-      ABSL_RETURN_IF_ERROR(thin(found));
+      ABSL_RETURN_IF_ERROR(suppress(found));
       ABSL_RETURN_IF_ERROR(CheckRoomFor(op, result.all.size() + kept.size() + found.size()));
       kept.insert(kept.end(), found.begin(), found.end());
     }
     KeepBest(kept, op.attrs().Int("keep_top_k"));
-    arrange(kept);
+    sort(kept);
     result.all.insert(result.all.end(), kept.begin(), kept.end());
     result.per_image.push_back(std::ssize(kept));
   }
@@ -97,19 +98,20 @@ absl::StatusOr<Detections> Detect(const EagerContext& op, const ClassScores& box
 }
 
 absl::Status AddDetections(EagerContext& op, const Detections& detections) {
-  const auto field = [](const ScoredBox& found, int64_t column) {
+  const auto column_value = [](const ScoredBox& found, int64_t column) {
     if (column == 0) return static_cast<double>(found.label);
     return column == 1 ? found.score : found.box[column - 2];
   };
   const auto index = [](const ScoredBox& found, int64_t /*column*/) {
     return static_cast<double>(found.index);
   };
-  ABSL_RETURN_IF_ERROR(AddRows(op, detections.all, op.Input("Scores").type().dtype, 6, field));
+  ABSL_RETURN_IF_ERROR(
+      AddRows(op, detections.all, op.Input("Scores").type().dtype, 6, column_value));
   ABSL_RETURN_IF_ERROR(AddRows(op, detections.all, DType::kInt32, 1, index));
   return AddIntegers(op, {DType::kInt32, {std::ssize(detections.per_image)}}, detections.per_image);
 }
 
-absl::Status RunMulticlassNms(EagerContext& op, bool marks_none) {
+absl::Status RunMulticlassNms(EagerContext& op, bool reports_none) {
   const bool per_class = op.Input("Scores").type().rank() == 2;
   ABSL_ASSIGN_OR_RETURN(ClassScores boxes, ClassScores::From(op, per_class));
   if (per_class) {
@@ -120,16 +122,16 @@ absl::Status RunMulticlassNms(EagerContext& op, bool marks_none) {
                          .pixel = PixelOf(op),
                          .decay = Threshold(op, "nms_eta"),
                          .nan_suppresses = true};
-  const auto thin = [&](Candidates& found) {
+  const auto suppress = [&](ScoredBoxes& found) {
     return Suppress(found, rule, op.services().cancellation);
   };
-  const auto arrange = [per_class](Candidates& kept) {
+  const auto sort = [per_class](ScoredBoxes& kept) {
     std::ranges::stable_sort(kept, {}, [per_class](const ScoredBox& found) {
       return std::pair(found.label, per_class ? found.index : 0);
     });
   };
-  ABSL_ASSIGN_OR_RETURN(const Detections detections, Detect(op, boxes, thin, arrange));
-  if (marks_none && detections.all.empty()) {
+  ABSL_ASSIGN_OR_RETURN(const Detections detections, Detect(op, boxes, suppress, sort));
+  if (reports_none && detections.all.empty()) {
     ABSL_RETURN_IF_ERROR(AddIntegers(op, op.Input("Scores").type().WithShape({1, 1}), {-1}));
     ABSL_RETURN_IF_ERROR(AddIntegers(op, {DType::kInt32, {0, 1}}, {}));
     return AddIntegers(op, {DType::kInt32, {boxes.images()}}, detections.per_image);
@@ -138,7 +140,7 @@ absl::Status RunMulticlassNms(EagerContext& op, bool marks_none) {
 }
 
 // Lowers each score by the better box that covers it most, allowing for how covered that one is.
-absl::Status DecayScores(const EagerContext& op, Candidates& found) {
+absl::Status DecayScores(const EagerContext& op, ScoredBoxes& found) {
   const bool gaussian = op.attrs().Bool("use_gaussian");
   const double sigma = op.attrs().Float("gaussian_sigma");
   const double pixel = PixelOf(op);
@@ -164,8 +166,9 @@ absl::Status DecayScores(const EagerContext& op, Candidates& found) {
 
 absl::Status RunMatrixNms(EagerContext& op) {
   ABSL_ASSIGN_OR_RETURN(const ClassScores boxes, ClassScores::From(op, /*per_class=*/false));
-  const auto thin = [&](Candidates& found) { return DecayScores(op, found); };
-  ABSL_ASSIGN_OR_RETURN(const Detections detections, Detect(op, boxes, thin, [](Candidates&) {}));
+  const auto suppress = [&](ScoredBoxes& found) { return DecayScores(op, found); };
+  ABSL_ASSIGN_OR_RETURN(const Detections detections,
+                        Detect(op, boxes, suppress, [](ScoredBoxes&) {}));
   return AddDetections(op, detections);
 }
 
@@ -173,12 +176,12 @@ absl::Status RunNms(EagerContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectFloats(op, "Boxes", {-1, 4}));
   const Tensor& boxes = op.Input("Boxes");
   ABSL_RETURN_IF_ERROR(CheckRoomFor(op, boxes.type().shape[0]));
-  Candidates found;
+  ScoredBoxes found;
   for (int64_t i = 0; i < boxes.type().shape[0]; ++i) found.push_back({BoxAt(boxes, i), 0, i});
   ABSL_RETURN_IF_ERROR(
       Suppress(found, {Threshold(op, "iou_threshold")}, op.services().cancellation));
   Ints kept;
-  for (const ScoredBox& candidate : found) kept.push_back(candidate.index);
+  for (const ScoredBox& scored : found) kept.push_back(scored.index);
   return AddIntegers(op, {DType::kInt64, {std::ssize(kept)}}, kept);
 }
 
@@ -198,12 +201,12 @@ absl::Status RunNonMaxSuppression(EagerContext& op) {
   const Suppression rule{
       .threshold = Threshold(op, "iou_threshold"),
       .limit = std::max<int64_t>(op.attrs().Int("max_output_boxes_per_class"), 0)};
-  Candidates kept;
+  ScoredBoxes kept;
   for (int64_t image = 0; image < boxes.images(); ++image) {
     for (int64_t label = 0; label < boxes.classes(); ++label) {
       ABSL_RETURN_IF_ERROR(op.services().cancellation.Check());
-      Candidates found = boxes.Select(image, label, threshold);
-      for (ScoredBox& candidate : found) candidate.box = OrderedCorners(candidate.box, centred);
+      ScoredBoxes found = boxes.Select(image, label, threshold);
+      for (ScoredBox& scored : found) scored.box = OrderedCorners(scored.box, centred);
       KeepBest(found, -1);
       ABSL_RETURN_IF_ERROR(Suppress(found, rule, op.services().cancellation));
       ABSL_RETURN_IF_ERROR(CheckRoomFor(op, kept.size() + found.size()));
@@ -231,7 +234,7 @@ OpSchema Detector(std::string name, std::string counts_slot) {
       .Attr(BoolAttr("normalized", "If false, a box includes its last pixel.").Default(true));
 }
 
-OpSchema MulticlassNms(std::string name, std::string doc, bool marks_none) {
+OpSchema MulticlassNms(std::string name, std::string doc, bool reports_none) {
   return Detector(std::move(name), "NmsRoisNum")
       .Doc(std::move(doc))
       .Input("RoisNum",
@@ -241,7 +244,7 @@ OpSchema MulticlassNms(std::string name, std::string doc, bool marks_none) {
       .Attr(FloatAttr("nms_threshold", "A larger overlap suppresses.").Default(0.3))
       .Attr(FloatAttr("nms_eta", "Multiplies a threshold above 0.5 after each kept box.")
                 .Default(1.0))
-      .Eager([marks_none](EagerContext& op) { return RunMulticlassNms(op, marks_none); });
+      .Eager([reports_none](EagerContext& op) { return RunMulticlassNms(op, reports_none); });
 }
 
 }  // namespace
@@ -250,12 +253,12 @@ absl::Status RegisterSuppressionOps(OpRegistry& registry) {
   return registry.AddAll({
       MulticlassNms("multiclass_nms3",
                     "Non-maximum suppression per class. Detections come by image, then by class.",
-                    /*marks_none=*/false),
+                    /*reports_none=*/false),
       MulticlassNms("multiclass_nms2",
                     "multiclass_nms3 in older models. NmsRoisNum stands in for Paddle's LoD.",
-                    /*marks_none=*/false),
+                    /*reports_none=*/false),
       MulticlassNms("multiclass_nms", "As multiclass_nms2, but Out is [[-1]] if nothing is found.",
-                    /*marks_none=*/true),
+                    /*reports_none=*/true),
       Detector("matrix_nms", "RoisNum")
           .Doc("Lowers the scores of boxes that better ones of their class overlap. Detections "
                "come by image, best first.")

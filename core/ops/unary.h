@@ -10,7 +10,7 @@
 
 namespace opserve {
 
-// With input X and output Out, but no rule.
+// A schema with input X and output Out, but no shape rule yet.
 OpSchema UnaryOp(std::string name, std::string doc);
 
 // One pointwise step. `step_of` reads its parameters from the attributes.

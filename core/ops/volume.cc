@@ -1,5 +1,5 @@
-// Convolutions over any number of axes. All end on conv2d or conv2d_transpose: one axis gains a
-// second of size 1, and each axis beyond two moves its taps into the channels.
+// Convolutions over any number of axes. All decompose into conv2d or conv2d_transpose: one axis
+// gains a second of size 1, and each axis beyond two moves its taps into the channels.
 
 #include <algorithm>
 #include <utility>

@@ -66,9 +66,9 @@ Shape BatchOf(int64_t batch, int64_t channels, const Shape& spatial) {
   return shape;
 }
 
-Ints Along(const WindowNd& window, int64_t WindowAxis::* field) {
+Ints Along(const WindowNd& window, int64_t WindowAxis::* member) {
   Ints values;
-  for (const WindowAxis& axis : window) values.push_back(axis.*field);
+  for (const WindowAxis& axis : window) values.push_back(axis.*member);
   return values;
 }
 

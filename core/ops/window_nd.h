@@ -15,10 +15,10 @@ namespace opserve {
 
 using WindowNd = std::vector<WindowAxis>;
 
-// A list of window settings from `least` on, empty by default.
+// An attribute that lists window settings of at least `least`, and is empty by default.
 AttrSpec SettingsAttr(std::string name, std::string doc, int64_t least = 1);
 
-// A list of the sizes of dimensions, likewise.
+// The same for sizes of dimensions, which may be larger.
 AttrSpec SizesAttr(std::string name, std::string doc, int64_t least = 1);
 
 // Adds kernel_shape, strides, dilations, pads and auto_pad.
@@ -28,8 +28,8 @@ OpSchema WithWindowAttrs(OpSchema schema);
 Shape SpatialDims(const Shape& shape);
 Shape BatchOf(int64_t batch, int64_t channels, const Shape& spatial);
 
-// Such as the kernel's size along each axis.
-Ints Along(const WindowNd& window, int64_t WindowAxis::* field);
+// One member of each axis, such as the kernel's size.
+Ints Along(const WindowNd& window, int64_t WindowAxis::* member);
 
 // Refuses a list attribute that is neither empty nor of this length.
 absl::Status ExpectLength(const Attributes& attrs, std::string_view name, size_t length);
@@ -59,7 +59,7 @@ void WriteWindowNd(const WindowNd& window, Attributes& attrs);
 // For kernels: the window that WriteWindowNd wrote, with these sizes of output.
 WindowNd WrittenWindowNd(const Attributes& attrs, const Shape& input, const Shape& output);
 
-// A window of one or two axes as one of two, and as the strides and paddings of a 2-D op.
+// These turn a window of one or two axes into a 2-D one, and that into the attributes of a 2-D op.
 Window AsPlanar(const WindowNd& window);
 Attributes PlanarAttrs(const Window& window);
 

@@ -7,15 +7,16 @@
 #include "core/ops/window.h"
 #include "core/tensor/shape.h"
 
-// No deadline can stop a kernel, so an op whose time is not bounded by its tensors' sizes must
-// check its work.
+// A deadline cannot stop a running kernel. So if the sizes of an op's tensors do not bound its
+// running time, its shape rule must check the amount of work.
 
 namespace opserve {
 
 // What it costs to visit a cell of a window, in multiply-adds.
 inline constexpr int64_t kCellWork = 16;
 
-// The work is the product of the factors and of the dimensions, and may be past any integer.
+// The work is the product of the factors and of the dimensions, which may overflow any integer
+// type.
 inline absl::Status CheckWork(Shape factors, const Shape& dims = {}) {
   factors.insert(factors.end(), dims.begin(), dims.end());
   double work = 1;
@@ -26,7 +27,7 @@ inline absl::Status CheckWork(Shape factors, const Shape& dims = {}) {
   return CheckOpWork(work);
 }
 
-// `window` has its output's sizes.
+// `window` must have its `output` sizes filled in.
 inline absl::Status CheckPoolingWork(const Shape& input, std::span<const WindowAxis> window,
                                      bool adaptive) {
   Shape cells;

@@ -1,4 +1,4 @@
-#include "core/ops/candidates.h"
+#include "core/ops/scored_boxes.h"
 
 #include <algorithm>
 #include <cmath>
@@ -25,28 +25,28 @@ float Overlap(const Box& a, const Box& b, double pixel) {
   return static_cast<float>(shared / (Area(a, pixel) + Area(b, pixel) - shared));
 }
 
-void KeepBest(Candidates& candidates, int64_t limit) {
-  std::ranges::stable_sort(candidates, std::greater(), [](const ScoredBox& candidate) {
-    return std::isnan(candidate.score) ? -HUGE_VAL : candidate.score;
+void KeepBest(ScoredBoxes& boxes, int64_t limit) {
+  std::ranges::stable_sort(boxes, std::greater(), [](const ScoredBox& scored) {
+    return std::isnan(scored.score) ? -HUGE_VAL : scored.score;
   });
-  if (limit >= 0 && limit < std::ssize(candidates)) candidates.resize(limit);
+  if (limit >= 0 && limit < std::ssize(boxes)) boxes.resize(limit);
 }
 
-absl::Status Suppress(Candidates& candidates, Suppression rule, const Cancellation& cancellation) {
+absl::Status Suppress(ScoredBoxes& boxes, Suppression rule, const Cancellation& cancellation) {
   int64_t kept = 0;
-  for (size_t i = 0; i < candidates.size() && kept != rule.limit; ++i) {
+  for (size_t i = 0; i < boxes.size() && kept != rule.limit; ++i) {
     if (i % 64 == 0) {
       ABSL_RETURN_IF_ERROR(cancellation.Check());
     }
     const auto hides = [&](const ScoredBox& other) {
-      const float overlap = Overlap(candidates[i].box, other.box, rule.pixel);
+      const float overlap = Overlap(boxes[i].box, other.box, rule.pixel);
       return std::isnan(overlap) ? rule.nan_suppresses : overlap > rule.threshold;
     };
-    if (std::any_of(candidates.begin(), candidates.begin() + kept, hides)) continue;
-    candidates[kept++] = candidates[i];
+    if (std::any_of(boxes.begin(), boxes.begin() + kept, hides)) continue;
+    boxes[kept++] = boxes[i];
     if (rule.decay < 1 && rule.threshold > 0.5) rule.threshold *= rule.decay;
   }
-  candidates.resize(kept);
+  boxes.resize(kept);
   return absl::OkStatus();
 }
 
@@ -59,8 +59,8 @@ absl::Status ExpectFloats(const EagerContext& op, std::string_view slot, const S
                          ToString(type));
 }
 
-absl::Status CheckRoomFor(const EagerContext& op, int64_t candidates) {
-  return op.services().allocator.CheckFits(candidates * sizeof(ScoredBox), "the candidate boxes");
+absl::Status CheckRoomFor(const EagerContext& op, int64_t count) {
+  return op.services().allocator.CheckFits(count * sizeof(ScoredBox), "the candidate boxes");
 }
 
 absl::StatusOr<Ints> ImageStarts(const EagerContext& op, int64_t rows) {
@@ -84,11 +84,11 @@ absl::StatusOr<Ints> ImageStarts(const EagerContext& op, int64_t rows) {
   return InvalidArgument("input RoisNum adds up to ", starts.back(), ", not to ", rows);
 }
 
-absl::Status AddRows(EagerContext& op, const Candidates& candidates, DType dtype, int64_t columns,
+absl::Status AddRows(EagerContext& op, const ScoredBoxes& boxes, DType dtype, int64_t columns,
                      absl::FunctionRef<double(const ScoredBox&, int64_t column)> value) {
-  ABSL_ASSIGN_OR_RETURN(const Tensor out, op.NewOutput({dtype, {std::ssize(candidates), columns}}));
-  for (int64_t i = 0; i < std::ssize(candidates) * columns; ++i) {
-    StoreFloat(dtype, out.data(), i, value(candidates[i / columns], i % columns));
+  ABSL_ASSIGN_OR_RETURN(const Tensor out, op.NewOutput({dtype, {std::ssize(boxes), columns}}));
+  for (int64_t i = 0; i < std::ssize(boxes) * columns; ++i) {
+    StoreFloat(dtype, out.data(), i, value(boxes[i / columns], i % columns));
   }
   return absl::OkStatus();
 }

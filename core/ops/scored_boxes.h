@@ -1,5 +1,5 @@
-#ifndef OPSERVE_CORE_OPS_CANDIDATES_H_
-#define OPSERVE_CORE_OPS_CANDIDATES_H_
+#ifndef OPSERVE_CORE_OPS_SCORED_BOXES_H_
+#define OPSERVE_CORE_OPS_SCORED_BOXES_H_
 
 #include <array>
 #include <cstdint>
@@ -11,7 +11,7 @@
 #include "core/base/status.h"
 #include "core/graph/eager_context.h"
 
-// What the eager ops that choose among boxes share.
+// Helpers for the eager ops that choose among boxes: non-maximum suppression and proposals.
 
 namespace opserve {
 
@@ -25,7 +25,7 @@ struct ScoredBox {
   int64_t label = 0;
 };
 
-using Candidates = std::vector<ScoredBox>;
+using ScoredBoxes = std::vector<ScoredBox>;
 
 Box BoxAt(const Tensor& boxes, int64_t index);
 
@@ -35,36 +35,36 @@ double Area(const Box& box, double pixel);
 // Intersection over union, which is NaN for boxes without area that touch.
 float Overlap(const Box& a, const Box& b, double pixel);
 
-// Orders by falling score, ties as they were, and keeps `limit` unless it is negative.
-void KeepBest(Candidates& candidates, int64_t limit);
+// Sorts stably by falling score, and keeps the first `limit` boxes unless that is negative.
+void KeepBest(ScoredBoxes& boxes, int64_t limit);
 
 struct Suppression {
   float threshold;
   double pixel = 0;
   float decay = 1;     // Multiplies a threshold above 0.5 whenever a box is kept.
-  int64_t limit = -1;  // On the boxes kept, unless negative.
+  int64_t limit = -1;  // The most boxes to keep, unless negative.
   bool nan_suppresses = false;
 };
 
-// Keeps each candidate in turn, unless it overlaps a kept one by more than the threshold.
-absl::Status Suppress(Candidates& candidates, Suppression rule, const Cancellation& cancellation);
+// Keeps each box in turn, unless it overlaps a kept one by more than the threshold.
+absl::Status Suppress(ScoredBoxes& boxes, Suppression rule, const Cancellation& cancellation);
 
 // Checks for a floating-point input of `shape`, in which -1 stands for any size.
 absl::Status ExpectFloats(const EagerContext& op, std::string_view slot, const Shape& shape);
 
-// Refuses work on more candidates than the memory limit would hold.
-absl::Status CheckRoomFor(const EagerContext& op, int64_t candidates);
+// Refuses work on more boxes than the memory limit would hold.
+absl::Status CheckRoomFor(const EagerContext& op, int64_t count);
 
-// Where each image's rows begin, then their total, from the input RoisNum. Without it all `rows`
-// are one image's.
+// Returns the first row of each image, and then the total, from the input RoisNum. Without that
+// input all `rows` belong to one image.
 absl::StatusOr<Ints> ImageStarts(const EagerContext& op, int64_t rows);
 
-// Adds an output of `columns` values per candidate.
-absl::Status AddRows(EagerContext& op, const Candidates& candidates, DType dtype, int64_t columns,
+// Adds an output of `columns` values per box.
+absl::Status AddRows(EagerContext& op, const ScoredBoxes& boxes, DType dtype, int64_t columns,
                      absl::FunctionRef<double(const ScoredBox&, int64_t column)> value);
 
 absl::Status AddIntegers(EagerContext& op, const TensorType& type, const Ints& values);
 
 }  // namespace opserve
 
-#endif  // OPSERVE_CORE_OPS_CANDIDATES_H_
+#endif  // OPSERVE_CORE_OPS_SCORED_BOXES_H_
