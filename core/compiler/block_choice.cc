@@ -8,46 +8,50 @@
 namespace opserve {
 namespace {
 
-// In the block's layout if it has that, since another would cost reorders too.
-double SecondsOf(const Choices& choices, Layout layout) {
-  const auto rank = [layout](const Choices::Option& option) {
+// The time of the fastest option that writes `layout`, or of the fastest of all if none does. An
+// option in another layout would also cost reorders, so it is no fair comparison.
+double SecondsOf(const KernelChoices& choices, Layout layout) {
+  const auto rank = [layout](const KernelOption& option) {
     return std::pair(option.candidate.tactic.outputs[0] != layout, option.seconds);
   };
   return std::ranges::min_element(choices.options, {}, rank)->seconds;
 }
 
-bool Wins(const ConvBlock& block, const Choices& joined, const std::vector<Choices>& choices) {
-  const Candidate& first = joined.options.front().candidate;
-  if (first.provider->is_reference() || joined.fallback) return false;
+// Compares the fused block with its parts by measured times, or else by the pass's estimate.
+bool IsFaster(const ConvBlock& block, const KernelChoices& fused,
+              const std::vector<KernelChoices>& choices) {
+  const Candidate& first = fused.options.front().candidate;
+  if (first.provider->is_reference() || fused.fallback) return false;
   const Layout layout = first.tactic.outputs[0];
-  bool measured = !joined.estimated;
-  double apart = 0;
+  bool measured = !fused.estimated;
+  double parts_seconds = 0;
   for (const size_t part : block.parts) {
     measured = measured && !choices[part].estimated;
-    apart += SecondsOf(choices[part], layout);
+    parts_seconds += SecondsOf(choices[part], layout);
   }
-  // Timed alone, a part finds its input in a nearer cache than it would in the model.
-  constexpr double kInModel = 1.15;
-  return measured ? SecondsOf(joined, layout) < apart * (block.likely_faster ? kInModel : 1)
+  // A part that is timed alone finds its input in a nearer cache than it would inside the model.
+  constexpr double kInModelSlowdown = 1.15;
+  return measured ? SecondsOf(fused, layout) <
+                        parts_seconds * (block.likely_faster ? kInModelSlowdown : 1)
                   : block.likely_faster;
 }
 
 }  // namespace
 
-absl::Status ChooseBlocks(TypedGraph& graph, std::vector<Choices>& choices,
+absl::Status ChooseBlocks(TypedGraph& graph, std::vector<KernelChoices>& choices,
                           const PlanContext& context) {
   ABSL_ASSIGN_OR_RETURN(const OpSchema* const schema, context.platform.ops().Find("conv_block"));
   const auto has_kernel = [&](const Problem& problem) { return CanFuse(problem, context); };
   for (ConvBlock& block : FindConvBlocks(graph, *schema, has_kernel)) {
     ABSL_RETURN_IF_ERROR(context.cancellation.Check());
-    absl::StatusOr<Choices> joined = ChooseKernels(block.node.problem, context);
-    // The parts can run where the block's tactics are all banned, or have all failed.
-    if (absl::IsFailedPrecondition(joined.status()) || absl::IsInternal(joined.status())) continue;
-    ABSL_RETURN_IF_ERROR(WithContext(joined.status(), block.node.label));
-    if (!Wins(block, *joined, choices)) continue;
+    absl::StatusOr<KernelChoices> fused = ChooseKernels(block.node.problem, context);
+    // If the block's tactics are all banned or have all failed, the parts still run one by one.
+    if (absl::IsFailedPrecondition(fused.status()) || absl::IsInternal(fused.status())) continue;
+    ABSL_RETURN_IF_ERROR(WithContext(fused.status(), block.node.label));
+    if (!IsFaster(block, *fused, choices)) continue;
     for (const size_t part : block.parts) graph.nodes[part].outputs.clear();
     graph.nodes[block.parts.back()] = std::move(block.node);
-    choices[block.parts.back()] = *std::move(joined);
+    choices[block.parts.back()] = *std::move(fused);
   }
 
   size_t kept = 0;

@@ -3,14 +3,14 @@
 
 #include <vector>
 
-#include "core/graph/typed_graph.h"
 #include "core/compiler/kernel_chooser.h"
+#include "core/graph/typed_graph.h"
 
 namespace opserve {
 
-// Replaces chains of convolutions by one block where that takes less time than its parts.
-// `choices` are those of the graph's nodes, before and after.
-absl::Status ChooseBlocks(TypedGraph& graph, std::vector<Choices>& choices,
+// Replaces a chain of convolutions by one fused block where the block is faster. `choices` has one
+// element for each of the graph's nodes, and is updated with them.
+absl::Status ChooseBlocks(TypedGraph& graph, std::vector<KernelChoices>& choices,
                           const PlanContext& context);
 
 }  // namespace opserve

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/kernel/preferred_tactics.h"
+#include "core/compiler/block_choice.h"
 #include "core/compiler/passes/fuse_epilogues.h"
 #include "core/compiler/passes/precision.h"
 #include "core/compiler/passes/simplify.h"
 #include "core/compiler/passes/specialize.h"
-#include "core/compiler/block_choice.h"
 #include "core/compiler/plan_builder.h"
-#include "core/compiler/plan_contest.h"
+#include "core/compiler/plan_selection.h"
+#include "core/kernel/preferred_tactics.h"
 
 namespace opserve {
 namespace {
@@ -20,7 +20,7 @@ bool HasNoOutput(const Problem& problem) {
                              [](const TensorType& type) { return type.elements() == 0; });
 }
 
-// Folds constants with the reference kernels.
+// Runs a problem whose inputs are all constant with its reference kernel, for constant folding.
 absl::StatusOr<std::vector<Tensor>> Evaluate(const Problem& problem, const PlanContext& context) {
   HostAllocator& allocator = context.platform.allocator();
   std::vector<Tensor> results;
@@ -51,7 +51,7 @@ bool HasFastKernel(const Problem& problem, const PlanContext& context) {
   return !ListPreferred(context.platform.kernels(), problem, backends).empty();
 }
 
-// What the plan holds besides the model's own constants and the pool's copies of them.
+// Estimates the plan's memory, without the model's constants and their copies in the weight pool.
 size_t OwnBytes(const Plan& plan, const Model& model) {
   constexpr size_t kBytesPerStep = 32768;  // Mostly generated code.
   size_t bytes = (plan.steps.size() + 1) * kBytesPerStep;
@@ -63,8 +63,8 @@ size_t OwnBytes(const Plan& plan, const Model& model) {
   return bytes;
 }
 
-absl::StatusOr<Plan> BuildPlan(const Model& model, const TypedGraph& graph, const Draft& draft,
-                               const PlanContext& context,
+absl::StatusOr<Plan> BuildPlan(const Model& model, const TypedGraph& graph,
+                               const KernelAssignment& assignment, const PlanContext& context,
                                PlanBuilder::ReorderChooser choose_reorder) {
   PlanBuilder builder(graph, context, model.weights(), choose_reorder);
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
@@ -74,10 +74,10 @@ absl::StatusOr<Plan> BuildPlan(const Model& model, const TypedGraph& graph, cons
       builder.AddEmpty(node);
       continue;
     }
-    ABSL_RETURN_IF_ERROR(
-        WithContext(node.view ? builder.AddView(node, *node.view)
-                              : builder.AddKernel(node, draft.choices[i], draft.layouts.options[i]),
-                    node.label));
+    ABSL_RETURN_IF_ERROR(WithContext(
+        node.view ? builder.AddView(node, *node.view)
+                  : builder.AddKernel(node, assignment.choices[i], assignment.layouts.options[i]),
+        node.label));
   }
   return std::move(builder).Finish();
 }
@@ -102,7 +102,7 @@ absl::StatusOr<TypedGraph> Optimize(const Model& model, const Segment& segment,
   const auto has_kernel = [&](const Problem& problem) {
     return !ListPreferred(context.platform.kernels(), problem, device.backends).empty();
   };
-  // The CPU's tactics are all deterministic, so the option must not change its cache keys.
+  // All CPU tactics are deterministic, so the option is ignored there and changes no cache key.
   ABSL_RETURN_IF_ERROR(ApplyPrecision(
       graph,
       {device.reduces_precision ? context.precision : Precision::kFloat32,
@@ -114,28 +114,28 @@ absl::StatusOr<Plan> Compile(const Model& model, TypedGraph graph, const PlanCon
                              Progress& progress) {
   const auto tunable = [](const TypedNode& node) { return node.problem.schema->tunable(); };
   progress.total += static_cast<int>(std::ranges::count_if(graph.nodes, tunable));
-  Draft draft;
+  KernelAssignment assignment;
   for (const TypedNode& node : graph.nodes) {
     ABSL_RETURN_IF_ERROR(context.cancellation.Check());
-    absl::StatusOr<Choices> found = Choices();
+    absl::StatusOr<KernelChoices> found = KernelChoices();
     if (!node.view && !HasNoOutput(node.problem)) found = ChooseKernels(node.problem, context);
     if (!found.ok()) return WithContext(found.status(), node.label);
-    draft.choices.push_back(*std::move(found));
+    assignment.choices.push_back(*std::move(found));
     if (tunable(node)) ++progress.done;
   }
-  ABSL_RETURN_IF_ERROR(ChooseBlocks(graph, draft.choices, context));
+  ABSL_RETURN_IF_ERROR(ChooseBlocks(graph, assignment.choices, context));
 
   ReorderTimes reorders(graph, context);
-  ABSL_ASSIGN_OR_RETURN(draft.layouts, reorders.Choose(draft.LayoutOptions(graph)));
-  const auto build_rival = [&](const Draft& rival, const PlanContext& within) {
-    return BuildPlan(model, graph, rival, within,
-                     [&](const Problem& reorder) { return ChooseKernels(reorder, within); });
+  ABSL_ASSIGN_OR_RETURN(assignment.layouts, reorders.Choose(assignment.LayoutOptions(graph)));
+  const auto build = [&](const KernelAssignment& alternative, const PlanContext& untuned) {
+    return BuildPlan(model, graph, alternative, untuned,
+                     [&](const Problem& reorder) { return ChooseKernels(reorder, untuned); });
   };
-  ABSL_RETURN_IF_ERROR(ConfirmPlan({graph, reorders, build_rival}, context, draft));
+  ABSL_RETURN_IF_ERROR(SelectFastestPlan(graph, reorders, build, context, assignment));
 
   const size_t pooled_before = model.weights().bytes_made();
-  const auto take = [&](const Problem& reorder) { return reorders.TakeKernels(reorder); };
-  ABSL_ASSIGN_OR_RETURN(Plan plan, BuildPlan(model, graph, draft, context, take));
+  const auto choose = [&](const Problem& reorder) { return reorders.ChooseForFinalPlan(reorder); };
+  ABSL_ASSIGN_OR_RETURN(Plan plan, BuildPlan(model, graph, assignment, context, choose));
   plan.bytes = OwnBytes(plan, model) + model.weights().bytes_made() - pooled_before;
   return plan;
 }

@@ -6,9 +6,8 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "core/autotune/rules/algorithm_selector.h"
-#include "core/compiler/candidates.h"
 #include "core/autotune/cache/tuning_cache.h"
+#include "core/compiler/candidate_set.h"
 
 namespace opserve {
 namespace {
@@ -28,20 +27,20 @@ double Ratio(const Row& row, const Row& to) {
   return row.measurement.seconds / std::max(to.measurement.seconds, 1e-12);
 }
 
-// Returns whether any of the tier's candidates may run.
-bool AddRows(Field field, const std::vector<Measurement>& known, std::vector<Row>& rows) {
+// Adds a row for each candidate that has none yet. Returns whether any of `set` may run.
+bool AddRows(CandidateSet set, const std::vector<Measurement>& known, std::vector<Row>& rows) {
   std::vector<Row> added;
   std::vector<bool> failed;
-  for (const Candidate& candidate : field.candidates()) {
-    const Entrant entrant = EntrantOf(candidate);
-    const Measurement* const found = entrant.FindIn(known);
-    added.push_back({found == nullptr ? Measurement{entrant.id, entrant.version} : *found,
-                     found != nullptr, LayoutsOf(candidate.tactic)});
+  for (const Candidate& candidate : set.candidates()) {
+    const Entrant key = KeyOf(candidate);
+    const Measurement* const found = key.FindIn(known);
+    added.push_back({found == nullptr ? Measurement{key.id, key.version} : *found, found != nullptr,
+                     LayoutsOf(candidate.tactic)});
     failed.push_back(!added.back().measurement.usable());
   }
-  field.Reconsider(failed);
+  set.ApplyRules(failed);
   for (size_t i = 0; i < added.size(); ++i) {
-    if (const Rule* const rule = field.exclusion(i)) added[i].banned_by = ToString(*rule);
+    if (const Rule* const rule = set.exclusion(i)) added[i].banned_by = ToString(*rule);
     const std::string& tactic = added[i].measurement.tactic;
     const auto same = [&](const Row& row) { return row.measurement.tactic == tactic; };
     if (std::ranges::none_of(rows, same)) rows.push_back(added[i]);
@@ -63,8 +62,9 @@ std::string VerdictOn(const Row& row, const std::vector<Row>& rows) {
                          Ratio(row, *winner));
 }
 
-// `rows` are in their final order.
-std::string WhyItWins(const Row& winner, const std::vector<Row>& rows, bool tuned, bool borrowed) {
+// `rows` must be sorted by time already.
+std::string WhyItWins(const Row& winner, const std::vector<Row>& rows, bool tuned,
+                      bool from_nearest_shape) {
   const auto excluded = std::ranges::find_if(rows, [&](const Row& row) {
     return !row.banned_by.empty() && (!winner.measured || !row.measured || Ratio(row, winner) < 1);
   });
@@ -74,8 +74,8 @@ std::string WhyItWins(const Row& winner, const std::vector<Row>& rows, bool tune
                                                " is excluded by ", excluded->banned_by);
   if (!winner.measured) {
     if (!tuned) return "it is the default, and nothing is tuned here" + rules;
-    return (borrowed ? "the problem is not tuned, and it won on the nearest shape that is"
-                     : "the problem is not tuned, and it is the default") +
+    return (from_nearest_shape ? "the problem is not tuned, and it won on the nearest shape that is"
+                               : "the problem is not tuned, and it is the default") +
            rules;
   }
   const auto next =
@@ -95,15 +95,14 @@ absl::StatusOr<Explanation> Explain(const Problem& problem, const PlanContext& c
                                     const TuningCache* cache) {
   Explanation explanation{context.site.device.info().name(), ToString(problem),
                           FamilyOf(*problem.schema)};
-  const absl::StatusOr<Choices> choices = ChooseKernels(problem, context);
+  const absl::StatusOr<KernelChoices> choices = ChooseKernels(problem, context);
   if (!choices.ok() && !absl::IsFailedPrecondition(choices.status())) return choices.status();
   std::vector<Row>& rows = explanation.candidates;
-  for (const Tier& tier : TiersOf(context)) {
-    const std::string& device =
-        (tier.on_host ? context.host : context.site).device.info().fingerprint;
+  for (const BackendTier& tier : TiersOf(context)) {
+    const std::string& device = context.SiteOf(tier.on_host).device.info().fingerprint;
     std::vector<Measurement> known;
     if (cache != nullptr) known = cache->Find(device, explanation.problem).measurements;
-    if (AddRows(Field(problem, tier, true, context), known, rows)) break;
+    if (AddRows(CandidateSet(problem, tier, true, context), known, rows)) break;
     if (!choices.ok() && !rows.empty()) break;
   }
   std::ranges::stable_sort(rows, {}, [](const Row& row) {
@@ -112,10 +111,10 @@ absl::StatusOr<Explanation> Explain(const Problem& problem, const PlanContext& c
   });
   explanation.why = choices.status().message();
   if (choices.ok()) {
-    const auto fastest = std::ranges::min_element(choices->options, {}, &Choices::Option::seconds);
+    const auto fastest = std::ranges::min_element(choices->options, {}, &KernelOption::seconds);
     explanation.winner = fastest->candidate.tactic.id;
     for (Row& row : rows) {
-      row.wins = std::ranges::any_of(choices->options, [&](const Choices::Option& option) {
+      row.wins = std::ranges::any_of(choices->options, [&](const KernelOption& option) {
         return option.candidate.tactic.id == row.measurement.tactic;
       });
       if (row.measurement.tactic != explanation.winner) continue;

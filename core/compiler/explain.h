@@ -8,28 +8,29 @@
 
 namespace opserve {
 
-// Why a problem runs the tactic that it does.
+// Says which tactic runs a problem, and why each of the others does not.
 struct Explanation {
   struct Candidate {
-    Measurement measurement;  // Only its tactic and version, unless it is `measured`.
+    Measurement measurement;  // Unless `measured`, only its tactic and version are set.
     bool measured = false;
     std::string layouts;    // Such as "nhwc,plain -> nhwc".
-    std::string banned_by;  // The rule that keeps it out, if any.
-    bool wins = false;      // Among those with its layouts.
+    std::string banned_by;  // The rule that excludes it, if any.
+    bool wins = false;      // It is the best of the candidates with the same layouts.
     std::string verdict;
   };
 
   std::string device;
   std::string problem;
   std::string family;
-  std::vector<Candidate> candidates;  // The usable ones first, by time.
-  // The fastest of those that win. A plan takes another if that saves reorders. Empty if none may
-  // run.
+  std::vector<Candidate> candidates;  // Those that may run come first, ordered by time.
+  // The fastest candidate with `wins` set, or empty if none may run. A plan uses another winner if
+  // that saves reorders.
   std::string winner;
   std::string why;
 };
 
-// Measures nothing. `cache` is null if tuning is off.
+// Explains the choice from what is in the cache, and measures nothing. `cache` is null if tuning is
+// off.
 absl::StatusOr<Explanation> Explain(const Problem& problem, const PlanContext& context,
                                     const TuningCache* cache);
 

@@ -6,21 +6,20 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
-#include "core/ops/reorder.h"
+#include "core/compiler/candidate_set.h"
 #include "core/compiler/passes/non_finite.h"
-#include "core/autotune/rules/algorithm_selector.h"
-#include "core/compiler/candidates.h"
 #include "core/compiler/ranking.h"
-#include "core/runtime/turns.h"
+#include "core/ops/reorder.h"
 
 namespace opserve {
 namespace {
 
-// About what it costs a plan to list and prepare the tactics of another backend for one op.
+// Roughly the time to list and prepare another backend's tactics for one op. A smaller gain does
+// not pay for it.
 constexpr double kListingSeconds = 2e-3;
 
 size_t BytesToMeasure(const Problem& problem, size_t candidates) {
-  // The test data or the expected result, its copies in other layouts, and scratch memory.
+  // Each operand exists as test data or expected result, in other layouts, and as scratch memory.
   constexpr size_t kCopies = 5;
   size_t bytes = 0;
   for (const Operand& input : problem.inputs) {
@@ -30,33 +29,33 @@ size_t BytesToMeasure(const Problem& problem, size_t candidates) {
   return bytes;
 }
 
-// Ranks the candidates of one tier.
-class TierRanking {
+// Ranks the candidates of one tier by measured times, by a similar shape's, or by default.
+class TierRanker {
  public:
-  TierRanking(const Problem& problem, const Tier& tier, const PlanContext& context)
+  TierRanker(const Problem& problem, const BackendTier& tier, const PlanContext& context)
       : problem_(problem),
         tier_(tier),
         context_(context),
-        site_(tier.on_host ? context.host : context.site),
-        counts_(problem.schema->tunable() && !context.reference),
-        tuner_(counts_ ? context.tuner : nullptr),
+        site_(context.SiteOf(tier.on_host)),
+        counts_as_lookup_(problem.schema->tunable() && !context.reference),
+        tuner_(counts_as_lookup_ ? context.tuner : nullptr),
         text_(tuner_ == nullptr ? "" : ToString(problem)) {
-    field_ = std::make_unique<Field>(
+    set_ = std::make_unique<CandidateSet>(
         problem, tier, tuner_ != nullptr && tuner_->CanTime(site_.device, text_), context);
   }
 
   // Leaves `choices` without options if no candidate may run.
-  absl::Status Rank(Choices& choices) {
-    if (field_->Allowed().empty()) return absl::OkStatus();
+  absl::Status Rank(KernelChoices& choices) {
+    if (set_->Allowed().empty()) return absl::OkStatus();
     choices.on_host = tier_.on_host;
     if (tuner_ != nullptr) {
       do {
         ABSL_RETURN_IF_ERROR(Time(choices));
-      } while (choices.options.empty() && field_->Reconsider(failed_));
-      if (choices.options.empty() && !Runnable().empty()) choices.options = Borrow();
+      } while (choices.options.empty() && set_->ApplyRules(failed_));
+      if (choices.options.empty() && !Runnable().empty()) choices.options = RankByNearestShape();
       choices.any_failed |= std::ranges::count(failed_, true) > 0;
-    } else if (counts_) {
-      choices.outcome = choices.later = LookupOutcome::kOff;
+    } else if (counts_as_lookup_) {
+      choices.first_lookup = choices.later_lookup = LookupOutcome::kOff;
     }
     choices.estimated = choices.options.empty();
     if (choices.estimated) {
@@ -65,29 +64,29 @@ class TierRanking {
     return absl::OkStatus();
   }
 
-  const Field& field() const { return *field_; }
+  const CandidateSet& set() const { return *set_; }
 
  private:
-  absl::Status Time(Choices& choices) {
-    const std::vector<Candidate>& candidates = field_->candidates();
-    const std::vector<size_t> allowed = field_->Allowed();
+  absl::Status Time(KernelChoices& choices) {
+    const std::vector<Candidate>& candidates = set_->candidates();
+    const std::vector<size_t> allowed = set_->Allowed();
     const auto measure = [&](std::span<const size_t> missing) {
       std::vector<Candidate> unmeasured;
       for (const size_t index : missing) unmeasured.push_back(candidates[allowed[index]]);
       return Profile(
           problem_, unmeasured,
-          {context_.platform, site_, context_.host, context_.cancellation, context_.turns});
+          {context_.platform, site_, context_.host, context_.cancellation, context_.timer});
     };
-    Contest contest{
+    Contest task{
         text_, problem_.schema->family(), {}, BytesToMeasure(problem_, allowed.size()), measure};
     for (size_t i = 0; i < candidates.size(); ++i) {
-      (field_->exclusion(i) == nullptr ? contest.entrants : contest.banned)
-          .push_back(EntrantOf(candidates[i]));
+      (set_->exclusion(i) == nullptr ? task.entrants : task.banned).push_back(KeyOf(candidates[i]));
     }
-    ABSL_ASSIGN_OR_RETURN(Timings timings, tuner_->Time(site_.device, contest));
-    // An earlier miss of the same op stays a miss.
-    if (choices.outcome.value_or(LookupOutcome::kHit) == LookupOutcome::kHit) choices.outcome = timings.outcome;
-    if (choices.later == LookupOutcome::kHit) choices.later = timings.later;
+    ABSL_ASSIGN_OR_RETURN(Timings timings, tuner_->Time(site_.device, task));
+    // If an earlier lookup for this op missed, the op still counts as a miss.
+    constexpr LookupOutcome kHit = LookupOutcome::kHit;
+    if (choices.first_lookup.value_or(kHit) == kHit) choices.first_lookup = timings.outcome;
+    if (choices.later_lookup == kHit) choices.later_lookup = timings.later;
     std::vector<TimedCandidate> timed;
     failed_.resize(candidates.size());
     for (size_t i = 0; i < allowed.size(); ++i) {
@@ -100,18 +99,18 @@ class TierRanking {
     return absl::OkStatus();
   }
 
-  // Those that are allowed, and not known to fail.
+  // The candidates that the rules allow and that are not known to fail.
   std::vector<const Candidate*> Runnable() const {
     std::vector<const Candidate*> runnable;
-    for (const size_t index : field_->Allowed()) {
+    for (const size_t index : set_->Allowed()) {
       if (index < failed_.size() && failed_[index]) continue;
-      runnable.push_back(&field_->candidates()[index]);
+      runnable.push_back(&set_->candidates()[index]);
     }
     return runnable;
   }
 
-  // Ranks by the times of the nearest tuned shape.
-  std::vector<Choices::Option> Borrow() {
+  // Returns no options if no tuned shape has times that apply to this problem.
+  std::vector<KernelOption> RankByNearestShape() {
     const std::vector<Measurement> nearest =
         tuner_->Nearest(site_.device, problem_.schema->family(), text_);
     double best = INFINITY;
@@ -119,77 +118,77 @@ class TierRanking {
       if (other.usable()) best = std::min(best, other.seconds);
     }
     if (std::isinf(best)) return {};
-    std::vector<Choices::Option> options = RankBy(nearest);
+    std::vector<KernelOption> options = RankBy(nearest);
     const double gain = options.empty() ? best : Fastest(options) - best;
     if (gain > kListingSeconds) {
-      // The preferred backend comes first, so `failed_` still fits.
-      field_ = std::make_unique<Field>(problem_, tier_, true, context_);
-      failed_.resize(field_->candidates().size());
-      field_->Reconsider(failed_);
+      // Another backend is much faster, so list them all. The preferred backend's candidates stay
+      // first, which keeps the indices of `failed_` valid.
+      set_ = std::make_unique<CandidateSet>(problem_, tier_, true, context_);
+      failed_.resize(set_->candidates().size());
+      set_->ApplyRules(failed_);
       options = RankBy(nearest);
     }
-    // Without the default's time, they may be only the slow tactics that both shapes have.
-    const bool comparable = EntrantOf(*Runnable().front()).FindIn(nearest) != nullptr;
+    // If the default tactic has no time on the other shape, the two shapes may share only slow
+    // tactics. The default is then the safer choice.
+    const bool comparable = KeyOf(*Runnable().front()).FindIn(nearest) != nullptr;
     if (!comparable && Fastest(options) > best) return {};
-    for (Choices::Option& option : options) option = {option.candidate, option.seconds};
+    for (KernelOption& option : options) option = {option.candidate, option.seconds};
     return options;
   }
 
-  std::vector<Choices::Option> RankBy(const std::vector<Measurement>& measurements) const {
+  std::vector<KernelOption> RankBy(const std::vector<Measurement>& measurements) const {
     std::vector<TimedCandidate> timed;
     for (const Candidate* const candidate : Runnable()) {
-      if (const Measurement* const found = EntrantOf(*candidate).FindIn(measurements)) {
+      if (const Measurement* const found = KeyOf(*candidate).FindIn(measurements)) {
         timed.push_back({candidate, *found});
       }
     }
     return RankByTime(timed);
   }
 
-  static double Fastest(const std::vector<Choices::Option>& options) {
+  static double Fastest(const std::vector<KernelOption>& options) {
     double fastest = INFINITY;
-    for (const Choices::Option& option : options) fastest = std::min(fastest, option.seconds);
+    for (const KernelOption& option : options) fastest = std::min(fastest, option.seconds);
     return fastest;
   }
 
   const Problem& problem_;
-  const Tier tier_;
+  const BackendTier tier_;
   const PlanContext& context_;
   const Site site_;
-  const bool counts_;  // As a lookup.
+  const bool counts_as_lookup_;  // Whether the op counts in the hit rate.
   Tuner* const tuner_;
-  const std::string text_;
-  std::unique_ptr<Field> field_;
-  std::vector<bool> failed_;  // As the field's candidates.
+  const std::string text_;  // The problem's, if there is a tuner.
+  std::unique_ptr<CandidateSet> set_;
+  std::vector<bool> failed_;  // One for each candidate in `set_`.
 };
-
-bool HasRules(const PlanContext& context) {
-  return context.rules != nullptr && !context.rules->empty();
-}
 
 bool CanReorder(const TensorType& from, Layout to, const PlanContext& context) {
   const Problem problem = ReorderProblem(from, to);
-  const std::vector<Tier> tiers = TiersOf(context);
-  // The reference is the quickest to ask.
-  return std::any_of(tiers.rbegin(), tiers.rend(), [&](const Tier& tier) {
-    return !Field(problem, tier, false, context).Allowed().empty();
+  const std::vector<BackendTier> tiers = TiersOf(context);
+  // Start from the last tier, since the reference kernel is the quickest to list.
+  return std::any_of(tiers.rbegin(), tiers.rend(), [&](const BackendTier& tier) {
+    return !CandidateSet(problem, tier, false, context).Allowed().empty();
   });
 }
 
 // Drops the options that may need a reorder which the rules ban, unless that is all of them.
-void AvoidBannedReorders(const Problem& problem, const PlanContext& context, Choices& choices) {
-  const auto stranded = [&](const TensorType& type, Layout layout) {
+void AvoidBannedReorders(const Problem& problem, const PlanContext& context,
+                         KernelChoices& choices) {
+  // Whether the rules ban the reorder into this layout, or the one out of it.
+  const auto is_banned = [&](const TensorType& type, Layout layout) {
     return !SameOrder(Layout::kPlain, layout, type.shape) &&
            !(CanReorder(type.WithLayout(Layout::kPlain), layout, context) &&
              CanReorder(type.WithLayout(layout), Layout::kPlain, context));
   };
-  std::vector<Choices::Option> kept = choices.options;
-  std::erase_if(kept, [&](const Choices::Option& option) {
+  std::vector<KernelOption> kept = choices.options;
+  std::erase_if(kept, [&](const KernelOption& option) {
     const Tactic& tactic = option.candidate.tactic;
     for (size_t i = 0; i < problem.inputs.size(); ++i) {
-      if (!problem.inputs[i].constant && stranded(problem.input(i), tactic.inputs[i])) return true;
+      if (!problem.inputs[i].constant && is_banned(problem.input(i), tactic.inputs[i])) return true;
     }
     for (size_t i = 0; i < problem.outputs.size(); ++i) {
-      if (stranded(problem.outputs[i], tactic.outputs[i])) return true;
+      if (is_banned(problem.outputs[i], tactic.outputs[i])) return true;
     }
     return false;
   });
@@ -198,7 +197,7 @@ void AvoidBannedReorders(const Problem& problem, const PlanContext& context, Cho
 
 // Whether some rule could ban even the reference kernel of a reorder.
 bool MayBanReorders(const PlanContext& context) {
-  return HasRules(context) && std::ranges::any_of(context.rules->rules(), [](const Rule& rule) {
+  return context.has_rules() && std::ranges::any_of(context.rules->rules(), [](const Rule& rule) {
            const RuleText& text = rule.text;
            return (text.library.empty() || text.library == "reference") &&
                   (text.families.empty() ||
@@ -208,21 +207,22 @@ bool MayBanReorders(const PlanContext& context) {
 
 }  // namespace
 
-absl::StatusOr<Choices> ChooseKernels(const Problem& problem, const PlanContext& context) {
-  // Rules must not move heavy work to another device, or to a kernel a hundred times as slow.
-  const bool heavy = problem.schema->tunable() && !problem.fixed_layouts;
-  Choices choices;
+absl::StatusOr<KernelChoices> ChooseKernels(const Problem& problem, const PlanContext& context) {
+  // A rule must not silently move an expensive op to another device, or to a kernel that is a
+  // hundred times slower. Such an op fails if rules exclude its whole tier.
+  const bool expensive = problem.schema->tunable() && !problem.fixed_layouts;
+  KernelChoices choices;
   Strings rules;
-  std::vector<Tier> tiers = TiersOf(context);
-  if (PadsNonFiniteFilter(problem)) tiers = {tiers.back()};  // The reference.
-  for (const Tier& tier : tiers) {
-    TierRanking ranking(problem, tier, context);
-    ABSL_RETURN_IF_ERROR(ranking.Rank(choices));
+  std::vector<BackendTier> tiers = TiersOf(context);
+  if (PadsNonFiniteFilter(problem)) tiers = {tiers.back()};  // Only the reference kernel.
+  for (const BackendTier& tier : tiers) {
+    TierRanker ranker(problem, tier, context);
+    ABSL_RETURN_IF_ERROR(ranker.Rank(choices));
     if (!choices.options.empty()) break;
-    for (std::string& rule : ranking.field().RulesInForce()) {
+    for (std::string& rule : ranker.set().ExcludingRules()) {
       if (std::ranges::count(rules, rule) == 0) rules.push_back(std::move(rule));
     }
-    if (heavy && !rules.empty()) break;
+    if (expensive && !rules.empty()) break;
   }
   if (choices.options.empty()) {
     if (!rules.empty()) {
@@ -242,11 +242,11 @@ absl::StatusOr<Choices> ChooseKernels(const Problem& problem, const PlanContext&
 }
 
 bool CanFuse(const Problem& problem, const PlanContext& context) {
-  const Tier first = TiersOf(context).front();
+  const BackendTier first = TiersOf(context).front();
   if (!context.platform.kernels().CanFuse(problem, first.backends)) return false;
-  if (!HasRules(context)) return true;
-  const Field field(problem, first, false, context);
-  return field.candidates().empty() || !field.Allowed().empty();
+  if (!context.has_rules()) return true;
+  const CandidateSet set(problem, first, false, context);
+  return set.candidates().empty() || !set.Allowed().empty();
 }
 
 }  // namespace opserve

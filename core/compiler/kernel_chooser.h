@@ -2,68 +2,45 @@
 #define OPSERVE_CORE_COMPILER_KERNEL_CHOOSER_H_
 
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "core/base/cancellation.h"
-#include "core/kernel/platform.h"
-#include "core/autotune/profiler.h"
-#include "core/autotune/tuner.h"
+#include "core/compiler/compile_context.h"
 
 namespace opserve {
 
-class AlgorithmSelector;
-class CandidateLists;
-class Turns;
-
-// Where and how a plan is to run, and the means to find out.
-struct PlanContext {
-  const Platform& platform;
-  Site site;
-  Site host;
-  Backend backend;  // kUndefined for any of the device's.
-  bool reference;   // Reference kernels alone, with nothing fused or tuned.
-  Tuner* tuner;     // Null if tuning is off.
-  const Cancellation& cancellation;
-  Precision precision = Precision::kFloat32;
-  bool deterministic = false;
-  const AlgorithmSelector* rules = nullptr;
-  CandidateLists* lists = nullptr;  // Null lists every problem's tactics anew.
-  Turns* turns = nullptr;           // Set if the tuner may measure.
-  bool* ruled = nullptr;            // Becomes true when a rule keeps some tactic out.
-};
-
-// The fastest of a problem's other tactics, in any layout.
+// The fastest tactic of a problem apart from the chosen one, in any layout.
 struct RunnerUp {
   std::string tactic;  // Empty if no other was measured.
-  double ratio = 0;    // Its time over that of the tactic that runs.
+  double ratio = 0;    // Its time divided by that of the chosen tactic.
 };
 
-// The best tactic for each choice of layouts.
-struct Choices {
-  struct Option {
-    Candidate candidate;
-    double seconds;  // Measured, or else estimated.
-    RunnerUp runner_up;
-    double saved_seconds = 0;  // Against the default tactic of these layouts.
-  };
+// The best tactic for one combination of input and output layouts.
+struct KernelOption {
+  Candidate candidate;
+  double seconds;  // Measured, or else estimated.
+  RunnerUp runner_up;
+  double saved_seconds = 0;  // Compared with the default tactic for the same layouts.
+};
 
-  std::vector<Option> options;  // Never empty.
+// The ways to run a problem. The choice of layouts for the whole graph later picks one option.
+struct KernelChoices {
+  std::vector<KernelOption> options;  // Never empty in a result of ChooseKernels.
   bool on_host = true;
-  bool fallback = false;           // Not on the device or backend that was asked for.
-  std::optional<LookupOutcome> outcome;  // Set if the op counts as a lookup.
-  LookupOutcome later = LookupOutcome::kHit;   // What it counts as after the plan's first run.
-  bool estimated = true;           // No time was measured, on this problem or on one near it.
-  bool any_failed = false;         // Some tactic has failed its check.
+  bool fallback = false;  // The op is not on the device or backend that was asked for.
+  // How the op counts in the hit rate on the plan's first run. Unset if it does not count.
+  std::optional<LookupOutcome> first_lookup;
+  LookupOutcome later_lookup = LookupOutcome::kHit;  // How it counts on later runs.
+  bool estimated = true;    // Neither this problem nor a similar shape was measured.
+  bool any_failed = false;  // Some tactic has failed verification.
 };
 
-// Narrows an op's kernels by device, backend and rules. Tunable ones then compete by their times,
-// or by those of the nearest tuned shape. Otherwise the op's preferred backend runs.
-// FAILED_PRECONDITION if the rules leave none.
-absl::StatusOr<Choices> ChooseKernels(const Problem& problem, const PlanContext& context);
+// Finds the kernels that the device, the backend and the rules allow. A tunable op's kernels are
+// ranked by their measured times, or by those of the nearest tuned shape. Without times, the op's
+// preferred backend runs. Returns FAILED_PRECONDITION if the rules exclude every kernel.
+absl::StatusOr<KernelChoices> ChooseKernels(const Problem& problem, const PlanContext& context);
 
-// Whether the fused problem would still have a fast kernel where the request wants it.
+// Whether a fused problem has a fast kernel on the device and backend that were asked for.
 bool CanFuse(const Problem& problem, const PlanContext& context);
 
 }  // namespace opserve

@@ -1,5 +1,6 @@
-// Dynamic programming, which is exact on chains and trees. Where a value has several readers, each
-// carries an equal share of its cost on the way forward, and the way back settles on one layout.
+// Chooses layouts by dynamic programming, which is exact on chains and trees. A forward pass sums
+// costs, and divides the cost of a value equally among its readers. A backward pass then picks one
+// option for each node.
 
 #include "core/compiler/layout_choice.h"
 
@@ -12,7 +13,8 @@ namespace opserve {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-// Far more than any plan takes, yet small enough not to drown the sums that it is part of.
+// The penalty for not writing the favoured layout. It exceeds any plan's time, but is small enough
+// that times added to it are not lost to rounding.
 constexpr double kUnfavouredSeconds = 1e3;
 
 using PerLayout = std::array<double, kAllLayouts.size()>;
@@ -29,14 +31,14 @@ class Solver {
   LayoutChoice Solve() const { return ChooseBackward(CostForward()); }
 
  private:
-  bool Moves(const Reorder& reorder) const {
+  bool MovesData(const Reorder& reorder) const {
     const TypedValue& value = graph_.values[reorder.value];
     // Constants are reordered once, when planning.
     return !value.constant && !SameOrder(reorder.from, reorder.to, value.type.shape);
   }
 
   double Seconds(const Reorder& reorder) const {
-    return Moves(reorder) ? reorder_seconds_(reorder) : 0;
+    return MovesData(reorder) ? reorder_seconds_(reorder) : 0;
   }
 
   double Penalty(size_t node, const LayoutOption& option) const {
@@ -45,30 +47,30 @@ class Solver {
                                                                               : kUnfavouredSeconds;
   }
 
-  // For each option of each node, its time with its share of everything before it.
+  // Returns, for each option of each node, its own time plus its share of the cost of its inputs.
   std::vector<Floats> CostForward() const {
     const std::vector<int> uses = graph_.CountUses();
-    PerLayout unmade;
-    unmade.fill(kInfinity);
-    PerLayout given = unmade;
-    given[Index(Layout::kPlain)] = 0;
-    std::vector<PerLayout> made(graph_.values.size(), given);
+    PerLayout unreachable;
+    unreachable.fill(kInfinity);
+    PerLayout plain_only = unreachable;
+    plain_only[Index(Layout::kPlain)] = 0;
+    std::vector<PerLayout> produced(graph_.values.size(), plain_only);
     std::vector<Floats> costs(graph_.nodes.size());
     for (size_t index = 0; index < graph_.nodes.size(); ++index) {
       const TypedNode& node = graph_.nodes[index];
       int readers = 0;
       for (const ValueId output : node.outputs) {
-        made[output] = unmade;
+        produced[output] = unreachable;
         readers += uses[output];
       }
       for (const LayoutOption& option : options_[index]) {
         double cost = option.seconds + Penalty(index, option);
         for (size_t i = 0; i < node.inputs.size(); ++i) {
-          cost += Cheapest(node.inputs[i], made[node.inputs[i]], option.inputs[i]);
+          cost += Cheapest(node.inputs[i], produced[node.inputs[i]], option.inputs[i]);
         }
         costs[index].push_back(cost);
         for (size_t i = 0; i < node.outputs.size(); ++i) {
-          double& best = made[node.outputs[i]][Index(option.outputs[i])];
+          double& best = produced[node.outputs[i]][Index(option.outputs[i])];
           best = std::min(best, cost / std::max(readers, 1));
         }
       }
@@ -76,27 +78,27 @@ class Solver {
     return costs;
   }
 
-  double Cheapest(ValueId id, const PerLayout& made, Layout wanted) const {
+  double Cheapest(ValueId id, const PerLayout& produced, Layout wanted) const {
     double cheapest = kInfinity;
     for (const Layout layout : kAllLayouts) {
-      if (made[Index(layout)] == kInfinity) continue;
-      cheapest = std::min(cheapest, made[Index(layout)] + Seconds({id, layout, wanted}));
+      if (produced[Index(layout)] == kInfinity) continue;
+      cheapest = std::min(cheapest, produced[Index(layout)] + Seconds({id, layout, wanted}));
     }
     return cheapest;
   }
 
-  double Deliver(ValueId id, Layout made, LayoutSet wanted) const {
+  double ReorderSeconds(ValueId id, Layout produced, LayoutSet wanted) const {
     double seconds = 0;
     for (const Layout layout : kAllLayouts) {
-      if (wanted[Index(layout)]) seconds += Seconds({id, made, layout});
+      if (wanted[Index(layout)]) seconds += Seconds({id, produced, layout});
     }
     return seconds;
   }
 
-  void AddReorders(ValueId id, Layout made, LayoutSet wanted, LayoutChoice& choice) const {
+  void AddReorders(ValueId id, Layout produced, LayoutSet wanted, LayoutChoice& choice) const {
     for (const Layout layout : kAllLayouts) {
-      if (!wanted[Index(layout)] || !Moves({id, made, layout})) continue;
-      choice.reorders.push_back({id, made, layout});
+      if (!wanted[Index(layout)] || !MovesData({id, produced, layout})) continue;
+      choice.reorders.push_back({id, produced, layout});
       choice.seconds += reorder_seconds_(choice.reorders.back());
     }
   }
@@ -111,7 +113,8 @@ class Solver {
       for (size_t option = 0; option < options.size(); ++option) {
         for (size_t i = 0; i < node.outputs.size(); ++i) {
           const ValueId output = node.outputs[i];
-          costs[index][option] += Deliver(output, options[option].outputs[i], wanted[output]);
+          costs[index][option] +=
+              ReorderSeconds(output, options[option].outputs[i], wanted[output]);
         }
       }
       choice.options[index] = std::ranges::min_element(costs[index]) - costs[index].begin();

@@ -11,12 +11,14 @@
 
 namespace opserve {
 
+// One way to run a node: the layouts of its operands, and its time with them.
 struct LayoutOption {
   std::vector<Layout> inputs;
   std::vector<Layout> outputs;
   double seconds = 0;
 };
 
+// A conversion of a value from one layout to another.
 struct Reorder {
   ValueId value;
   Layout from;
@@ -25,14 +27,16 @@ struct Reorder {
   auto operator<=>(const Reorder&) const = default;
 };
 
+// The layouts chosen for a graph, and the reorders that they need.
 struct LayoutChoice {
-  std::vector<size_t> options;  // One for each node.
+  std::vector<size_t> options;  // For each node, the index of its chosen option.
   std::vector<Reorder> reorders;
-  double seconds = 0;  // Of all these.
+  double seconds = 0;  // The total time of the options and the reorders.
 };
 
-// Picks options so that kernels and the reorders between them take little time together. The
-// graph's inputs and outputs are plain. Every node that can write the `favoured` layout does.
+// Picks one option for each node so that kernels and reorders together take little time. The
+// graph's inputs and outputs have the plain layout. If `favoured` is set, every node that can write
+// that layout does so.
 LayoutChoice ChooseLayouts(const TypedGraph& graph,
                            std::span<const std::vector<LayoutOption>> options,
                            absl::FunctionRef<double(const Reorder&)> reorder_seconds,

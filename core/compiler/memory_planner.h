@@ -15,11 +15,11 @@ struct Lifetime {
 };
 
 struct ArenaLayout {
-  std::vector<size_t> offsets;  // As the lifetimes.
+  std::vector<size_t> offsets;  // One for each lifetime.
   size_t bytes = 0;
 };
 
-// Places the lifetimes in one arena so that those that overlap in time do not in space.
+// Gives each lifetime an offset in one arena, so that two that are live at once share no bytes.
 ArenaLayout PlanArena(std::span<const Lifetime> lifetimes);
 
 }  // namespace opserve

@@ -43,7 +43,8 @@ ValueId Model::FindSource(std::string_view name) const {
 
 const Shape* Model::BindingShape(ValueId id) const {
   const std::optional<TensorType>& declared = graph_.values[id].declared;
-  // As in ONNX Runtime, no dimensions bind nothing: exporters also write that for an unknown rank.
+  // A shape without dimensions allows any feed, as in ONNX Runtime, because exporters also write it
+  // for an unknown rank.
   return strict_shapes_ && declared && declared->rank() > 0 ? &declared->shape : nullptr;
 }
 

@@ -5,22 +5,21 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "core/compiler/passes/partition.h"
 #include "core/graph/graph.h"
 #include "core/kernel/weight_pool.h"
-#include "core/compiler/passes/partition.h"
 
 namespace opserve {
 
 // A graph with its resident weights, ready to be planned for any shapes. Thread-safe.
 class Model : public std::enable_shared_from_this<Model> {
  public:
-  // Two models have the same `handle` only if they are the same, since they then share plans.
-  // With `strict_shapes`, feeds must have the ranks and the fixed sizes that the inputs declare.
+  // Plans are cached by `handle`, so only identical models may have the same one. With
+  // `strict_shapes`, feeds must have the ranks and the fixed sizes that the inputs declare.
   Model(std::string handle, Graph graph, bool strict_shapes = false);
 
   const std::string& handle() const { return handle_; }
@@ -30,22 +29,23 @@ class Model : public std::enable_shared_from_this<Model> {
   const std::vector<ValueId>& required_inputs() const { return required_inputs_; }
   WeightPool& weights() const { return weights_; }
 
+  // A subgraph of a branch or loop node, which is a model of its own.
   const Model& body(size_t node, size_t index) const { return *bodies_.at(node).at(index); }
 
   // The input or constant of this name, or kNoValue.
   ValueId FindSource(std::string_view name) const;
 
-  // The shape that a feed of this value must match, with -1 for any size, or null.
+  // The shape that a feed of this value must have, with -1 for any size. Null if any shape will do.
   const Shape* BindingShape(ValueId id) const;
 
   // Whether these are the bytes of one of the graph's constants.
   bool HasConstantAt(const std::byte* data) const { return constants_.contains(data); }
 
-  // About how much memory the graph takes, with its weights and without.
+  // Estimates of the graph's memory: with its weights, and without them.
   size_t bytes() const { return graph_bytes_ + weight_bytes_; }
   size_t graph_bytes() const { return graph_bytes_; }
 
-  // Set once it has been unloaded, so that calls which are still running leave no plans behind.
+  // Marks the model as unloaded, so that calls that are still running leave no plans in the cache.
   void set_unloaded(bool unloaded) const { unloaded_ = unloaded; }
   bool unloaded() const { return unloaded_; }
 

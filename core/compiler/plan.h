@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "core/compiler/kernel_chooser.h"
 #include "core/kernel/kernel.h"
-#include "core/compiler/plan_record.h"
 
 namespace opserve {
 
@@ -19,7 +19,7 @@ struct Storage {
   enum class Kind : uint8_t {
     kFeed,
     kConstant,
-    kResult,  // Allocated for each run, since it leaves with the caller.
+    kResult,  // An output. It is allocated for each run, since the caller keeps it.
     kHostArena,
     kDeviceArena,
   };
@@ -30,6 +30,7 @@ struct Storage {
   Buffer constant;
 };
 
+// One kernel, or one transfer between the host and the device.
 struct Step {
   enum class Kind : uint8_t { kHostKernel, kDeviceKernel, kUpload, kDownload };
 
@@ -42,6 +43,18 @@ struct Step {
   std::string problem;
   std::string tactic;
   RunnerUp runner_up;
+};
+
+// Records how a plan's kernels were chosen, for responses and statistics.
+struct PlanRecord {
+  Strings tactics;    // The tactics of the tunable steps.
+  Strings fallbacks;  // The ops that are not on the device or backend that was asked for.
+  // The autotune lookups that a run counts. They differ because the first request may have had to
+  // measure, and later ones find the results in the cache.
+  Lookups first_lookups;
+  Lookups later_lookups;
+  double saved_seconds = 0;  // Per run, compared with the default tactics.
+  std::string versions;      // The version of each step's provider, one per line.
 };
 
 // A segment of a model, compiled for one set of input types. Immutable, and shared by requests.
@@ -68,8 +81,9 @@ struct Plan {
   std::vector<Slot> host_slots;  // By offset. Only with --check-memory.
 
   PlanRecord record;
-  size_t bytes = 0;  // About how much memory it alone holds.
-  // Lets what is kept for the plan elsewhere, such as a recording, see when the plan has gone.
+  size_t bytes = 0;  // An estimate of the memory that only this plan holds.
+  // Caches that keep data for this plan, such as CudaGraphCache, hold a weak pointer to this and so
+  // see when the plan is destroyed.
   std::shared_ptr<const void> lifetime = std::make_shared<char>();
 };
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/ops/reorder.h"
 #include "core/compiler/memory_planner.h"
+#include "core/ops/reorder.h"
 #include "core/tensor/memory_checks.h"
 
 namespace opserve {
@@ -12,6 +12,21 @@ namespace {
 
 Storage::Kind ArenaOf(bool on_host) {
   return on_host ? Storage::Kind::kHostArena : Storage::Kind::kDeviceArena;
+}
+
+void AddToRecord(const TypedNode& node, const KernelChoices& choices, const KernelOption& chosen,
+                 PlanRecord& record) {
+  const OpSchema& schema = *node.problem.schema;
+  if (schema.tunable()) record.tactics.push_back(chosen.candidate.tactic.id);
+  if (choices.fallback && (record.fallbacks.empty() || record.fallbacks.back() != node.label)) {
+    record.fallbacks.push_back(node.label);
+  }
+  if (choices.first_lookup) {
+    ++record.first_lookups[schema.family()][*choices.first_lookup];
+    ++record.later_lookups[schema.family()][choices.later_lookup];
+  }
+  record.saved_seconds += chosen.saved_seconds;
+  absl::StrAppend(&record.versions, chosen.candidate.provider->version(), "\n");
 }
 
 }  // namespace
@@ -30,10 +45,11 @@ PlanBuilder::PlanBuilder(const TypedGraph& graph, const PlanContext& context, We
   }
 }
 
-absl::Status PlanBuilder::AddKernel(const TypedNode& node, const Choices& choices, size_t option) {
+absl::Status PlanBuilder::AddKernel(const TypedNode& node, const KernelChoices& choices,
+                                    size_t option) {
   const Candidate& candidate = choices.options[option].candidate;
   const Tactic& tactic = candidate.tactic;
-  const Site site = choices.on_host ? context_.host : context_.site;
+  const Site site = context_.SiteOf(choices.on_host);
   Step step{.kind = choices.on_host ? Step::Kind::kHostKernel : Step::Kind::kDeviceKernel,
             .label = node.label,
             .problem = ToString(node.problem),
@@ -46,7 +62,7 @@ absl::Status PlanBuilder::AddKernel(const TypedNode& node, const Choices& choice
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     if (step.kernel->has_packed(i)) continue;
     ABSL_ASSIGN_OR_RETURN(step.inputs[i],
-                          Obtain(node.inputs[i], tactic.inputs[i], choices.on_host));
+                          GetOrCreateCopy(node.inputs[i], tactic.inputs[i], choices.on_host));
   }
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     step.outputs.push_back(AddCopy(node.outputs[i], tactic.outputs[i], choices.on_host));
@@ -54,15 +70,16 @@ absl::Status PlanBuilder::AddKernel(const TypedNode& node, const Choices& choice
   if (const size_t bytes = step.kernel->scratch_bytes(); bytes > 0) {
     step.scratch = AddStorage({ArenaOf(choices.on_host), bytes});
   }
-  if (!context_.reference) shared_.Consider(node, candidate, plan_.steps.size());
+  if (!context_.reference) aliasing_.AddStep(node, candidate, plan_.steps.size());
   plan_.steps.push_back(std::move(step));
-  plan_.record.Add(node, choices, option);
+  AddToRecord(node, choices, choices.options[option], plan_.record);
   return absl::OkStatus();
 }
 
 absl::Status PlanBuilder::AddView(const TypedNode& node, View view) {
   const bool on_host = copies_[node.inputs[0]].front().on_host;
-  ABSL_ASSIGN_OR_RETURN(const StorageId storage, Obtain(node.inputs[0], view.input, on_host));
+  ABSL_ASSIGN_OR_RETURN(const StorageId storage,
+                        GetOrCreateCopy(node.inputs[0], view.input, on_host));
   copies_[node.outputs[0]].push_back({view.output, on_host, storage});
   return absl::OkStatus();
 }
@@ -78,18 +95,18 @@ const PlanBuilder::Copy* PlanBuilder::FindCopy(ValueId id, Layout layout, bool o
   return found == copies_[id].end() ? nullptr : &*found;
 }
 
-absl::StatusOr<StorageId> PlanBuilder::Obtain(ValueId id, Layout layout, bool on_host) {
+absl::StatusOr<StorageId> PlanBuilder::GetOrCreateCopy(ValueId id, Layout layout, bool on_host) {
   if (const Copy* copy = FindCopy(id, layout, on_host)) return copy->storage;
   if (graph_.values[id].constant) return PlaceConstant(id, layout, on_host);
   if (const Copy* elsewhere = FindCopy(id, layout, !on_host)) return AddTransfer(id, *elsewhere);
   ABSL_RETURN_IF_ERROR(AddReorder(id, layout));
-  return Obtain(id, layout, on_host);
+  return GetOrCreateCopy(id, layout, on_host);
 }
 
 absl::StatusOr<StorageId> PlanBuilder::PlaceConstant(ValueId id, Layout layout, bool on_host) {
   const Tensor& constant = graph_.values[id].constant;
   const TensorType& type = constant.type();
-  const Site site = on_host ? context_.host : context_.site;
+  const Site site = context_.SiteOf(on_host);
   const auto fill = [&](void* target) -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(const Buffer staged,
                           context_.platform.allocator().Allocate(type.bytes(), "weights"));
@@ -113,7 +130,7 @@ absl::StatusOr<StorageId> PlanBuilder::PlaceConstant(ValueId id, Layout layout, 
 absl::Status PlanBuilder::AddReorder(ValueId id, Layout layout) {
   const TensorType from = graph_.values[id].type.WithLayout(copies_[id].front().layout);
   const TypedNode node{ReorderProblem(from, layout), {id}, {id}, std::nullopt, "reorder"};
-  ABSL_ASSIGN_OR_RETURN(const Choices choices, choose_reorder_(node.problem));
+  ABSL_ASSIGN_OR_RETURN(const KernelChoices choices, choose_reorder_(node.problem));
   return AddKernel(node, choices, 0);
 }
 
@@ -139,15 +156,15 @@ StorageId PlanBuilder::AddStorage(Storage storage) {
 }
 
 size_t PlanBuilder::PlaceInArena(Storage::Kind arena,
-                                 std::span<const SharedStorage::Place> places) {
-  // One guard comes first in the arena, and one after each value.
+                                 std::span<const StorageAliasing::Alias> aliases) {
+  // With --check-memory, guard bytes start the arena and follow each value.
   const size_t guard = arena == Storage::Kind::kHostArena && ChecksMemory() ? kGuardBytes : 0;
   std::vector<Lifetime> lifetimes;
   std::vector<int> lifetime_of(plan_.storages.size(), -1);
   for (size_t index = 0; index < plan_.steps.size(); ++index) {
     const auto touch = [&](StorageId id) {
       if (id == kNoStorage || plan_.storages[id].kind != arena) return;
-      id = places[id].whole;
+      id = aliases[id].root;
       if (lifetime_of[id] < 0) {
         lifetime_of[id] = static_cast<int>(lifetimes.size());
         lifetimes.push_back({plan_.storages[id].bytes + guard, index, index});
@@ -161,9 +178,9 @@ size_t PlanBuilder::PlaceInArena(Storage::Kind arena,
   }
   const ArenaLayout layout = PlanArena(lifetimes);
   for (size_t id = 0; id < plan_.storages.size(); ++id) {
-    const int lifetime = lifetime_of[places[id].whole];
+    const int lifetime = lifetime_of[aliases[id].root];
     if (lifetime < 0) continue;
-    plan_.storages[id].offset = guard + layout.offsets[lifetime] + places[id].offset;
+    plan_.storages[id].offset = guard + layout.offsets[lifetime] + aliases[id].offset;
   }
   if (guard > 0) {
     for (size_t i = 0; i < lifetimes.size(); ++i) {
@@ -177,14 +194,14 @@ size_t PlanBuilder::PlaceInArena(Storage::Kind arena,
 
 absl::StatusOr<Plan> PlanBuilder::Finish() && {
   for (const ValueId output : graph_.outputs) {
-    ABSL_ASSIGN_OR_RETURN(const StorageId storage, Obtain(output, Layout::kPlain, true));
+    ABSL_ASSIGN_OR_RETURN(const StorageId storage, GetOrCreateCopy(output, Layout::kPlain, true));
     Storage::Kind& kind = plan_.storages[storage].kind;
     if (kind == Storage::Kind::kHostArena) kind = Storage::Kind::kResult;
     plan_.outputs.push_back({graph_.values[output].type.WithLayout(Layout::kPlain), storage});
   }
-  const std::vector<SharedStorage::Place> places = shared_.Apply(plan_);
-  plan_.host_arena_bytes = PlaceInArena(Storage::Kind::kHostArena, places);
-  plan_.device_arena_bytes = PlaceInArena(Storage::Kind::kDeviceArena, places);
+  const std::vector<StorageAliasing::Alias> aliases = aliasing_.Apply(plan_);
+  plan_.host_arena_bytes = PlaceInArena(Storage::Kind::kHostArena, aliases);
+  plan_.device_arena_bytes = PlaceInArena(Storage::Kind::kDeviceArena, aliases);
   return std::move(plan_);
 }
 

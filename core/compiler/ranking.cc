@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "core/compiler/candidates.h"
 #include "core/autotune/selector.h"
+#include "core/compiler/candidate_set.h"
 
 namespace opserve {
 namespace {
 
-// An op that is worth tuning does more than move its bytes.
+// A tunable op also computes, so its estimate is this multiple of the time to move its bytes.
 constexpr double kTunableWeight = 4;
 
 RunnerUp RunnerUpTo(const Measurement& winner, const std::vector<TimedCandidate>& timed) {
@@ -23,17 +23,17 @@ RunnerUp RunnerUpTo(const Measurement& winner, const std::vector<TimedCandidate>
 
 }  // namespace
 
-std::vector<Choices::Option> RankByTime(const std::vector<TimedCandidate>& timed) {
-  std::vector<Choices::Option> options;
-  for (const TimedCandidate& leader : timed) {
-    const auto rival = [&](const TimedCandidate& other) {
-      return SameLayouts(*other.candidate, *leader.candidate);
+std::vector<KernelOption> RankByTime(const std::vector<TimedCandidate>& timed) {
+  std::vector<KernelOption> options;
+  for (const TimedCandidate& first : timed) {
+    const auto same_layouts = [&](const TimedCandidate& other) {
+      return SameLayouts(*other.candidate, *first.candidate);
     };
-    if (&*std::ranges::find_if(timed, rival) != &leader) continue;
+    if (&*std::ranges::find_if(timed, same_layouts) != &first) continue;
     std::vector<const Candidate*> group;
     std::vector<Measurement> timings;
     for (const TimedCandidate& other : timed) {
-      if (!rival(other) || !other.measurement.usable()) continue;
+      if (!same_layouts(other) || !other.measurement.usable()) continue;
       group.push_back(other.candidate);
       timings.push_back(other.measurement);
     }
@@ -46,17 +46,17 @@ std::vector<Choices::Option> RankByTime(const std::vector<TimedCandidate>& timed
   return options;
 }
 
-std::vector<Choices::Option> RankByDefault(const Problem& problem,
-                                           const std::vector<const Candidate*>& candidates,
-                                           const DeviceInfo& device) {
+std::vector<KernelOption> RankByDefault(const Problem& problem,
+                                        const std::vector<const Candidate*>& candidates,
+                                        const DeviceInfo& device) {
   size_t bytes = 0;
   for (const Operand& input : problem.inputs) bytes += input.type.bytes();
   for (const TensorType& output : problem.outputs) bytes += output.bytes();
   const double seconds = static_cast<double>(bytes) / device.bytes_per_second *
                          (problem.schema->tunable() ? kTunableWeight : 1);
-  std::vector<Choices::Option> options;
+  std::vector<KernelOption> options;
   for (const Candidate* const candidate : candidates) {
-    const auto same = [&](const Choices::Option& option) {
+    const auto same = [&](const KernelOption& option) {
       return SameLayouts(option.candidate, *candidate);
     };
     if (candidate->backend != candidates.front()->backend || std::ranges::any_of(options, same)) {

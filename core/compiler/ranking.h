@@ -5,7 +5,7 @@
 
 #include "core/compiler/kernel_chooser.h"
 
-// From candidates, and what is known of their times, to one option for each choice of layouts.
+// Reduces a problem's candidates to the best one for each combination of layouts.
 
 namespace opserve {
 
@@ -14,13 +14,15 @@ struct TimedCandidate {
   Measurement measurement;
 };
 
-// The winners by PickTactic. None if no candidate is usable.
-std::vector<Choices::Option> RankByTime(const std::vector<TimedCandidate>& timed);
+// Groups the candidates by their layouts, and applies PickTactic to each group. The result is empty
+// if no candidate is usable.
+std::vector<KernelOption> RankByTime(const std::vector<TimedCandidate>& timed);
 
-// The defaults of the first candidate's backend, with times guessed from the problem's size.
-std::vector<Choices::Option> RankByDefault(const Problem& problem,
-                                           const std::vector<const Candidate*>& candidates,
-                                           const DeviceInfo& device);
+// Takes the default tactics of the first candidate's backend, and estimates their times from the
+// problem's size.
+std::vector<KernelOption> RankByDefault(const Problem& problem,
+                                        const std::vector<const Candidate*>& candidates,
+                                        const DeviceInfo& device);
 
 }  // namespace opserve
 

@@ -7,8 +7,8 @@
 namespace opserve {
 namespace {
 
-// Each round may find reorders that the one before had no use for.
-constexpr int kMostRounds = 3;
+// New measurements can change the choice, which may then need reorders that are not measured yet.
+constexpr int kMaxRounds = 3;
 constexpr double kBannedSeconds = 100;
 
 }  // namespace
@@ -23,14 +23,15 @@ double ReorderTimes::Estimate(const Reorder& reorder) const {
   return kStepSeconds + 2 * bytes / context_.site.device.info().bytes_per_second;
 }
 
-absl::StatusOr<ReorderTimes::Known> ReorderTimes::Measure(const Problem& problem,
-                                                          double estimate) const {
-  const absl::StatusOr<Choices> choices = ChooseKernels(problem, context_);
-  // Rules ban it. The plan says so if no other choice of layouts does without it.
-  if (absl::IsFailedPrecondition(choices.status())) return Known{kBannedSeconds, LookupOutcome::kHit};
+absl::StatusOr<ReorderTimes::Timing> ReorderTimes::Measure(const Problem& problem,
+                                                           double estimate) const {
+  const absl::StatusOr<KernelChoices> choices = ChooseKernels(problem, context_);
+  // A banned reorder gets a prohibitive time. If no choice avoids it, building the plan fails.
+  if (absl::IsFailedPrecondition(choices.status()))
+    return Timing{kBannedSeconds, LookupOutcome::kHit};
   ABSL_RETURN_IF_ERROR(choices.status());
-  return Known{choices->estimated ? estimate : choices->options.front().seconds,
-               choices->outcome.value_or(LookupOutcome::kHit)};
+  return Timing{choices->estimated ? estimate : choices->options.front().seconds,
+                choices->first_lookup.value_or(LookupOutcome::kHit)};
 }
 
 double ReorderTimes::Seconds(const Reorder& reorder) const {
@@ -41,31 +42,31 @@ double ReorderTimes::Seconds(const Reorder& reorder) const {
 absl::StatusOr<LayoutChoice> ReorderTimes::Choose(
     std::span<const std::vector<LayoutOption>> options) {
   const auto seconds_of = [&](const Reorder& reorder) { return Seconds(reorder); };
-  // Beside estimates of the kernels, a measured reorder would mean nothing.
+  // Measured reorders cannot be compared with estimated kernels, so wait until those are measured.
   const bool measured = context_.tuner != nullptr && context_.tuner->settled();
   for (int round = 0;; ++round) {
     LayoutChoice choice = ChooseLayouts(graph_, options, seconds_of);
-    if (!measured || round == kMostRounds) return choice;
-    bool learned = false;
+    if (!measured || round == kMaxRounds) return choice;
+    bool measured_more = false;
     for (const Reorder& reorder : choice.reorders) {
       if (seconds_.contains(reorder)) continue;
       const Problem problem = ProblemOf(reorder, graph_);
-      const auto [known, is_new] = known_.try_emplace(ToString(problem));
+      const auto [timing, is_new] = by_problem_.try_emplace(ToString(problem));
       if (is_new) {
-        ABSL_ASSIGN_OR_RETURN(known->second, Measure(problem, Estimate(reorder)));
+        ABSL_ASSIGN_OR_RETURN(timing->second, Measure(problem, Estimate(reorder)));
       }
-      seconds_[reorder] = known->second.seconds;
-      learned = true;
+      seconds_[reorder] = timing->second.seconds;
+      measured_more = true;
     }
-    if (!learned) return choice;
+    if (!measured_more) return choice;
   }
 }
 
-absl::StatusOr<Choices> ReorderTimes::TakeKernels(const Problem& problem) {
-  ABSL_ASSIGN_OR_RETURN(Choices choices, ChooseKernels(problem, context_));
-  if (known_.empty() || choices.outcome != LookupOutcome::kHit) return choices;
-  if (const auto known = known_.find(ToString(problem)); known != known_.end()) {
-    choices.outcome = std::exchange(known->second.outcome, LookupOutcome::kHit);
+absl::StatusOr<KernelChoices> ReorderTimes::ChooseForFinalPlan(const Problem& problem) {
+  ABSL_ASSIGN_OR_RETURN(KernelChoices choices, ChooseKernels(problem, context_));
+  if (by_problem_.empty() || choices.first_lookup != LookupOutcome::kHit) return choices;
+  if (const auto timing = by_problem_.find(ToString(problem)); timing != by_problem_.end()) {
+    choices.first_lookup = std::exchange(timing->second.first_lookup, LookupOutcome::kHit);
   }
   return choices;
 }

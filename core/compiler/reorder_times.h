@@ -11,8 +11,9 @@ namespace opserve {
 
 Problem ProblemOf(const Reorder& reorder, const TypedGraph& graph);
 
-// Chooses layouts by the measured times of reorders. Only those that a choice would use are
-// measured. The rest are estimated, so that one cache always leads to the same choice.
+// Chooses layouts using the measured times of reorders. It measures only the reorders that a choice
+// would use and estimates the rest, so the same cache always gives the same choice. Not
+// thread-safe.
 class ReorderTimes {
  public:
   ReorderTimes(const TypedGraph& graph, const PlanContext& context)
@@ -20,25 +21,25 @@ class ReorderTimes {
 
   absl::StatusOr<LayoutChoice> Choose(std::span<const std::vector<LayoutOption>> options);
 
-  // As far as it is known.
+  // The measured time, or else an estimate.
   double Seconds(const Reorder& reorder) const;
 
-  // As ChooseKernels, for the plan that will serve. The first step to use a measurement that was
-  // made here counts as its miss.
-  absl::StatusOr<Choices> TakeKernels(const Problem& problem);
+  // Calls ChooseKernels for a reorder of the plan that will serve requests. If Choose had to
+  // measure the reorder, the first step that uses it counts as the cache miss.
+  absl::StatusOr<KernelChoices> ChooseForFinalPlan(const Problem& problem);
 
  private:
-  struct Known {
+  struct Timing {
     double seconds;
-    LookupOutcome outcome;
+    LookupOutcome first_lookup;
   };
 
-  absl::StatusOr<Known> Measure(const Problem& problem, double estimate) const;
+  absl::StatusOr<Timing> Measure(const Problem& problem, double estimate) const;
   double Estimate(const Reorder& reorder) const;
 
   const TypedGraph& graph_;
   const PlanContext& context_;
-  std::map<std::string, Known> known_;  // By problem.
+  std::map<std::string, Timing> by_problem_;  // Keyed by the problem's text.
   std::map<Reorder, double> seconds_;
 };
 

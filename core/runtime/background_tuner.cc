@@ -11,7 +11,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "core/base/exceptions.h"
-#include "core/runtime/turns.h"
+#include "core/runtime/time_slicer.h"
 
 namespace opserve {
 namespace {
@@ -19,29 +19,31 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr milliseconds kRetryInterval(200);
-// A plan gives way between its problems, but not to one that is only a little hotter.
+// Between two problems, tuning switches to a plan that has run more than this many times as often.
 constexpr uint64_t kHotterRatio = 2;
 
 thread_local bool is_background_thread = false;
 
-const PlanRecipe& RecipeOf(const ReadyPlan& provisional) {
+const PlanRecipe& RecipeOf(const CachedPlan& provisional) {
   return *provisional.recipe;  // NOLINT(bugprone-unchecked-optional-access)
 }
 
-uint64_t HeatOf(const ReadyPlan& plan) {
-  uint64_t heat = 0;
-  for (const auto& item : plan.notes.awaited) heat = std::max<uint64_t>(heat, item->heat);
-  return heat;
+uint64_t RunCountOf(const CachedPlan& plan) {
+  uint64_t runs = 0;
+  for (const auto& item : plan.notes.awaited) runs = std::max<uint64_t>(runs, item->heat);
+  return runs;
 }
 
-// A small plan's work ends sooner than a thread of the lowest priority wakes on a busy machine.
-bool IsSmall(const ReadyPlan& plan) {
-  constexpr size_t kMostSteps = 16;
-  constexpr size_t kMostBytes = 512 << 10;
-  return plan.plan.steps.size() <= kMostSteps && plan.notes.awaited_bytes <= kMostBytes;
+// A small plan is tuned at normal priority. On a busy machine, a thread of the lowest priority
+// would wait longer for a core than the work takes.
+bool IsSmall(const CachedPlan& plan) {
+  constexpr size_t kMaxSteps = 16;
+  constexpr size_t kMaxBytes = 512 << 10;
+  return plan.plan.steps.size() <= kMaxSteps && plan.notes.awaited_bytes <= kMaxBytes;
 }
 
-// Any other thread takes the core of one under SCHED_IDLE at once. The way back takes a privilege.
+// Any other thread preempts a SCHED_IDLE thread at once. Leaving SCHED_IDLE needs a privilege and
+// may fail, so each attempt runs on a new thread.
 void SetScheduling(pid_t thread, int policy) {
   const sched_param none{};
   sched_setscheduler(thread, policy, &none);
@@ -49,7 +51,7 @@ void SetScheduling(pid_t thread, int policy) {
 
 }  // namespace
 
-BackgroundTuner::BackgroundTuner(Parts parts) : parts_(parts), thread_([this] { Work(); }) {}
+BackgroundTuner::BackgroundTuner(Dependencies deps) : deps_(deps), thread_([this] { Loop(); }) {}
 
 BackgroundTuner::~BackgroundTuner() {
   {
@@ -63,7 +65,7 @@ BackgroundTuner::~BackgroundTuner() {
 
 bool BackgroundTuner::IsThisThread() { return is_background_thread; }
 
-void BackgroundTuner::Add(const PlanCache::Shared& provisional) {
+void BackgroundTuner::Add(const PlanPtr& provisional) {
   const std::scoped_lock lock(mutex_);
   if (tasks_.size() >= next_sweep_) {
     std::erase_if(tasks_, [](const Task& task) { return task.plan.expired(); });
@@ -97,7 +99,7 @@ bool BackgroundTuner::Interrupt() {
 
 void BackgroundTuner::CancelAttempt() {
   if (attempt_ != nullptr) attempt_->Cancel();
-  // Somebody now waits for it to end.
+  // The caller may wait for the attempt to end, so restore its priority if that is allowed.
   if (idle_thread_ != 0) SetScheduling(idle_thread_, SCHED_OTHER);
 }
 
@@ -108,22 +110,22 @@ void BackgroundTuner::SetIdleThread(pid_t thread) {
   if (thread != 0) SetScheduling(thread, SCHED_IDLE);
 }
 
-std::list<BackgroundTuner::Task>::iterator BackgroundTuner::Hottest(uint64_t least_heat) {
+std::list<BackgroundTuner::Task>::iterator BackgroundTuner::Hottest(uint64_t min_runs) {
   const Clock::time_point now = Clock::now();
   auto hottest = tasks_.end();
   for (auto next = tasks_.begin(); next != tasks_.end();) {
     const auto task = next++;
-    if (const PlanCache::Shared plan = task->plan.lock(); plan == nullptr) {
+    if (const PlanPtr plan = task->plan.lock(); plan == nullptr) {
       tasks_.erase(task);
-    } else if (const uint64_t heat = HeatOf(*plan); task->not_before <= now && heat >= least_heat) {
+    } else if (const uint64_t runs = RunCountOf(*plan); task->due <= now && runs >= min_runs) {
       hottest = task;
-      least_heat = heat + 1;
+      min_runs = runs + 1;
     }
   }
   return hottest;
 }
 
-void BackgroundTuner::Work() {
+void BackgroundTuner::Loop() {
   std::unique_lock lock(mutex_);
   while (true) {
     changed_.wait(lock, [this] { return stopping_ || (suspensions_ == 0 && !tasks_.empty()); });
@@ -138,78 +140,81 @@ void BackgroundTuner::Work() {
     Cancellation cancellation;
     attempt_ = &cancellation;
     lock.unlock();
-    const std::optional<Task> rest = Attempt(task, cancellation);
+    const std::optional<Task> remaining = TryToTune(task, cancellation);
     lock.lock();
-    if (rest) tasks_.push_back(*rest);
+    if (remaining) tasks_.push_back(*remaining);
     attempt_ = nullptr;
     ++attempts_ended_;
     changed_.notify_all();
-    // Whoever has interrupted it wants to find it idle.
+    // Pause after a cancellation, so that the caller can use the memory or the workers first.
     if (!cancellation.Check().ok()) {
       changed_.wait_for(lock, kRetryInterval, [this] { return stopping_; });
     }
   }
 }
 
-std::optional<BackgroundTuner::Task> BackgroundTuner::Attempt(const Task& task,
-                                                              Cancellation& cancellation) {
-  const PlanCache::Shared old = task.plan.lock();
+std::optional<BackgroundTuner::Task> BackgroundTuner::TryToTune(const Task& task,
+                                                                Cancellation& cancellation) {
+  const PlanPtr old = task.plan.lock();
   if (old == nullptr) return std::nullopt;
   const std::shared_ptr<const Model> model = RecipeOf(*old).owner.lock();
-  const auto on_a_thread_of_its_own = [&] {
+  const auto rebuild_on_new_thread = [&] {
     return std::async(std::launch::async, [&] { return Rebuild(*old, cancellation); }).get();
   };
-  const absl::StatusOr<PlanCache::Shared> better =
-      model == nullptr ? NotFound("its model has gone") : CatchExceptions(on_a_thread_of_its_own);
+  const absl::StatusOr<PlanPtr> better =
+      model == nullptr ? NotFound("its model has gone") : CatchExceptions(rebuild_on_new_thread);
   const absl::Status& status = better.status();
   if (status.ok()) {
+    // Requests have already counted this plan's first lookups.
     (*better)->has_run = true;
-    if (!parts_.plans.Swap(*better) || !(*better)->provisional()) return std::nullopt;
+    if (!deps_.plans.ReplaceProvisional(*better) || !(*better)->provisional()) return std::nullopt;
     // Other replicas are measuring the rest.
     return Task{*better, Clock::now() + kRetryInterval};
   }
   if (absl::IsAborted(status) || absl::IsCancelled(status)) return task;
   if (model != nullptr) spdlog::warn("cannot tune a plan in the background: {}", status.message());
   if (absl::IsResourceExhausted(status)) {
-    constexpr int kMostDoublings = 10;
-    const int setbacks = std::min(task.setbacks + 1, kMostDoublings);
-    return Task{task.plan, Clock::now() + kRetryInterval * (1 << setbacks), setbacks};
+    constexpr int kMaxBackoffs = 10;
+    const int backoffs = std::min(task.backoffs + 1, kMaxBackoffs);
+    return Task{task.plan, Clock::now() + kRetryInterval * (1 << backoffs), backoffs};
   }
-  // The next request builds it anew, and gets the error if it lasts.
-  parts_.plans.Drop(old->key);
+  // Drop the plan. The next request builds it again, and reports the error if it persists.
+  deps_.plans.EraseByPrefix(old->key);
   return std::nullopt;
 }
 
-absl::StatusOr<PlanCache::Shared> BackgroundTuner::Rebuild(const ReadyPlan& old,
-                                                           Cancellation& cancellation) {
+absl::StatusOr<PlanPtr> BackgroundTuner::Rebuild(const CachedPlan& old,
+                                                 Cancellation& cancellation) {
   is_background_thread = true;
   if (!IsSmall(old)) SetIdleThread(gettid());
   const absl::Cleanup forget_thread = [this] { SetIdleThread(0); };
   Device& device = *RecipeOf(old).options.device;
-  WorkerPool& pool = *parts_.pools.at(&device);
-  // This thread needs a core, whatever the device.
-  const std::array breaks = {pool.AnnounceBackgroundWork(),
-                             parts_.pools.at(&parts_.platform.host())->AnnounceBackgroundWork()};
-  Turns turns(pool, Turns::Urgency::kBackground, cancellation, [] {}, parts_.discarded_samples);
-  ABSL_RETURN_IF_ERROR(turns.Take([](Worker&) { return absl::OkStatus(); }));
-  ABSL_RETURN_IF_ERROR(GiveWayToHotter(old));
+  WorkerPool& pool = *deps_.pools.at(&device);
+  // This thread needs a CPU core even to tune a GPU, so the host's workers must leave it time too.
+  const std::array slots = {pool.RequestBackgroundSlots(),
+                            deps_.pools.at(&deps_.platform.host())->RequestBackgroundSlots()};
+  TimeSlicer slicer(
+      pool, TimeSlicer::Priority::kBackground, cancellation, [] {}, deps_.discarded_samples);
+  // An empty job, so that the build starts only once the workers have time for background work.
+  ABSL_RETURN_IF_ERROR(slicer.RunOnWorker([](Worker&) { return absl::OkStatus(); }));
+  ABSL_RETURN_IF_ERROR(YieldToHotterPlan(old));
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker,
-                        Worker::Create(parts_.platform, device));
-  const HostAllocator& allocator = parts_.platform.allocator();
+                        Worker::Create(deps_.platform, device));
+  const HostAllocator& allocator = deps_.platform.allocator();
   const Tuner::Options tuning{
       Tuner::Policy::kMeasureIfFree,
-      std::min(parts_.max_bytes, allocator.limit_bytes() - allocator.used_bytes()),
-      [&] { return GiveWayToHotter(old); }};
-  Progress unwatched;
-  return parts_.planner.Build(old.key, RecipeOf(old),
-                              {*worker, cancellation, unwatched, tuning, &turns});
+      std::min(deps_.max_bytes, allocator.limit_bytes() - allocator.used_bytes()),
+      [&] { return YieldToHotterPlan(old); }};
+  Progress unused;
+  return deps_.planner.Build(old.key, RecipeOf(old),
+                             {*worker, cancellation, unused, tuning, &slicer});
 }
 
-absl::Status BackgroundTuner::GiveWayToHotter(const ReadyPlan& current) {
-  // The attempt itself is one owner.
+absl::Status BackgroundTuner::YieldToHotterPlan(const CachedPlan& current) {
+  // TryToTune holds one reference, so a count of one means that the model was unloaded.
   if (RecipeOf(current).owner.use_count() <= 1) return absl::AbortedError("its model has gone");
   const std::scoped_lock lock(mutex_);
-  if (Hottest(kHotterRatio * HeatOf(current) + 1) == tasks_.end()) return attempt_->Check();
+  if (Hottest(kHotterRatio * RunCountOf(current) + 1) == tasks_.end()) return attempt_->Check();
   return absl::AbortedError("another plan is hotter");
 }
 

@@ -8,7 +8,6 @@
 #include <condition_variable>
 #include <cstdint>
 #include <list>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -19,61 +18,63 @@
 
 namespace opserve {
 
-using WorkerPools = std::map<const Device*, std::unique_ptr<WorkerPool>>;
-
-// Builds provisional plans again, this time measuring, and swaps them in. It takes the plan with
-// the hottest problem first, and uses the workers only in the time that requests leave.
+// Tunes provisional plans, which run with estimated kernels. It builds each plan again while timing
+// the candidates, then replaces the plan in the cache. It starts with the plan whose untuned
+// problems have run most often, and uses the workers only when requests leave them time.
 // Thread-safe.
 class BackgroundTuner {
  public:
-  struct Parts {
+  struct Dependencies {
     const Platform& platform;
     Planner& planner;
     PlanCache& plans;
     const WorkerPools& pools;
-    size_t max_bytes;  // For one measurement.
+    size_t max_bytes;  // The memory that one measurement may use.
     std::atomic<uint64_t>& discarded_samples;
   };
 
-  explicit BackgroundTuner(Parts parts);
+  explicit BackgroundTuner(Dependencies deps);
   ~BackgroundTuner();
 
-  // It forgets the plan if the cache drops it.
-  void Add(const PlanCache::Shared& provisional);
+  // Queues a plan for tuning. The task lapses if the cache drops the plan.
+  void Add(const PlanPtr& provisional);
 
-  // Holds all work back until the ticket is dropped, for a request that measures.
+  // Pauses tuning until the ticket is destroyed, so that a request can measure undisturbed.
   WorkerPool::Ticket Suspend();
 
-  // Gives up the work in hand for the sake of its memory. False if there was none.
+  // Cancels the current attempt to free its memory, and waits for it to end. Returns false if there
+  // was none, or if it did not end in time.
   bool Interrupt();
 
+  // Whether the caller is the thread that tunes in the background.
   static bool IsThisThread();
 
  private:
   using Clock = std::chrono::steady_clock;
 
   struct Task {
-    std::weak_ptr<const ReadyPlan> plan;
-    Clock::time_point not_before;
-    int setbacks = 0;
+    std::weak_ptr<const CachedPlan> plan;
+    Clock::time_point due;
+    int backoffs = 0;
   };
 
-  void Work();
+  void Loop();
   void CancelAttempt();
   void SetIdleThread(pid_t thread);
-  std::list<Task>::iterator Hottest(uint64_t least_heat);
-  // Returns what is left to do, if anything.
-  std::optional<Task> Attempt(const Task& task, Cancellation& cancellation);
-  absl::StatusOr<PlanCache::Shared> Rebuild(const ReadyPlan& old, Cancellation& cancellation);
-  absl::Status GiveWayToHotter(const ReadyPlan& current);
+  // The due task with the most runs, if it has at least `min_runs`. Requires `mutex_`.
+  std::list<Task>::iterator Hottest(uint64_t min_runs);
+  // Returns the task to queue again, if the plan still needs tuning.
+  std::optional<Task> TryToTune(const Task& task, Cancellation& cancellation);
+  absl::StatusOr<PlanPtr> Rebuild(const CachedPlan& old, Cancellation& cancellation);
+  absl::Status YieldToHotterPlan(const CachedPlan& current);
 
-  const Parts parts_;
+  const Dependencies deps_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::list<Task> tasks_;
   size_t next_sweep_ = 0;
-  Cancellation* attempt_ = nullptr;  // Of the one that is under way.
-  pid_t idle_thread_ = 0;            // Its thread, if that has the lowest priority.
+  Cancellation* attempt_ = nullptr;  // Cancels the current attempt. Null between attempts.
+  pid_t idle_thread_ = 0;            // The attempt's thread, while it has the lowest priority.
   uint64_t attempts_ended_ = 0;
   int suspensions_ = 0;
   bool stopping_ = false;

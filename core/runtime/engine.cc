@@ -1,8 +1,6 @@
 #include "core/runtime/engine.h"
 
-#include <algorithm>
 #include <array>
-#include <chrono>
 #include <utility>
 
 #include "core/base/stopwatch.h"
@@ -11,7 +9,7 @@
 #include "core/runtime/execution.h"
 #include "core/runtime/hot_shapes.h"
 #include "core/runtime/placement.h"
-#include "core/runtime/turns.h"
+#include "core/runtime/time_slicer.h"
 
 namespace opserve {
 namespace {
@@ -34,8 +32,8 @@ Strings FingerprintsOf(const Platform& platform) {
   return fingerprints;
 }
 
-// For a worker, which never measures: it would keep other requests waiting.
-Policy QuickPolicy(TuningMode mode) {
+// A worker never measures, because that would keep other requests waiting.
+Policy PolicyOnWorker(TuningMode mode) {
   if (mode == TuningMode::kBackground) return Policy::kDefer;
   return mode == TuningMode::kBlocking ? Policy::kRefuse : Policy::kIgnore;
 }
@@ -49,30 +47,32 @@ std::string_view Name(TuningMode mode) {
   return kNames[static_cast<size_t>(mode)];
 }
 
-// One admitted request.
+// Runs one admitted request, and decides which thread builds its plans.
 class Engine::Call {
  public:
-  Call(Engine& engine, const Model& model, Scope& scope, Execution::Manner manner,
+  Call(Engine& engine, const Model& model, Scope& scope, ExecutionOptions options,
        RunControl& control)
       : engine_(engine),
-        pool_(*engine.pools_.at(manner.options.device)),
+        pool_(*engine.pools_.at(options.plan.device)),
         model_(model),
         scope_(scope),
-        manner_(manner),
+        options_(options),
         control_(control) {}
 
-  // Starts on a worker, and moves off it if planning turns out to take long.
+  // Tries a worker first. If that returns ABORTED, because planning would take long or has to
+  // measure, the calling thread starts again.
   absl::Status Run() {
-    if (manner_.thorough) return RunAside(Policy::kMeasure);
-    const Policy quick = QuickPolicy(engine_.config_.tuning);
-    if (manner_.rehearsal) return RunAside(quick);
-    absl::Status status = RunOnWorker(quick);
+    if (options_.measure_first) return RunOnCallingThread(Policy::kMeasure);
+    const Policy policy = PolicyOnWorker(engine_.config_.tuning);
+    if (options_.warm_up) return RunOnCallingThread(policy);
+    absl::Status status = RunOnWorker(policy);
     if (absl::IsAborted(status)) {
-      status = RunAside(quick == Policy::kRefuse ? Policy::kMeasure : quick);
+      status = RunOnCallingThread(policy == Policy::kRefuse ? Policy::kMeasure : policy);
     }
-    // Measuring finds a tactic that works, where an unchecked one has failed.
-    if (absl::IsInternal(status) && guessed_ && manner_.options.device->Health().ok()) {
-      status = RunAside(Policy::kMeasure);
+    // An unverified tactic may have failed. Measuring verifies the tactics and finds one that
+    // works.
+    if (absl::IsInternal(status) && unverified_ && options_.plan.device->Health().ok()) {
+      status = RunOnCallingThread(Policy::kMeasure);
     }
     return status;
   }
@@ -80,42 +80,42 @@ class Engine::Call {
   RunResult& result() { return result_; }
 
  private:
-  // Plans and runs in one turn of a worker.
+  // Plans and runs as a single job on a worker.
   absl::Status RunOnWorker(Policy policy) {
     const Stopwatch watch;
     const auto work = [&](Worker& worker) {
       result_.queue_seconds = watch.seconds();
-      return Pass({worker, control_.cancellation, control_.progress, {policy}});
+      return Execute({worker, control_.cancellation, control_.progress, {policy}});
     };
     return pool_.Execute(work, control_.cancellation, control_.poll, FlowOf(model_));
   }
 
-  // Plans on the calling thread, and takes a worker for each sample and each segment.
-  absl::Status RunAside(Policy policy) {
+  // Plans on the calling thread, and queues a job for each timed sample and each segment.
+  absl::Status RunOnCallingThread(Policy policy) {
     WorkerPool::Ticket suspension;
     if (policy == Policy::kMeasure && engine_.background_ != nullptr) {
       suspension = engine_.background_->Suspend();
     }
-    Turns turns(pool_, Turns::Urgency::kRequest, control_.cancellation, control_.poll,
-                engine_.discarded_samples_);
+    TimeSlicer slicer(pool_, TimeSlicer::Priority::kRequest, control_.cancellation, control_.poll,
+                      engine_.discarded_samples_);
     ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker,
-                          Worker::Create(engine_.platform_, *manner_.options.device));
-    const Tuner::Options tuning{.policy = policy, .may_go_on = [&] { return turns.Check(); }};
-    return Pass({*worker, control_.cancellation, control_.progress, tuning, &turns});
+                          Worker::Create(engine_.platform_, *options_.plan.device));
+    const Tuner::Options tuning{.policy = policy, .may_go_on = [&] { return slicer.Check(); }};
+    return Execute({*worker, control_.cancellation, control_.progress, tuning, &slicer});
   }
 
-  absl::Status Pass(const Workplace& place) {
+  absl::Status Execute(const PlanningContext& planning) {
     const EngineConfig& config = engine_.config_;
-    result_ = {.device = manner_.options.device->info().name(),
+    result_ = {.device = options_.plan.device->info().name(),
                .queue_seconds = result_.queue_seconds};
     const Stopwatch watch;
     Execution execution(
         {engine_.platform_.allocator(), *engine_.planner_, *engine_.plans_,
          engine_.background_.get(), config.max_loop_iterations, config.max_output_bytes},
-        manner_, place, result_);
+        options_, planning, result_);
     absl::Status status = execution.Run(model_, scope_);
     result_.compute_seconds = watch.seconds();
-    guessed_ = execution.guessed();
+    unverified_ = execution.unverified();
     return status;
   }
 
@@ -123,10 +123,10 @@ class Engine::Call {
   WorkerPool& pool_;
   const Model& model_;
   Scope& scope_;
-  const Execution::Manner manner_;
+  const ExecutionOptions options_;
   RunControl& control_;
   RunResult result_;
-  bool guessed_ = false;
+  bool unverified_ = false;
 };
 
 Engine::Engine(const Platform& platform, EngineConfig config)
@@ -158,8 +158,8 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(const Platform& platform,
   }
   if (kept.tuning == TuningMode::kBackground) {
     engine->background_ = std::make_unique<BackgroundTuner>(
-        BackgroundTuner::Parts{platform, *engine->planner_, *engine->plans_, engine->pools_,
-                               kept.tuning_memory, engine->discarded_samples_});
+        BackgroundTuner::Dependencies{platform, *engine->planner_, *engine->plans_, engine->pools_,
+                                      kept.tuning_memory, engine->discarded_samples_});
   }
   return engine;
 }
@@ -200,11 +200,11 @@ absl::StatusOr<RunResult> Engine::Serve(const Model& model, const NamedTensors& 
   if (!control.admitted) {
     ABSL_ASSIGN_OR_RETURN(admission, pools_.at(plan.device)->Admit(FlowOf(model)));
   }
-  const bool rehearsal = purpose == Purpose::kWarm || purpose == Purpose::kRehearse;
+  const bool warm_up = purpose == Purpose::kWarmStart || purpose == Purpose::kWarmUp;
   const bool measure_first =
       plan.tuned && ((purpose == Purpose::kTune && Measures(config_.tuning)) ||
-                     (purpose == Purpose::kRehearse && config_.tuning == TuningMode::kBlocking));
-  Call call(*this, model, scope, {plan, options.profile, rehearsal, measure_first}, control);
+                     (purpose == Purpose::kWarmUp && config_.tuning == TuningMode::kBlocking));
+  Call call(*this, model, scope, {plan, options.profile, warm_up, measure_first}, control);
   const absl::Status status = call.Run();
   if (!options.untuned) cache_.Count(call.result().lookups, call.result().saved_seconds);
   if (absl::IsInvalidArgument(status)) {
@@ -225,10 +225,10 @@ absl::Status Engine::Borrow(const RunOptions& options, RunControl& control,
   ABSL_ASSIGN_OR_RETURN(const PlanOptions plan, PlanOptionsOf(options));
   WorkerPool& pool = *pools_.at(plan.device);
   ABSL_ASSIGN_OR_RETURN(const WorkerPool::Ticket admission, pool.Admit());
-  const auto lend = [&](Worker& worker) {
-    return planner_->WithContextOf(plan, worker, control.cancellation, work);
+  const auto run = [&](Worker& worker) {
+    return planner_->WithCompileContext(plan, worker, control.cancellation, work);
   };
-  return pool.Execute(lend, control.cancellation, control.poll);
+  return pool.Execute(run, control.cancellation, control.poll);
 }
 
 absl::StatusOr<Explanation> Engine::Explain(const Problem& problem, const RunOptions& options,
@@ -246,14 +246,14 @@ absl::StatusOr<Explanation> Engine::Explain(const Problem& problem, const RunOpt
 }
 
 void Engine::Forget(const std::string& handle) {
-  plans_->Drop(handle);
+  plans_->EraseByPrefix(handle);
   placement_->Forget(handle);
   hot_shapes_->Forget(handle);
 }
 
-bool Engine::FreeMemory(absl::FunctionRef<bool()> first_resort) {
+bool Engine::FreeMemory(absl::FunctionRef<bool()> try_first) {
   if (BackgroundTuner::IsThisThread()) return false;
-  return first_resort() || plans_->EvictOldest() ||
+  return try_first() || plans_->EvictOldest() ||
          (background_ != nullptr && background_->Interrupt());
 }
 

@@ -4,34 +4,32 @@
 #include <atomic>
 #include <cstdint>
 #include <limits>
-#include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "core/autotune/cache/tuning_cache.h"
 #include "core/autotune/rules/rule_book.h"
 #include "core/compiler/explain.h"
-#include "core/runtime/plan_stats.h"
+#include "core/runtime/plan_cache.h"
 #include "core/runtime/request.h"
 #include "core/runtime/worker_pool.h"
-#include "core/autotune/cache/tuning_cache.h"
 
 namespace opserve {
 
 class BackgroundTuner;
 class HotShapes;
 class Placement;
-class PlanCache;
 class Planner;
-struct PlanOptions;
 
+// What happens to a problem that has no measurements. docs/autotuning.md describes the modes.
 enum class TuningMode : uint8_t { kOff, kFrozen, kBackground, kBlocking };
 
 std::string_view Name(TuningMode mode);
 
 struct EngineConfig {
   TuningMode tuning = TuningMode::kBackground;
-  CacheOptions cache;  // Whether it is read-only follows from `tuning`.
+  CacheOptions cache;  // Its `read_only` is ignored, and derived from `tuning`.
   std::vector<Rule> rules;
   // Background tuning's share of a busy device's time, and the memory that it may take.
   double tuning_share = 0.1;
@@ -44,11 +42,12 @@ struct EngineConfig {
 };
 
 struct TuningStats {
-  size_t pending_problems = 0;  // Those that wait for background tuning.
+  size_t pending_problems = 0;  // The problems that wait for background tuning.
   uint64_t discarded_samples = 0;
 };
 
-// Runs models. Thread-safe.
+// The entry point of the runtime. It queues a request for a device's workers, finds or compiles the
+// model's plans and runs them. It owns the plan cache and the autotune cache. Thread-safe.
 class Engine {
  public:
   struct Target {
@@ -60,48 +59,52 @@ class Engine {
                                                        EngineConfig config);
   ~Engine();
 
-  // Waits for a worker to plan and run. Only a model that a shared_ptr owns is tuned in the
-  // background.
+  // Blocks until a worker has planned and run the request. A model is tuned in the background only
+  // if a shared_ptr owns it.
   absl::StatusOr<RunResult> Run(const Model& model, const NamedTensors& feeds,
                                 const RunOptions& options, RunControl& control);
 
-  // As Run, but it first measures what is missing, if the mode measures at all.
+  // Like Run, but first takes the missing measurements, if the tuning mode allows measuring.
   absl::StatusOr<RunResult> Tune(const Model& model, const NamedTensors& feeds,
                                  const RunOptions& options, RunControl& control);
 
-  // Takes a place in the queue for a run that starts later, with RunControl::admitted.
+  // Reserves a place in the queue for a later run, which must set RunControl::admitted.
   absl::StatusOr<WorkerPool::Ticket> Admit(const Model& model, const RunOptions& options);
 
-  // Notes the form of a run that succeeded, for the model's next Warm.
+  // Records the input shapes and options of a successful run, for the model's next WarmStart.
   void RecordShapes(const Model& model, const NamedTensors& feeds, const RunOptions& options);
 
-  // Makes the plans of the model's hot shapes ready by running them on zeros, and returns how many
-  // ran. It counts no lookup and waits for no measurement. Only a cancellation is an error.
-  // A model that has none takes those of the handle `predecessor`, as Rehearse would.
+  // Builds the plans for the model's most used shapes by running them on zeros, and returns how
+  // many ran. It counts no lookup and waits for no measurement. Only a cancellation is an error.
+  // `predecessor` is the handle of a model that this one replaces. If it is given, its shapes stand
+  // in when the model has none, and each shape runs as in WarmUpPlans.
   absl::StatusOr<size_t> Warm(const Model& model, RunControl& control,
                               const std::string& predecessor = "");
 
-  // Makes the plans for these feeds ready on every worker, past a full queue too. It counts no
-  // lookup, and measures only in blocking mode.
+  // Builds the plans for these feeds and runs them once for each worker, even if the queue is full.
+  // It counts no lookup, and measures only in blocking mode.
   absl::StatusOr<RunResult> Rehearse(const Model& model, const NamedTensors& feeds,
                                      const RunOptions& options, RunControl& control);
 
-  // Lends `work` a worker of the device that `options` name, in its turn among the requests. The
+  // Queues `work` like a request, and calls it on a worker of the device that `options` name. The
   // context has no tuner.
   absl::Status Borrow(const RunOptions& options, RunControl& control,
                       absl::FunctionRef<absl::Status(const PlanContext&)> work);
 
+  // Says which tactic would run the problem and why, without measuring.
   absl::StatusOr<Explanation> Explain(const Problem& problem, const RunOptions& options,
                                       RunControl& control);
 
+  // Finds the device and backend that `options` name.
   absl::StatusOr<Target> Resolve(const RunOptions& options) const;
 
   // Drops a model's plans. Runs that are using one finish on it.
   void Forget(const std::string& handle);
 
-  // Frees some memory, by `first_resort` if that can, and returns false if there was none to free.
-  // Background tuning gets none.
-  bool FreeMemory(absl::FunctionRef<bool()> first_resort);
+  // Frees some memory: by calling `try_first`, else by evicting a plan, else by interrupting
+  // background tuning. Returns false if nothing was freed. It frees nothing when the background
+  // tuner itself is short of memory.
+  bool FreeMemory(absl::FunctionRef<bool()> try_first);
 
   const EngineConfig& config() const { return config_; }
   TuningCache& cache() { return cache_; }
@@ -113,7 +116,7 @@ class Engine {
   WorkerPool::Load load() const;
 
  private:
-  enum class Purpose : uint8_t { kRun, kTune, kWarm, kRehearse };
+  enum class Purpose : uint8_t { kRun, kTune, kWarmStart, kWarmUp };
   class Call;
 
   Engine(const Platform& platform, EngineConfig config);
@@ -134,8 +137,8 @@ class Engine {
   const std::unique_ptr<Planner> planner_;
   const std::unique_ptr<PlanCache> plans_;
   std::atomic<uint64_t> discarded_samples_ = 0;
-  std::map<const Device*, std::unique_ptr<WorkerPool>> pools_;
-  std::unique_ptr<BackgroundTuner> background_;  // In that mode alone.
+  WorkerPools pools_;
+  std::unique_ptr<BackgroundTuner> background_;  // Null unless tuning is in the background.
 };
 
 }  // namespace opserve

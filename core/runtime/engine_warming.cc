@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "core/base/status.h"
 #include "core/runtime/engine.h"
 #include "core/runtime/hot_shapes.h"
 
@@ -29,12 +28,12 @@ void Engine::RecordShapes(const Model& model, const NamedTensors& feeds,
 
 absl::StatusOr<size_t> Engine::Warm(const Model& model, RunControl& control,
                                     const std::string& predecessor) {
-  std::vector<HotShape> shapes = hot_shapes_->Of(model.handle());
-  if (shapes.empty() && !predecessor.empty()) shapes = hot_shapes_->Of(predecessor);
+  std::vector<HotShape> shapes = hot_shapes_->ForModel(model.handle());
+  if (shapes.empty() && !predecessor.empty()) shapes = hot_shapes_->ForModel(predecessor);
   shapes.resize(std::min(shapes.size(), config_.warm_shapes));
-  const Purpose purpose = predecessor.empty() ? Purpose::kWarm : Purpose::kRehearse;
+  const Purpose purpose = predecessor.empty() ? Purpose::kWarmStart : Purpose::kWarmUp;
   size_t warmed = 0;
-  // The hottest is then the last that the plan cache would evict.
+  // Run the most used shape last, so that the plan cache would evict it last.
   for (const HotShape& shape : std::views::reverse(shapes)) {
     const absl::StatusOr<NamedTensors> zeros = ZerosOf(shape, platform_.allocator());
     if (zeros.ok() && ServeOnEachWorker(model, *zeros, shape.options, purpose, control).ok()) {
@@ -48,22 +47,22 @@ absl::StatusOr<size_t> Engine::Warm(const Model& model, RunControl& control,
 
 absl::StatusOr<RunResult> Engine::Rehearse(const Model& model, const NamedTensors& feeds,
                                            const RunOptions& options, RunControl& control) {
-  return ServeOnEachWorker(model, feeds, options, Purpose::kRehearse, control);
+  return ServeOnEachWorker(model, feeds, options, Purpose::kWarmUp, control);
 }
 
 absl::StatusOr<RunResult> Engine::ServeOnEachWorker(const Model& model, const NamedTensors& feeds,
                                                     const RunOptions& options, Purpose purpose,
                                                     RunControl& control) {
-  // Made-up feeds may keep a model's loop from ending.
-  const bool measures = purpose == Purpose::kRehearse && config_.tuning == TuningMode::kBlocking;
-  const std::chrono::seconds longest(measures ? 300 : 20);
-  RunControl bounded{Cancellation(Cancellation::Clock::now() + longest)};
+  // Synthetic feeds may keep a model's loop from ending, so set a deadline.
+  const bool measures = purpose == Purpose::kWarmUp && config_.tuning == TuningMode::kBlocking;
+  const std::chrono::seconds timeout(measures ? 300 : 20);
+  RunControl bounded{Cancellation(Cancellation::Clock::now() + timeout)};
   bounded.admitted = true;
   bounded.poll = [&] {
     control.poll();
     if (!control.cancellation.Check().ok()) bounded.cancellation.Cancel();
   };
-  // Idle workers wake in turn, and each has memory of its own to touch.
+  // Idle workers wake in rotation, so this lets each of them allocate and touch its own arena.
   for (int i = 1; i < config_.workers; ++i) {
     ABSL_RETURN_IF_ERROR(Serve(model, feeds, options, purpose, bounded).status());
   }

@@ -1,17 +1,18 @@
 #include "core/runtime/execution.h"
 
+#include <algorithm>
 #include <limits>
 #include <ranges>
 #include <utility>
 
+#include "core/autotune/cache/tuning_cache.h"
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
 #include "core/base/stopwatch.h"
 #include "core/graph/eager_context.h"
 #include "core/runtime/background_tuner.h"
-#include "core/runtime/turns.h"
+#include "core/runtime/time_slicer.h"
 #include "core/tensor/memory_checks.h"
-#include "core/autotune/cache/tuning_cache.h"
 
 namespace opserve {
 namespace {
@@ -21,17 +22,18 @@ bool IsFed(const Segment::Input& input, const Scope& scope) {
   return scope.Owns(input.id) && !input.by_value;
 }
 
-// Packing its weights would keep other requests waiting.
+// Packing a large model's weights on a worker would keep other requests waiting.
 bool IsLarge(const Model& model) { return model.bytes() > size_t{8} << 20; }
 
-absl::Status NotOnAWorker() { return absl::AbortedError("its plan takes long to build"); }
+// ABORTED makes the engine start the request again on the calling thread.
+absl::Status SlowBuild() { return absl::AbortedError("its plan takes long to build"); }
 
 }  // namespace
 
 absl::Status Execution::Run(const Model& model, Scope& scope) {
   root_ = &model;
   memory_ = RequestMemory(scope.fed_bytes());
-  result_.tuned = manner_.options.tuned;
+  result_.tuned = options_.plan.tuned;
   ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, RunGraph(model, scope));
   size_t bytes = 0;
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -40,13 +42,13 @@ absl::Status Execution::Run(const Model& model, Scope& scope) {
   }
   result_.plan_fingerprint =
       absl::StrCat(absl::Hex(Checksum(result_.plan_fingerprint), absl::kZeroPad16));
-  return CheckOutputSize(bytes, parts_.max_output_bytes);
+  return CheckOutputSize(bytes, deps_.max_output_bytes);
 }
 
 absl::StatusOr<std::vector<Tensor>> Execution::RunGraph(const Model& model, Scope& scope) {
   for (const Segment& segment : model.segments()) {
-    ABSL_RETURN_IF_ERROR(place_.turns == nullptr ? place_.cancellation.Check()
-                                                 : place_.turns->Check());
+    ABSL_RETURN_IF_ERROR(planning_.slicer == nullptr ? planning_.cancellation.Check()
+                                                     : planning_.slicer->Check());
     const Node& first = model.graph().nodes[segment.begin];
     ABSL_RETURN_IF_ERROR(first.schema->eager()
                              ? WithContext(RunEager(model, segment.begin, scope), first.label)
@@ -70,12 +72,12 @@ absl::Status Execution::RunEager(const Model& model, size_t index, Scope& scope)
     return RunGraph(body, inner);
   };
   EagerContext op(node, std::move(inputs),
-                  {parts_.allocator, place_.cancellation, parts_.max_loop_iterations, run_body});
+                  {deps_.allocator, planning_.cancellation, deps_.max_loop_iterations, run_body});
   ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> outputs, op.Run());
   size_t next = 0;
   for (const ValueId output : std::views::join(node.outputs)) {
     ABSL_RETURN_IF_ERROR(CheckGuards(outputs[next].buffer()));
-    ABSL_RETURN_IF_ERROR(memory_.Hold(outputs[next]));
+    ABSL_RETURN_IF_ERROR(memory_.Track(outputs[next]));
     scope.Set(output, std::move(outputs[next++]));
   }
   return absl::OkStatus();
@@ -83,10 +85,10 @@ absl::Status Execution::RunEager(const Model& model, size_t index, Scope& scope)
 
 absl::Status Execution::RunPlanned(const Model& model, const Segment& segment, Scope& scope) {
   const Stopwatch watch;
-  ABSL_ASSIGN_OR_RETURN(const PlanCache::Shared ready, FindPlan(model, segment, scope));
+  ABSL_ASSIGN_OR_RETURN(const PlanPtr cached, FindPlan(model, segment, scope));
   result_.plan_seconds += watch.seconds();
-  ABSL_RETURN_IF_ERROR(memory_.CheckRoomFor(ready->plan));
-  Count(*ready);
+  ABSL_RETURN_IF_ERROR(memory_.CheckRoomFor(cached->plan));
+  CountLookups(*cached);
   std::vector<Tensor> feeds;
   for (const Segment::Input& input : segment.inputs) {
     if (IsFed(input, scope)) feeds.push_back(scope.Get(input.id));
@@ -94,49 +96,52 @@ absl::Status Execution::RunPlanned(const Model& model, const Segment& segment, S
   Floats seconds;
   std::vector<Tensor> outputs;
   const auto run = [&](Worker& worker) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(outputs, worker.Run(ready->plan, feeds, place_.cancellation,
-                                              manner_.profile ? &seconds : nullptr));
+    ABSL_ASSIGN_OR_RETURN(outputs, worker.Run(cached->plan, feeds, planning_.cancellation,
+                                              options_.profile ? &seconds : nullptr));
     return absl::OkStatus();
   };
-  ABSL_RETURN_IF_ERROR(place_.turns == nullptr ? run(place_.worker) : place_.turns->Take(run));
+  ABSL_RETURN_IF_ERROR(planning_.slicer == nullptr ? run(planning_.worker)
+                                                   : planning_.slicer->RunOnWorker(run));
   for (size_t i = 0; i < outputs.size(); ++i) {
-    ABSL_RETURN_IF_ERROR(memory_.Hold(outputs[i]));
+    ABSL_RETURN_IF_ERROR(memory_.Track(outputs[i]));
     scope.Set(segment.outputs[i], std::move(outputs[i]));
   }
-  Report(segment, *ready, seconds);
+  AddToResult(segment, *cached, seconds);
   return absl::OkStatus();
 }
 
-absl::StatusOr<PlanCache::Shared> Execution::FindPlan(const Model& model, const Segment& segment,
-                                                      const Scope& scope) {
+absl::StatusOr<PlanPtr> Execution::FindPlan(const Model& model, const Segment& segment,
+                                            const Scope& scope) {
   const std::string key = PlanKey(model, segment, scope);
-  const bool on_worker = place_.turns == nullptr;
-  const bool measures = place_.tuning.policy == Tuner::Policy::kMeasure;
-  const auto will_do = [&](const ReadyPlan& ready) {
-    return !(measures && ready.provisional()) &&
-           !(manner_.thorough && ready.notes.short_of_memory) && parts_.planner.IsCurrent(ready);
+  const bool on_worker = planning_.slicer == nullptr;
+  const bool measures = planning_.tuning.policy == Tuner::Policy::kMeasure;
+  const auto is_usable = [&](const CachedPlan& cached) {
+    return !(measures && cached.provisional()) &&
+           !(options_.measure_first && cached.notes.short_of_memory) &&
+           deps_.planner.IsCurrent(cached);
   };
   bool built = false;
-  const auto build = [&]() -> absl::StatusOr<PlanCache::Shared> {
-    if (on_worker && model.weights().bytes_made() == 0 && IsLarge(model)) return NotOnAWorker();
+  const auto build = [&]() -> absl::StatusOr<PlanPtr> {
+    if (on_worker && model.weights().bytes_made() == 0 && IsLarge(model)) return SlowBuild();
     built = true;
-    return parts_.planner.Build(key, RecipeOf(model, segment, scope), place_);
+    return deps_.planner.Build(key, RecipeOf(model, segment, scope), planning_);
   };
-  const auto may_wait = [&] {
-    if (!on_worker) return place_.turns->Check();
-    return IsLarge(model) ? NotOnAWorker() : place_.cancellation.Check();
+  const auto keep_waiting = [&] {
+    if (!on_worker) return planning_.slicer->Check();
+    return IsLarge(model) ? SlowBuild() : planning_.cancellation.Check();
   };
-  absl::StatusOr<PlanCache::Shared> ready =
-      parts_.plans.FindOrBuild({key, measures, will_do, build, may_wait});
-  if (built && root_->unloaded()) parts_.plans.Drop(root_->handle());
-  guessed_ |= ready.ok() ? (*ready)->provisional() : place_.tuning.policy == Tuner::Policy::kDefer;
-  if (built && ready.ok() && (*ready)->provisional()) parts_.background->Add(*ready);
-  return ready;
+  absl::StatusOr<PlanPtr> cached =
+      deps_.plans.FindOrBuild({key, measures, is_usable, build, keep_waiting});
+  if (built && root_->unloaded()) deps_.plans.EraseByPrefix(root_->handle());
+  unverified_ |=
+      cached.ok() ? (*cached)->provisional() : planning_.tuning.policy == Tuner::Policy::kDefer;
+  if (built && cached.ok() && (*cached)->provisional()) deps_.background->Add(*cached);
+  return cached;
 }
 
 std::string Execution::PlanKey(const Model& model, const Segment& segment,
                                const Scope& scope) const {
-  const PlanOptions& options = manner_.options;
+  const PlanOptions& options = options_.plan;
   std::string key =
       absl::StrCat(model.handle(), " ", segment.begin, " ", options.device->info().name(), " ",
                    static_cast<int>(options.backend), options.reference ? " reference" : "",
@@ -158,8 +163,8 @@ PlanRecipe Execution::RecipeOf(const Model& model, const Segment& segment,
       .owner = root_->weak_from_this(),
       .model = &model,
       .segment = &segment,
-      .options = manner_.options,
-      .max_output_bytes = last ? parts_.max_output_bytes : std::numeric_limits<size_t>::max()};
+      .options = options_.plan,
+      .max_output_bytes = last ? deps_.max_output_bytes : std::numeric_limits<size_t>::max()};
   for (const Segment::Input& input : segment.inputs) {
     const Tensor& tensor = scope.Get(input.id);
     recipe.inputs.push_back({tensor.type(), IsFed(input, scope) ? Tensor() : tensor});
@@ -167,25 +172,25 @@ PlanRecipe Execution::RecipeOf(const Model& model, const Segment& segment,
   return recipe;
 }
 
-void Execution::Count(const ReadyPlan& ready) {
-  if (manner_.rehearsal) return;
-  const PlanRecord& record = ready.plan.record;
-  Accumulate(ready.has_run.exchange(true) ? record.later_lookups : record.first_lookups,
+void Execution::CountLookups(const CachedPlan& cached) {
+  if (options_.warm_up) return;
+  const PlanRecord& record = cached.plan.record;
+  Accumulate(cached.has_run.exchange(true) ? record.later_lookups : record.first_lookups,
              result_.lookups);
-  result_.tuned &= !ready.provisional() && Total(record.later_lookups).misses() == 0;
+  result_.tuned &= !cached.provisional() && Total(record.later_lookups).misses() == 0;
   result_.saved_seconds += record.saved_seconds;
-  for (const auto& item : ready.notes.awaited) ++item->heat;
-  if (!ready.notes.entries.empty()) parts_.planner.commons().cache.Use(ready.notes.entries);
+  for (const auto& item : cached.notes.awaited) ++item->heat;
+  if (!cached.notes.entries.empty()) deps_.planner.commons().cache.Use(cached.notes.entries);
 }
 
-void Execution::Report(const Segment& segment, const ReadyPlan& ready, const Floats& seconds) {
-  if (fingerprints_.insert(ready.fingerprint).second) result_.plan_fingerprint += ready.fingerprint;
+void Execution::AddToResult(const Segment& segment, const CachedPlan& cached,
+                            const Floats& seconds) {
+  const std::string& fingerprint = cached.fingerprint;
+  if (fingerprints_.insert(fingerprint).second) result_.plan_fingerprint += fingerprint;
   if (!reported_.insert(&segment).second) return;
-  const Plan& plan = ready.plan;
-  result_.tactics.insert(result_.tactics.end(), plan.record.tactics.begin(),
-                         plan.record.tactics.end());
-  result_.fallbacks.insert(result_.fallbacks.end(), plan.record.fallbacks.begin(),
-                           plan.record.fallbacks.end());
+  const Plan& plan = cached.plan;
+  std::ranges::copy(plan.record.tactics, std::back_inserter(result_.tactics));
+  std::ranges::copy(plan.record.fallbacks, std::back_inserter(result_.fallbacks));
   for (size_t i = 0; i < seconds.size(); ++i) {
     const Step& step = plan.steps[i];
     result_.steps.push_back({step.label, step.problem, step.tactic, seconds[i], step.runner_up});

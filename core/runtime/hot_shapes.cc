@@ -12,9 +12,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "core/autotune/cache/documents.h"
 #include "core/base/hash.h"
 #include "core/runtime/precision_names.h"
-#include "core/autotune/cache/documents.h"
 
 namespace opserve {
 namespace {
@@ -22,7 +22,7 @@ namespace {
 constexpr std::string_view kHeader = "hot-shape 1";
 constexpr std::chrono::duration<double> kHalfLife = std::chrono::days(7);
 
-// All but the header and the count.
+// Formats a stored entry, without its header and its count.
 std::string Format(const NamedTensors& feeds, const RunOptions& options) {
   Strings lines;
   for (const auto& [name, tensor] : feeds) {
@@ -70,7 +70,7 @@ bool ParseLine(std::string_view line, HotShape& shape) {
   return line == "deterministic";
 }
 
-// Old uses fade, so that what is hot now overtakes what once was.
+// The count decays with the entry's age, so that shapes in use now overtake those used long ago.
 std::optional<HotShape> Parse(const Document& document) {
   const std::vector<std::string_view> lines =
       absl::StrSplit(document.value, '\n', absl::SkipEmpty());
@@ -86,47 +86,48 @@ std::optional<HotShape> Parse(const Document& document) {
   return shape;
 }
 
-// Rarely, and never so that a stream of shapes that are each seen once pushes the hot ones out.
+// Stores a count at growing intervals. A shape's first use is stored only while the model has few
+// shapes, so that many one-off shapes cannot push the frequent ones out of the store.
 bool IsTimeToStore(uint64_t uses, size_t shapes_of_model) {
   constexpr size_t kFewShapes = 16;
-  constexpr uint64_t kLongestInterval = 256;
+  constexpr uint64_t kMaxInterval = 256;
   if (uses == 1) return shapes_of_model <= kFewShapes;
-  return std::has_single_bit(uses) || uses % kLongestInterval == 0;
+  return std::has_single_bit(uses) || uses % kMaxInterval == 0;
 }
 
 }  // namespace
 
 void HotShapes::Record(const std::string& handle, const NamedTensors& feeds,
                        const RunOptions& options) {
-  constexpr size_t kMostTallies = 16384;
+  constexpr size_t kMaxCounters = 16384;
   const std::string text = Format(feeds, options);
   const std::string key = absl::StrCat(handle, "/", ContentDigest(text));
   std::unique_lock lock(mutex_);
-  if (size_ >= kMostTallies) {
-    tallies_.clear();
+  if (size_ >= kMaxCounters) {
+    counters_.clear();
     size_ = 0;
   }
-  auto& of_model = tallies_[handle];
-  Tally& tally = of_model[key];
-  if (++tally.uses == 1) {
+  auto& of_model = counters_[handle];
+  Counter& counter = of_model[key];
+  if (++counter.uses == 1) {
     ++size_;
     for (const Document& document : stored_.List(key)) {
-      tally.earlier_uses = Parse(document).value_or(HotShape()).uses;
+      counter.earlier_uses = Parse(document).value_or(HotShape()).uses;
     }
   }
-  if (!IsTimeToStore(tally.uses, of_model.size())) return;
-  const double uses = std::round(tally.earlier_uses) + static_cast<double>(tally.uses);
+  if (!IsTimeToStore(counter.uses, of_model.size())) return;
+  const double uses = std::round(counter.earlier_uses) + static_cast<double>(counter.uses);
   lock.unlock();
-  // A request with so many feeds that they do not fit is not warmed.
+  // This fails if the request has too many feeds for one entry. That shape is then not warmed up.
   stored_.Put(key, absl::StrCat(kHeader, "\nuses ", uses, "\n", text, "\n")).IgnoreError();
 }
 
 void HotShapes::Forget(const std::string& handle) {
   const std::scoped_lock lock(mutex_);
-  if (const auto counts = tallies_.extract(handle)) size_ -= counts.mapped().size();
+  if (const auto counts = counters_.extract(handle)) size_ -= counts.mapped().size();
 }
 
-std::vector<HotShape> HotShapes::Of(const std::string& handle) const {
+std::vector<HotShape> HotShapes::ForModel(const std::string& handle) const {
   std::vector<HotShape> shapes;
   for (const Document& document : stored_.List(handle + "/")) {
     if (std::optional<HotShape> shape = Parse(document)) shapes.push_back(*std::move(shape));

@@ -14,35 +14,37 @@ namespace opserve {
 
 class Documents;
 
-// The form of a request: no tensor's data is in it.
+// The input types and options of a request, without tensor data, and how often they were used.
 struct HotShape {
   RunOptions options;
   std::vector<std::pair<std::string, TensorType>> feeds;
   double uses = 0;
 };
 
-// Counts which shapes each model is run on, and keeps the counts for later starts. Thread-safe.
+// Counts the shapes that each model runs on. The counts are stored with the autotune cache, so that
+// a later start can build those plans first. Thread-safe.
 class HotShapes {
  public:
   explicit HotShapes(Documents& stored) : stored_(stored) {}
 
   void Record(const std::string& handle, const NamedTensors& feeds, const RunOptions& options);
 
-  // Frees the model's counts. What is stored stays.
+  // Frees the model's counters in memory. The stored counts stay.
   void Forget(const std::string& handle);
 
-  // The hottest first. Those that are stored in an unknown form are left out.
-  std::vector<HotShape> Of(const std::string& handle) const;
+  // Returns the stored shapes, the most used first. Entries in an unknown format are skipped.
+  std::vector<HotShape> ForModel(const std::string& handle) const;
 
  private:
-  struct Tally {
-    double earlier_uses = 0;  // As stored when this server first saw the shape.
+  struct Counter {
+    double earlier_uses = 0;  // The stored count when this server first saw the shape.
     uint64_t uses = 0;
   };
 
   Documents& stored_;
   std::mutex mutex_;
-  absl::flat_hash_map<std::string, absl::flat_hash_map<std::string, Tally>> tallies_;  // By handle.
+  absl::flat_hash_map<std::string, absl::flat_hash_map<std::string, Counter>>
+      counters_;  // By handle.
   size_t size_ = 0;
 };
 

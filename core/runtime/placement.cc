@@ -8,8 +8,8 @@
 namespace opserve {
 namespace {
 
-// Graphs that are run without being loaded are never forgotten by name.
-constexpr size_t kMaxHomes = 4096;
+// Forget is never called for a graph that runs without being loaded, so the table needs a bound.
+constexpr size_t kMaxAssignments = 4096;
 
 }  // namespace
 
@@ -28,28 +28,30 @@ Device* Placement::Place(const Model& model, std::string_view device_name, Backe
   if (peers.size() == 1) return found;
 
   const std::scoped_lock lock(mutex_);
-  auto home = homes_.find(model.handle());
-  if (home == homes_.end() || std::ranges::count(peers, home->second.device) == 0) {
-    if (homes_.size() >= kMaxHomes) {
-      homes_.erase(
-          std::ranges::min_element(homes_, {}, [](const auto& x) { return x.second.last_use; }));
+  auto entry = assignments_.find(model.handle());
+  if (entry == assignments_.end() || std::ranges::count(peers, entry->second.device) == 0) {
+    if (assignments_.size() >= kMaxAssignments) {
+      assignments_.erase(std::ranges::min_element(assignments_, {},
+                                                  [](const auto& x) { return x.second.last_use; }));
     }
     Device* const emptiest =
-        std::ranges::min(peers, {}, [this](const Device* peer) { return ShareTaken(peer); });
-    home = homes_.insert_or_assign(model.handle(), Home{emptiest, model.bytes()}).first;
+        std::ranges::min(peers, {}, [this](const Device* peer) { return MemoryShareUsed(peer); });
+    entry =
+        assignments_.insert_or_assign(model.handle(), Assignment{emptiest, model.bytes()}).first;
   }
-  home->second.last_use = ++uses_;
-  return home->second.device;
+  entry->second.last_use = ++uses_;
+  return entry->second.device;
 }
 
 void Placement::Forget(const std::string& handle) {
   const std::scoped_lock lock(mutex_);
-  homes_.erase(handle);
+  assignments_.erase(handle);
 }
 
-double Placement::ShareTaken(const Device* device) const {
+double Placement::MemoryShareUsed(const Device* device) const {
   size_t bytes = 0;
-  for (const auto& [handle, home] : homes_) bytes += home.device == device ? home.bytes : 0;
+  for (const auto& [handle, entry] : assignments_)
+    bytes += entry.device == device ? entry.bytes : 0;
   return static_cast<double>(bytes) / static_cast<double>(device->info().memory_bytes);
 }
 

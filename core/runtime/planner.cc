@@ -3,11 +3,11 @@
 #include <memory>
 #include <utility>
 
+#include "core/autotune/cache/tuning_cache.h"
+#include "core/autotune/rules/rule_book.h"
 #include "core/base/fault_points.h"
 #include "core/base/hash.h"
-#include "core/autotune/rules/rule_book.h"
 #include "core/runtime/execution.h"
-#include "core/autotune/cache/tuning_cache.h"
 
 namespace opserve {
 namespace {
@@ -20,8 +20,8 @@ std::string FingerprintOf(const Plan& plan, const PlanContext& context) {
   return absl::StrCat(absl::Hex(Checksum(text), absl::kZeroPad16));
 }
 
-absl::StatusOr<Plan> Follow(const PlanRecipe& recipe, const PlanContext& context,
-                            Progress& progress) {
+absl::StatusOr<Plan> CompileRecipe(const PlanRecipe& recipe, const PlanContext& context,
+                                   Progress& progress) {
   ABSL_ASSIGN_OR_RETURN(TypedGraph graph,
                         Optimize(*recipe.model, *recipe.segment, recipe.inputs, context));
   size_t bytes = 0;
@@ -32,72 +32,74 @@ absl::StatusOr<Plan> Follow(const PlanRecipe& recipe, const PlanContext& context
 
 }  // namespace
 
-absl::Status Planner::WithContextOf(const PlanOptions& options, Worker& worker,
-                                    const Cancellation& cancellation,
-                                    absl::FunctionRef<absl::Status(PlanContext&)> work) {
+absl::Status Planner::WithCompileContext(const PlanOptions& options, Worker& worker,
+                                         const Cancellation& cancellation,
+                                         absl::FunctionRef<absl::Status(PlanContext&)> work) {
   const std::shared_ptr<const AlgorithmSelector> rules = rules_.selector();
-  bool ruled = false;
+  bool excluded_by_rule = false;
   PlanContext context{.platform = platform_,
                       .site = worker.site(),
                       .host = worker.host(),
                       .backend = options.backend,
                       .reference = options.reference,
-                      .tuner = nullptr,
                       .cancellation = cancellation,
                       .precision = options.precision,
                       .deterministic = options.deterministic,
                       .rules = rules.get(),
-                      .lists = &lists_,
-                      .ruled = &ruled};
+                      .candidate_cache = &candidate_cache_,
+                      .excluded_by_rule = &excluded_by_rule};
   return work(context);
 }
 
-absl::StatusOr<PlanCache::Shared> Planner::Build(const std::string& key, PlanRecipe recipe,
-                                                 const Workplace& place) {
+absl::StatusOr<PlanPtr> Planner::Build(const std::string& key, PlanRecipe recipe,
+                                       const PlanningContext& planning) {
   PausePoint("plan");
-  auto ready = std::make_shared<ReadyPlan>();
-  ready->key = key;
-  ready->cache_generation = commons_.cache.generation();
-  ready->failures = commons_.failures;
-  Tuner::Options tuning = place.tuning;
-  if (tuning.policy == Tuner::Policy::kMeasureIfFree) {
-    // Background work can last minutes, and must not go on running what is banned meanwhile.
+  auto cached = std::make_shared<CachedPlan>();
+  cached->key = key;
+  cached->cache_generation = commons_.cache.generation();
+  cached->failures = commons_.failures;
+  Tuner::Options tuning = planning.tuning;
+  const Tuner::Policy policy = tuning.policy;
+  if (policy == Tuner::Policy::kMeasureIfFree) {
+    // Background tuning can last minutes, and must stop timing a tactic that is banned meanwhile.
     tuning.may_go_on = [&, rules = rules_.generation()] {
-      return rules == rules_.generation() ? place.tuning.may_go_on()
+      return rules == rules_.generation() ? planning.tuning.may_go_on()
                                           : absl::AbortedError("the rules have changed");
     };
   }
   Tuner tuner(commons_, std::move(tuning));
   const auto build = [&](PlanContext& context) -> absl::Status {
     if (recipe.options.tuned) context.tuner = &tuner;
-    context.turns = place.turns;
-    ABSL_ASSIGN_OR_RETURN(ready->plan, Follow(recipe, context, place.progress));
-    // The compiler may do without an alternative that fails, but not without one that is untried.
+    context.timer = planning.slicer;
+    ABSL_ASSIGN_OR_RETURN(cached->plan, CompileRecipe(recipe, context, planning.progress));
+    // The compiler skips an alternative that returns an error. If the error came from the tuner,
+    // the alternative was never tried, so the plan must not be kept.
     ABSL_RETURN_IF_ERROR(tuner.status());
-    ready->fingerprint = FingerprintOf(ready->plan, context);
-    ready->rules_generation = context.rules->generation();
+    cached->fingerprint = FingerprintOf(cached->plan, context);
+    cached->rules_generation = context.rules->generation();
     return absl::OkStatus();
   };
-  ABSL_RETURN_IF_ERROR(WithContextOf(recipe.options, place.worker, place.cancellation, build));
-  if (place.tuning.policy == Tuner::Policy::kMeasure ||
-      place.tuning.policy == Tuner::Policy::kMeasureIfFree) {
-    // Its own measurements are no news to it.
-    ready->cache_generation = commons_.cache.generation();
-    ready->failures = commons_.failures;
+  ABSL_RETURN_IF_ERROR(
+      WithCompileContext(recipe.options, planning.worker, planning.cancellation, build));
+  if (policy == Tuner::Policy::kMeasure || policy == Tuner::Policy::kMeasureIfFree) {
+    // Do not invalidate the plan for entries that it has just written.
+    cached->cache_generation = commons_.cache.generation();
+    cached->failures = commons_.failures;
   }
-  ready->notes = tuner.notes();
-  if (ready->provisional()) ready->recipe = std::move(recipe);
-  return ready;
+  cached->notes = tuner.notes();
+  if (cached->provisional()) cached->recipe = std::move(recipe);
+  return cached;
 }
 
-bool Planner::IsCurrent(const ReadyPlan& ready) const {
-  if (ready.rules_generation != rules_.generation()) return false;
-  // Background tuning replaces it in time, but a tactic that has failed must go at once.
-  if (ready.provisional() && ready.failures == commons_.failures) return true;
+bool Planner::IsCurrent(const CachedPlan& cached) const {
+  if (cached.rules_generation != rules_.generation()) return false;
+  // Background tuning will replace a provisional plan, so new measurements do not invalidate it. A
+  // new failure may, because the plan could be running the tactic that failed.
+  if (cached.provisional() && cached.failures == commons_.failures) return true;
   const uint64_t generation = commons_.cache.generation();
-  if (generation == ready.cache_generation) return true;
-  if (commons_.cache.ChangedSince(ready.cache_generation, ready.notes.entries)) return false;
-  ready.cache_generation = generation;
+  if (generation == cached.cache_generation) return true;
+  if (commons_.cache.ChangedSince(cached.cache_generation, cached.notes.entries)) return false;
+  cached.cache_generation = generation;
   return true;
 }
 

@@ -1,48 +1,47 @@
 #ifndef OPSERVE_CORE_RUNTIME_PLANNER_H_
 #define OPSERVE_CORE_RUNTIME_PLANNER_H_
 
-#include <atomic>
-#include <cstdint>
 #include <string>
 
-#include "core/compiler/candidates.h"
+#include "core/compiler/candidate_set.h"
 #include "core/compiler/compiler.h"
 #include "core/runtime/plan_cache.h"
-#include "core/runtime/worker.h"
+#include "core/runtime/time_slicer.h"
 
 namespace opserve {
 
 class RuleBook;
 
-// The thread that builds a plan, and what it may do about missing measurements.
-struct Workplace {
+// The resources of the thread that builds a plan, and its policy for missing measurements. Only
+// that thread may use it.
+struct PlanningContext {
   Worker& worker;
   const Cancellation& cancellation;
   Progress& progress;
   Tuner::Options tuning;
-  Turns* turns = nullptr;  // Set if the thread is not one of the pool's.
+  TimeSlicer* slicer = nullptr;  // Null if the thread is one of the pool's workers.
 };
 
-// Builds plans under the rules and measurements of the moment, and knows when those have moved on.
-// Thread-safe.
+// Compiles plans with the current rules and measurements, and tells when a change in either has
+// made a plan out of date. Thread-safe.
 class Planner {
  public:
   Planner(const Platform& platform, TuningCache& cache, const RuleBook& rules)
       : platform_(platform),
         rules_(rules),
         commons_(cache),
-        lists_(platform.allocator().limit_bytes()) {}
+        candidate_cache_(platform.allocator().limit_bytes()) {}
 
-  absl::StatusOr<PlanCache::Shared> Build(const std::string& key, PlanRecipe recipe,
-                                          const Workplace& place);
+  absl::StatusOr<PlanPtr> Build(const std::string& key, PlanRecipe recipe,
+                                const PlanningContext& planning);
 
-  // Whether a request may run the plan.
-  bool IsCurrent(const ReadyPlan& ready) const;
+  // Whether the plan still agrees with the rules and the autotune cache, so a request may run it.
+  bool IsCurrent(const CachedPlan& cached) const;
 
   // Calls `work` with a context that has the rules, and no tuner.
-  absl::Status WithContextOf(const PlanOptions& options, Worker& worker,
-                             const Cancellation& cancellation,
-                             absl::FunctionRef<absl::Status(PlanContext&)> work);
+  absl::Status WithCompileContext(const PlanOptions& options, Worker& worker,
+                                  const Cancellation& cancellation,
+                                  absl::FunctionRef<absl::Status(PlanContext&)> work);
 
   TuningCommons& commons() { return commons_; }
 
@@ -50,7 +49,7 @@ class Planner {
   const Platform& platform_;
   const RuleBook& rules_;
   TuningCommons commons_;
-  CandidateLists lists_;
+  CandidateListCache candidate_cache_;
 };
 
 }  // namespace opserve

@@ -7,7 +7,7 @@
 
 #include "core/compiler/compiler.h"
 
-// What a run is asked, and what it answers.
+// The options and the result of a run.
 
 namespace opserve {
 
@@ -22,12 +22,13 @@ struct RunOptions {
   bool untuned = false;
 };
 
-// The link between a run and whoever waits for it.
+// Lets the caller cancel a run and watch its progress. Other threads may use `cancellation` and
+// `progress` during the run.
 struct RunControl {
   Cancellation cancellation;
   Progress progress;
   std::function<void()> poll = [] {};  // Called now and then on the waiting thread.
-  bool admitted = false;               // It needs no further place in the queue.
+  bool admitted = false;               // The caller already holds a ticket from Engine::Admit.
 };
 
 struct StepTiming {
@@ -47,7 +48,7 @@ struct RunResult {
   std::vector<StepTiming> steps;  // With RunOptions::profile.
   std::string plan_fingerprint;
   bool tuned = false;        // Every tunable op ran a tactic that was measured for its problem.
-  double saved_seconds = 0;  // By those measurements, against the default tactics.
+  double saved_seconds = 0;  // Compared with the default tactics.
   double queue_seconds = 0;
   double plan_seconds = 0;     // Tuning included.
   double compute_seconds = 0;  // Planning included.

@@ -1,14 +1,12 @@
 #include "core/runtime/request_memory.h"
 
-#include <utility>
-
 #include "core/base/limits.h"
 #include "core/compiler/plan.h"
 
 namespace opserve {
 namespace {
 
-struct Charge {
+struct Tracker {
   void operator()(std::byte* /*data*/) {
     buffer.reset();
     *held_bytes -= bytes;
@@ -34,13 +32,13 @@ absl::Status RequestMemory::CheckRoomFor(const Plan& plan) const {
   return CheckRequestMemory(bytes);
 }
 
-absl::Status RequestMemory::Hold(Tensor& tensor) const {
-  if (held_bytes_ == nullptr || std::get_deleter<Charge>(tensor.buffer()) != nullptr) {
+absl::Status RequestMemory::Track(Tensor& tensor) const {
+  if (held_bytes_ == nullptr || std::get_deleter<Tracker>(tensor.buffer()) != nullptr) {
     return absl::OkStatus();
   }
   const size_t bytes = tensor.type().bytes();
   const size_t held = *held_bytes_ += bytes;
-  tensor = {tensor.type(), Buffer(tensor.data(), Charge{tensor.buffer(), held_bytes_, bytes})};
+  tensor = {tensor.type(), Buffer(tensor.data(), Tracker{tensor.buffer(), held_bytes_, bytes})};
   return CheckRequestMemory(held);
 }
 

@@ -12,19 +12,20 @@ namespace opserve {
 
 struct Plan;
 
-// Holds the tensors of one request to --max-request-memory. Without that limit it does nothing.
+// Enforces --max-request-memory on the tensors of one request. Without that limit it does nothing.
+// One thread calls it, but any thread may release the tensors.
 class RequestMemory {
  public:
   explicit RequestMemory(size_t fed_bytes = 0);
 
-  // Whether the plan's intermediate results and outputs fit beside what is held.
+  // Checks that the plan's intermediate results and outputs fit beside the tracked tensors.
   absl::Status CheckRoomFor(const Plan& plan) const;
 
-  // Counts the tensor until its last copy goes, unless it is counted already.
-  absl::Status Hold(Tensor& tensor) const;
+  // Counts the tensor's bytes until its last copy is destroyed. No tensor is counted twice.
+  absl::Status Track(Tensor& tensor) const;
 
  private:
-  std::shared_ptr<std::atomic<size_t>> held_bytes_;  // Outputs outlive the run.
+  std::shared_ptr<std::atomic<size_t>> held_bytes_;  // Shared, since outputs outlive the run.
 };
 
 }  // namespace opserve

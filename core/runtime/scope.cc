@@ -17,7 +17,7 @@ const Node* FirstNodeWith(const Graph& graph, SlotValues Node::* slots, const st
   return found == graph.nodes.end() ? nullptr : &*found;
 }
 
-// What the `fixed` shape has against the one `fed`, or nothing.
+// Describes how `fed` differs from `fixed`. Empty if they match.
 std::string DescribeMismatch(const Shape& fed, const Shape& fixed) {
   if (fed.size() != fixed.size()) {
     return absl::StrCat("its rank is ", fed.size(), ", not ", fixed.size());

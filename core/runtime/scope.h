@@ -11,14 +11,14 @@
 
 namespace opserve {
 
-// One request's variables, over the model's constants. A feed that has a constant's name hides it
-// from this request alone.
+// The values of one request, layered over the model's constants. A feed with a constant's name
+// overrides that constant for this request only. Not thread-safe.
 class Scope {
  public:
   // Checks the feeds against the model's inputs. A sole input need not be named.
   static absl::StatusOr<Scope> Create(const Model& model, const NamedTensors& feeds);
 
-  // For a body, whose inputs go by position.
+  // Creates the scope of a branch's or loop's body, whose inputs are given by position.
   static absl::StatusOr<Scope> ForBody(const Model& body, std::span<const Tensor> inputs);
 
   void Set(ValueId id, Tensor value) { own_[id] = std::move(value); }

@@ -54,7 +54,8 @@ StepChecker::ArenaUse StepChecker::UseAt(size_t index) const {
   for (const Plan::Slot& slot : plan_.host_slots) {
     if (index < slot.first_step || index > slot.last_step) continue;
     const Memory value = use.values.emplace_back(arena_ + slot.offset, slot.bytes);
-    // Later steps may write its other pieces.
+    // Fill a value only in its first step. If it is a concatenation, later steps write its other
+    // pieces and must find the earlier ones intact.
     if (index == slot.first_step) Fill(value, Filler::kNan);
     use.gaps.emplace_back(next, value.data());
     next = value.data() + value.size();
@@ -63,7 +64,7 @@ StepChecker::ArenaUse StepChecker::UseAt(size_t index) const {
   return use;
 }
 
-std::vector<Memory> StepChecker::Bystanders(const Step& step, const ArenaUse& use) const {
+std::vector<Memory> StepChecker::ReadOnlyMemory(const Step& step, const ArenaUse& use) const {
   std::vector<Memory> all = use.values;
   for (const StorageId id : step.inputs) all.push_back(MemoryOf(id));
   for (const StorageId id : step.outputs) all = Without(all, MemoryOf(id));
@@ -76,7 +77,8 @@ absl::Status StepChecker::Check(size_t index, absl::FunctionRef<absl::Status()> 
   if (step.kind != Step::Kind::kHostKernel) return run();
 
   std::vector<Memory> outputs;
-  std::vector<std::vector<std::byte>> overwritten(step.outputs.size());  // Inputs, as they were.
+  // The original bytes of inputs that an in-place step overwrites.
+  std::vector<std::vector<std::byte>> overwritten(step.outputs.size());
   for (const StorageId id : step.outputs) {
     const Memory output = outputs.emplace_back(MemoryOf(id));
     const auto shares = [&](StorageId input) { return Overlap(MemoryOf(input), output); };
@@ -104,8 +106,8 @@ absl::Status StepChecker::RunWith(Filler filler, const Step& step, const ArenaUs
                                   absl::FunctionRef<absl::Status()> run) const {
   Fill(MemoryOf(step.scratch), filler);
   for (const Memory gap : use.gaps) Fill(gap, filler);
-  const std::vector<Memory> bystanders = Bystanders(step, use);
-  const std::vector<uint64_t> before = ChecksumsOf(bystanders);
+  const std::vector<Memory> read_only = ReadOnlyMemory(step, use);
+  const std::vector<uint64_t> before = ChecksumsOf(read_only);
 
   std::ranges::for_each(use.gaps, CloseGap);
   absl::Status status = CatchExceptions(run);
@@ -117,13 +119,13 @@ absl::Status StepChecker::RunWith(Filler filler, const Step& step, const ArenaUs
     }
   }
   for (const Buffer& buffer : buffers_) ABSL_RETURN_IF_ERROR(CheckGuards(buffer));
-  if (ChecksumsOf(bystanders) != before) {
+  if (ChecksumsOf(read_only) != before) {
     return Internal("--check-memory: a write to an input, or to another step's value");
   }
   return status;
 }
 
-// Relative to the nearest memory that the step may write.
+// Describes an address relative to the nearest memory that the step may write.
 std::string StepChecker::Locate(const std::byte* address, const Step& step) const {
   std::string place;
   int64_t nearest = std::numeric_limits<int64_t>::max();

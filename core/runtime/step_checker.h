@@ -12,9 +12,10 @@
 
 namespace opserve {
 
-// --check-memory, for one run of a plan. A host kernel runs twice: with finite numbers and then
-// with NaN in its outputs, its scratch memory and all of the arena that holds no value. It must
-// give the same bytes both times, and change nothing but its outputs and scratch memory.
+// Implements --check-memory for one run of a plan. Each host kernel runs twice. Its outputs, its
+// scratch memory and the unused parts of the arena are filled with finite numbers before the first
+// run, and with NaN before the second. The kernel must give the same bytes both times, and write
+// nowhere but to its outputs and scratch memory. Only the worker's thread may call it.
 class StepChecker {
  public:
   // `addresses` are those of the plan's storages. `buffers` hold its feeds and results.
@@ -35,8 +36,8 @@ class StepChecker {
 
   Memory MemoryOf(StorageId id) const;
   ArenaUse UseAt(size_t index) const;
-  // What the step must leave as it is.
-  std::vector<Memory> Bystanders(const Step& step, const ArenaUse& use) const;
+  // The memory in use that the step must not change.
+  std::vector<Memory> ReadOnlyMemory(const Step& step, const ArenaUse& use) const;
   absl::Status RunWith(Filler filler, const Step& step, const ArenaUse& use,
                        absl::FunctionRef<absl::Status()> run) const;
   std::string Locate(const std::byte* address, const Step& step) const;

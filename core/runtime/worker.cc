@@ -6,7 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "core/base/exceptions.h"
 #include "core/base/fault_points.h"
-#include "core/runtime/recordings.h"
+#include "core/runtime/cuda_graph_cache.h"
 #include "core/runtime/step_checker.h"
 
 namespace opserve {
@@ -20,8 +20,8 @@ absl::Status CheckHealth(const Device& device) {
       absl::StrCat("device ", device.info().name(), " is lost: ", health.message()));
 }
 
-// Device kernels that follow each other are queued together, and any other step alone.
-size_t EndOfStretch(const Plan& plan, size_t begin) {
+// Consecutive device kernels form a group that is queued together. Any other step is its own group.
+size_t EndOfGroup(const Plan& plan, size_t begin) {
   size_t end = begin;
   while (end < plan.steps.size() && plan.steps[end].kind == Step::Kind::kDeviceKernel) ++end;
   return std::max(end, begin + 1);
@@ -29,7 +29,7 @@ size_t EndOfStretch(const Plan& plan, size_t begin) {
 
 // Whether a host kernel must wait for the step, since it may read what a download writes or
 // overwrite what an upload reads. Feeds never change, so their uploads hold up nothing.
-bool BusiesHostMemory(const Plan& plan, const Step& step) {
+bool BlocksHostKernels(const Plan& plan, const Step& step) {
   return step.kind == Step::Kind::kDownload ||
          (step.kind == Step::Kind::kUpload &&
           plan.storages[step.inputs[0]].kind != Storage::Kind::kFeed);
@@ -57,7 +57,7 @@ absl::StatusOr<std::unique_ptr<Worker>> Worker::Create(const Platform& platform,
   std::unique_ptr<Worker> worker(new Worker(platform, device));
   ABSL_ASSIGN_OR_RETURN(worker->host_stream_, platform.host().CreateStream());
   ABSL_ASSIGN_OR_RETURN(worker->device_stream_, device.CreateStream());
-  worker->recordings_ = std::make_unique<Recordings>(*worker->device_stream_);
+  worker->cuda_graphs_ = std::make_unique<CudaGraphCache>(*worker->device_stream_);
   return worker;
 }
 
@@ -77,7 +77,8 @@ absl::StatusOr<std::vector<Tensor>> Worker::Run(const Plan& plan, std::span<cons
     return status;
   };
   absl::Status status = outputs.ok() ? run(step_seconds) : outputs.status();
-  // A device reports bad data only later. Going step by step finds the op, as the CPU names it.
+  // A device reports bad data asynchronously. Run again step by step to find the op, so that the
+  // error names it as it would on the CPU.
   if ((absl::IsOutOfRange(status) || absl::IsInvalidArgument(status)) && outputs.ok() &&
       !device_.info().is_host() && step_seconds == nullptr) {
     Floats unused;
@@ -92,7 +93,7 @@ absl::StatusOr<std::vector<Tensor>> Worker::Run(const Plan& plan, std::span<cons
 
 absl::StatusOr<std::vector<Tensor>> Worker::Bind(const Plan& plan, std::span<const Tensor> feeds) {
   ABSL_RETURN_IF_ERROR(host_arena_.Reserve(platform_.host(), plan.host_arena_bytes));
-  if (plan.device_arena_bytes > device_arena_.bytes()) recordings_->Clear();
+  if (plan.device_arena_bytes > device_arena_.bytes()) cuda_graphs_->Clear();
   ABSL_RETURN_IF_ERROR(device_arena_.Reserve(device_, plan.device_arena_bytes));
   absl::flat_hash_map<StorageId, Buffer> owned;
   for (size_t i = 0; i < feeds.size(); ++i) owned[plan.feeds[i]] = feeds[i].buffer();
@@ -127,15 +128,15 @@ absl::StatusOr<std::vector<Tensor>> Worker::Bind(const Plan& plan, std::span<con
 }
 
 absl::Status Worker::RunSteps(const Plan& plan, const Cancellation& cancellation) {
-  if (!device_.info().is_host()) recordings_->Begin(plan);
+  if (!device_.info().is_host()) cuda_graphs_->Begin(plan);
   bool host_memory_busy = false;
   for (size_t begin = 0, end = 0; begin < plan.steps.size(); begin = end) {
-    end = EndOfStretch(plan, begin);
+    end = EndOfGroup(plan, begin);
     const bool on_host = plan.steps[begin].kind == Step::Kind::kHostKernel;
     if (on_host && std::exchange(host_memory_busy, false)) {
       ABSL_RETURN_IF_ERROR(device_stream_->Synchronize());
     }
-    host_memory_busy |= BusiesHostMemory(plan, plan.steps[begin]);
+    host_memory_busy |= BlocksHostKernels(plan, plan.steps[begin]);
     const auto enqueue = [&]() -> absl::Status {
       for (const Step& step : std::span(plan.steps).subspan(begin, end - begin)) {
         ABSL_RETURN_IF_ERROR(WithContext(
@@ -145,7 +146,7 @@ absl::Status Worker::RunSteps(const Plan& plan, const Cancellation& cancellation
     };
     PausePoint("step");
     ABSL_RETURN_IF_ERROR(cancellation.Check());
-    ABSL_RETURN_IF_ERROR(end - begin > 1 ? recordings_->Enqueue(begin, enqueue) : enqueue());
+    ABSL_RETURN_IF_ERROR(end - begin > 1 ? cuda_graphs_->Enqueue(begin, enqueue) : enqueue());
   }
   return absl::OkStatus();
 }

@@ -5,19 +5,20 @@
 #include <span>
 #include <vector>
 
-#include "core/base/cancellation.h"
-#include "core/kernel/platform.h"
-#include "core/compiler/plan.h"
 #include "core/autotune/test_bench.h"
+#include "core/base/cancellation.h"
+#include "core/compiler/plan.h"
+#include "core/kernel/platform.h"
 
 namespace opserve {
 
-class Recordings;
+class CudaGraphCache;
 
-// The streams and arenas with which one thread runs plans on a device.
+// Runs plans on a device, with streams and arenas that it keeps between runs. Only the thread that
+// created it may call it.
 class Worker {
  public:
-  // Call it on the thread that will use the worker.
+  // Also prepares the calling thread for work on the device.
   static absl::StatusOr<std::unique_ptr<Worker>> Create(const Platform& platform, Device& device);
 
   ~Worker();
@@ -25,17 +26,18 @@ class Worker {
   Site site() const { return {device_, *device_stream_}; }
   Site host() const { return {platform_.host(), *host_stream_}; }
 
-  // The device is idle when it returns, whatever the outcome. If `step_seconds` is given, each
-  // step is waited for and timed.
+  // Runs the plan and returns its outputs. The device is idle on return, even after an error. If
+  // `step_seconds` is given, each step is waited for and timed.
   absl::StatusOr<std::vector<Tensor>> Run(const Plan& plan, std::span<const Tensor> feeds,
                                           const Cancellation& cancellation, Floats* step_seconds);
 
-  // Whether it keeps so much host memory that it should let go of it when it has nothing to do.
+  // Whether the host arena is large enough to be worth freeing while the worker is idle.
   bool has_large_arena() const { return host_arena_.bytes() > size_t{32} << 20; }
   void FreeHostArena() { host_arena_ = {}; }
 
  private:
-  // Grows to what plans ask for, and is kept unless it takes a large share of the device.
+  // Memory for intermediate results. It grows to what plans need, and is kept between runs unless
+  // it takes a large share of the device's memory.
   class Arena {
    public:
     absl::Status Reserve(Device& device, size_t bytes);
@@ -65,7 +67,7 @@ class Worker {
   std::unique_ptr<Stream> host_stream_;
   Arena host_arena_;
   Arena device_arena_;
-  std::unique_ptr<Recordings> recordings_;
+  std::unique_ptr<CudaGraphCache> cuda_graphs_;
   // Reused, so that a step allocates nothing.
   std::vector<std::byte*> addresses_;
   std::vector<const void*> inputs_;

@@ -16,15 +16,15 @@ using std::chrono::milliseconds;
 
 // Each poll takes a core from the compute threads for a moment.
 constexpr milliseconds kPollInterval(25);
-// A shorter gap is most likely that between a client's calls.
+// The pool counts as idle after this long. A shorter gap is probably a client between two calls.
 constexpr milliseconds kIdleAfter(20);
-// A break is a fraction of the request before it, so that it adds little to the next one's time.
-constexpr int kRequestOverBreak = 6;
-constexpr microseconds kShortestBreak(50);
-constexpr milliseconds kLongestBreak(5);
-constexpr std::chrono::seconds kArenaIdleLife(5);
+// A background slot is a fraction of the request before it, so it delays the next one little.
+constexpr int kRequestToSlotRatio = 6;
+constexpr microseconds kMinSlot(50);
+constexpr milliseconds kMaxSlot(5);
+constexpr std::chrono::seconds kArenaIdleTimeout(5);
 // Without spare places, a flood of requests for one model would shut out all others.
-constexpr size_t kQueueOverSpare = 8;
+constexpr size_t kQueueToSpareRatio = 8;
 
 }  // namespace
 
@@ -46,7 +46,7 @@ absl::StatusOr<std::unique_ptr<WorkerPool>> WorkerPool::Start(const Platform& pl
         [&platform, &device, pool = pool.get(), promise = std::move(promise)]() mutable {
           const absl::StatusOr<std::unique_ptr<Worker>> worker = Worker::Create(platform, device);
           promise.set_value(worker.status());
-          if (worker.ok()) pool->Serve(**worker);
+          if (worker.ok()) pool->WorkerLoop(**worker);
         });
     ABSL_RETURN_IF_ERROR(WithContext(started.get(), "device " + device.info().name()));
   }
@@ -66,7 +66,7 @@ absl::StatusOr<WorkerPool::Ticket> WorkerPool::Admit(uint64_t flow) {
   {
     const std::scoped_lock lock(mutex_);
     const size_t spare =
-        admitted_by_flow_.contains(flow) ? 0 : options_.max_queue / kQueueOverSpare;
+        admitted_by_flow_.contains(flow) ? 0 : options_.max_queue / kQueueToSpareRatio;
     if (admitted_ >= threads_.size() + options_.max_queue + spare) {
       return ResourceExhausted("the queue is full at ", options_.max_queue,
                                " requests (--max-queue)");
@@ -84,31 +84,31 @@ absl::StatusOr<WorkerPool::Ticket> WorkerPool::Admit(uint64_t flow) {
   });
 }
 
-WorkerPool::Ticket WorkerPool::AnnounceBackgroundWork() {
+WorkerPool::Ticket WorkerPool::RequestBackgroundSlots() {
   {
     const std::scoped_lock lock(mutex_);
-    ++announcements_;
+    ++slot_requests_;
   }
   return {this, [](WorkerPool* pool) {
             const std::scoped_lock lock(pool->mutex_);
-            --pool->announcements_;
+            --pool->slot_requests_;
           }};
 }
 
 absl::Status WorkerPool::Execute(Work work, const Cancellation& cancellation,
                                  absl::FunctionRef<void()> poll, uint64_t flow) {
-  return Await(requests_, {work, cancellation, flow}, poll);
+  return EnqueueAndWait(requests_, {work, cancellation, flow}, poll);
 }
 
 absl::Status WorkerPool::ExecuteInBackground(Work work, const Cancellation& cancellation,
                                              absl::FunctionRef<void()> poll) {
-  return Await(background_, {work, cancellation}, poll);
+  return EnqueueAndWait(background_, {work, cancellation}, poll);
 }
 
-absl::Status WorkerPool::Await(Queue& queue, Job job, absl::FunctionRef<void()> poll) {
+absl::Status WorkerPool::EnqueueAndWait(Queue& queue, Job job, absl::FunctionRef<void()> poll) {
   Lock lock(mutex_);
   queue.Push(job.flow, &job);
-  // The worker that wakes may take this thread's core, which must not be holding the lock then.
+  // Unlock before notifying. The worker that wakes may preempt this thread, and needs the lock.
   lock.unlock();
   work_arrived_.notify_one();
   if (&queue == &background_) background_work_arrived_.notify_one();
@@ -117,7 +117,7 @@ absl::Status WorkerPool::Await(Queue& queue, Job job, absl::FunctionRef<void()> 
     job.finished.wait_for(lock, kPollInterval, [&] { return job.result.has_value(); });
     if (job.result) return *job.result;
     lock.unlock();
-    // The job must outlive its worker's use of it.
+    // An exception must not unwind this frame, because a worker may be using `job`.
     CatchExceptions([&] {
       poll();
       return absl::OkStatus();
@@ -130,7 +130,7 @@ absl::Status WorkerPool::Await(Queue& queue, Job job, absl::FunctionRef<void()> 
   }
 }
 
-void WorkerPool::Serve(Worker& worker) {
+void WorkerPool::WorkerLoop(Worker& worker) {
   Lock lock(mutex_);
   while (!stopping_) {
     const Clock::time_point start = Clock::now();
@@ -138,7 +138,7 @@ void WorkerPool::Serve(Worker& worker) {
       ++running_;
       RunNext(requests_, worker, lock);
       --running_;
-      TakeBreak(Clock::now() - start, worker, lock);
+      RunBackgroundSlot(Clock::now() - start, worker, lock);
     } else if (background_.empty() || admitted_ > 0) {
       WaitForWork(worker, lock);
     } else if (const Clock::time_point idle_from = idle_from_; start < idle_from) {
@@ -152,7 +152,7 @@ void WorkerPool::Serve(Worker& worker) {
 void WorkerPool::WaitForWork(Worker& worker, Lock& lock) {
   if (!worker.has_large_arena()) {
     work_arrived_.wait(lock);
-  } else if (work_arrived_.wait_for(lock, kArenaIdleLife) == std::cv_status::timeout) {
+  } else if (work_arrived_.wait_for(lock, kArenaIdleTimeout) == std::cv_status::timeout) {
     worker.FreeHostArena();
   }
 }
@@ -169,20 +169,19 @@ void WorkerPool::RunNext(Queue& queue, Worker& worker, Lock& lock) {
   job.finished.notify_one();
 }
 
-void WorkerPool::TakeBreak(Clock::duration last_request, Worker& worker, Lock& lock) {
+void WorkerPool::RunBackgroundSlot(Clock::duration last_request, Worker& worker, Lock& lock) {
   const Clock::time_point start = Clock::now();
-  if (announcements_ == 0 || options_.break_share <= 0 || start < next_break_) return;
-  next_break_ = Clock::time_point::max();
+  if (slot_requests_ == 0 || options_.background_share <= 0 || start < next_slot_) return;
+  next_slot_ = Clock::time_point::max();
   const Clock::time_point end =
-      start +
-      std::clamp<Clock::duration>(last_request / kRequestOverBreak, kShortestBreak, kLongestBreak);
-  // Even an empty break helps: it leaves a core to the thread that prepares the next piece.
+      start + std::clamp<Clock::duration>(last_request / kRequestToSlotRatio, kMinSlot, kMaxSlot);
+  // Even an empty slot helps, since it frees a core for the thread that prepares the next job.
   while (background_work_arrived_.wait_until(lock, end, [this] { return !background_.empty(); })) {
     RunNext(background_, worker, lock);
     if (Clock::now() >= end) break;
   }
-  next_break_ = start + std::chrono::duration_cast<Clock::duration>((Clock::now() - start) /
-                                                                    options_.break_share);
+  next_slot_ = start + std::chrono::duration_cast<Clock::duration>((Clock::now() - start) /
+                                                                   options_.background_share);
 }
 
 WorkerPool::Load WorkerPool::load() const {

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -16,35 +17,35 @@
 
 namespace opserve {
 
-// A device's fixed threads, behind a bounded queue that shares their time equally among flows, such
-// as models. Background work gets the time in which they are idle, and short breaks between
-// requests.
+// A device's fixed worker threads, behind a bounded queue. The queue shares their time equally
+// among flows, such as models. Background work runs when the workers are idle, and in short slots
+// between requests. Thread-safe.
 class WorkerPool {
  public:
   using Work = absl::FunctionRef<absl::Status(Worker&)>;
-  // What it stands for ends when it is dropped.
+  // Holds a reservation until its last copy is destroyed.
   using Ticket = std::shared_ptr<void>;
 
   struct Options {
     int workers;
     size_t max_queue;
-    double break_share;  // Of the time under steady load.
+    double background_share;  // The share of the time for background slots under steady load.
   };
 
   struct Load {
     size_t queued = 0;  // Requests that are admitted, but not on a worker.
     size_t running = 0;
-    uint64_t arrivals = 0;  // Since the start.
+    uint64_t arrivals = 0;  // Requests admitted since the start.
   };
 
   static absl::StatusOr<std::unique_ptr<WorkerPool>> Start(const Platform& platform, Device& device,
                                                            Options options);
 
-  // No ticket may be left, and no call in progress.
+  // Joins the workers. No ticket may be alive, and no call in progress.
   ~WorkerPool();
 
-  // Counts a request in. A full queue refuses at once, but holds a few places beyond its limit for
-  // flows that have no request in it.
+  // Reserves a place for a request, or returns RESOURCE_EXHAUSTED at once if the queue is full. A
+  // few spare places beyond the limit are kept for flows that have no request in the queue.
   absl::StatusOr<Ticket> Admit(uint64_t flow = 0);
 
   // Waits until a worker has done the `work` of an admitted request, calling `poll` every few
@@ -52,10 +53,10 @@ class WorkerPool {
   absl::Status Execute(Work work, const Cancellation& cancellation, absl::FunctionRef<void()> poll,
                        uint64_t flow = 0);
 
-  // Makes the workers take breaks.
-  Ticket AnnounceBackgroundWork();
+  // While the ticket is held, workers pause between requests to leave slots for background work.
+  Ticket RequestBackgroundSlots();
 
-  // As Execute, but in idle time or in a break.
+  // Like Execute, but the work runs only when the workers are idle or in a background slot.
   absl::Status ExecuteInBackground(Work work, const Cancellation& cancellation,
                                    absl::FunctionRef<void()> poll);
 
@@ -69,11 +70,11 @@ class WorkerPool {
 
   explicit WorkerPool(Options options) : options_(options) {}
 
-  absl::Status Await(Queue& queue, Job job, absl::FunctionRef<void()> poll);
-  void Serve(Worker& worker);
+  absl::Status EnqueueAndWait(Queue& queue, Job job, absl::FunctionRef<void()> poll);
+  void WorkerLoop(Worker& worker);
   void WaitForWork(Worker& worker, Lock& lock);
   void RunNext(Queue& queue, Worker& worker, Lock& lock);
-  void TakeBreak(Clock::duration last_request, Worker& worker, Lock& lock);
+  void RunBackgroundSlot(Clock::duration last_request, Worker& worker, Lock& lock);
 
   const Options options_;
   mutable std::mutex mutex_;
@@ -85,12 +86,14 @@ class WorkerPool {
   absl::flat_hash_map<uint64_t, size_t> admitted_by_flow_;
   size_t running_ = 0;
   uint64_t arrivals_ = 0;
-  int announcements_ = 0;
+  int slot_requests_ = 0;
   Clock::time_point idle_from_;
-  Clock::time_point next_break_;
+  Clock::time_point next_slot_;
   bool stopping_ = false;
   std::vector<std::thread> threads_;
 };
+
+using WorkerPools = std::map<const Device*, std::unique_ptr<WorkerPool>>;
 
 }  // namespace opserve
 

@@ -1,4 +1,4 @@
-#include "core/runtime/recordings.h"
+#include "core/runtime/cuda_graph_cache.h"
 
 #include <algorithm>
 #include <utility>
@@ -12,7 +12,7 @@ constexpr size_t kMaxPlans = 64;
 
 }  // namespace
 
-void Recordings::Begin(const Plan& plan) {
+void CudaGraphCache::Begin(const Plan& plan) {
   std::erase_if(plans_, [](const Entry& entry) { return entry.lifetime.expired(); });
   const auto found = std::ranges::find_if(
       plans_, [&](const Entry& entry) { return entry.lifetime.lock() == plan.lifetime; });
@@ -25,14 +25,15 @@ void Recordings::Begin(const Plan& plan) {
   plans_.push_back({plan.lifetime});
 }
 
-absl::Status Recordings::Enqueue(size_t first_step, absl::FunctionRef<absl::Status()> enqueue) {
+absl::Status CudaGraphCache::Enqueue(size_t first_step, absl::FunctionRef<absl::Status()> enqueue) {
   Entry& entry = plans_.back();
-  // A first run lets libraries load their code, and a shape that never returns costs nothing.
+  // The first run is not recorded. Libraries load their code during it, and a shape that is seen
+  // only once would not repay the recording.
   if (!entry.has_run) return enqueue();
-  auto found = std::ranges::find(entry.stretches, first_step, [](auto& x) { return x.first; });
-  if (found == entry.stretches.end()) {
+  auto found = std::ranges::find(entry.graphs, first_step, [](auto& x) { return x.first; });
+  if (found == entry.graphs.end()) {
     auto recording = stream_.Record([&] { return CatchExceptions(enqueue); });
-    found = entry.stretches.emplace(found, first_step, std::move(recording).value_or(nullptr));
+    found = entry.graphs.emplace(found, first_step, std::move(recording).value_or(nullptr));
   }
   return found->second == nullptr ? enqueue() : found->second->Replay();
 }

@@ -1,19 +1,18 @@
-#include "core/compiler/candidates.h"
+#include "core/compiler/candidate_set.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "core/kernel/preferred_tactics.h"
-#include "core/autotune/rules/algorithm_selector.h"
 
 namespace opserve {
 namespace {
 
-std::vector<Candidate> ListAnew(const Problem& problem, const Tier& tier, bool whole,
-                                const KernelRegistry& kernels) {
+std::vector<Candidate> ListUncached(const Problem& problem, const BackendTier& tier,
+                                    bool all_backends, const KernelRegistry& kernels) {
   if (!tier.backends.empty()) {
-    return whole ? kernels.List(problem, tier.backends)
-                 : ListPreferred(kernels, problem, tier.backends);
+    return all_backends ? kernels.List(problem, tier.backends)
+                        : ListPreferred(kernels, problem, tier.backends);
   }
   absl::StatusOr<Candidate> reference = kernels.Reference(problem);
   if (!reference.ok()) return {};
@@ -30,11 +29,11 @@ bool MayBePinned(const Problem& problem, const AlgorithmSelector* rules) {
 
 }  // namespace
 
-std::vector<Tier> TiersOf(const PlanContext& context) {
-  const Tier reference{{}, true};
+std::vector<BackendTier> TiersOf(const PlanContext& context) {
+  const BackendTier reference{{}, true};
   if (context.reference) return {reference};
   const DeviceInfo& device = context.site.device.info();
-  std::vector<Tier> tiers;
+  std::vector<BackendTier> tiers;
   if (context.backend != Backend::kUndefined) {
     tiers.push_back({{&context.backend, 1}, device.is_host()});
   }
@@ -47,37 +46,36 @@ std::vector<Tier> TiersOf(const PlanContext& context) {
   return tiers;
 }
 
-Field::Field(const Problem& problem, const Tier& tier, bool whole, const PlanContext& context)
-    : problem_(problem),
-      context_(context),
-      device_((tier.on_host ? context.host : context.site).device.info()) {
-  whole = whole || MayBePinned(problem, context.rules);
-  List(tier, whole);
-  if (!whole && !candidates_->empty() && Allowed().empty()) List(tier, true);
+CandidateSet::CandidateSet(const Problem& problem, const BackendTier& tier, bool all_backends,
+                           const PlanContext& context)
+    : problem_(problem), context_(context), device_(context.SiteOf(tier.on_host).device.info()) {
+  all_backends = all_backends || MayBePinned(problem, context.rules);
+  List(tier, all_backends);
+  if (!all_backends && !candidates_->empty() && Allowed().empty()) List(tier, true);
 }
 
-void Field::List(const Tier& tier, bool whole) {
+void CandidateSet::List(const BackendTier& tier, bool all_backends) {
   constexpr size_t kBytesPerCandidate = 256;
   std::string key;
   candidates_ = nullptr;
-  if (context_.lists != nullptr && problem_.schema->tunable()) {
-    key = absl::StrCat(ToString(problem_), whole ? " all" : " preferred");
+  if (context_.candidate_cache != nullptr && problem_.schema->tunable()) {
+    key = absl::StrCat(ToString(problem_), all_backends ? " all" : " preferred");
     for (const Backend backend : tier.backends) {
       absl::StrAppend(&key, " ", static_cast<int>(backend));
     }
-    candidates_ = context_.lists->Find(key);
+    candidates_ = context_.candidate_cache->Find(key);
   }
   if (candidates_ == nullptr) {
     candidates_ = std::make_shared<std::vector<Candidate>>(
-        ListAnew(problem_, tier, whole, context_.platform.kernels()));
+        ListUncached(problem_, tier, all_backends, context_.platform.kernels()));
     const size_t bytes = (candidates_->size() + 1) * kBytesPerCandidate;
-    if (!key.empty()) context_.lists->Insert(std::move(key), candidates_, bytes);
+    if (!key.empty()) context_.candidate_cache->Insert(std::move(key), candidates_, bytes);
   }
   exclusions_.assign(candidates_->size(), nullptr);
-  Reconsider({});
+  ApplyRules({});
 }
 
-std::vector<size_t> Field::Allowed() const {
+std::vector<size_t> CandidateSet::Allowed() const {
   std::vector<size_t> allowed;
   for (size_t i = 0; i < exclusions_.size(); ++i) {
     if (exclusions_[i] == nullptr) allowed.push_back(i);
@@ -85,15 +83,16 @@ std::vector<size_t> Field::Allowed() const {
   return allowed;
 }
 
-bool Field::Reconsider(const std::vector<bool>& failed) {
-  if (context_.rules == nullptr || context_.rules->empty() || context_.reference) return false;
+bool CandidateSet::ApplyRules(const std::vector<bool>& failed) {
+  if (!context_.has_rules() || context_.reference) return false;
   const std::vector<const Rule*> before = std::exchange(
       exclusions_, context_.rules->Exclusions(device_, problem_, *candidates_, failed));
-  if (context_.ruled != nullptr && Allowed().size() < exclusions_.size()) *context_.ruled = true;
+  if (context_.excluded_by_rule != nullptr && Allowed().size() < exclusions_.size())
+    *context_.excluded_by_rule = true;
   return before != exclusions_;
 }
 
-Strings Field::RulesInForce() const {
+Strings CandidateSet::ExcludingRules() const {
   Strings rules;
   for (const Rule* const rule : exclusions_) {
     if (rule != nullptr && std::ranges::count(rules, ToString(*rule)) == 0) {
@@ -103,7 +102,7 @@ Strings Field::RulesInForce() const {
   return rules;
 }
 
-Entrant EntrantOf(const Candidate& candidate) {
+Entrant KeyOf(const Candidate& candidate) {
   return {candidate.tactic.id, candidate.provider->version()};
 }
 

@@ -1,4 +1,4 @@
-#include "core/runtime/turns.h"
+#include "core/runtime/time_slicer.h"
 
 #include <omp.h>
 #include <sys/resource.h>
@@ -15,8 +15,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kPollInterval(25);
-// Under steady load no sample may be clean, and tuning must still end.
-constexpr int kMostAttempts = 3;
+// Under steady load every sample may be disturbed, and tuning must still end.
+constexpr int kMaxAttempts = 3;
 
 int64_t PreemptionsOfThisThread() {
   rusage usage{};
@@ -24,39 +24,40 @@ int64_t PreemptionsOfThisThread() {
   return usage.ru_nivcsw;
 }
 
-void DismissTeam() { omp_pause_resource_all(omp_pause_soft); }
+void ReleaseThreadTeam() { omp_pause_resource_all(omp_pause_soft); }
 
 }  // namespace
 
-Turns::Turns(WorkerPool& pool, Urgency urgency, const Cancellation& cancellation,
-             std::function<void()> poll, std::atomic<uint64_t>& discarded_samples)
+TimeSlicer::TimeSlicer(WorkerPool& pool, Priority priority, const Cancellation& cancellation,
+                       std::function<void()> poll, std::atomic<uint64_t>& discarded_samples)
     : pool_(pool),
-      urgency_(urgency),
+      priority_(priority),
       cancellation_(cancellation),
       poll_(std::move(poll)),
       discarded_samples_(discarded_samples),
       active_levels_(omp_get_max_active_levels()),
       arrivals_(pool.load().arrivals) {
-  ChooseTeam();
+  UpdateThreadTeam();
 }
 
-Turns::~Turns() {
-  DismissTeam();
+TimeSlicer::~TimeSlicer() {
+  ReleaseThreadTeam();
   omp_set_max_active_levels(active_levels_);
 }
 
-// Between its turns, a request that has the device to itself may compute on all the threads.
-// Otherwise parallel regions get one, while kernels are still made for a worker's number.
-void Turns::ChooseTeam() {
+// Between slices, a request that has the device to itself may use all OpenMP threads. Otherwise its
+// parallel regions run on one thread. The thread count itself stays, because kernels must be
+// prepared for the count that workers have.
+void TimeSlicer::UpdateThreadTeam() {
   const WorkerPool::Load load = pool_.load();
   if (std::exchange(arrivals_, load.arrivals) != load.arrivals || load.running > 0) {
     alone_from_ = Clock::now() + std::chrono::seconds(1);
   }
-  const bool alone = urgency_ == Urgency::kRequest && Clock::now() >= alone_from_;
+  const bool alone = priority_ == Priority::kRequest && Clock::now() >= alone_from_;
   omp_set_max_active_levels(alone ? active_levels_ : 0);
 }
 
-absl::Status Turns::Check() {
+absl::Status TimeSlicer::Check() {
   if (Clock::now() >= next_poll_) {
     poll_();
     next_poll_ = Clock::now() + kPollInterval;
@@ -64,11 +65,11 @@ absl::Status Turns::Check() {
   return cancellation_.Check();
 }
 
-absl::Status Turns::Take(WorkerPool::Work work) {
+absl::Status TimeSlicer::RunOnWorker(WorkerPool::Work work) {
   ABSL_RETURN_IF_ERROR(Check());
-  DismissTeam();
-  const bool background = urgency_ == Urgency::kBackground;
-  const auto watched = [&](Worker& worker) {
+  ReleaseThreadTeam();
+  const bool background = priority_ == Priority::kBackground;
+  const auto monitored = [&](Worker& worker) {
     const WorkerPool::Load before = pool_.load();
     const int64_t preemptions = PreemptionsOfThisThread();
     const Stopwatch watch;
@@ -81,15 +82,16 @@ absl::Status Turns::Take(WorkerPool::Work work) {
                  std::max(before.running, after.running) > (background ? 0U : 1U);
     return status;
   };
-  absl::Status status = background ? pool_.ExecuteInBackground(watched, cancellation_, poll_)
-                                   : pool_.Execute(watched, cancellation_, poll_);
-  ChooseTeam();
+  absl::Status status = background ? pool_.ExecuteInBackground(monitored, cancellation_, poll_)
+                                   : pool_.Execute(monitored, cancellation_, poll_);
+  UpdateThreadTeam();
   return status;
 }
 
-absl::StatusOr<double> Turns::TimeOnce(absl::FunctionRef<absl::StatusOr<double>(Worker&)> time) {
+absl::StatusOr<double> TimeSlicer::TimeOnce(
+    absl::FunctionRef<absl::StatusOr<double>(Worker&)> time) {
   double seconds = 0;
-  ABSL_RETURN_IF_ERROR(Take([&](Worker& worker) -> absl::Status {
+  ABSL_RETURN_IF_ERROR(RunOnWorker([&](Worker& worker) -> absl::Status {
     PausePoint("sample");
     ABSL_ASSIGN_OR_RETURN(seconds, time(worker));
     return absl::OkStatus();
@@ -97,20 +99,25 @@ absl::StatusOr<double> Turns::TimeOnce(absl::FunctionRef<absl::StatusOr<double>(
   return seconds;
 }
 
-absl::StatusOr<double> Turns::Sample(absl::FunctionRef<absl::StatusOr<double>(Worker&)> time) {
+absl::StatusOr<double> TimeSlicer::TimePlan(const Plan& plan, std::span<const Tensor> feeds) {
+  const auto time = [&](Worker& worker) -> absl::StatusOr<double> {
+    const Stopwatch watch;
+    ABSL_RETURN_IF_ERROR(worker.Run(plan, feeds, cancellation_, nullptr).status());
+    return watch.seconds();
+  };
   return Undisturbed([&] { return TimeOnce(time); });
 }
 
-absl::StatusOr<double> Turns::Time(const Device& device,
-                                   absl::FunctionRef<absl::StatusOr<double>(Stream&)> time) {
+absl::StatusOr<double> TimeSlicer::Time(const Device& device,
+                                        absl::FunctionRef<absl::StatusOr<double>(Stream&)> time) {
   return TimeOnce([&](Worker& worker) {
     return time((&device == &worker.site().device ? worker.site() : worker.host()).stream);
   });
 }
 
-absl::StatusOr<double> Turns::Undisturbed(absl::FunctionRef<absl::StatusOr<double>()> sample) {
+absl::StatusOr<double> TimeSlicer::Undisturbed(absl::FunctionRef<absl::StatusOr<double>()> sample) {
   ABSL_ASSIGN_OR_RETURN(double seconds, sample());
-  for (int attempt = 1; disturbed_ && attempt < kMostAttempts; ++attempt) {
+  for (int attempt = 1; disturbed_ && attempt < kMaxAttempts; ++attempt) {
     ++discarded_samples_;
     ABSL_ASSIGN_OR_RETURN(const double again, sample());
     // A disturbance only ever adds time.
