@@ -1,8 +1,8 @@
 #include <random>
 
+#include "core/autotune/selector.h"
 #include "core/compiler/layout_choice.h"
 #include "core/compiler/memory_planner.h"
-#include "core/autotune/selector.h"
 #include "tests/unit/support.h"
 
 namespace opserve {
@@ -39,8 +39,8 @@ TEST(PlanArenaTest, AChainNeedsRoomForTwo) {
   EXPECT_EQ(PlanArena(chain).bytes, 2048);
 }
 
-// Each node takes 10 s in the plain layout, and the given time in a blocked one. A reorder takes 2
-// s.
+// Each node takes 10 s in the plain layout, and the given time in a blocked one. Each reorder
+// takes 2 s.
 std::vector<size_t> ChooseOnChain(const Floats& blocked_seconds) {
   const TensorType type{DType::kFloat32, {1, 8, 4, 4}};
   TypedGraph graph;
