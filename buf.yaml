@@ -4,6 +4,7 @@ modules:
 lint:
   use:
     - STANDARD
+  ignore: [proto/grpc]  # gRPC's own protocols.
   # Names that are not ours to choose: Paddle's, KServe's, and those of the released Inspect.
   ignore_only:
     ENUM_FIRST_VALUE_ZERO: [proto/opserve/v1/op_desc.proto]

@@ -69,8 +69,9 @@ std::string Export(TuningCache& cache) {
 void RunCacheImport(std::string_view text) {
   TuningCache cache({}, {});
   if (!Accepted(Import(text, cache))) {
-    Require(cache.Select().empty() && cache.rules().All().empty() && cache.hot_shapes().All().empty(),
-            "a refused import changes nothing");
+    Require(
+        cache.Select().empty() && cache.rules().All().empty() && cache.hot_shapes().All().empty(),
+        "a refused import changes nothing");
     return;
   }
   const std::unique_ptr<Engine> engine = StartEngine({});

@@ -29,12 +29,12 @@ class Server:
         env: Mapping[str, str] | None = None,
         wrapper: Sequence[str] = (),
         client_options: Mapping[str, Any] | None = None,
-        build: Path = BUILD,
+        build: Path | None = None,
     ) -> None:
         """The server sees no GPU unless `env` names one. `wrapper` is a command that runs it.
 
         `client_options` are keywords for `opserve.Client`, such as a token or certificates.
-        `build` is the folder that holds bin/opserve-server.
+        `build` is the folder that holds bin/opserve-server, if not BUILD.
         """
         defaults = {
             "OPSERVE_LISTEN": "127.0.0.1:0",
@@ -44,9 +44,10 @@ class Server:
         inherited = {
             key: value for key, value in os.environ.items() if not key.startswith("OPSERVE_")
         }
+        program = (build or BUILD) / "bin" / "opserve-server"
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as this object
         self.process = subprocess.Popen(
-            [*wrapper, build / "bin" / "opserve-server", "--cache-dir", cache_dir, *flags],
+            [*wrapper, program, "--cache-dir", cache_dir, *flags],
             env=inherited | defaults | dict(env or {}),
             stderr=self._log,
         )

@@ -37,3 +37,6 @@ opserve_proto_library(infer_proto inference/infer.proto cpp protobuf::libprotobu
 opserve_proto_library(model_config_proto inference/model_config.proto cpp protobuf::libprotobuf)
 opserve_proto_library(kserve_proto inference/grpc_service.proto cpp
                       opserve_infer_proto opserve_model_config_proto)
+
+opserve_proto_library(health_proto grpc/health/v1/health.proto cpp protobuf::libprotobuf)
+opserve_proto_library(reflection_proto grpc/reflection/v1/reflection.proto cpp protobuf::libprotobuf)

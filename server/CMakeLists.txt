@@ -1,7 +1,7 @@
 set(OPSERVE_HEADERS rpc)
 opserve_library(server opserve_runtime opserve_sharing opserve_cpu opserve_onnx opserve_paddle
                 opserve_bench opserve_problem_text opserve_services opserve_kserve_proto
-                gRPC::grpc++_reflection prometheus-cpp::pull CLI11::CLI11
+                opserve_health_proto opserve_reflection_proto prometheus-cpp::pull CLI11::CLI11
                 absl::synchronization absl::log_initialize absl::log_globals absl::log_sink_registry
                 nlohmann_json::nlohmann_json)
 

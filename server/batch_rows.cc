@@ -20,13 +20,21 @@ TensorType WithRows(TensorType type, int64_t rows) {
 
 }  // namespace
 
+bool HasFixedRows(const Model& model) {
+  return std::ranges::any_of(model.required_inputs(), [&](ValueId id) {
+    const Shape* const shape = model.BindingShape(id);
+    return shape != nullptr && shape->front() >= 0;
+  });
+}
+
 std::optional<Stackable> AsStackable(const Model& model, const NamedTensors& feeds,
                                      const RunOptions& options) {
   // Each of these promises something that would depend on the other requests.
   if (options.reference || options.profile || options.deterministic || options.untuned) {
     return std::nullopt;
   }
-  if (feeds.empty() || feeds[0].second.type().rank() == 0) return std::nullopt;
+  if (feeds.empty() || feeds[0].second.type().rank() == 0 || HasFixedRows(model))
+    return std::nullopt;
   Stackable request{absl::StrCat(Quote(options.device), Quote(options.backend),
                                  static_cast<int>(options.precision)),
                     feeds[0].second.type().shape[0], feeds};

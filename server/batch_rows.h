@@ -20,6 +20,9 @@ struct Stackable {
   NamedTensors feeds;  // Named, and in the order of the names.
 };
 
+// Whether the first size of an input binds, so that joined requests would not fit it.
+bool HasFixedRows(const Model& model);
+
 // Nothing if the request must run alone.
 std::optional<Stackable> AsStackable(const Model& model, const NamedTensors& feeds,
                                      const RunOptions& options);

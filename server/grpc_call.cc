@@ -102,6 +102,8 @@ class GrpcCall final : public Call,
   bool Write(const Message& message) override {
     Respond(message, Tensors::kCopied);
     if (!response_) return false;
+    // The caller keeps its message beside the copy until the write ends.
+    const Reservation original = Reserve(response_->size).reservation;
     BeginWrite();
     Lock lock(mutex_);
     written_.reset();
@@ -114,14 +116,16 @@ class GrpcCall final : public Call,
   }
 
   void Respond(const Message& message, Tensors tensors) override {
+    // Counted before it is copied, so that no other call takes the room meanwhile.
+    const size_t copied = tensors == Tensors::kCopied ? message.ByteSizeLong() : 0;
+    const Reservation original = Reserve(copied).reservation;
+    Reservation copy = Reserve(copied).reservation;
     absl::StatusOr<grpc::ByteBuffer> bytes = SerializeMessage(message);
     if (!bytes.ok()) return StopReading(bytes.status());
     Response& response = response_.emplace();
     response.bytes.Swap(&*bytes);
     response.size = response.bytes.Length();
-    if (tensors == Tensors::kCopied && response.size >= kLargeMessageBytes) {
-      response.reservation = resources_.allocator.ReserveTaken(response.size);
-    }
+    response.reservation = std::move(copy);
   }
 
   void StopReading(const absl::Status& reason) override {

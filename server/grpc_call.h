@@ -1,9 +1,7 @@
 #ifndef OPSERVE_SERVER_GRPC_CALL_H_
 #define OPSERVE_SERVER_GRPC_CALL_H_
 
-#include <grpcpp/server_context.h>
-#include <grpcpp/support/byte_buffer.h>
-#include <grpcpp/support/server_callback.h>
+#include <grpcpp/generic/callback_generic_service.h>
 
 #include <cstdint>
 
@@ -25,7 +23,7 @@ struct CallResources {
   uint64_t max_message_bytes;
 };
 
-using RawReactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
+using RawReactor = grpc::ServerGenericBidiReactor;
 
 // Serves a call whose headers have arrived. It is authenticated, waits for its turn and is read
 // without a thread, and only then does `handle` get one. The reactor deletes itself at the end.

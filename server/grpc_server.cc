@@ -1,9 +1,6 @@
 #include "server/grpc_server.h"
 
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
-#include <grpcpp/impl/server_callback_handlers.h>
-#include <grpcpp/impl/service_type.h>
+#include <grpcpp/generic/callback_generic_service.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
@@ -12,22 +9,24 @@
 
 #include <algorithm>
 #include <chrono>
-#include <deque>
+#include <functional>
 #include <limits>
+#include <span>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "core/kernel/platform.h"
 #include "server/config.h"
 #include "server/grpc_call.h"
+#include "server/health.h"
 #include "server/memory_governor.h"
 #include "server/model_repository.h"
+#include "server/open_call.h"
+#include "server/reflection.h"
 #include "server/services.h"
 
 namespace opserve {
 namespace {
-
-// Only reflection runs on gRPC's synchronous threads, one for each of its streams.
-constexpr int kReflectionThreads = 32;
 
 int Milliseconds(double seconds) { return static_cast<int>(seconds * 1e3); }
 
@@ -52,32 +51,71 @@ void LimitReading(grpc::ServerBuilder& builder, const ServerConfig& config) {
   builder.SetMaxReceiveMessageSize(TransportLimit(config));
 }
 
-// Every method is a stream of raw bytes to gRPC, which then reads nothing until it is asked to.
-// Its public generic service would do the same, but reflection would not list the services.
-class RawService final : public grpc::Service {
+// Starts each call by its path. To gRPC every method is then a stream of raw bytes, of which it
+// reads nothing until it is asked to.
+class Router final : public grpc::CallbackGenericService {
  public:
-  RawService(const opserve::Service& service, const CallResources& resources) {
-    using grpc::internal::RpcMethod;
-    using Handler = grpc::internal::CallbackBidiHandler<grpc::ByteBuffer, grpc::ByteBuffer>;
-    for (const auto& entry : service.methods()) {
-      paths_.push_back(absl::StrCat("/", service.full_name(), "/", entry.first.name));
-      AddMethod(new grpc::internal::RpcServiceMethod(paths_.back().c_str(),
-                                                     RpcMethod::BIDI_STREAMING, nullptr));
-      MarkMethodRawCallback(static_cast<int>(paths_.size()) - 1,
-                            new Handler([&entry, &resources](grpc::CallbackServerContext* context) {
-                              return StartCall(entry.first, entry.second, resources, *context);
-                            }));
+  Router(std::span<const Service> services, Health& health, const CallResources& resources)
+      : resources_(resources) {
+    for (const Service& service : services) {
+      names_.push_back(service.full_name());
+      for (const auto& entry : service.methods()) {
+        routes_[absl::StrCat("/", service.full_name(), "/", entry.first.name)] =
+            [this, &entry](grpc::CallbackServerContext& context) {
+              return StartCall(entry.first, entry.second, resources_, context);
+            };
+      }
+    }
+    names_.insert(names_.end(), {"grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection"});
+    AddOpen("/grpc.health.v1.Health/Check", OpenCall::Kind::kUnary,
+            [&](const auto& request, OpenCall& call) {
+              return health.Answer(request, /*watch=*/false, call);
+            });
+    AddOpen("/grpc.health.v1.Health/Watch", OpenCall::Kind::kServerStream,
+            [&](const auto& request, OpenCall& call) {
+              return health.Answer(request, /*watch=*/true, call);
+            });
+    for (const char* version : {"v1", "v1alpha"}) {
+      AddOpen(absl::StrCat("/grpc.reflection.", version, ".ServerReflection/ServerReflectionInfo"),
+              OpenCall::Kind::kBidirectional, [this](const auto& request, OpenCall& call) {
+                return Reflect(names_, request, call);
+              });
     }
   }
 
+  RawReactor* CreateReactor(grpc::GenericCallbackServerContext* context) override {
+    const auto route = routes_.find(context->method());
+    if (route == routes_.end()) return CallbackGenericService::CreateReactor(context);
+    return route->second(*context);
+  }
+
  private:
-  std::deque<std::string> paths_;  // gRPC keeps pointers to them.
+  void AddOpen(const std::string& path, OpenCall::Kind kind, const OpenCall::Handler& handle) {
+    routes_[path] = [=, this](grpc::CallbackServerContext& context) {
+      return OpenCall::Start(kind, handle, context.peer(), resources_.transfers);
+    };
+  }
+
+  const CallResources& resources_;
+  std::vector<std::string> names_;
+  absl::flat_hash_map<std::string, std::function<RawReactor*(grpc::CallbackServerContext&)>>
+      routes_;
 };
+
+std::vector<std::string> NamesOf(std::span<const Service> services) {
+  std::vector<std::string> names;
+  for (const Service& service : services) names.push_back(service.full_name());
+  return names;
+}
 
 void SetConnectionLife(grpc::ServerBuilder& builder, const ServerConfig& config) {
   // By default, a client that pings more often than every five minutes is sent away.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 4000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  // This is also TCP's timeout for data that the peer does not take. Cancelling a call does not
+  // free what gRPC has begun to write, so the connection of a frozen client has to end.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS,
+                             Milliseconds(std::clamp(config.stall_seconds * 1.25, 2.0, 1e6)));
   if (config.max_connection_age_seconds > 0) {
     builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
                                std::max(1, Milliseconds(config.max_connection_age_seconds)));
@@ -88,8 +126,8 @@ void SetConnectionLife(grpc::ServerBuilder& builder, const ServerConfig& config)
 class Port {
  public:
   absl::Status Open(grpc::ServerBuilder& builder, std::string_view flag, const std::string& listen,
-                    std::shared_ptr<grpc::ServerCredentials> credentials,
-                    const std::vector<Service>& reported) {
+                    std::shared_ptr<grpc::ServerCredentials> credentials, Router& router) {
+    builder.RegisterCallbackGenericService(&router);
     int number = 0;
     builder.AddListeningPort(listen, std::move(credentials), &number);
     // By default a second server would share the port without a word.
@@ -99,21 +137,9 @@ class Port {
       return absl::UnavailableError(absl::StrCat("cannot listen on ", Quote(listen), " (", flag,
                                                  "): the address is in use or not valid"));
     }
-    for (const Service& service : reported) {
-      server_->GetHealthCheckService()->SetServingStatus(service.full_name(), true);
-    }
     const bool chosen = !listen.starts_with("unix") && listen.ends_with(":0");
     address_ = chosen ? absl::StrCat(listen.substr(0, listen.size() - 1), number) : listen;
     return absl::OkStatus();
-  }
-
-  // For every service. It has no effect after ReportUnready.
-  void Report(bool serving) {
-    if (server_ != nullptr) server_->GetHealthCheckService()->SetServingStatus(serving);
-  }
-
-  void ReportUnready() {
-    if (server_ != nullptr) server_->GetHealthCheckService()->Shutdown();
   }
 
   void Close(double drain_seconds) {
@@ -143,46 +169,36 @@ class RunningServer final : public GrpcServer {
                    parts.memory.reads(),
                    config_.max_message_size},
         services_{MakeOpserveService(parts_, rpc_), MakeTuningService(parts_, rpc_),
-                  MakeBenchService(parts_, rpc_), MakeKServeService(parts_, rpc_)} {}
+                  MakeBenchService(parts_, rpc_), MakeKServeService(parts_, rpc_)},
+        health_(NamesOf(services_)),
+        router_(services_, health_, resources_),
+        probe_router_({}, health_, resources_),
+        readiness_(parts.repository.WatchReadiness([this](bool ready) { health_.Report(ready); })) {
+  }
 
   ~RunningServer() override {
     ReportUnready();
     rpc_.Enter(Rpc::Phase::kDraining);
     main_.Close(config_.drain_seconds);
-    health_.Close(0);
+    probes_.Close(0);
   }
 
   absl::Status Listen(const TlsFiles* tls) {
-    grpc::EnableDefaultHealthCheckService(true);
-    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     grpc::ServerBuilder builder;
-    // gRPC's own health and reflection read a stranger's messages, up to this quota.
+    // The last defence, should messages arrive faster than the memory governor can refuse them.
     constexpr size_t kQuotaMarginBytes = 48 << 20;
-    grpc::ResourceQuota quota;
-    builder.SetResourceQuota(
-        quota.SetMaxThreads(kReflectionThreads).Resize(config_.max_memory + kQuotaMarginBytes));
+    builder.SetResourceQuota(grpc::ResourceQuota().Resize(config_.max_memory + kQuotaMarginBytes));
     LimitReading(builder, config_);
     SetConnectionLife(builder, config_);
-    for (const Service& service : services_) {
-      builder.RegisterService(&raw_services_.emplace_back(service, resources_));
-    }
     ABSL_RETURN_IF_ERROR(main_.Open(
         builder, "--listen", config_.listen,
-        tls != nullptr ? tls->credentials() : grpc::InsecureServerCredentials(), services_));
+        tls != nullptr ? tls->credentials() : grpc::InsecureServerCredentials(), router_));
     return config_.health_listen == "off" ? absl::OkStatus() : ListenForProbes();
-  }
-
-  void FollowReadinessOf(ModelRepository& repository) {
-    readiness_ = repository.WatchReadiness([this](bool ready) {
-      main_.Report(ready);
-      health_.Report(ready);
-    });
   }
 
   void ReportUnready() override {
     rpc_.Enter(Rpc::Phase::kUnready);
-    main_.ReportUnready();
-    health_.ReportUnready();
+    health_.Stop();
   }
 
   std::string address() const override { return main_.address(); }
@@ -191,11 +207,10 @@ class RunningServer final : public GrpcServer {
   absl::Status ListenForProbes() {
     constexpr int kMaxProbeBytes = 4 << 10;
     grpc::ServerBuilder builder;
-    builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kReflectionThreads));
     builder.SetMaxReceiveMessageSize(kMaxProbeBytes);
-    ABSL_RETURN_IF_ERROR(health_.Open(builder, "--health-listen", config_.health_listen,
-                                      grpc::InsecureServerCredentials(), services_));
-    spdlog::info("health is also on {} without TLS", health_.address());
+    ABSL_RETURN_IF_ERROR(probes_.Open(builder, "--health-listen", config_.health_listen,
+                                      grpc::InsecureServerCredentials(), probe_router_));
+    spdlog::info("health is also on {} without TLS", probes_.address());
     return absl::OkStatus();
   }
 
@@ -204,10 +219,12 @@ class RunningServer final : public GrpcServer {
   Rpc rpc_;
   const CallResources resources_;
   const std::vector<Service> services_;
-  std::deque<RawService> raw_services_;
+  Health health_;
+  Router router_;
+  Router probe_router_;
+  const ModelRepository::Watch readiness_;
   Port main_;
-  Port health_;
-  ModelRepository::Watch readiness_;
+  Port probes_;
 };
 
 }  // namespace
@@ -216,7 +233,6 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const ServerParts&
                                                               const AccessControl& access) {
   auto server = std::make_unique<RunningServer>(parts, access);
   ABSL_RETURN_IF_ERROR(server->Listen(access.tls.get()));
-  server->FollowReadinessOf(parts.repository);
   return server;
 }
 

@@ -10,6 +10,7 @@
 #include "core/base/stopwatch.h"
 #include "core/formats/onnx/importer.h"
 #include "core/runtime/precision_names.h"
+#include "server/batch_rows.h"
 #include "server/describe.h"
 #include "server/kserve/model_config.h"
 #include "server/model_interface.h"
@@ -34,20 +35,6 @@ absl::Status CheckHolder(const std::string& holder) {
   constexpr size_t kMaxBytes = 64;
   if (holder.size() <= kMaxBytes) return absl::OkStatus();
   return InvalidArgument("holder has ", holder.size(), " bytes, but may have at most ", kMaxBytes);
-}
-
-// Joined requests would have more rows than the file allows.
-void DropBatchingIfRowsAreFixed(LoadedModel& loaded) {
-  if (!loaded.batching.enabled()) return;
-  for (const ValueId id : loaded.model->required_inputs()) {
-    const Shape* const shape = loaded.model->BindingShape(id);
-    if (shape == nullptr || shape->front() < 0) continue;
-    spdlog::warn("model {} is not batched: its file fixes the first size of input {}, which is {}",
-                 loaded.model->handle(), Quote(loaded.model->graph().values[id].name),
-                 ToString(*shape));
-    loaded.batching = {};
-    return;
-  }
 }
 
 }  // namespace
@@ -128,7 +115,10 @@ absl::Status Handlers::Load(LoadReader read, RunControl& control, v1::LoadRespon
   // Nobody would unload a model whose client has gone.
   control.poll();
   ABSL_RETURN_IF_ERROR(control.cancellation.Check());
-  DropBatchingIfRowsAreFixed(loaded);
+  if (loaded.batching.enabled() && HasFixedRows(*loaded.model)) {
+    spdlog::warn("requests for model {} run alone: its file fixes the first size of an input",
+                 loaded.model->handle());
+  }
   *response.mutable_model() = Describe(loaded);
   if (!loaded.name.empty()) kserve::Equip(loaded);
   ABSL_RETURN_IF_ERROR(models_.Load(std::move(loaded), may_administer, header.holder()));

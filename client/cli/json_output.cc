@@ -110,6 +110,13 @@ std::string ToJson(const v1::RunResponse& response, bool with_values) {
   return Dump(json);
 }
 
+std::string ToJson(const v1::ListModelsResponse& response) {
+  Json json = Convert(response);
+  json.erase("handle_expired");
+  if (response.failures().empty()) json.erase("failures");
+  return Dump(json);
+}
+
 std::string ToJson(const v1::GetCacheStatsResponse& stats, bool one_line) {
   Json rest = Convert(stats);
   Json json = rest["total"];

@@ -16,6 +16,9 @@ std::string ToJson(const google::protobuf::Message& message);
 // The report's fields, and each output's type and, if `with_values`, its elements, row-major.
 std::string ToJson(const v1::RunResponse& response, bool with_values);
 
+// The models, and the failures if there are any.
+std::string ToJson(const v1::ListModelsResponse& response);
+
 // In the shape of the Python client's: size, hits, misses and hit_rate, in all and by family.
 std::string ToJson(const v1::GetCacheStatsResponse& stats, bool one_line = false);
 

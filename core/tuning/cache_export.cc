@@ -134,10 +134,10 @@ absl::Status CacheImport::Take(std::string_view line) {
     if (record->entry.measurements.empty()) return InvalidArgument("measurements is empty");
     bytes_ += record->entry.bytes();
     if (const uint64_t limit = cache_.entries().max_bytes(); bytes_ > limit) {
-      return ResourceExhausted(
-          "the export holds more than the ", FormatBytes(limit),
-          limit < cache_.options().max_bytes ? " that --max-memory leaves for the cache"
-                                             : " of --max-cache-size");
+      return ResourceExhausted("the export holds more than the ", FormatBytes(limit),
+                               limit < cache_.options().max_bytes
+                                   ? " that --max-memory leaves for the cache"
+                                   : " of --max-cache-size");
     }
     entries_.push_back(std::move(record->entry));
     return absl::OkStatus();

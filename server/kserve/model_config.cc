@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "server/batch_rows.h"
 #include "server/kserve/datatypes.h"
 
 namespace opserve::kserve {
@@ -235,7 +236,8 @@ void Attach(std::shared_ptr<const ModelConfig> config, LoadedModel& loaded) {
 void Equip(LoadedModel& loaded) {
   const auto config = std::make_shared<ModelConfig>();
   const BatchingOptions& batching = loaded.batching;
-  if (batching.enabled()) {
+  const bool batched = batching.enabled() && !HasFixedRows(*loaded.model);
+  if (batched) {
     config->settings.set_max_batch_size(
         static_cast<int32_t>(std::min<int64_t>(batching.max_batch_size, INT32_MAX)));
     inference::ModelDynamicBatching& dynamic = *config->settings.mutable_dynamic_batching();
@@ -244,7 +246,7 @@ void Equip(LoadedModel& loaded) {
     dynamic.mutable_preferred_batch_size()->Add(batching.preferred_batch_sizes.begin(),
                                                 batching.preferred_batch_sizes.end());
   }
-  AddGraphInputs(*loaded.model, batching.enabled(), config->inputs);
+  AddGraphInputs(*loaded.model, batched, config->inputs);
   config->outputs = GraphOutputs(loaded.model->graph());
   Attach(config, loaded);
 }

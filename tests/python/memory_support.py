@@ -23,7 +23,8 @@ def kernel_bytes(server, name="VmRSS"):
 
 
 def assert_kept_to(server, limit):
-    assert SANITIZED or kernel_bytes(server, "VmHWM") <= 1.25 * limit + 100 * MIB
+    peak = kernel_bytes(server, "VmHWM")
+    assert SANITIZED or peak <= 1.25 * limit + 100 * MIB, f"the peak was {peak // MIB} MiB"
 
 
 def used_bytes(server):
@@ -63,6 +64,9 @@ def relay(server, up=None, down=None, pause=0.0):
                 target.sendall(data)
                 left = None if left is None else left - len(data)
                 time.sleep(pause * len(data) / (1 << 14))
+            # A client whose writes are blocked does not report the status that it has received.
+            while target is far and source.recv(1 << 14):
+                pass
 
     def serve():
         with suppress(OSError):

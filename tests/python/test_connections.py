@@ -4,6 +4,7 @@ import queue
 import signal
 
 import grpc
+import pytest
 import tritonclient.grpc as triton
 
 from access_support import FEEDS, connect, health_address, is_serving, status_of
@@ -32,24 +33,26 @@ def test_calls_past_the_limit_are_refused_but_probes_are_not(start):
     assert server.client.run([unary("relu")], FEEDS)["y"].tolist() == [0, 2]
 
 
-def test_burst_takes_a_bounded_number_of_threads(start):
-    """Reflection needs no token, so it has a few threads of its own and none of the calls'."""
+@pytest.mark.parametrize(
+    "path",
+    ["/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", "/grpc.health.v1.Health/Watch"],
+)
+def test_open_streams_take_no_thread_and_no_place_of_a_call(start, path):
+    """They need no token, so a stranger may open any number."""
     server = start("--max-calls=8")
     before = server.metrics()["opserve_process_threads"]
     silence = queue.Queue()
     with connect(server.address) as channel:
-        reflect = channel.stream_unary("/grpc.reflection.v1.ServerReflection/ServerReflectionInfo")
-        calls = [reflect.future(iter(silence.get, None)) for _ in range(200)]
+        opened = channel.stream_unary(path)
+        calls = [opened.future(iter(silence.get, None)) for _ in range(200)]
         try:
-            wait_until(lambda: sum(not call.done() for call in calls) <= 32)
-            assert {call.code() for call in calls if call.done()} == {Code.RESOURCE_EXHAUSTED}
-            assert before + 20 < server.metrics()["opserve_process_threads"] < before + 80
             assert is_serving(channel)
             assert status_of(channel, LIST) == Code.OK
+            assert not any(call.done() for call in calls)
+            assert server.metrics()["opserve_process_threads"] < before + 20
         finally:
             for _ in calls:
                 silence.put(None)
-        wait_until(lambda: status_of(channel, LIST) == Code.OK)
 
 
 def test_unready_server_still_answers_until_a_second_signal(start):

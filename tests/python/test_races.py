@@ -353,8 +353,10 @@ def test_model_serves_while_another_loads_and_is_tuned(front, points, pool, batc
     serving, x = Scaler(front, batched), new_shape()
     serving.check(x)
     with ExitStack() as stack:
-        stages = ("import", "publish", "plan", "slow-kernel", "sample")
-        *aside, samples = (stack.enter_context(points.pause(stage)) for stage in stages)
+        aside = [stack.enter_context(points.pause(x)) for x in ("import", "publish", "plan")]
+        # The reference runs again for the probes.
+        aside.append(stack.enter_context(points.pause("slow-kernel", lambda number: number == 1)))
+        samples = stack.enter_context(points.pause("sample"))
         tuning = pool.submit(lambda: Scaler(front, factor=x.size + 2).tune(new_shape()))
         for held in aside:
             held.wait()

@@ -3,6 +3,8 @@
 import grpc
 import numpy as np
 import pytest
+from google.protobuf.descriptor_pool import DescriptorPool
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
@@ -20,6 +22,20 @@ def test_health_and_reflection(server):
         database = ProtoReflectionDescriptorDatabase(channel)
         assert "opserve.v1.OpserveService" in database.get_services()
         assert database.FindFileContainingSymbol("opserve.v1.OpDesc").package == "opserve.v1"
+        pool = DescriptorPool(database)
+        assert all(pool.FindServiceByName(name).methods for name in database.get_services())
+        with pytest.raises(KeyError):
+            database.FindFileContainingSymbol("no.Such")
+
+
+def test_health_of_an_unknown_service(server):
+    request = health_pb2.HealthCheckRequest(service="no.Such")
+    with grpc.insecure_channel(server.address) as channel:
+        health = health_pb2_grpc.HealthStub(channel)
+        with pytest.raises(grpc.RpcError) as caught:
+            health.Check(request)
+        assert caught.value.code() == Code.NOT_FOUND
+        assert next(health.Watch(request)).status == health_pb2.HealthCheckResponse.SERVICE_UNKNOWN
 
 
 def test_ops_are_listed_with_documented_schemas(client):

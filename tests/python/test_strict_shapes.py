@@ -1,5 +1,7 @@
 """The input sizes that an ONNX file fixes bind, as in ONNX Runtime, unless a load lifts that."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -107,8 +109,10 @@ def test_configuration_lifts_it(served, tmp_path):
 
 def test_model_with_a_fixed_first_size_is_not_batched(served, softmax):
     model = served.client.load(softmax, name="single", batching=opserve.Batching(2, 0.01))
-    result = model.run({"x": noise(1, 3)})
-    assert (model.batching, result.batch_size) == (None, 0)
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(model.run, [{"x": noise(1, 3)}] * 32))
+    assert {result.batch_size for result in results} == {1}
+    np.testing.assert_allclose([result["y"].sum() for result in results], 1, rtol=1e-6)
     with connect(served) as triton:
         assert triton.get_model_metadata("single").inputs[0].shape == [1, 3]
         assert triton.get_model_config("single").config.max_batch_size == 0
