@@ -22,7 +22,7 @@ TensorType WithRows(TensorType type, int64_t rows) {
 
 bool HasFixedRows(const Model& model) {
   return std::ranges::any_of(model.required_inputs(), [&](ValueId id) {
-    const Shape* const shape = model.BindingShape(id);
+    const Shape* const shape = model.RequiredShape(id);
     return shape != nullptr && shape->front() >= 0;
   });
 }

@@ -5,9 +5,9 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "core/autotune/bench/driver.h"
 #include "core/base/plain_text.h"
 #include "core/base/stopwatch.h"
-#include "core/autotune/bench/driver.h"
 #include "core/formats/problem_text/problem_text.h"
 #include "core/runtime/engine.h"
 #include "server/bench_messages.h"
@@ -64,15 +64,16 @@ absl::Status ReadModel(const ServerParts& parts, const LoadedModel& loaded,
 }
 
 absl::Status RunText(const std::string& text, MathMode math, bench::Driver& driver,
-                     const bench::Venue& venue) {
+                     const bench::Environment& environment) {
   absl::StatusOr<std::vector<Problem>> problems =
-      ParseProblems(text, venue.platform.ops(), venue.platform.allocator());
+      ParseProblems(text, environment.platform.ops(), environment.platform.allocator());
   if (!problems.ok() || problems->empty()) {
-    venue.report({.problem = text,
-                  .verdict = bench::Verdict::kSkipped,
-                  .reason = std::string(problems.ok() ? "it is a view, a constant or an eager op, "
-                                                        "none of which has tactics"
-                                                      : problems.status().message())});
+    environment.report(
+        {.problem = text,
+         .verdict = bench::Verdict::kSkipped,
+         .reason = std::string(problems.ok() ? "it is a view, a constant or an eager op, "
+                                               "none of which has tactics"
+                                             : problems.status().message())});
     return absl::OkStatus();
   }
   for (Problem& problem : *problems) {
@@ -105,9 +106,9 @@ absl::Status HandleBench(const ServerParts& parts, const v1::BenchRequest& reque
   v1::BenchSummary& summary = *last.mutable_summary();
   const std::string flags = absl::StrCat(
       "--device ", device.name(), settings.time ? " --mode " + request.settings().mode() : "");
-  const auto borrow = [&](bench::Venue::Work work) {
+  const auto borrow = [&](bench::Environment::Work work) {
     control.poll();
-    return parts.engine.Borrow(options, control, [work](const PlanContext& context) {
+    return parts.engine.RunOnWorker(options, control, [work](const CompileContext& context) {
       return work(context.site, context.host);
     });
   };
@@ -117,14 +118,14 @@ absl::Status HandleBench(const ServerParts& parts, const v1::BenchRequest& reque
     CountIn(summary, result.verdict);
     write(response);
   };
-  const bench::Venue venue{
+  const bench::Environment environment{
       parts.platform,
       device,
       target.backend == Backend::kUndefined ? device.backends : std::vector{target.backend},
       control.cancellation,
       borrow,
       report};
-  bench::Driver driver(settings, venue);
+  bench::Driver driver(settings, environment);
 
   Strings texts;
   for (const v1::ProblemList& list : request.problems()) {
@@ -140,7 +141,7 @@ absl::Status HandleBench(const ServerParts& parts, const v1::BenchRequest& reque
   const MathMode math{options.precision == Precision::kTf32 && device.reduces_precision,
                       options.deterministic};
   for (size_t i = 0; i < texts.size(); ++i) {
-    ABSL_RETURN_IF_ERROR(RunText(texts[i], i < listed ? math : MathMode(), driver, venue));
+    ABSL_RETURN_IF_ERROR(RunText(texts[i], i < listed ? math : MathMode(), driver, environment));
   }
   summary.set_device(device.name());
   summary.set_fingerprint(device.fingerprint);

@@ -25,12 +25,12 @@ std::string ShellWord(std::string_view text) {
       "\"");
 }
 
-void Encode(const bench::Comparison& comparison, v1::BenchCheck& check) {
+void Encode(const Comparison& comparison, v1::BenchCheck& check) {
   check.set_bound(comparison.bound);
   check.set_error(comparison.error);
   check.set_elements(comparison.elements);
   check.set_mismatch_count(comparison.mismatch_count);
-  for (const bench::Mismatch& mismatch : comparison.mismatches) {
+  for (const Mismatch& mismatch : comparison.mismatches) {
     v1::Mismatch& added = *check.add_mismatches();
     added.set_output(mismatch.output);
     added.mutable_index()->Add(mismatch.index.begin(), mismatch.index.end());

@@ -3,8 +3,8 @@
 
 #include <string_view>
 
-#include "core/base/status.h"
 #include "core/autotune/bench/driver.h"
+#include "core/base/status.h"
 #include "opserve/v1/bench.pb.h"
 
 namespace opserve {

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "core/autotune/sharing/sharing_options.h"
 #include "core/base/limits.h"
 #include "core/runtime/engine.h"
-#include "core/autotune/sharing/sharing_options.h"
 #include "server/access_options.h"
 
 namespace opserve {

@@ -7,7 +7,7 @@
 namespace opserve {
 namespace {
 
-v1::CacheCounts Describe(const Counts& counts) {
+v1::CacheCounts Describe(const LookupCounts& counts) {
   v1::CacheCounts proto;
   proto.set_hits(counts.hits());
   proto.set_misses(counts.misses());

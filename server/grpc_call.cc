@@ -245,7 +245,7 @@ class GrpcCall final : public Call,
   }
 
   ReadQueue::Held Reserve(size_t bytes) const {
-    return {bytes < kLargeMessageBytes ? nullptr : resources_.allocator.ReserveTaken(bytes)};
+    return {bytes < kLargeMessageBytes ? nullptr : resources_.allocator.ReserveUnchecked(bytes)};
   }
 
   absl::StatusOr<Reservation> Parse(Message& message) {

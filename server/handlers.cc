@@ -109,7 +109,7 @@ absl::Status Handlers::Load(LoadReader read, RunControl& control, v1::LoadRespon
   if (loaded.model == nullptr) {
     ABSL_ASSIGN_OR_RETURN(loaded.model, source->Import(handle, platform_, strict_shapes));
     upload.Release();
-    engine_.Warm(*loaded.model, control).IgnoreError();
+    engine_.WarmStart(*loaded.model, control).IgnoreError();
   }
   PausePoint("publish");
   // Nobody would unload a model whose client has gone.

@@ -6,6 +6,9 @@
 #include <utility>
 
 #include "absl/time/time.h"
+#include "core/autotune/cache/cache_export.h"
+#include "core/autotune/cache/entry_table.h"
+#include "core/autotune/sharing/sharing.h"
 #include "core/backends/cpu/cpu_device.h"
 #include "core/base/exceptions.h"
 #include "core/base/heap_reserve.h"
@@ -13,10 +16,7 @@
 #include "core/base/suggest.h"
 #include "core/base/version.h"
 #include "core/ops/ops.h"
-#include "core/autotune/sharing/sharing.h"
 #include "core/tensor/memory_checks.h"
-#include "core/autotune/cache/cache_export.h"
-#include "core/autotune/cache/entry_table.h"
 #include "server/accelerators.h"
 #include "server/access_control.h"
 #include "server/call_threads.h"

@@ -10,7 +10,7 @@ namespace opserve {
 
 // A file's name may hold any bytes, but a message's strings are UTF-8.
 inline std::string AsText(const std::string& bytes) {
-  return CheckText(bytes).ok() ? bytes : absl::CHexEscape(bytes);
+  return CheckUtf8(bytes).ok() ? bytes : absl::CHexEscape(bytes);
 }
 
 }  // namespace opserve

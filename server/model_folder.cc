@@ -73,7 +73,7 @@ uint64_t StampOf(const fs::path& path) {
 }
 
 absl::StatusOr<ModelFolder> ModelFolder::Open(fs::path path, const std::string& config_json) {
-  ABSL_RETURN_IF_ERROR(CheckText(path.filename().string()));
+  ABSL_RETURN_IF_ERROR(CheckUtf8(path.filename().string()));
   ABSL_RETURN_IF_ERROR(CheckModelName(path.filename()));
   ModelFolder folder;
   folder.path_ = std::move(path);

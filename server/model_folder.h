@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "core/kernel/platform.h"
 #include "core/compiler/model.h"
+#include "core/kernel/platform.h"
 #include "server/kserve/config_file.h"
 
 // The files of a model repository.

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "core/compiler/model.h"
 #include "core/formats/paddle/importer.h"
 #include "core/kernel/platform.h"
-#include "core/compiler/model.h"
 #include "opserve/v1/opserve.pb.h"
 
 namespace opserve {

@@ -58,7 +58,7 @@ ReadQueue::Held ReadQueue::Hold(size_t bytes) {
   const uint64_t order = next_++;
   held_[order] = bytes;
   held_bytes_ += bytes;
-  auto release = [this, order, counted = allocator_.ReserveTaken(bytes)](void*) mutable {
+  auto release = [this, order, counted = allocator_.ReserveUnchecked(bytes)](void*) mutable {
     counted.reset();
     Release(order);
   };

@@ -9,11 +9,11 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "core/autotune/cache/cache_export.h"
+#include "core/autotune/rules/active_rules.h"
+#include "core/autotune/rules/rules_file.h"
 #include "core/base/suggest.h"
 #include "core/formats/problem_text/problem_text.h"
-#include "core/autotune/rules/rule_book.h"
-#include "core/autotune/rules/rules_file.h"
-#include "core/autotune/cache/cache_export.h"
 #include "server/tuning_messages.h"
 
 namespace opserve {

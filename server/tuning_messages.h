@@ -3,9 +3,9 @@
 
 #include <string>
 
+#include "core/autotune/cache/cache_entry.h"
 #include "core/autotune/rules/rule.h"
 #include "core/compiler/explain.h"
-#include "core/autotune/cache/cache_entry.h"
 #include "opserve/v1/tuning.pb.h"
 
 // Between the messages of tuning.proto and what they stand for.

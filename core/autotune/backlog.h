@@ -16,7 +16,7 @@ class Backlog {
  public:
   // One problem. It stays in the backlog only while some plan holds a pointer to it.
   struct Item {
-    std::atomic<uint64_t> heat = 0;  // Runs of those plans. The highest is tuned first.
+    std::atomic<uint64_t> run_count = 0;  // Runs of those plans. The highest is tuned first.
   };
 
   struct Added {

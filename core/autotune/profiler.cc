@@ -28,7 +28,7 @@ double CutoffRatioAfter(int rounds) {
 // A candidate that has passed verification, with its samples so far.
 struct TimedTrial {
   Measurement* measurement;
-  TestBench::Trial trial;
+  TacticRunner::Trial trial;
   std::vector<double> samples;
   bool active = true;
 };
@@ -55,7 +55,7 @@ absl::Status RecordFailure(const absl::Status& status, const Device& device,
 absl::StatusOr<Verifier> MakeVerifier(const Problem& problem, const std::vector<Tensor>& inputs,
                                       const ProfileContext& context) {
   ABSL_ASSIGN_OR_RETURN(const Candidate reference, context.platform.kernels().Reference(problem));
-  TestBench harness(problem, inputs, context.host, context.platform.allocator());
+  TacticRunner harness(problem, inputs, context.host, context.platform.allocator());
   return Verifier::Create(harness, reference);
 }
 
@@ -72,11 +72,11 @@ void DropSlowTrials(std::vector<TimedTrial>& trials, double ratio) {
 
 // Times each candidate once per round. Interleaving spreads the machine's noise evenly, and evicts
 // each candidate's weights from the nearer caches, as the other layers of a model would.
-absl::Status TimeInterleaved(TestBench& harness, std::vector<TimedTrial>& trials, int min_rounds,
+absl::Status TimeInterleaved(TacticRunner& harness, std::vector<TimedTrial>& trials, int min_rounds,
                              const ProfileContext& context) {
-  Lender* const executor = context.lender;
+  TimingExecutor* const executor = context.timing_executor;
   const Stopwatch watch;
-  const auto clock = [&] { return executor ? executor->seconds_lent() : watch.seconds(); };
+  const auto clock = [&] { return executor ? executor->busy_seconds() : watch.seconds(); };
   const double start = clock();
   for (int round = 0; round < kMaxRounds; ++round) {
     if (round >= min_rounds && !HasTimeAfter(round, clock() - start)) break;
@@ -87,7 +87,8 @@ absl::Status TimeInterleaved(TestBench& harness, std::vector<TimedTrial>& trials
       if (!timed.active) continue;
       ABSL_RETURN_IF_ERROR(CheckCanContinue(context));
       const auto sample = [&] { return harness.Time(timed.trial); };
-      const absl::StatusOr<double> seconds = executor ? executor->Undisturbed(sample) : sample();
+      const absl::StatusOr<double> seconds =
+          executor ? executor->RetryIfDisturbed(sample) : sample();
       ABSL_RETURN_IF_ERROR(
           RecordFailure(seconds.status(), context.site.device, *timed.measurement));
       timed.active = seconds.ok();
@@ -100,7 +101,7 @@ absl::Status TimeInterleaved(TestBench& harness, std::vector<TimedTrial>& trials
 absl::Status Measure(const Problem& problem, std::span<const Candidate> candidates,
                      const ProfileContext& context, std::span<Measurement> measurements) {
   HostAllocator& allocator = context.platform.allocator();
-  ABSL_ASSIGN_OR_RETURN(const auto test, TestBench::MakeInputs(problem, allocator));
+  ABSL_ASSIGN_OR_RETURN(const auto test, MakeTestInputs(problem, allocator));
   const auto& [test_problem, inputs] = test;
   // The reference kernel is only ever a candidate on its own, so it needs no check and one sample.
   const bool verify = !candidates.front().provider->is_reference();
@@ -108,13 +109,13 @@ absl::Status Measure(const Problem& problem, std::span<const Candidate> candidat
   if (verify) {
     ABSL_ASSIGN_OR_RETURN(verifier, MakeVerifier(test_problem, inputs, context));
   }
-  TestBench harness(test_problem, inputs, context.site, allocator, context.lender);
+  TacticRunner harness(test_problem, inputs, context.site, allocator, context.timing_executor);
   std::vector<TimedTrial> trials;
   for (size_t i = 0; i < candidates.size(); ++i) {
     ABSL_RETURN_IF_ERROR(CheckCanContinue(context));
     Measurement& measurement = measurements[i];
     measurement = {.tactic = candidates[i].tactic.id, .version = candidates[i].provider->version()};
-    absl::StatusOr<TestBench::Trial> trial = harness.Prepare(candidates[i]);
+    absl::StatusOr<TacticRunner::Trial> trial = harness.Prepare(candidates[i]);
     const absl::Status checked =
         trial.ok() && verify ? verifier.Check(harness, *trial) : trial.status();
     ABSL_RETURN_IF_ERROR(RecordFailure(checked, context.site.device, measurement));

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "core/autotune/cache/measurement.h"
-#include "core/autotune/lender.h"
-#include "core/autotune/test_bench.h"
+#include "core/autotune/tactic_runner.h"
+#include "core/autotune/timing_executor.h"
 #include "core/base/cancellation.h"
 #include "core/kernel/platform.h"
 
@@ -15,10 +15,10 @@ namespace opserve {
 // What Profile needs apart from the problem and its candidates.
 struct ProfileContext {
   const Platform& platform;
-  Site site;  // Where the candidates run.
-  Site host;  // Where the reference kernel runs.
+  ExecutionSite site;  // Where the candidates run.
+  ExecutionSite host;  // Where the reference kernel runs.
   const Cancellation& cancellation;
-  Lender* lender = nullptr;  // If null, candidates run on `site.stream`.
+  TimingExecutor* timing_executor = nullptr;  // If null, candidates run on `site.stream`.
 };
 
 // Checks each candidate against the reference kernel, then times those that agree, interleaved.

@@ -24,7 +24,7 @@ namespace opserve {
 
 // Identifies a candidate in the cache: a tactic, or an alternative for a whole plan. A measurement
 // applies only to the version under which it was taken.
-struct Entrant {
+struct CandidateKey {
   std::string id;
   std::string version;
 
@@ -33,15 +33,15 @@ struct Entrant {
 };
 
 // A problem, the candidates that compete to run it, and a way to measure them.
-struct Contest {
+struct TuningTask {
   std::string text;  // The canonical text, which is the key of the cache entry.
   std::string family;
-  std::vector<Entrant> entrants;
+  std::vector<CandidateKey> candidates;
   size_t bytes;  // An estimate of the memory that measuring needs.
   // Measures the candidates at the given indices. A candidate's own failure goes into its
   // measurement, and an error means that nothing was learned.
   absl::FunctionRef<absl::StatusOr<std::vector<Measurement>>(std::span<const size_t>)> measure;
-  std::vector<Entrant> banned;  // Candidates that rules exclude. They are never measured.
+  std::vector<CandidateKey> banned;  // Candidates that rules exclude. They are never measured.
 };
 
 // The tuner's result for one task, and how it counts in the hit rate.
@@ -54,8 +54,8 @@ struct Timings {
 };
 
 // The state that all tuners of one server share. Thread-safe.
-struct TuningCommons {
-  explicit TuningCommons(TuningCache& measured) : cache(measured), nearest(measured) {}
+struct SharedTuningState {
+  explicit SharedTuningState(TuningCache& measured) : cache(measured), nearest(measured) {}
 
   TuningCache& cache;
   NearestShapes nearest;
@@ -66,11 +66,11 @@ struct TuningCommons {
 };
 
 // The cache entries that a plan depends on, and the measurements that it still lacks.
-struct TuningNotes {
+struct TuningDependencies {
   std::vector<uint64_t> entries;  // The ids of the entries that were looked up.
   // Holding these keeps the deferred problems in the backlog.
-  std::vector<std::shared_ptr<Backlog::Item>> awaited;
-  size_t awaited_bytes = 0;      // The most memory that measuring any one of them needs.
+  std::vector<std::shared_ptr<Backlog::Item>> pending;
+  size_t pending_bytes = 0;      // The most memory that measuring any one of them needs.
   bool short_of_memory = false;  // A measurement was skipped for lack of memory.
 };
 
@@ -91,14 +91,14 @@ class Tuner {
     Policy policy;
     size_t max_bytes = std::numeric_limits<size_t>::max();  // Memory for one task.
     // Called before and during each measurement, and while waiting. An error ends the work.
-    std::function<absl::Status()> may_go_on;
+    std::function<absl::Status()> check_cancelled;
   };
 
-  Tuner(TuningCommons& commons, Options options)
-      : commons_(commons), options_(std::move(options)) {}
+  Tuner(SharedTuningState& tuning_state, Options options)
+      : tuning_state_(tuning_state), options_(std::move(options)) {}
 
   // After one error, every later call returns that error.
-  absl::StatusOr<Timings> Time(const Device& device, const Contest& task);
+  absl::StatusOr<Timings> Time(const Device& device, const TuningTask& task);
 
   // False if Time would neither find nor take any measurement of this problem.
   bool CanTime(const Device& device, const std::string& text) const;
@@ -108,22 +108,22 @@ class Tuner {
                                    const std::string& text);
 
   // Whether every call of Time so far returned a measurement for every candidate.
-  bool settled() const { return all_measured_; }
+  bool all_measured() const { return all_measured_; }
   // The first error that Time returned.
   const absl::Status& status() const { return status_; }
-  const TuningNotes& notes() const { return dependencies_; }
+  const TuningDependencies& dependencies() const { return dependencies_; }
 
  private:
-  Timings LookUp(const Device& device, const Contest& task) const;
-  absl::Status HandleMiss(const Device& device, const Contest& task, Timings& timings);
-  absl::Status MeasureExclusively(const Device& device, const Contest& task, Timings& timings);
-  absl::StatusOr<bool> TryToMeasure(const Device& device, const Contest& task, Timings& timings);
-  absl::Status Measure(const Device& device, const Contest& task, Timings& timings);
-  void Defer(const Device& device, const Contest& task, Timings& timings);
+  Timings LookUp(const Device& device, const TuningTask& task) const;
+  absl::Status HandleMiss(const Device& device, const TuningTask& task, Timings& timings);
+  absl::Status MeasureExclusively(const Device& device, const TuningTask& task, Timings& timings);
+  absl::StatusOr<bool> TryToMeasure(const Device& device, const TuningTask& task, Timings& timings);
+  absl::Status Measure(const Device& device, const TuningTask& task, Timings& timings);
+  void Defer(const Device& device, const TuningTask& task, Timings& timings);
 
-  TuningCommons& commons_;
+  SharedTuningState& tuning_state_;
   const Options options_;
-  TuningNotes dependencies_;
+  TuningDependencies dependencies_;
   bool all_measured_ = true;
   absl::Status status_;
 };

@@ -12,10 +12,10 @@ constexpr double kOutlierTolerance = 1e-3;
 
 }  // namespace
 
-absl::StatusOr<Verifier> Verifier::Create(TestBench& runner, const Candidate& reference) {
+absl::StatusOr<Verifier> Verifier::Create(TacticRunner& runner, const Candidate& reference) {
   Verifier verifier;
   verifier.probes_ = ProbesFor(runner.problem());
-  ABSL_ASSIGN_OR_RETURN(const TestBench::Trial trial, runner.Prepare(reference));
+  ABSL_ASSIGN_OR_RETURN(const TacticRunner::Trial trial, runner.Prepare(reference));
   ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> ordinary, runner.Compute(trial));
   std::vector<Tensor> extreme(ordinary.size());
   if (!verifier.probes_.extremes.empty()) {
@@ -27,7 +27,7 @@ absl::StatusOr<Verifier> Verifier::Create(TestBench& runner, const Candidate& re
   return verifier;
 }
 
-absl::Status Verifier::Check(TestBench& runner, const TestBench::Trial& trial) const {
+absl::Status Verifier::Check(TacticRunner& runner, const TacticRunner::Trial& trial) const {
   const Problem& problem = runner.problem();
   const auto check = [&](std::string_view data, std::span<const Probe> probes,
                          const auto& compare) -> absl::Status {

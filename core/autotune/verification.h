@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/autotune/probes.h"
-#include "core/autotune/test_bench.h"
+#include "core/autotune/tactic_runner.h"
 #include "core/base/status.h"
 
 namespace opserve {
@@ -13,11 +13,11 @@ namespace opserve {
 // without the probes. It never changes after Create, so any thread may call it with its own runner.
 class Verifier {
  public:
-  static absl::StatusOr<Verifier> Create(TestBench& runner, const Candidate& reference);
+  static absl::StatusOr<Verifier> Create(TacticRunner& runner, const Candidate& reference);
 
   // Returns INTERNAL if the trial's outputs are wrong. `runner` must have the same problem and
   // inputs as in Create, but may be on another device.
-  absl::Status Check(TestBench& runner, const TestBench::Trial& trial) const;
+  absl::Status Check(TacticRunner& runner, const TacticRunner::Trial& trial) const;
 
  private:
   // The reference kernel's results for one output.

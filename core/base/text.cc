@@ -11,7 +11,7 @@ namespace opserve {
 
 bool IsUtf8(std::string_view bytes) { return utf8_range::IsStructurallyValid(bytes); }
 
-absl::Status CheckText(std::string_view bytes) {
+absl::Status CheckUtf8(std::string_view bytes) {
   if (IsUtf8(bytes)) return absl::OkStatus();
   return InvalidArgument("'", absl::CHexEscape(bytes.substr(0, 64)), "' is not UTF-8");
 }

@@ -14,7 +14,7 @@ bool IsUtf8(std::string_view bytes);
 
 // INVALID_ARGUMENT unless IsUtf8. A model file may use any bytes as a name, but the responses that
 // repeat the name must be UTF-8.
-absl::Status CheckText(std::string_view bytes);
+absl::Status CheckUtf8(std::string_view bytes);
 
 struct DecodedText {
   // Has no byte order mark, and every line break in it is "\n".

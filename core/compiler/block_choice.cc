@@ -39,7 +39,7 @@ bool IsFaster(const ConvBlock& block, const KernelChoices& fused,
 }  // namespace
 
 absl::Status ChooseBlocks(TypedGraph& graph, std::vector<KernelChoices>& choices,
-                          const PlanContext& context) {
+                          const CompileContext& context) {
   ABSL_ASSIGN_OR_RETURN(const OpSchema* const schema, context.platform.ops().Find("conv_block"));
   const auto has_kernel = [&](const Problem& problem) { return CanFuse(problem, context); };
   for (ConvBlock& block : FindConvBlocks(graph, *schema, has_kernel)) {

@@ -11,7 +11,7 @@ namespace opserve {
 // Replaces a chain of convolutions by one fused block where the block is faster. `choices` has one
 // element for each of the graph's nodes, and is updated with them.
 absl::Status ChooseBlocks(TypedGraph& graph, std::vector<KernelChoices>& choices,
-                          const PlanContext& context);
+                          const CompileContext& context);
 
 }  // namespace opserve
 

@@ -29,7 +29,7 @@ bool MayBePinned(const Problem& problem, const AlgorithmSelector* rules) {
 
 }  // namespace
 
-std::vector<BackendTier> TiersOf(const PlanContext& context) {
+std::vector<BackendTier> TiersOf(const CompileContext& context) {
   const BackendTier reference{{}, true};
   if (context.reference) return {reference};
   const DeviceInfo& device = context.site.device.info();
@@ -47,7 +47,7 @@ std::vector<BackendTier> TiersOf(const PlanContext& context) {
 }
 
 CandidateSet::CandidateSet(const Problem& problem, const BackendTier& tier, bool all_backends,
-                           const PlanContext& context)
+                           const CompileContext& context)
     : problem_(problem), context_(context), device_(context.SiteOf(tier.on_host).device.info()) {
   all_backends = all_backends || MayBePinned(problem, context.rules);
   List(tier, all_backends);
@@ -102,7 +102,7 @@ Strings CandidateSet::ExcludingRules() const {
   return rules;
 }
 
-Entrant KeyOf(const Candidate& candidate) {
+CandidateKey KeyOf(const Candidate& candidate) {
   return {candidate.tactic.id, candidate.provider->version()};
 }
 

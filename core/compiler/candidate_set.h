@@ -20,7 +20,7 @@ struct BackendTier {
 };
 
 // Returns the tiers in the order in which to try them. The last is the reference kernel.
-std::vector<BackendTier> TiersOf(const PlanContext& context);
+std::vector<BackendTier> TiersOf(const CompileContext& context);
 
 // Caches the candidates of tunable problems, since a library takes milliseconds to list them.
 // Thread-safe.
@@ -37,7 +37,7 @@ class CandidateSet {
   // Without `all_backends`, the listing may stop after the preferred backend. That is enough when
   // nothing is measured, because the preferred backend then runs.
   CandidateSet(const Problem& problem, const BackendTier& tier, bool all_backends,
-               const PlanContext& context);
+               const CompileContext& context);
 
   const std::vector<Candidate>& candidates() const { return *candidates_; }
   // The rule that excludes a candidate, or null.
@@ -56,14 +56,14 @@ class CandidateSet {
   void List(const BackendTier& tier, bool all_backends);
 
   const Problem& problem_;
-  const PlanContext& context_;
+  const CompileContext& context_;
   const DeviceInfo& device_;
   std::shared_ptr<const std::vector<Candidate>> candidates_;
   std::vector<const Rule*> exclusions_;
 };
 
 // The tactic id and version under which the autotune cache keeps the candidate's time.
-Entrant KeyOf(const Candidate& candidate);
+CandidateKey KeyOf(const Candidate& candidate);
 bool SameLayouts(const Candidate& a, const Candidate& b);
 
 }  // namespace opserve

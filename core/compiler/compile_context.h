@@ -16,7 +16,7 @@ struct Plan;
 
 // Times single kernels and whole plans for the compiler, which has no threads or arenas to run them
 // with. The runtime implements it. Only the thread that compiles may call it.
-class PlanTimer : public Lender {
+class PlanTimer : public TimingExecutor {
  public:
   // Returns the seconds that one run of `plan` takes. A run that other work disturbs is repeated.
   virtual absl::StatusOr<double> TimePlan(const Plan& plan, std::span<const Tensor> feeds) = 0;
@@ -24,14 +24,14 @@ class PlanTimer : public Lender {
 
 // The device and options that a plan is compiled for, and the services that the compiler uses. It
 // holds the streams of the thread that compiles, so only that thread may use it.
-struct PlanContext {
-  Site SiteOf(bool on_host) const { return on_host ? host : site; }
+struct CompileContext {
+  ExecutionSite SiteOf(bool on_host) const { return on_host ? host : site; }
   bool has_rules() const { return rules != nullptr && !rules->empty(); }
 
   const Platform& platform;
   // The device that the plan is for. `host` is the CPU, on which ops fall back.
-  Site site;
-  Site host;
+  ExecutionSite site;
+  ExecutionSite host;
   Backend backend;         // kUndefined allows all of the device's backends.
   bool reference;          // Uses only reference kernels, and fuses and tunes nothing.
   Tuner* tuner = nullptr;  // Null if tuning is off.

@@ -21,7 +21,8 @@ bool HasNoOutput(const Problem& problem) {
 }
 
 // Runs a problem whose inputs are all constant with its reference kernel, for constant folding.
-absl::StatusOr<std::vector<Tensor>> Evaluate(const Problem& problem, const PlanContext& context) {
+absl::StatusOr<std::vector<Tensor>> Evaluate(const Problem& problem,
+                                             const CompileContext& context) {
   HostAllocator& allocator = context.platform.allocator();
   std::vector<Tensor> results;
   std::vector<void*> outputs;
@@ -45,7 +46,7 @@ absl::StatusOr<std::vector<Tensor>> Evaluate(const Problem& problem, const PlanC
   return results;
 }
 
-bool HasFastKernel(const Problem& problem, const PlanContext& context) {
+bool HasFastKernel(const Problem& problem, const CompileContext& context) {
   std::span<const Backend> backends = context.site.device.info().backends;
   if (context.backend != Backend::kUndefined) backends = {&context.backend, 1};
   return !ListPreferred(context.platform.kernels(), problem, backends).empty();
@@ -64,7 +65,7 @@ size_t OwnBytes(const Plan& plan, const Model& model) {
 }
 
 absl::StatusOr<Plan> BuildPlan(const Model& model, const TypedGraph& graph,
-                               const KernelAssignment& assignment, const PlanContext& context,
+                               const KernelAssignment& assignment, const CompileContext& context,
                                PlanBuilder::ReorderChooser choose_reorder) {
   PlanBuilder builder(graph, context, model.weights(), choose_reorder);
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
@@ -86,7 +87,7 @@ absl::StatusOr<Plan> BuildPlan(const Model& model, const TypedGraph& graph,
 
 absl::StatusOr<TypedGraph> Optimize(const Model& model, const Segment& segment,
                                     std::span<const TypedValue> inputs,
-                                    const PlanContext& context) {
+                                    const CompileContext& context) {
   HostAllocator& allocator = context.platform.allocator();
   const Evaluator evaluate = [&](const Problem& problem) { return Evaluate(problem, context); };
   TypedGraphBuilder builder(context.platform.ops(), allocator, evaluate);
@@ -110,7 +111,7 @@ absl::StatusOr<TypedGraph> Optimize(const Model& model, const Segment& segment,
   return graph;
 }
 
-absl::StatusOr<Plan> Compile(const Model& model, TypedGraph graph, const PlanContext& context,
+absl::StatusOr<Plan> Compile(const Model& model, TypedGraph graph, const CompileContext& context,
                              Progress& progress) {
   const auto tunable = [](const TypedNode& node) { return node.problem.schema->tunable(); };
   progress.total += static_cast<int>(std::ranges::count_if(graph.nodes, tunable));
@@ -127,7 +128,7 @@ absl::StatusOr<Plan> Compile(const Model& model, TypedGraph graph, const PlanCon
 
   ReorderTimes reorders(graph, context);
   ABSL_ASSIGN_OR_RETURN(assignment.layouts, reorders.Choose(assignment.LayoutOptions(graph)));
-  const auto build = [&](const KernelAssignment& alternative, const PlanContext& untuned) {
+  const auto build = [&](const KernelAssignment& alternative, const CompileContext& untuned) {
     return BuildPlan(model, graph, alternative, untuned,
                      [&](const Problem& reorder) { return ChooseKernels(reorder, untuned); });
   };

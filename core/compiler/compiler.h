@@ -20,10 +20,11 @@ struct Progress {
 // The first stage of compilation. Specializes a segment for the types of `inputs`, then folds
 // constants, rewrites and fuses ops, and applies the precision.
 absl::StatusOr<TypedGraph> Optimize(const Model& model, const Segment& segment,
-                                    std::span<const TypedValue> inputs, const PlanContext& context);
+                                    std::span<const TypedValue> inputs,
+                                    const CompileContext& context);
 
 // The second stage. Chooses tactics and layouts, prepares the kernels and lays out the memory.
-absl::StatusOr<Plan> Compile(const Model& model, TypedGraph graph, const PlanContext& context,
+absl::StatusOr<Plan> Compile(const Model& model, TypedGraph graph, const CompileContext& context,
                              Progress& progress);
 
 }  // namespace opserve

@@ -32,7 +32,7 @@ bool AddRows(CandidateSet set, const std::vector<Measurement>& known, std::vecto
   std::vector<Row> added;
   std::vector<bool> failed;
   for (const Candidate& candidate : set.candidates()) {
-    const Entrant key = KeyOf(candidate);
+    const CandidateKey key = KeyOf(candidate);
     const Measurement* const found = key.FindIn(known);
     added.push_back({found == nullptr ? Measurement{key.id, key.version} : *found, found != nullptr,
                      LayoutsOf(candidate.tactic)});
@@ -91,7 +91,7 @@ std::string WhyItWins(const Row& winner, const std::vector<Row>& rows, bool tune
 
 }  // namespace
 
-absl::StatusOr<Explanation> Explain(const Problem& problem, const PlanContext& context,
+absl::StatusOr<Explanation> Explain(const Problem& problem, const CompileContext& context,
                                     const TuningCache* cache) {
   Explanation explanation{context.site.device.info().name(), ToString(problem),
                           FamilyOf(*problem.schema)};

@@ -31,7 +31,7 @@ struct Explanation {
 
 // Explains the choice from what is in the cache, and measures nothing. `cache` is null if tuning is
 // off.
-absl::StatusOr<Explanation> Explain(const Problem& problem, const PlanContext& context,
+absl::StatusOr<Explanation> Explain(const Problem& problem, const CompileContext& context,
                                     const TuningCache* cache);
 
 }  // namespace opserve

@@ -32,7 +32,7 @@ size_t BytesToMeasure(const Problem& problem, size_t candidates) {
 // Ranks the candidates of one tier by measured times, by a similar shape's, or by default.
 class TierRanker {
  public:
-  TierRanker(const Problem& problem, const BackendTier& tier, const PlanContext& context)
+  TierRanker(const Problem& problem, const BackendTier& tier, const CompileContext& context)
       : problem_(problem),
         tier_(tier),
         context_(context),
@@ -77,10 +77,11 @@ class TierRanker {
           problem_, unmeasured,
           {context_.platform, site_, context_.host, context_.cancellation, context_.timer});
     };
-    Contest task{
+    TuningTask task{
         text_, problem_.schema->family(), {}, BytesToMeasure(problem_, allowed.size()), measure};
     for (size_t i = 0; i < candidates.size(); ++i) {
-      (set_->exclusion(i) == nullptr ? task.entrants : task.banned).push_back(KeyOf(candidates[i]));
+      (set_->exclusion(i) == nullptr ? task.candidates : task.banned)
+          .push_back(KeyOf(candidates[i]));
     }
     ABSL_ASSIGN_OR_RETURN(Timings timings, tuner_->Time(site_.device, task));
     // If an earlier lookup for this op missed, the op still counts as a miss.
@@ -154,8 +155,8 @@ class TierRanker {
 
   const Problem& problem_;
   const BackendTier tier_;
-  const PlanContext& context_;
-  const Site site_;
+  const CompileContext& context_;
+  const ExecutionSite site_;
   const bool counts_as_lookup_;  // Whether the op counts in the hit rate.
   Tuner* const tuner_;
   const std::string text_;  // The problem's, if there is a tuner.
@@ -163,7 +164,7 @@ class TierRanker {
   std::vector<bool> failed_;  // One for each candidate in `set_`.
 };
 
-bool CanReorder(const TensorType& from, Layout to, const PlanContext& context) {
+bool CanReorder(const TensorType& from, Layout to, const CompileContext& context) {
   const Problem problem = ReorderProblem(from, to);
   const std::vector<BackendTier> tiers = TiersOf(context);
   // Start from the last tier, since the reference kernel is the quickest to list.
@@ -173,7 +174,7 @@ bool CanReorder(const TensorType& from, Layout to, const PlanContext& context) {
 }
 
 // Drops the options that may need a reorder which the rules ban, unless that is all of them.
-void AvoidBannedReorders(const Problem& problem, const PlanContext& context,
+void AvoidBannedReorders(const Problem& problem, const CompileContext& context,
                          KernelChoices& choices) {
   // Whether the rules ban the reorder into this layout, or the one out of it.
   const auto is_banned = [&](const TensorType& type, Layout layout) {
@@ -196,7 +197,7 @@ void AvoidBannedReorders(const Problem& problem, const PlanContext& context,
 }
 
 // Whether some rule could ban even the reference kernel of a reorder.
-bool MayBanReorders(const PlanContext& context) {
+bool MayBanReorders(const CompileContext& context) {
   return context.has_rules() && std::ranges::any_of(context.rules->rules(), [](const Rule& rule) {
            const RuleText& text = rule.text;
            return (text.library.empty() || text.library == "reference") &&
@@ -207,7 +208,7 @@ bool MayBanReorders(const PlanContext& context) {
 
 }  // namespace
 
-absl::StatusOr<KernelChoices> ChooseKernels(const Problem& problem, const PlanContext& context) {
+absl::StatusOr<KernelChoices> ChooseKernels(const Problem& problem, const CompileContext& context) {
   // A rule must not silently move an expensive op to another device, or to a kernel that is a
   // hundred times slower. Such an op fails if rules exclude its whole tier.
   const bool expensive = problem.schema->tunable() && !problem.fixed_layouts;
@@ -241,7 +242,7 @@ absl::StatusOr<KernelChoices> ChooseKernels(const Problem& problem, const PlanCo
   return choices;
 }
 
-bool CanFuse(const Problem& problem, const PlanContext& context) {
+bool CanFuse(const Problem& problem, const CompileContext& context) {
   const BackendTier first = TiersOf(context).front();
   if (!context.platform.kernels().CanFuse(problem, first.backends)) return false;
   if (!context.has_rules()) return true;

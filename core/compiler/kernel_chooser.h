@@ -38,10 +38,10 @@ struct KernelChoices {
 // Finds the kernels that the device, the backend and the rules allow. A tunable op's kernels are
 // ranked by their measured times, or by those of the nearest tuned shape. Without times, the op's
 // preferred backend runs. Returns FAILED_PRECONDITION if the rules exclude every kernel.
-absl::StatusOr<KernelChoices> ChooseKernels(const Problem& problem, const PlanContext& context);
+absl::StatusOr<KernelChoices> ChooseKernels(const Problem& problem, const CompileContext& context);
 
 // Whether a fused problem has a fast kernel on the device and backend that were asked for.
-bool CanFuse(const Problem& problem, const PlanContext& context);
+bool CanFuse(const Problem& problem, const CompileContext& context);
 
 }  // namespace opserve
 

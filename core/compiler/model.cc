@@ -41,7 +41,7 @@ ValueId Model::FindSource(std::string_view name) const {
   return found == sources_.end() ? kNoValue : found->second;
 }
 
-const Shape* Model::BindingShape(ValueId id) const {
+const Shape* Model::RequiredShape(ValueId id) const {
   const std::optional<TensorType>& declared = graph_.values[id].declared;
   // A shape without dimensions allows any feed, as in ONNX Runtime, because exporters also write it
   // for an unknown rank.

@@ -36,7 +36,7 @@ class Model : public std::enable_shared_from_this<Model> {
   ValueId FindSource(std::string_view name) const;
 
   // The shape that a feed of this value must have, with -1 for any size. Null if any shape will do.
-  const Shape* BindingShape(ValueId id) const;
+  const Shape* RequiredShape(ValueId id) const;
 
   // Whether these are the bytes of one of the graph's constants.
   bool HasConstantAt(const std::byte* data) const { return constants_.contains(data); }

@@ -31,8 +31,8 @@ void AddToRecord(const TypedNode& node, const KernelChoices& choices, const Kern
 
 }  // namespace
 
-PlanBuilder::PlanBuilder(const TypedGraph& graph, const PlanContext& context, WeightPool& weights,
-                         ReorderChooser choose_reorder)
+PlanBuilder::PlanBuilder(const TypedGraph& graph, const CompileContext& context,
+                         WeightPool& weights, ReorderChooser choose_reorder)
     : graph_(graph),
       context_(context),
       weights_(weights),
@@ -49,7 +49,7 @@ absl::Status PlanBuilder::AddKernel(const TypedNode& node, const KernelChoices& 
                                     size_t option) {
   const Candidate& candidate = choices.options[option].candidate;
   const Tactic& tactic = candidate.tactic;
-  const Site site = context_.SiteOf(choices.on_host);
+  const ExecutionSite site = context_.SiteOf(choices.on_host);
   Step step{.kind = choices.on_host ? Step::Kind::kHostKernel : Step::Kind::kDeviceKernel,
             .label = node.label,
             .problem = ToString(node.problem),
@@ -106,7 +106,7 @@ absl::StatusOr<StorageId> PlanBuilder::GetOrCreateCopy(ValueId id, Layout layout
 absl::StatusOr<StorageId> PlanBuilder::PlaceConstant(ValueId id, Layout layout, bool on_host) {
   const Tensor& constant = graph_.values[id].constant;
   const TensorType& type = constant.type();
-  const Site site = context_.SiteOf(on_host);
+  const ExecutionSite site = context_.SiteOf(on_host);
   const auto fill = [&](void* target) -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(const Buffer staged,
                           context_.platform.allocator().Allocate(type.bytes(), "weights"));

@@ -18,7 +18,7 @@ class PlanBuilder {
  public:
   using ReorderChooser = absl::FunctionRef<absl::StatusOr<KernelChoices>(const Problem&)>;
 
-  PlanBuilder(const TypedGraph& graph, const PlanContext& context, WeightPool& weights,
+  PlanBuilder(const TypedGraph& graph, const CompileContext& context, WeightPool& weights,
               ReorderChooser choose_reorder);
 
   // Call one of these for each node, in the graph's order.
@@ -46,7 +46,7 @@ class PlanBuilder {
   size_t PlaceInArena(Storage::Kind arena, std::span<const StorageAliasing::Alias> aliases);
 
   const TypedGraph& graph_;
-  const PlanContext& context_;
+  const CompileContext& context_;
   WeightPool& weights_;
   const ReorderChooser choose_reorder_;
   std::vector<std::vector<Copy>> copies_;

@@ -21,7 +21,7 @@ constexpr double kMaxRunSeconds = 0.1;
 // Change this when the alternatives are derived differently, so that their cached times lapse.
 constexpr std::string_view kRevision = "1";
 
-PlanContext WithoutTuner(PlanContext context) {
+CompileContext WithoutTuner(CompileContext context) {
   context.tuner = nullptr;
   return context;
 }
@@ -62,14 +62,14 @@ absl::StatusOr<std::vector<Tensor>> MakeFeeds(const TypedGraph& graph, HostAlloc
 
 absl::StatusOr<std::vector<Measurement>> TimePlans(const TypedGraph& graph,
                                                    std::span<const Plan> plans,
-                                                   const PlanContext& context) {
+                                                   const CompileContext& context) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> feeds,
                         MakeFeeds(graph, context.platform.allocator()));
   std::vector<Measurement> measurements(plans.size());
   std::vector<Floats> samples(plans.size());
-  const double end = context.timer->seconds_lent() + kBudgetSeconds;
+  const double end = context.timer->busy_seconds() + kBudgetSeconds;
   for (int round = 0; round < kMaxRounds; ++round) {
-    if (round >= kMinRounds && context.timer->seconds_lent() > end) break;
+    if (round >= kMinRounds && context.timer->busy_seconds() > end) break;
     // Each plan runs twice, and only the second run counts. The first brings its weights into the
     // caches, where steady traffic would keep them.
     for (size_t run = 0; run < 2 * plans.size(); ++run) {
@@ -90,11 +90,12 @@ absl::StatusOr<std::vector<Measurement>> TimePlans(const TypedGraph& graph,
 // Returns the index of the fastest alternative, or 0 if some of them are not measured yet.
 absl::StatusOr<size_t> FindFastest(const TypedGraph& graph, BuildPlanFn build,
                                    std::span<const KernelAssignment> alternatives,
-                                   const std::vector<Entrant>& keys, const PlanContext& context) {
+                                   const std::vector<CandidateKey>& keys,
+                                   const CompileContext& context) {
   const auto measure =
       [&](std::span<const size_t> missing) -> absl::StatusOr<std::vector<Measurement>> {
     // One measurement cannot start another, so reorders take their default tactics.
-    const PlanContext untuned = WithoutTuner(context);
+    const CompileContext untuned = WithoutTuner(context);
     std::vector<Plan> plans;
     for (const size_t index : missing) {
       ABSL_ASSIGN_OR_RETURN(plans.emplace_back(), build(alternatives[index], untuned));
@@ -106,8 +107,8 @@ absl::StatusOr<size_t> FindFastest(const TypedGraph& graph, BuildPlanFn build,
     }
     return measurements;
   };
-  const Contest task = {CacheKeyOf(graph), "plan", keys, BytesToMeasure(graph, alternatives.size()),
-                        measure};
+  const TuningTask task = {CacheKeyOf(graph), "plan", keys,
+                           BytesToMeasure(graph, alternatives.size()), measure};
   ABSL_ASSIGN_OR_RETURN(const Timings timings, context.tuner->Time(context.site.device, task));
   std::vector<Measurement> measurements;
   for (const std::optional<Measurement>& measurement : timings.measurements) {
@@ -118,9 +119,9 @@ absl::StatusOr<size_t> FindFastest(const TypedGraph& graph, BuildPlanFn build,
 }
 
 bool IsWorthTiming(const TypedGraph& graph, const LayoutChoice& choice,
-                   const PlanContext& context) {
+                   const CompileContext& context) {
   const auto tunable = [](const TypedNode& node) { return node.problem.schema->tunable(); };
-  return context.tuner != nullptr && context.tuner->settled() &&
+  return context.tuner != nullptr && context.tuner->all_measured() &&
          context.site.device.info().is_host() && choice.seconds < kMaxRunSeconds &&
          std::ranges::count_if(graph.nodes, tunable) >= kMinTunableSteps;
 }
@@ -128,7 +129,7 @@ bool IsWorthTiming(const TypedGraph& graph, const LayoutChoice& choice,
 // A new rule must take effect without new measurements. One that excludes a tactic may change the
 // alternatives, so that their cached times no longer apply.
 bool AnyExcluded(const TypedGraph& graph, std::span<const KernelAssignment> alternatives,
-                 const PlanContext& context) {
+                 const CompileContext& context) {
   if (!context.has_rules()) return false;
   for (const KernelAssignment& alternative : alternatives) {
     for (const Reorder& reorder : alternative.layouts.reorders) {
@@ -140,7 +141,7 @@ bool AnyExcluded(const TypedGraph& graph, std::span<const KernelAssignment> alte
 
 absl::StatusOr<KernelAssignment> WithDefaults(const TypedGraph& graph, const ReorderTimes& reorders,
                                               KernelAssignment assignment,
-                                              const PlanContext& context) {
+                                              const CompileContext& context) {
   for (size_t i = 0; i < assignment.choices.size(); ++i) {
     const Problem& problem = graph.nodes[i].problem;
     KernelChoices& choices = assignment.choices[i];
@@ -193,11 +194,11 @@ bool HaveSameTactics(const KernelAssignment& a, const KernelAssignment& b) {
 }  // namespace
 
 absl::Status SelectFastestPlan(const TypedGraph& graph, const ReorderTimes& reorders,
-                               BuildPlanFn build, const PlanContext& context,
+                               BuildPlanFn build, const CompileContext& context,
                                KernelAssignment& assignment) {
   if (!IsWorthTiming(graph, assignment.layouts, context)) return absl::OkStatus();
   std::vector<KernelAssignment> alternatives;
-  std::vector<Entrant> keys;
+  std::vector<CandidateKey> keys;
   const auto add = [&](const std::string& name, KernelAssignment alternative) {
     const auto same = [&](const auto& other) { return HaveSameTactics(other, alternative); };
     if (std::ranges::any_of(alternatives, same)) return;

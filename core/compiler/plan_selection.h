@@ -9,14 +9,14 @@
 namespace opserve {
 
 using BuildPlanFn =
-    absl::FunctionRef<absl::StatusOr<Plan>(const KernelAssignment&, const PlanContext&)>;
+    absl::FunctionRef<absl::StatusOr<Plan>(const KernelAssignment&, const CompileContext&)>;
 
 // Times the whole plan of `assignment` against two alternatives, the default tactics and a single
 // layout throughout, and replaces `assignment` by the fastest. The times go into the autotune
 // cache. This is needed because the times of single steps do not add up exactly: each step leaves
 // its output in some core's cache, and noise can distort a short measurement.
 absl::Status SelectFastestPlan(const TypedGraph& graph, const ReorderTimes& reorders,
-                               BuildPlanFn build, const PlanContext& context,
+                               BuildPlanFn build, const CompileContext& context,
                                KernelAssignment& assignment);
 
 }  // namespace opserve

@@ -43,7 +43,7 @@ absl::StatusOr<LayoutChoice> ReorderTimes::Choose(
     std::span<const std::vector<LayoutOption>> options) {
   const auto seconds_of = [&](const Reorder& reorder) { return Seconds(reorder); };
   // Measured reorders cannot be compared with estimated kernels, so wait until those are measured.
-  const bool measured = context_.tuner != nullptr && context_.tuner->settled();
+  const bool measured = context_.tuner != nullptr && context_.tuner->all_measured();
   for (int round = 0;; ++round) {
     LayoutChoice choice = ChooseLayouts(graph_, options, seconds_of);
     if (!measured || round == kMaxRounds) return choice;

@@ -16,7 +16,7 @@ Problem ProblemOf(const Reorder& reorder, const TypedGraph& graph);
 // thread-safe.
 class ReorderTimes {
  public:
-  ReorderTimes(const TypedGraph& graph, const PlanContext& context)
+  ReorderTimes(const TypedGraph& graph, const CompileContext& context)
       : graph_(graph), context_(context) {}
 
   absl::StatusOr<LayoutChoice> Choose(std::span<const std::vector<LayoutOption>> options);
@@ -38,7 +38,7 @@ class ReorderTimes {
   double Estimate(const Reorder& reorder) const;
 
   const TypedGraph& graph_;
-  const PlanContext& context_;
+  const CompileContext& context_;
   std::map<std::string, Timing> by_problem_;  // Keyed by the problem's text.
   std::map<Reorder, double> seconds_;
 };

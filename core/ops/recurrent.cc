@@ -236,7 +236,7 @@ RecurrenceParams::RecurrenceParams(const Problem& problem)
       output_gate((onnx ? 1 : 3) * hidden),
       reset_gate(onnx ? hidden : 0),
       update_gate(onnx ? 0 : hidden),
-      candidate(2 * hidden),
+      new_gate(2 * hidden),
       initial_hidden(problem.Find("InitH")),
       initial_cell(problem.Find("InitC")),
       peepholes(problem.Find("Peepholes")),
@@ -245,7 +245,7 @@ RecurrenceParams::RecurrenceParams(const Problem& problem)
   if (mode == "LSTM") cell = Cell::kLstm;
   if (mode == "GRU") cell = Cell::kGru;
   if (mode == "RNN_RELU") cell = Cell::kRelu;
-  if (cell == Cell::kLstm && onnx) candidate = 3 * hidden;
+  if (cell == Cell::kLstm && onnx) new_gate = 3 * hidden;
 }
 
 absl::Status RecurrenceParams::CheckLengths(const int64_t* values) const {

@@ -38,7 +38,7 @@ struct RecurrenceParams {
   int64_t output_gate;
   int64_t reset_gate;
   int64_t update_gate;
-  int64_t candidate;
+  int64_t new_gate;
 
   // Positions among the inputs, or -1.
   int initial_hidden;

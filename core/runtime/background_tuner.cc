@@ -30,7 +30,8 @@ const PlanRecipe& RecipeOf(const CachedPlan& provisional) {
 
 uint64_t RunCountOf(const CachedPlan& plan) {
   uint64_t runs = 0;
-  for (const auto& item : plan.notes.awaited) runs = std::max<uint64_t>(runs, item->heat);
+  for (const auto& item : plan.dependencies.pending)
+    runs = std::max<uint64_t>(runs, item->run_count);
   return runs;
 }
 
@@ -39,7 +40,7 @@ uint64_t RunCountOf(const CachedPlan& plan) {
 bool IsSmall(const CachedPlan& plan) {
   constexpr size_t kMaxSteps = 16;
   constexpr size_t kMaxBytes = 512 << 10;
-  return plan.plan.steps.size() <= kMaxSteps && plan.notes.awaited_bytes <= kMaxBytes;
+  return plan.plan.steps.size() <= kMaxSteps && plan.dependencies.pending_bytes <= kMaxBytes;
 }
 
 // Any other thread preempts a SCHED_IDLE thread at once. Leaving SCHED_IDLE needs a privilege and

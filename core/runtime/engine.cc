@@ -100,7 +100,8 @@ class Engine::Call {
                       engine_.discarded_samples_);
     ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker,
                           Worker::Create(engine_.platform_, *options_.plan.device));
-    const Tuner::Options tuning{.policy = policy, .may_go_on = [&] { return slicer.Check(); }};
+    const Tuner::Options tuning{.policy = policy,
+                                .check_cancelled = [&] { return slicer.Check(); }};
     return Execute({*worker, control_.cancellation, control_.progress, tuning, &slicer});
   }
 
@@ -220,8 +221,8 @@ absl::StatusOr<WorkerPool::Ticket> Engine::Admit(const Model& model, const RunOp
       ->Admit(FlowOf(model));
 }
 
-absl::Status Engine::Borrow(const RunOptions& options, RunControl& control,
-                            absl::FunctionRef<absl::Status(const PlanContext&)> work) {
+absl::Status Engine::RunOnWorker(const RunOptions& options, RunControl& control,
+                                 absl::FunctionRef<absl::Status(const CompileContext&)> work) {
   ABSL_ASSIGN_OR_RETURN(const PlanOptions plan, PlanOptionsOf(options));
   WorkerPool& pool = *pools_.at(plan.device);
   ABSL_ASSIGN_OR_RETURN(const WorkerPool::Ticket admission, pool.Admit());
@@ -235,8 +236,8 @@ absl::StatusOr<Explanation> Engine::Explain(const Problem& problem, const RunOpt
                                             RunControl& control) {
   const bool tuned = config_.tuning != TuningMode::kOff;
   Explanation explanation;
-  ABSL_RETURN_IF_ERROR(Borrow(options, control, [&](PlanContext context) -> absl::Status {
-    Tuner tuner(planner_->commons(), {Policy::kIgnore});
+  ABSL_RETURN_IF_ERROR(RunOnWorker(options, control, [&](CompileContext context) -> absl::Status {
+    Tuner tuner(planner_->tuning_state(), {Policy::kIgnore});
     if (tuned) context.tuner = &tuner;
     ABSL_ASSIGN_OR_RETURN(explanation,
                           opserve::Explain(problem, context, tuned ? &cache_ : nullptr));
@@ -258,7 +259,7 @@ bool Engine::FreeMemory(absl::FunctionRef<bool()> try_first) {
 }
 
 TuningStats Engine::tuning_stats() const {
-  return {planner_->commons().backlog.size(), discarded_samples_};
+  return {planner_->tuning_state().backlog.size(), discarded_samples_};
 }
 
 PlanStats Engine::plan_stats() const { return plans_->stats(); }

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/autotune/cache/tuning_cache.h"
-#include "core/autotune/rules/rule_book.h"
+#include "core/autotune/rules/active_rules.h"
 #include "core/compiler/explain.h"
 #include "core/runtime/plan_cache.h"
 #include "core/runtime/request.h"
@@ -78,18 +78,18 @@ class Engine {
   // many ran. It counts no lookup and waits for no measurement. Only a cancellation is an error.
   // `predecessor` is the handle of a model that this one replaces. If it is given, its shapes stand
   // in when the model has none, and each shape runs as in WarmUpPlans.
-  absl::StatusOr<size_t> Warm(const Model& model, RunControl& control,
-                              const std::string& predecessor = "");
+  absl::StatusOr<size_t> WarmStart(const Model& model, RunControl& control,
+                                   const std::string& predecessor = "");
 
   // Builds the plans for these feeds and runs them once for each worker, even if the queue is full.
   // It counts no lookup, and measures only in blocking mode.
-  absl::StatusOr<RunResult> Rehearse(const Model& model, const NamedTensors& feeds,
-                                     const RunOptions& options, RunControl& control);
+  absl::StatusOr<RunResult> WarmUpPlans(const Model& model, const NamedTensors& feeds,
+                                        const RunOptions& options, RunControl& control);
 
   // Queues `work` like a request, and calls it on a worker of the device that `options` name. The
   // context has no tuner.
-  absl::Status Borrow(const RunOptions& options, RunControl& control,
-                      absl::FunctionRef<absl::Status(const PlanContext&)> work);
+  absl::Status RunOnWorker(const RunOptions& options, RunControl& control,
+                           absl::FunctionRef<absl::Status(const CompileContext&)> work);
 
   // Says which tactic would run the problem and why, without measuring.
   absl::StatusOr<Explanation> Explain(const Problem& problem, const RunOptions& options,
@@ -108,8 +108,8 @@ class Engine {
 
   const EngineConfig& config() const { return config_; }
   TuningCache& cache() { return cache_; }
-  RuleBook& rules() { return rules_; }
-  const RuleBook& rules() const { return rules_; }
+  ActiveRules& rules() { return rules_; }
+  const ActiveRules& rules() const { return rules_; }
   CacheStats cache_stats() const { return cache_.Stats(); }
   TuningStats tuning_stats() const;
   PlanStats plan_stats() const;
@@ -131,7 +131,7 @@ class Engine {
   const Platform& platform_;
   const EngineConfig config_;
   TuningCache cache_;
-  RuleBook rules_;
+  ActiveRules rules_;
   const std::unique_ptr<HotShapes> hot_shapes_;
   const std::unique_ptr<Placement> placement_;
   const std::unique_ptr<Planner> planner_;

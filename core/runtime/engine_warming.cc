@@ -26,8 +26,8 @@ void Engine::RecordShapes(const Model& model, const NamedTensors& feeds,
   if (!options.reference && !options.untuned) hot_shapes_->Record(model.handle(), feeds, options);
 }
 
-absl::StatusOr<size_t> Engine::Warm(const Model& model, RunControl& control,
-                                    const std::string& predecessor) {
+absl::StatusOr<size_t> Engine::WarmStart(const Model& model, RunControl& control,
+                                         const std::string& predecessor) {
   std::vector<HotShape> shapes = hot_shapes_->ForModel(model.handle());
   if (shapes.empty() && !predecessor.empty()) shapes = hot_shapes_->ForModel(predecessor);
   shapes.resize(std::min(shapes.size(), config_.warm_shapes));
@@ -45,8 +45,8 @@ absl::StatusOr<size_t> Engine::Warm(const Model& model, RunControl& control,
   return warmed;
 }
 
-absl::StatusOr<RunResult> Engine::Rehearse(const Model& model, const NamedTensors& feeds,
-                                           const RunOptions& options, RunControl& control) {
+absl::StatusOr<RunResult> Engine::WarmUpPlans(const Model& model, const NamedTensors& feeds,
+                                              const RunOptions& options, RunControl& control) {
   return ServeOnEachWorker(model, feeds, options, Purpose::kWarmUp, control);
 }
 

@@ -117,7 +117,7 @@ absl::StatusOr<PlanPtr> Execution::FindPlan(const Model& model, const Segment& s
   const bool measures = planning_.tuning.policy == Tuner::Policy::kMeasure;
   const auto is_usable = [&](const CachedPlan& cached) {
     return !(measures && cached.provisional()) &&
-           !(options_.measure_first && cached.notes.short_of_memory) &&
+           !(options_.measure_first && cached.dependencies.short_of_memory) &&
            deps_.planner.IsCurrent(cached);
   };
   bool built = false;
@@ -179,8 +179,9 @@ void Execution::CountLookups(const CachedPlan& cached) {
              result_.lookups);
   result_.tuned &= !cached.provisional() && Total(record.later_lookups).misses() == 0;
   result_.saved_seconds += record.saved_seconds;
-  for (const auto& item : cached.notes.awaited) ++item->heat;
-  if (!cached.notes.entries.empty()) deps_.planner.commons().cache.Use(cached.notes.entries);
+  for (const auto& item : cached.dependencies.pending) ++item->run_count;
+  if (!cached.dependencies.entries.empty())
+    deps_.planner.tuning_state().cache.Use(cached.dependencies.entries);
 }
 
 void Execution::AddToResult(const Segment& segment, const CachedPlan& cached,

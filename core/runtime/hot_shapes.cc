@@ -12,7 +12,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "core/autotune/cache/documents.h"
+#include "core/autotune/cache/replicated_store.h"
 #include "core/base/hash.h"
 #include "core/runtime/precision_names.h"
 

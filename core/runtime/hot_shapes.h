@@ -12,7 +12,7 @@
 
 namespace opserve {
 
-class Documents;
+class ReplicatedStore;
 
 // The input types and options of a request, without tensor data, and how often they were used.
 struct HotShape {
@@ -25,7 +25,7 @@ struct HotShape {
 // a later start can build those plans first. Thread-safe.
 class HotShapes {
  public:
-  explicit HotShapes(Documents& stored) : stored_(stored) {}
+  explicit HotShapes(ReplicatedStore& stored) : stored_(stored) {}
 
   void Record(const std::string& handle, const NamedTensors& feeds, const RunOptions& options);
 
@@ -41,7 +41,7 @@ class HotShapes {
     uint64_t uses = 0;
   };
 
-  Documents& stored_;
+  ReplicatedStore& stored_;
   std::mutex mutex_;
   absl::flat_hash_map<std::string, absl::flat_hash_map<std::string, Counter>>
       counters_;  // By handle.

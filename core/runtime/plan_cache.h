@@ -43,12 +43,12 @@ struct PlanRecipe {
 // cache, because only its atomic members change.
 struct CachedPlan {
   // Whether some of its tactics are estimates that wait for background tuning.
-  bool provisional() const { return !notes.awaited.empty(); }
+  bool provisional() const { return !dependencies.pending.empty(); }
 
   std::string key;
   Plan plan;
   std::string fingerprint;
-  TuningNotes notes;
+  TuningDependencies dependencies;
   std::optional<PlanRecipe> recipe;  // Set only for a provisional plan.
   uint64_t rules_generation = 0;
   uint64_t failures = 0;  // How many tactics had failed verification when it was built.

@@ -10,7 +10,7 @@
 
 namespace opserve {
 
-class RuleBook;
+class ActiveRules;
 
 // The resources of the thread that builds a plan, and its policy for missing measurements. Only
 // that thread may use it.
@@ -26,10 +26,10 @@ struct PlanningContext {
 // made a plan out of date. Thread-safe.
 class Planner {
  public:
-  Planner(const Platform& platform, TuningCache& cache, const RuleBook& rules)
+  Planner(const Platform& platform, TuningCache& cache, const ActiveRules& rules)
       : platform_(platform),
         rules_(rules),
-        commons_(cache),
+        tuning_state_(cache),
         candidate_cache_(platform.allocator().limit_bytes()) {}
 
   absl::StatusOr<PlanPtr> Build(const std::string& key, PlanRecipe recipe,
@@ -41,14 +41,14 @@ class Planner {
   // Calls `work` with a context that has the rules, and no tuner.
   absl::Status WithCompileContext(const PlanOptions& options, Worker& worker,
                                   const Cancellation& cancellation,
-                                  absl::FunctionRef<absl::Status(PlanContext&)> work);
+                                  absl::FunctionRef<absl::Status(CompileContext&)> work);
 
-  TuningCommons& commons() { return commons_; }
+  SharedTuningState& tuning_state() { return tuning_state_; }
 
  private:
   const Platform& platform_;
-  const RuleBook& rules_;
-  TuningCommons commons_;
+  const ActiveRules& rules_;
+  SharedTuningState tuning_state_;
   CandidateListCache candidate_cache_;
 };
 

@@ -30,7 +30,7 @@ std::string DescribeMismatch(const Shape& fed, const Shape& fixed) {
 }
 
 absl::Status CheckShape(const Model& model, ValueId id, const Shape& fed) {
-  const Shape* const fixed = model.BindingShape(id);
+  const Shape* const fixed = model.RequiredShape(id);
   if (fixed == nullptr) return absl::OkStatus();
   const std::string mismatch = DescribeMismatch(fed, *fixed);
   if (mismatch.empty()) return absl::OkStatus();

@@ -56,7 +56,7 @@ StepChecker::ArenaUse StepChecker::UseAt(size_t index) const {
     const Memory value = use.values.emplace_back(arena_ + slot.offset, slot.bytes);
     // Fill a value only in its first step. If it is a concatenation, later steps write its other
     // pieces and must find the earlier ones intact.
-    if (index == slot.first_step) Fill(value, Filler::kNan);
+    if (index == slot.first_step) Fill(value, FillPattern::kNan);
     use.gaps.emplace_back(next, value.data());
     next = value.data() + value.size();
   }
@@ -87,12 +87,12 @@ absl::Status StepChecker::Check(size_t index, absl::FunctionRef<absl::Status()> 
     }
   }
   std::vector<std::vector<uint64_t>> results;
-  for (const Filler filler : {Filler::kFinite, Filler::kNan}) {
+  for (const FillPattern pattern : {FillPattern::kFinite, FillPattern::kNan}) {
     for (size_t i = 0; i < outputs.size(); ++i) {
-      Fill(outputs[i], filler);
+      Fill(outputs[i], pattern);
       std::ranges::copy(overwritten[i], outputs[i].begin());
     }
-    ABSL_RETURN_IF_ERROR(RunWith(filler, step, use, run));
+    ABSL_RETURN_IF_ERROR(RunWith(pattern, step, use, run));
     results.push_back(ChecksumsOf(outputs));
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -102,19 +102,19 @@ absl::Status StepChecker::Check(size_t index, absl::FunctionRef<absl::Status()> 
   return absl::OkStatus();
 }
 
-absl::Status StepChecker::RunWith(Filler filler, const Step& step, const ArenaUse& use,
+absl::Status StepChecker::RunWith(FillPattern pattern, const Step& step, const ArenaUse& use,
                                   absl::FunctionRef<absl::Status()> run) const {
-  Fill(MemoryOf(step.scratch), filler);
-  for (const Memory gap : use.gaps) Fill(gap, filler);
+  Fill(MemoryOf(step.scratch), pattern);
+  for (const Memory gap : use.gaps) Fill(gap, pattern);
   const std::vector<Memory> read_only = ReadOnlyMemory(step, use);
   const std::vector<uint64_t> before = ChecksumsOf(read_only);
 
-  std::ranges::for_each(use.gaps, CloseGap);
+  std::ranges::for_each(use.gaps, PoisonGap);
   absl::Status status = CatchExceptions(run);
-  std::ranges::for_each(use.gaps, OpenGap);
+  std::ranges::for_each(use.gaps, UnpoisonGap);
 
   for (const Memory gap : use.gaps) {
-    if (const std::optional<size_t> changed = FindChange(gap, filler)) {
+    if (const std::optional<size_t> changed = FindChange(gap, pattern)) {
       return Internal("--check-memory: a write to ", Locate(&gap[*changed], step));
     }
   }

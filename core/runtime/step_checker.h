@@ -38,7 +38,7 @@ class StepChecker {
   ArenaUse UseAt(size_t index) const;
   // The memory in use that the step must not change.
   std::vector<Memory> ReadOnlyMemory(const Step& step, const ArenaUse& use) const;
-  absl::Status RunWith(Filler filler, const Step& step, const ArenaUse& use,
+  absl::Status RunWith(FillPattern pattern, const Step& step, const ArenaUse& use,
                        absl::FunctionRef<absl::Status()> run) const;
   std::string Locate(const std::byte* address, const Step& step) const;
 

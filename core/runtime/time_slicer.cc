@@ -74,7 +74,7 @@ absl::Status TimeSlicer::RunOnWorker(WorkerPool::Work work) {
     const int64_t preemptions = PreemptionsOfThisThread();
     const Stopwatch watch;
     absl::Status status = work(worker);
-    seconds_lent_ += watch.seconds();
+    busy_seconds_ += watch.seconds();
     const WorkerPool::Load after = pool_.load();
     const bool preempted =
         worker.site().device.info().is_host() && PreemptionsOfThisThread() != preemptions;
@@ -105,7 +105,7 @@ absl::StatusOr<double> TimeSlicer::TimePlan(const Plan& plan, std::span<const Te
     ABSL_RETURN_IF_ERROR(worker.Run(plan, feeds, cancellation_, nullptr).status());
     return watch.seconds();
   };
-  return Undisturbed([&] { return TimeOnce(time); });
+  return RetryIfDisturbed([&] { return TimeOnce(time); });
 }
 
 absl::StatusOr<double> TimeSlicer::Time(const Device& device,
@@ -115,7 +115,8 @@ absl::StatusOr<double> TimeSlicer::Time(const Device& device,
   });
 }
 
-absl::StatusOr<double> TimeSlicer::Undisturbed(absl::FunctionRef<absl::StatusOr<double>()> sample) {
+absl::StatusOr<double> TimeSlicer::RetryIfDisturbed(
+    absl::FunctionRef<absl::StatusOr<double>()> sample) {
   ABSL_ASSIGN_OR_RETURN(double seconds, sample());
   for (int attempt = 1; disturbed_ && attempt < kMaxAttempts; ++attempt) {
     ++discarded_samples_;

@@ -36,8 +36,9 @@ class TimeSlicer final : public PlanTimer {
   absl::StatusOr<double> TimePlan(const Plan& plan, std::span<const Tensor> feeds) override;
   absl::StatusOr<double> Time(const Device& device,
                               absl::FunctionRef<absl::StatusOr<double>(Stream&)> time) override;
-  absl::StatusOr<double> Undisturbed(absl::FunctionRef<absl::StatusOr<double>()> sample) override;
-  double seconds_lent() const override { return seconds_lent_; }
+  absl::StatusOr<double> RetryIfDisturbed(
+      absl::FunctionRef<absl::StatusOr<double>()> sample) override;
+  double busy_seconds() const override { return busy_seconds_; }
 
  private:
   absl::StatusOr<double> TimeOnce(absl::FunctionRef<absl::StatusOr<double>(Worker&)> time);
@@ -53,7 +54,7 @@ class TimeSlicer final : public PlanTimer {
   std::chrono::steady_clock::time_point alone_from_;
   std::chrono::steady_clock::time_point next_poll_;
   bool disturbed_ = false;
-  double seconds_lent_ = 0;
+  double busy_seconds_ = 0;
 };
 
 }  // namespace opserve

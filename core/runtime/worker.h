@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "core/autotune/test_bench.h"
+#include "core/autotune/tactic_runner.h"
 #include "core/base/cancellation.h"
 #include "core/compiler/plan.h"
 #include "core/kernel/platform.h"
@@ -23,8 +23,8 @@ class Worker {
 
   ~Worker();
 
-  Site site() const { return {device_, *device_stream_}; }
-  Site host() const { return {platform_.host(), *host_stream_}; }
+  ExecutionSite site() const { return {device_, *device_stream_}; }
+  ExecutionSite host() const { return {platform_.host(), *host_stream_}; }
 
   // Runs the plan and returns its outputs. The device is idle on return, even after an error. If
   // `step_seconds` is given, each step is waited for and timed.

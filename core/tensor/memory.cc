@@ -56,7 +56,7 @@ absl::StatusOr<Reservation> HostAllocator::Reserve(size_t bytes, std::string_vie
   return UntrackOnRelease(bytes);
 }
 
-Reservation HostAllocator::ReserveTaken(size_t bytes) {
+Reservation HostAllocator::ReserveUnchecked(size_t bytes) {
   *tracked_bytes_ += bytes;
   return UntrackOnRelease(bytes);
 }

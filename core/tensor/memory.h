@@ -37,7 +37,7 @@ class HostAllocator {
   absl::StatusOr<Reservation> Reserve(size_t bytes, std::string_view purpose);
 
   // Counts memory that is already allocated. It cannot fail, and may exceed the limit.
-  Reservation ReserveTaken(size_t bytes);
+  Reservation ReserveUnchecked(size_t bytes);
 
   // Refuses a size that could never be allocated.
   absl::Status CheckFits(size_t bytes, std::string_view purpose) const;

@@ -25,15 +25,15 @@ bool checks_memory = false;
 
 // The pattern for the aligned word that holds `address`. The low 4 bits of every 16 come from a
 // hash of the address.
-uint64_t WordAt(uintptr_t address, Filler filler) {
+uint64_t WordAt(uintptr_t address, FillPattern pattern) {
   uint64_t hash = address / kWordBytes * 0x9E3779B97F4A7C15;
   hash ^= hash >> 29;
   return (hash & 0x000F000F000F000F) |
-         (filler == Filler::kNan ? 0xFFF0FFF0FFF0FFF0 : 0x4B404B404B404B40);
+         (pattern == FillPattern::kNan ? 0xFFF0FFF0FFF0FFF0 : 0x4B404B404B404B40);
 }
 
-std::byte ByteAt(uintptr_t address, Filler filler) {
-  return static_cast<std::byte>(WordAt(address, filler) >> (address % kWordBytes * 8));
+std::byte ByteAt(uintptr_t address, FillPattern pattern) {
+  return static_cast<std::byte>(WordAt(address, pattern) >> (address % kWordBytes * 8));
 }
 
 bool StartsWord(uintptr_t address, size_t bytes_left) {
@@ -56,12 +56,12 @@ struct Guards {
   std::span<std::byte> back() const { return {block.get() + kGuardBytes + bytes, kGuardBytes}; }
 
   void Refill() const {
-    for (const std::span<std::byte> guard : {front(), back()}) Fill(guard, Filler::kNan);
+    for (const std::span<std::byte> guard : {front(), back()}) Fill(guard, FillPattern::kNan);
   }
 
   absl::Status Check() const {
-    const std::optional<size_t> before = FindChange(front(), Filler::kNan);
-    const std::optional<size_t> after = FindChange(back(), Filler::kNan);
+    const std::optional<size_t> before = FindChange(front(), FillPattern::kNan);
+    const std::optional<size_t> after = FindChange(back(), FillPattern::kNan);
     if (!before && !after) return absl::OkStatus();
     Refill();
     const int64_t position =
@@ -89,28 +89,28 @@ void EnableMemoryChecks() { checks_memory = true; }
 
 bool ChecksMemory() { return checks_memory; }
 
-void Fill(std::span<std::byte> memory, Filler filler) {
+void Fill(std::span<std::byte> memory, FillPattern pattern) {
   const auto start = reinterpret_cast<uintptr_t>(memory.data());
   for (size_t i = 0; i < memory.size();) {
     if (StartsWord(start + i, memory.size() - i)) {
-      const uint64_t word = WordAt(start + i, filler);
+      const uint64_t word = WordAt(start + i, pattern);
       std::memcpy(&memory[i], &word, kWordBytes);
       i += kWordBytes;
     } else {
-      memory[i] = ByteAt(start + i, filler);
+      memory[i] = ByteAt(start + i, pattern);
       ++i;
     }
   }
 }
 
-std::optional<size_t> FindChange(std::span<const std::byte> memory, Filler filler) {
+std::optional<size_t> FindChange(std::span<const std::byte> memory, FillPattern pattern) {
   const auto start = reinterpret_cast<uintptr_t>(memory.data());
   for (size_t i = 0; i < memory.size();) {
-    const uint64_t word = WordAt(start + i, filler);
+    const uint64_t word = WordAt(start + i, pattern);
     if (StartsWord(start + i, memory.size() - i) &&
         std::memcmp(&memory[i], &word, kWordBytes) == 0) {
       i += kWordBytes;
-    } else if (memory[i] == ByteAt(start + i, filler)) {
+    } else if (memory[i] == ByteAt(start + i, pattern)) {
       ++i;
     } else {
       return i;
@@ -119,17 +119,17 @@ std::optional<size_t> FindChange(std::span<const std::byte> memory, Filler fille
   return std::nullopt;
 }
 
-void CloseGap(std::span<const std::byte> gap) {
+void PoisonGap(std::span<const std::byte> gap) {
   gap = gap.subspan(std::min(gap.size(), kWidestLoad));
   ASAN_POISON_MEMORY_REGION(gap.data(), gap.size());
 }
 
-void OpenGap(std::span<const std::byte> gap) {
+void UnpoisonGap(std::span<const std::byte> gap) {
   ASAN_UNPOISON_MEMORY_REGION(gap.data(), gap.size());
 }
 
 Buffer WithGuards(Buffer block, size_t bytes, std::string_view purpose) {
-  Fill({block.get(), bytes + 2 * kGuardBytes}, Filler::kNan);
+  Fill({block.get(), bytes + 2 * kGuardBytes}, FillPattern::kNan);
   std::byte* const data = block.get() + kGuardBytes;
   return {data, Guards{std::move(block), bytes, std::string(purpose)}};
 }

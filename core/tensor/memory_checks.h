@@ -21,17 +21,17 @@ void EnableMemoryChecks();
 bool ChecksMemory();
 
 // What unwritten memory is filled with. Each pattern reads as described in floats of any width.
-enum class Filler : bool { kNan, kFinite };
+enum class FillPattern : bool { kNan, kFinite };
 
 // The bytes depend on their address, so even a copy from one guard to another is detected.
-void Fill(std::span<std::byte> memory, Filler filler);
+void Fill(std::span<std::byte> memory, FillPattern pattern);
 // The position of the first byte that is not as Fill left it.
-std::optional<size_t> FindChange(std::span<const std::byte> memory, Filler filler);
+std::optional<size_t> FindChange(std::span<const std::byte> memory, FillPattern pattern);
 
 // Under AddressSanitizer, touching a poisoned gap between values is an error. The gap's first bytes
 // are not poisoned, since a vector load may run past a value's last element.
-void CloseGap(std::span<const std::byte> gap);
-void OpenGap(std::span<const std::byte> gap);
+void PoisonGap(std::span<const std::byte> gap);
+void UnpoisonGap(std::span<const std::byte> gap);
 
 // Returns `bytes` from the middle of `block`, which has kGuardBytes more at each end.
 Buffer WithGuards(Buffer block, size_t bytes, std::string_view purpose);

@@ -141,7 +141,7 @@ absl::Status FitToModel(const Model& model, ValueId id, bool batched, Port& port
                            ", but the model takes ", ToString(declared));
   };
   if (fed.size() != declared.size()) return refuse();
-  if (model.BindingShape(id) == nullptr) return absl::OkStatus();
+  if (model.RequiredShape(id) == nullptr) return absl::OkStatus();
   for (size_t axis = batched ? 1 : 0; axis < fed.size(); ++axis) {
     if (declared[axis] < 0 || fed[axis] == declared[axis]) continue;
     if (fed[axis] >= 0) return refuse();
@@ -199,7 +199,7 @@ absl::Status CheckBatchAxis(const Model& model, bool strict_shapes, int max_batc
     const Value& input = model.graph().values[id];
     if (!input.declared || input.declared->rank() == 0) continue;
     const int64_t rows = input.declared->shape[0];
-    const bool refuses_one_row = model.BindingShape(id) != nullptr && rows > 1;
+    const bool refuses_one_row = model.RequiredShape(id) != nullptr && rows > 1;
     if (rows >= 0 && max_batch_size > (refuses_one_row ? 0 : 1)) {
       return InvalidArgument("max_batch_size is ", max_batch_size, ", but the model's input ",
                              Quote(input.name), " has shape ", ToString(input.declared->shape),

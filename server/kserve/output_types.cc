@@ -130,7 +130,7 @@ class Prober {
       ABSL_ASSIGN_OR_RETURN(values.emplace_back(), source(input.id));
     }
     absl::flat_hash_map<ValueId, TensorType> computed;
-    const auto bind = [&](const PlanContext& context) -> absl::Status {
+    const auto bind = [&](const CompileContext& context) -> absl::Status {
       ABSL_ASSIGN_OR_RETURN(const TypedGraph typed, Optimize(model_, segment, values, context));
       for (size_t i = 0; i < segment.outputs.size(); ++i) {
         computed[segment.outputs[i]] = typed.values[typed.outputs[i]].type;
@@ -138,7 +138,7 @@ class Prober {
       return absl::OkStatus();
     };
     // For the reference kernels, a graph is bound and not rewritten.
-    ABSL_RETURN_IF_ERROR(engine_.Borrow({.reference = true}, control_, bind));
+    ABSL_RETURN_IF_ERROR(engine_.RunOnWorker({.reference = true}, control_, bind));
     Types types;
     for (const ValueId id : graph.outputs) {
       if (!computed.contains(id)) {

@@ -69,8 +69,8 @@ absl::Status BlameOverruledHints(const LoadedModel& loaded, const absl::Status& 
   return absl::OkStatus();
 }
 
-absl::StatusOr<RunResult> Rehearse(const WarmUp& job, const NamedTensors& feeds) {
-  return job.engine.Rehearse(*job.loaded.model, feeds, job.loaded.defaults, job.control);
+absl::StatusOr<RunResult> WarmUpPlans(const WarmUp& job, const NamedTensors& feeds) {
+  return job.engine.WarmUpPlans(*job.loaded.model, feeds, job.loaded.defaults, job.control);
 }
 
 absl::StatusOr<size_t> RunDeclaredShapes(const WarmUp& job) {
@@ -82,7 +82,7 @@ absl::StatusOr<size_t> RunDeclaredShapes(const WarmUp& job) {
     const std::optional<Signature> inputs = DeclaredSignature(*job.loaded.config, rows);
     if (!inputs || warmed == job.engine.config().warm_shapes) break;
     const absl::StatusOr<NamedTensors> zeros = Zeros(*inputs, job.allocator);
-    const absl::StatusOr<RunResult> result = zeros.ok() ? Rehearse(job, *zeros) : zeros.status();
+    const absl::StatusOr<RunResult> result = zeros.ok() ? WarmUpPlans(job, *zeros) : zeros.status();
     ABSL_RETURN_IF_ERROR(job.control.cancellation.Check());
     if (!result.ok()) {
       ABSL_RETURN_IF_ERROR(BlameOverruledHints(job.loaded, result.status()));
@@ -142,7 +142,7 @@ absl::Status RunSample(const WarmUp& job, const inference::ModelWarmup& sample,
     if (!tensor.ok()) return WithContext(tensor.status(), "input " + Quote(name));
     feeds.emplace_back(name, *tensor);
   }
-  ABSL_ASSIGN_OR_RETURN(const RunResult result, Rehearse(job, feeds));
+  ABSL_ASSIGN_OR_RETURN(const RunResult result, WarmUpPlans(job, feeds));
   return CheckOutputs(job.loaded, result);
 }
 
@@ -160,7 +160,7 @@ absl::StatusOr<NamedTensors> Zeros(const Signature& inputs, HostAllocator& alloc
 }
 
 absl::StatusOr<size_t> WarmUp::Run(const std::string& predecessor, const fs::path& folder) const {
-  ABSL_ASSIGN_OR_RETURN(size_t shapes, engine.Warm(*loaded.model, control, predecessor));
+  ABSL_ASSIGN_OR_RETURN(size_t shapes, engine.WarmStart(*loaded.model, control, predecessor));
   const inference::ModelConfig& settings = loaded.config->settings;
   // What a model has been run on counts for more than the shapes in its file.
   const bool has_own_shapes = shapes > 0 && predecessor.empty();

@@ -8,7 +8,7 @@ namespace opserve::fuzz {
 std::vector<GraphLine> ParseGraphText(std::string_view text) {
   std::vector<GraphLine> lines;
   for (const std::string_view row : absl::StrSplit(text, '\n', absl::SkipEmpty())) {
-    const absl::StatusOr<problem_text::Written> written = problem_text::Read(row);
+    const absl::StatusOr<problem_text::ProblemSyntax> written = problem_text::Read(row);
     if (!written.ok()) continue;
     GraphLine& line = lines.emplace_back(std::string(written->op.text));
     for (const auto& input : written->inputs) {

@@ -24,7 +24,7 @@ void CheckSummary(const absl::StatusOr<ModelSummary>& summary) {
   Strings names = summary->outputs;
   for (const auto& [name, type] : summary->inputs) names.push_back(name);
   for (const auto& [name, count] : summary->op_counts) names.push_back(name);
-  for (const std::string& name : names) Require(CheckText(name).ok(), "a name is UTF-8", name);
+  for (const std::string& name : names) Require(CheckUtf8(name).ok(), "a name is UTF-8", name);
 }
 
 void RunOnDeclaredInputs(Graph graph) {

@@ -5,11 +5,11 @@
 #include <filesystem>
 #include <fstream>
 
+#include "server/kserve/config_file.h"
+#include "spdlog/spdlog.h"
 #include "tests/fuzz/promises.h"
 #include "tests/fuzz/targets.h"
 #include "tests/fuzz/text_mutator.h"
-#include "server/kserve/config_file.h"
-#include "spdlog/spdlog.h"
 
 namespace opserve::fuzz {
 namespace {

@@ -26,7 +26,7 @@ bool Accepted(const absl::Status& status) {
   if (show_refusals) std::cerr << "Refused: " << status << '\n';
   Require(!absl::IsInternal(status) && !absl::IsUnknown(status) && !absl::IsAborted(status),
           "bad input is no internal error", status.message());
-  Require(!status.message().empty() && CheckText(status.message()).ok(), "a message is UTF-8",
+  Require(!status.message().empty() && CheckUtf8(status.message()).ok(), "a message is UTF-8",
           status.message());
   return false;
 }

@@ -4,10 +4,10 @@
 #include <memory>
 #include <vector>
 
-#include "tests/fuzz/text_mutator.h"
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/message.h"
 #include "google/protobuf/reflection.h"
+#include "tests/fuzz/text_mutator.h"
 
 namespace opserve::fuzz {
 namespace {

@@ -3,6 +3,8 @@
 #include <chrono>
 #include <utility>
 
+#include "core/autotune/tactic_runner.h"
+#include "core/autotune/test_data.h"
 #include "core/backends/cpu/cpu_device.h"
 #include "core/base/hash.h"
 #include "core/base/limits.h"
@@ -10,8 +12,6 @@
 #include "core/ops/ops.h"
 #include "core/runtime/engine.h"
 #include "core/tensor/memory_checks.h"
-#include "core/autotune/test_bench.h"
-#include "core/autotune/test_data.h"
 #include "tests/fuzz/promises.h"
 
 namespace opserve::fuzz {
@@ -85,19 +85,20 @@ void RunTactics(const Problem& problem, size_t seed) {
   static Stream* const stream = platform.host().CreateStream().value().release();
   const auto empty = [](const TensorType& type) { return type.elements() == 0; };
   if (std::ranges::all_of(problem.outputs, empty)) return;
-  const auto inputs = TestBench::MakeInputs(problem, platform.allocator());
+  const auto inputs = MakeTestInputs(problem, platform.allocator());
   if (!inputs.ok()) return;
   std::vector<Candidate> candidates =
-      platform.kernels().List(inputs->first, platform.host().info().backends);
-  if (const auto reference = platform.kernels().Reference(inputs->first); reference.ok()) {
+      platform.kernels().List(inputs->problem, platform.host().info().backends);
+  if (const auto reference = platform.kernels().Reference(inputs->problem); reference.ok()) {
     candidates.push_back(*reference);
   }
-  TestBench bench(inputs->first, inputs->second, {platform.host(), *stream}, platform.allocator());
+  TacticRunner runner(inputs->problem, inputs->inputs, {platform.host(), *stream},
+                      platform.allocator());
   for (int i = 0; i < 2 && !candidates.empty(); ++i) {
     const auto candidate = candidates.begin() + seed % candidates.size();
     // A tactic may fail, which the tuner records.
-    if (const auto trial = bench.Prepare(*candidate); trial.ok()) {
-      bench.Compute(*trial).IgnoreError();
+    if (const auto trial = runner.Prepare(*candidate); trial.ok()) {
+      runner.Compute(*trial).IgnoreError();
     }
     candidates.erase(candidate);
   }

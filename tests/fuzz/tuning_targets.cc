@@ -3,16 +3,16 @@
 #include <utility>
 
 #include "absl/strings/str_split.h"
-#include "core/graph/graph_builder.h"
-#include "core/autotune/rules/rules_file.h"
-#include "core/runtime/engine.h"
 #include "core/autotune/cache/cache_export.h"
 #include "core/autotune/cache/cache_record.h"
+#include "core/autotune/rules/rules_file.h"
+#include "core/graph/graph_builder.h"
+#include "core/runtime/engine.h"
+#include "spdlog/spdlog.h"
 #include "tests/fuzz/promises.h"
 #include "tests/fuzz/runner.h"
 #include "tests/fuzz/targets.h"
 #include "tests/fuzz/text_mutator.h"
-#include "spdlog/spdlog.h"
 
 namespace opserve::fuzz {
 namespace {
@@ -30,7 +30,7 @@ void RunConvolution(Engine& engine) {
   Require(builder.AddOp(conv, 0).ok(), "a convolution is valid");
   const Model model("conv", std::move(builder).Finish({}).value());
   RunControl control;
-  Accepted(engine.Warm(model, control).status());
+  Accepted(engine.WarmStart(model, control).status());
   const std::optional<Tensor> x = MakeFeed({DType::kFloat32, {1, 8, 8, 8}});
   const std::optional<Tensor> w = MakeFeed({DType::kFloat32, {8, 8, 3, 3}});
   if (!x || !w) return;

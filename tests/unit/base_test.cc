@@ -59,7 +59,7 @@ TEST(TextTest, AcceptsOnlyWellFormedUtf8) {
   }
   // A lone continuation, a cut character, an overlong form, a surrogate, and U+110000.
   for (const char* bad : {"\x80", "\xC3", "\xC0\xAF", "\xED\xA0\x80", "\xF4\x90\x80\x80"}) {
-    EXPECT_THAT(CheckText(bad), StatusIs(StatusCode::kInvalidArgument, HasSubstr("not UTF-8")));
+    EXPECT_THAT(CheckUtf8(bad), StatusIs(StatusCode::kInvalidArgument, HasSubstr("not UTF-8")));
     EXPECT_TRUE(IsUtf8(Quote(bad)));
   }
 }
@@ -113,7 +113,7 @@ TEST(HostAllocatorTest, CountsReservationsAndUntrackedMemory) {
   EXPECT_EQ(allocator.free_bytes(), 100);
   EXPECT_THAT(allocator.Allocate(101, "a tensor"),
               StatusIs(StatusCode::kResourceExhausted, HasSubstr("900 bytes is in use")));
-  const Reservation taken = allocator.ReserveTaken(200);
+  const Reservation taken = allocator.ReserveUnchecked(200);
   EXPECT_EQ(allocator.used_bytes(), 1100);
   EXPECT_EQ(allocator.free_bytes(), 0);
   reserved.reset();

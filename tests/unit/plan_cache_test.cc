@@ -23,7 +23,7 @@ PlanPtr TunedPlan(const std::string& key, size_t bytes = kPlanBytes) {
 
 PlanPtr ProvisionalPlan(const std::string& key, size_t bytes = kPlanBytes) {
   const auto plan = std::const_pointer_cast<CachedPlan>(TunedPlan(key, bytes));
-  plan->notes.awaited.emplace_back();
+  plan->dependencies.pending.emplace_back();
   return plan;
 }
 

@@ -1,8 +1,8 @@
 // Bans, pins, version ranges and the rules file, on invented tactics.
 
 #include "absl/strings/str_join.h"
-#include "core/autotune/cache/documents.h"
-#include "core/autotune/rules/rule_book.h"
+#include "core/autotune/cache/replicated_store.h"
+#include "core/autotune/rules/active_rules.h"
 #include "core/autotune/rules/rules_file.h"
 #include "tests/unit/support.h"
 
@@ -238,8 +238,8 @@ class ActiveRulesTest : public ::testing::Test {
     return tactics;
   }
 
-  Documents store_{{.name = "rules", .capacity = 8}};
-  RuleBook rules_{{Ban("fixed/x")}, store_};
+  ReplicatedStore store_{{.name = "rules", .capacity = 8}};
+  ActiveRules rules_{{Ban("fixed/x")}, store_};
 };
 
 TEST_F(ActiveRulesTest, ListsFixedRulesAndThenAddedOnesOldestFirst) {

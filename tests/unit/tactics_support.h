@@ -5,11 +5,11 @@
 #include <map>
 #include <random>
 
+#include "core/autotune/test_data.h"
 #include "core/backends/cpu/cpu_device.h"
+#include "core/compiler/compiler.h"
 #include "core/graph/graph_builder.h"
 #include "core/ops/ops.h"
-#include "core/compiler/compiler.h"
-#include "core/autotune/test_data.h"
 #include "tests/unit/support.h"
 
 namespace opserve {
@@ -67,7 +67,7 @@ class Case {
     }
   }
 
-  std::vector<Problem> Problems(const PlanContext& context) && {
+  std::vector<Problem> Problems(const CompileContext& context) && {
     const Model model("", std::move(builder_).Finish({}).value());
     if (model.segments().empty()) return {};
     std::vector<TypedValue> inputs;
@@ -95,7 +95,7 @@ class TacticsTest : public ::testing::Test {
     stream_ = platform_.host().CreateStream().value();
   }
 
-  Site site() const { return {platform_.host(), *stream_}; }
+  ExecutionSite site() const { return {platform_.host(), *stream_}; }
 
   // Returns how many tactics it has checked.
   size_t Check(const Problem& problem) {
@@ -112,8 +112,8 @@ class TacticsTest : public ::testing::Test {
   }
 
   void CheckSeeds(const std::function<void(Case&)>& draw, int seeds = 40) {
-    const PlanContext context{platform_, site(),  site(),       Backend::kUndefined,
-                              false,     nullptr, cancellation_};
+    const CompileContext context{platform_, site(),  site(),       Backend::kUndefined,
+                                 false,     nullptr, cancellation_};
     size_t checked = 0;
     for (int seed = 0; seed < seeds; ++seed) {
       Case drawn(seed, platform_);

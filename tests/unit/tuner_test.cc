@@ -95,9 +95,9 @@ class TunerTest : public ::testing::Test {
 
   FakeDevice device_;
   TuningCache cache_{{}, {kFingerprint}};
-  TuningCommons shared_{cache_};
-  std::vector<Entrant> keys_ = {{"lib/a", "1"}, {"lib/b", "1"}};
-  std::vector<Entrant> banned_;
+  SharedTuningState shared_{cache_};
+  std::vector<CandidateKey> keys_ = {{"lib/a", "1"}, {"lib/b", "1"}};
+  std::vector<CandidateKey> banned_;
   std::map<std::string, Measurement> results_ = {{"lib/a", {.seconds = 2}},
                                                  {"lib/b", {.seconds = 1}}};
   absl::Status measure_error_;
@@ -148,7 +148,7 @@ TEST_F(TunerTest, IgnoresAMiss) {
   Tuner tuner = MakeTuner(Policy::kIgnore);
   EXPECT_FALSE(tuner.CanTime(device_, kProblem));
   EXPECT_FALSE(Time(tuner).value().complete());
-  EXPECT_FALSE(tuner.settled());
+  EXPECT_FALSE(tuner.all_measured());
   EXPECT_THAT(measured_, IsEmpty());
   EXPECT_EQ(shared_.backlog.size(), 0);
 }
@@ -179,7 +179,7 @@ TEST_F(TunerTest, DropsADeferredProblemThatNoPlanNeeds) {
 TEST_F(TunerTest, SkipsAMeasurementThatNeedsTooMuchMemory) {
   Tuner tuner = MakeTuner(Policy::kMeasure, /*max_bytes=*/999);
   EXPECT_EQ(Time(tuner).value().outcome, LookupOutcome::kUnmeasured);
-  EXPECT_TRUE(tuner.notes().short_of_memory);
+  EXPECT_TRUE(tuner.dependencies().short_of_memory);
   measure_error_ = ResourceExhausted("out of memory");
   EXPECT_EQ(Time(Policy::kMeasure).value().outcome, LookupOutcome::kUnmeasured);
   EXPECT_THAT(Stored(), IsEmpty());

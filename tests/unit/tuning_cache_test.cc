@@ -144,7 +144,7 @@ TEST(CacheMergeTest, ImportsConvergeInAnyOrderAndRepeatsChangeNothing) {
 }
 
 TEST(CacheMergeTest, DocumentsConvergeInAnyOrderAndRepeatsChangeNothing) {
-  const auto print = [](const Documents& store) {
+  const auto print = [](const ReplicatedStore& store) {
     std::string text;
     for (const Document& d : store.All()) absl::StrAppend(&text, d.key, d.value, d.stamp, ";");
     return text;
@@ -157,10 +157,10 @@ TEST(CacheMergeTest, DocumentsConvergeInAnyOrderAndRepeatsChangeNothing) {
       write = {absl::StrCat("k", random() % 3), std::string(random() % 3, 'v'),
                static_cast<int64_t>(random() % 4)};
     }
-    Documents expected({.capacity = 8});
+    ReplicatedStore expected({.capacity = 8});
     expected.Merge(writes);
     std::ranges::shuffle(writes, random);
-    Documents actual({.capacity = 8});
+    ReplicatedStore actual({.capacity = 8});
     actual.Merge(writes);
     ASSERT_EQ(actual.Merge(writes), 0);
     ASSERT_EQ(print(actual), print(expected));
@@ -168,7 +168,7 @@ TEST(CacheMergeTest, DocumentsConvergeInAnyOrderAndRepeatsChangeNothing) {
 }
 
 TEST(CacheMergeTest, ARemovedDocumentDoesNotComeBackFromAnOlderCopy) {
-  Documents store({.capacity = 8});
+  ReplicatedStore store({.capacity = 8});
   ASSERT_THAT(store.Put("key", "value"), IsOk());
   const std::vector<Document> older = store.All();
   EXPECT_TRUE(store.Remove("key"));

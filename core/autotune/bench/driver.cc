@@ -32,11 +32,11 @@ std::vector<Candidate> SelectTactics(const std::vector<Candidate>& all, const St
   return selected;
 }
 
-absl::StatusOr<std::vector<Tensor>> ComputeExpected(const TestInputs& test, Site host,
+absl::StatusOr<std::vector<Tensor>> ComputeExpected(const TestInputs& test, ExecutionSite host,
                                                     const Platform& platform) {
   ABSL_ASSIGN_OR_RETURN(const Candidate reference, platform.kernels().Reference(test.problem));
-  TestBench runner(test.problem, test.inputs, host, platform.allocator());
-  ABSL_ASSIGN_OR_RETURN(const TestBench::Trial trial, runner.Prepare(reference));
+  TacticRunner runner(test.problem, test.inputs, host, platform.allocator());
+  ABSL_ASSIGN_OR_RETURN(const TacticRunner::Trial trial, runner.Prepare(reference));
   return runner.Compute(trial);
 }
 
@@ -74,10 +74,11 @@ absl::Status Driver::Run(const Problem& problem) {
   }
   // The tactics are listed on a worker, because a library's list depends on the thread that asks.
   std::vector<Candidate> all;
-  ABSL_RETURN_IF_ERROR(environment_.run_on_worker([&](Site /*site*/, Site /*host*/) {
-    all = environment_.platform.kernels().List(problem, environment_.backends);
-    return absl::OkStatus();
-  }));
+  ABSL_RETURN_IF_ERROR(
+      environment_.run_on_worker([&](ExecutionSite /*site*/, ExecutionSite /*host*/) {
+        all = environment_.platform.kernels().List(problem, environment_.backends);
+        return absl::OkStatus();
+      }));
   if (all.empty()) return RunWithoutTactics(problem);
   const std::vector<Candidate> selected = SelectTactics(all, settings_.tactics);
   if (!selected.empty()) return RunCandidates(problem, selected);
@@ -113,20 +114,22 @@ absl::Status Driver::RunCandidates(const Problem& problem,
         CheckTimeFor(check || only_reference ? CountFlops(problem) / kReferenceFlopsPerSecond : 0);
   }
   if (runs && ready.ok()) {
-    ABSL_RETURN_IF_ERROR(environment_.run_on_worker([&](Site /*site*/, Site host) {
-      ready = CatchExceptions([&] { return Prepare(problem, check, host, data); });
-      return absl::OkStatus();
-    }));
+    ABSL_RETURN_IF_ERROR(
+        environment_.run_on_worker([&](ExecutionSite /*site*/, ExecutionSite host) {
+          ready = CatchExceptions([&] { return Prepare(problem, check, host, data); });
+          return absl::OkStatus();
+        }));
   }
   for (const Candidate& candidate : candidates) {
     Case result{ToString(problem), candidate.tactic.id};
     absl::Status status = runs && ready.ok() ? CheckTimeFor(0) : ready;
     const bool starts = runs && status.ok();
     if (starts) {
-      ABSL_RETURN_IF_ERROR(environment_.run_on_worker([&](Site site, Site /*host*/) {
-        status = CatchExceptions([&] { return RunCase(data, candidate, site, result); });
-        return absl::OkStatus();
-      }));
+      ABSL_RETURN_IF_ERROR(
+          environment_.run_on_worker([&](ExecutionSite site, ExecutionSite /*host*/) {
+            status = CatchExceptions([&] { return RunCase(data, candidate, site, result); });
+            return absl::OkStatus();
+          }));
     }
     ABSL_RETURN_IF_ERROR(SetVerdict(
         status, starts && !only_reference ? Verdict::kFailed : Verdict::kSkipped, result));
@@ -139,7 +142,8 @@ absl::Status Driver::RunCandidates(const Problem& problem,
   return absl::OkStatus();
 }
 
-absl::Status Driver::Prepare(const Problem& problem, bool check, Site host, ProblemData& data) {
+absl::Status Driver::Prepare(const Problem& problem, bool check, ExecutionSite host,
+                             ProblemData& data) {
   for (uint64_t attempt = 0; attempt < kInputAttempts; ++attempt) {
     ABSL_RETURN_IF_ERROR(environment_.cancellation.Check());
     data = {};
@@ -155,7 +159,7 @@ absl::Status Driver::Prepare(const Problem& problem, bool check, Site host, Prob
   return absl::OkStatus();
 }
 
-absl::StatusOr<double> Driver::MeasurePeak(const Problem& problem, Site site) {
+absl::StatusOr<double> Driver::MeasurePeak(const Problem& problem, ExecutionSite site) {
   const PeakContext context{environment_.platform, site, environment_.cancellation};
   if (CountFlops(problem) == 0) {
     // Memory bandwidth is measured anew for each case, because other work on the machine changes
@@ -171,11 +175,11 @@ absl::StatusOr<double> Driver::MeasurePeak(const Problem& problem, Site site) {
   return peak_flops_[key];
 }
 
-absl::Status Driver::RunCase(const ProblemData& data, const Candidate& candidate, Site site,
-                             Case& result) {
+absl::Status Driver::RunCase(const ProblemData& data, const Candidate& candidate,
+                             ExecutionSite site, Case& result) {
   const Problem& problem = data.test.problem;
-  TestBench runner(problem, data.test.inputs, site, environment_.platform.allocator());
-  ABSL_ASSIGN_OR_RETURN(const TestBench::Trial trial, runner.Prepare(candidate));
+  TacticRunner runner(problem, data.test.inputs, site, environment_.platform.allocator());
+  ABSL_ASSIGN_OR_RETURN(const TacticRunner::Trial trial, runner.Prepare(candidate));
   if (!data.expected.empty()) {
     ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> actual, runner.Compute(trial));
     const Comparison& comparison =

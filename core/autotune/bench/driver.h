@@ -11,17 +11,12 @@
 #include "absl/functional/function_ref.h"
 #include "core/autotune/bench/repetition.h"
 #include "core/autotune/comparison.h"
-#include "core/autotune/test_bench.h"
+#include "core/autotune/tactic_runner.h"
 #include "core/base/cancellation.h"
 #include "core/base/stopwatch.h"
 #include "core/kernel/platform.h"
 
 namespace opserve::bench {
-
-// SHIM_BEGIN
-using opserve::Comparison;
-using opserve::Mismatch;
-// SHIM_END
 
 // What a run of `opserve bench` is asked to do.
 struct Settings {
@@ -52,8 +47,8 @@ struct Case {
 };
 
 // What the server supplies: where cases run, and where their results go.
-struct Venue {
-  using Work = absl::FunctionRef<absl::Status(Site site, Site host)>;
+struct Environment {
+  using Work = absl::FunctionRef<absl::Status(ExecutionSite site, ExecutionSite host)>;
 
   const Platform& platform;
   const DeviceInfo& device;
@@ -68,7 +63,7 @@ struct Venue {
 // it is constructed. One thread at a time may call it.
 class Driver {
  public:
-  Driver(Settings settings, Venue environment)
+  Driver(Settings settings, Environment environment)
       : settings_(std::move(settings)), environment_(std::move(environment)) {}
 
   // Reports at least one case. An error, such as a cancellation, ends the whole run.
@@ -85,9 +80,9 @@ class Driver {
 
   absl::Status RunWithoutTactics(const Problem& problem);
   absl::Status RunCandidates(const Problem& problem, const std::vector<Candidate>& candidates);
-  absl::Status Prepare(const Problem& problem, bool check, Site host, ProblemData& data);
-  absl::StatusOr<double> MeasurePeak(const Problem& problem, Site site);
-  absl::Status RunCase(const ProblemData& data, const Candidate& candidate, Site site,
+  absl::Status Prepare(const Problem& problem, bool check, ExecutionSite host, ProblemData& data);
+  absl::StatusOr<double> MeasurePeak(const Problem& problem, ExecutionSite site);
+  absl::Status RunCase(const ProblemData& data, const Candidate& candidate, ExecutionSite site,
                        Case& result);
   // Sets the verdict for a status that is not OK.
   absl::Status SetVerdict(const absl::Status& status, Verdict otherwise, Case& result);
@@ -95,7 +90,7 @@ class Driver {
   double seconds_left() const { return settings_.budget_seconds - watch_.seconds(); }
 
   const Settings settings_;
-  const Venue environment_;
+  const Environment environment_;
   const Stopwatch watch_;
   bool out_of_time_ = false;
   std::map<std::pair<DType, bool>, double> peak_flops_;  // By dtype and TF32.

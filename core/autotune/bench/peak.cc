@@ -27,11 +27,11 @@ absl::StatusOr<double> BestRate(const std::string& text, double (*count)(const P
       context.platform.kernels().List(problems.at(0), context.site.device.info().backends);
   if (candidates.empty()) return 0;
   ABSL_ASSIGN_OR_RETURN(const TestInputs test, MakeTestInputs(problems[0], allocator, InputRange));
-  TestBench runner(test.problem, test.inputs, context.site, allocator);
+  TacticRunner runner(test.problem, test.inputs, context.site, allocator);
   double best = 0;
   for (const Candidate& candidate : candidates) {
     ABSL_RETURN_IF_ERROR(context.cancellation.Check());
-    const absl::StatusOr<TestBench::Trial> trial = runner.Prepare(candidate);
+    const absl::StatusOr<TacticRunner::Trial> trial = runner.Prepare(candidate);
     if (!trial.ok()) continue;
     const absl::StatusOr<Samples> samples =
         Repeat({.fixed = 5}, kTimingLimitSeconds, context.cancellation,

@@ -2,7 +2,7 @@
 #define OPSERVE_CORE_AUTOTUNE_BENCH_PEAK_H_
 
 #include "core/autotune/bench/repetition.h"
-#include "core/autotune/test_bench.h"
+#include "core/autotune/tactic_runner.h"
 #include "core/base/cancellation.h"
 #include "core/kernel/platform.h"
 
@@ -14,7 +14,7 @@ namespace opserve::bench {
 
 struct PeakContext {
   const Platform& platform;
-  Site site;
+  ExecutionSite site;
   const Cancellation& cancellation;
 };
 

@@ -8,10 +8,10 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/strip.h"
 #include "core/autotune/cache/cache_record.h"
 #include "core/autotune/cache/entry_table.h"
 #include "core/base/numbers.h"
+#include "core/base/text.h"
 
 namespace opserve {
 namespace {
@@ -107,8 +107,8 @@ absl::Status CacheImport::Feed(std::string_view piece) {
 }
 
 absl::Status CacheImport::EndLine() {
-  const std::string text = std::exchange(line_, {});
-  const std::string_view line = absl::StripAsciiWhitespace(absl::StripPrefix(text, "\xEF\xBB\xBF"));
+  const std::string text = DecodeText(std::exchange(line_, {})).text;
+  const std::string_view line = absl::StripAsciiWhitespace(text);
   if (line.empty()) return absl::OkStatus();
   return WithContext(AddRecord(line), absl::StrCat("line ", line_number_));
 }
@@ -149,7 +149,8 @@ absl::Status CacheImport::AddRecord(std::string_view line) {
     ABSL_RETURN_IF_ERROR(check_rule_(record->document.value));
   }
   std::vector<Document>& documents = is_rule ? rules_ : hot_shapes_;
-  const Documents::Options& options = (is_rule ? cache_.rules() : cache_.hot_shapes()).options();
+  const ReplicatedStore::Options& options =
+      (is_rule ? cache_.rules() : cache_.hot_shapes()).options();
   if (documents.size() >= 2 * options.capacity) {
     return ResourceExhausted("the export has more than ", documents.size(), " ", options.name);
   }

@@ -69,7 +69,7 @@ std::string ChecksumOf(const CacheRecord& record) {
 
 absl::Status ValidateRecord(const CacheRecord& record) {
   if (record.kind == Kind::kEntry) return Validate(record.entry);
-  return record.kind == Kind::kEnd ? absl::OkStatus() : Documents::Validate(record.document);
+  return record.kind == Kind::kEnd ? absl::OkStatus() : ReplicatedStore::Validate(record.document);
 }
 
 // Returns a visitor that writes each field, except for zeros and empty strings.

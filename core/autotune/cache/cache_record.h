@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "core/autotune/cache/cache_entry.h"
-#include "core/autotune/cache/documents.h"
+#include "core/autotune/cache/replicated_store.h"
 #include "core/base/status.h"
 
 namespace opserve {

@@ -10,14 +10,16 @@ std::string_view Name(LookupOutcome outcome) {
   return kNames[static_cast<size_t>(outcome)];
 }
 
-Counts& Counts::operator+=(const Counts& other) {
+LookupCounts& LookupCounts::operator+=(const LookupCounts& other) {
   for (size_t i = 0; i < counts_.size(); ++i) counts_[i] += other.counts_[i];
   return *this;
 }
 
-uint64_t Counts::misses() const { return std::reduce(counts_.begin(), counts_.end()) - hits(); }
+uint64_t LookupCounts::misses() const {
+  return std::reduce(counts_.begin(), counts_.end()) - hits();
+}
 
-double Counts::hit_rate() const {
+double LookupCounts::hit_rate() const {
   return hits() == 0 ? 0 : static_cast<double>(hits()) / static_cast<double>(hits() + misses());
 }
 
@@ -25,8 +27,8 @@ void Accumulate(const Lookups& more, Lookups& sum) {
   for (const auto& [family, counts] : more) sum[family] += counts;
 }
 
-Counts Total(const Lookups& lookups) {
-  Counts total;
+LookupCounts Total(const Lookups& lookups) {
+  LookupCounts total;
   for (const auto& [family, counts] : lookups) total += counts;
   return total;
 }

@@ -31,11 +31,11 @@ inline constexpr std::array kMissReasons = {LookupOutcome::kNew,     LookupOutco
 std::string_view Name(LookupOutcome outcome);
 
 // The number of lookups with each outcome. A plain value, with no locking.
-class Counts {
+class LookupCounts {
  public:
   uint64_t& operator[](LookupOutcome outcome) { return counts_[static_cast<size_t>(outcome)]; }
   uint64_t operator[](LookupOutcome outcome) const { return counts_[static_cast<size_t>(outcome)]; }
-  Counts& operator+=(const Counts& other);
+  LookupCounts& operator+=(const LookupCounts& other);
 
   uint64_t hits() const { return (*this)[LookupOutcome::kHit]; }
   uint64_t misses() const;
@@ -46,10 +46,10 @@ class Counts {
 };
 
 // Lookup counts by op family.
-using Lookups = std::map<std::string, Counts, std::less<>>;
+using Lookups = std::map<std::string, LookupCounts, std::less<>>;
 
 void Accumulate(const Lookups& more, Lookups& sum);
-Counts Total(const Lookups& lookups);
+LookupCounts Total(const Lookups& lookups);
 
 }  // namespace opserve
 

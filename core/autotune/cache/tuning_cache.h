@@ -13,10 +13,10 @@
 #include <vector>
 
 #include "core/autotune/cache/cache_entry.h"
-#include "core/autotune/cache/documents.h"
 #include "core/autotune/cache/listeners.h"
 #include "core/autotune/cache/lookups.h"
 #include "core/autotune/cache/measurement.h"
+#include "core/autotune/cache/replicated_store.h"
 #include "core/base/status.h"
 
 namespace opserve {
@@ -122,8 +122,8 @@ class TuningCache {
   absl::StatusOr<uint64_t> Prune(const EntryFilter& filter);
   absl::StatusOr<uint64_t> Clear() { return Prune({}); }
 
-  Documents& rules() { return rules_; }
-  Documents& hot_shapes() { return hot_shapes_; }
+  ReplicatedStore& rules() { return rules_; }
+  ReplicatedStore& hot_shapes() { return hot_shapes_; }
 
   const CacheOptions& options() const { return options_; }
 
@@ -141,8 +141,8 @@ class TuningCache {
   const std::unique_ptr<EntryTable> entries_;
   std::unique_ptr<EntryFile> file_;
   Subscription entries_changed_;
-  Documents rules_;
-  Documents hot_shapes_;
+  ReplicatedStore rules_;
+  ReplicatedStore hot_shapes_;
 
   mutable std::mutex mutex_;
   CacheStats stats_;

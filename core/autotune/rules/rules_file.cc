@@ -6,9 +6,9 @@
 #include <set>
 #include <utility>
 
-#include "absl/strings/str_replace.h"
 #include "core/base/printable.h"
 #include "core/base/suggest.h"
+#include "core/base/text.h"
 
 namespace opserve {
 namespace {
@@ -61,7 +61,7 @@ absl::StatusOr<Json> ParseJson(std::string_view text) {
     return true;
   };
   try {
-    Json json = Json::parse(absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}), check,
+    Json json = Json::parse(DecodeText(text).text, check,
                             /*allow_exceptions=*/true, /*ignore_comments=*/true);
     ABSL_RETURN_IF_ERROR(status);
     return json;

@@ -62,7 +62,7 @@ absl::Status Send(std::vector<SharedValue> values, SharedStore& store, SharedTab
 // Mirrors the rules or the hot shapes in one table.
 class DocumentMirror : public Mirror {
  public:
-  DocumentMirror(Documents& documents, Kind kind, TrafficCounts& traffic)
+  DocumentMirror(ReplicatedStore& documents, Kind kind, TrafficCounts& traffic)
       : documents_(documents),
         kind_(kind),
         traffic_(traffic),
@@ -124,7 +124,7 @@ class DocumentMirror : public Mirror {
     traffic_.received += documents_.Merge(received);
   }
 
-  Documents& documents_;
+  ReplicatedStore& documents_;
   const Kind kind_;
   TrafficCounts& traffic_;
   SharedTable table_;

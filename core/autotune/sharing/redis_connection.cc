@@ -9,6 +9,7 @@
 
 #include "absl/strings/strip.h"
 #include "core/autotune/sharing/tls.h"
+#include "core/base/text.h"
 
 namespace opserve {
 namespace {
@@ -20,11 +21,12 @@ absl::StatusOr<std::string> PasswordOf(const RedisAddress& address, const Sharin
   if (options.password_file.empty()) return address.password;
   std::ifstream file(options.password_file, std::ios::binary);
   std::array<char, 8192> buffer{};
-  std::string_view text(buffer.data(), file.read(buffer.data(), buffer.size()).gcount());
-  absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
-  while (absl::ConsumePrefix(&text, "\r") || absl::ConsumePrefix(&text, "\n")) {
+  file.read(buffer.data(), buffer.size());
+  const std::string lines = DecodeText(std::string_view(buffer.data(), file.gcount())).text;
+  std::string_view text = lines;
+  while (absl::ConsumePrefix(&text, "\n")) {
   }
-  text = text.substr(0, text.find_first_of("\r\n"));
+  text = text.substr(0, text.find('\n'));
   if (text.empty()) {
     return InvalidArgument("--shared-cache-password-file ", Quote(options.password_file),
                            " is empty or cannot be read");

@@ -72,10 +72,10 @@ class Sequence {
           return Sigmoid(gate(start + i) + weight * cell_[i]);
         };
         cell_[i] = peephole_gate(p_.forget_gate, 2) * cell_[i] +
-                   peephole_gate(p_.input_gate, 0) * std::tanh(gate(p_.candidate + i));
+                   peephole_gate(p_.input_gate, 0) * std::tanh(gate(p_.new_gate + i));
         hidden_[i] = peephole_gate(p_.output_gate, 1) * std::tanh(cell_[i]);
       } else if (p_.cell == Cell::kGru) {
-        const int64_t unit = p_.candidate + i;
+        const int64_t unit = p_.new_gate + i;
         const double memory = p_.linear_before_reset ? reset[i] * FromState(unit, before)
                                                      : FromState(unit, after_reset);
         const double update = Sigmoid(gate(p_.update_gate + i));

@@ -5,7 +5,7 @@
 namespace opserve::onnx_import {
 
 absl::Status Scope::Define(const Var& name) {
-  ABSL_RETURN_IF_ERROR(CheckText(name));
+  ABSL_RETURN_IF_ERROR(CheckUtf8(name));
   if (name.empty()) return InvalidArgument("a variable has an empty name");
   if (variables_.insert(name).second) return absl::OkStatus();
   return InvalidArgument(Quote(name), " is defined twice");

@@ -32,15 +32,15 @@ absl::StatusOr<ModelSummary> Summarize(const onnx::GraphProto& graph) {
   std::set<std::string_view> weights;
   for (const onnx::TensorProto& weight : graph.initializer()) weights.insert(weight.name());
   for (const onnx::ValueInfoProto& input : graph.input()) {
-    ABSL_RETURN_IF_ERROR(CheckText(input.name()));
+    ABSL_RETURN_IF_ERROR(CheckUtf8(input.name()));
     if (weights.contains(input.name())) continue;
     summary.inputs.emplace_back(input.name(), DeclaredType(input.type().tensor_type()));
   }
   for (const onnx::ValueInfoProto& output : graph.output()) {
-    ABSL_RETURN_IF_ERROR(CheckText(summary.outputs.emplace_back(output.name())));
+    ABSL_RETURN_IF_ERROR(CheckUtf8(summary.outputs.emplace_back(output.name())));
   }
   CountOps(graph, summary);
-  for (const auto& [op, count] : summary.op_counts) ABSL_RETURN_IF_ERROR(CheckText(op));
+  for (const auto& [op, count] : summary.op_counts) ABSL_RETURN_IF_ERROR(CheckUtf8(op));
   return summary;
 }
 

@@ -79,8 +79,8 @@ Attribute ListOf(const Field& field) {
 absl::Status ReadSlots(const google::protobuf::RepeatedPtrField<Desc::Var>& slots,
                        OpSpec::Slots& result) {
   for (const Desc::Var& slot : slots) {
-    ABSL_RETURN_IF_ERROR(CheckText(slot.parameter()));
-    for (const std::string& name : slot.arguments()) ABSL_RETURN_IF_ERROR(CheckText(name));
+    ABSL_RETURN_IF_ERROR(CheckUtf8(slot.parameter()));
+    for (const std::string& name : slot.arguments()) ABSL_RETURN_IF_ERROR(CheckUtf8(name));
     result.emplace_back(slot.parameter(),
                         Strings(slot.arguments().begin(), slot.arguments().end()));
   }
@@ -94,11 +94,11 @@ absl::StatusOr<OpSpec> ToOpSpec(const Desc& op) {
   for (const Desc::Attr& attr : op.attrs()) {
     // Most of a model's bytes, and of no use.
     if (attr.name() == "op_callstack") continue;
-    ABSL_RETURN_IF_ERROR(CheckText(attr.name()));
+    ABSL_RETURN_IF_ERROR(CheckUtf8(attr.name()));
     if (attr.has_var_name() || attr.vars_name_size() > 0) {
       Strings names(attr.vars_name().begin(), attr.vars_name().end());
       if (attr.has_var_name()) names.push_back(attr.var_name());
-      for (const std::string& name : names) ABSL_RETURN_IF_ERROR(CheckText(name));
+      for (const std::string& name : names) ABSL_RETURN_IF_ERROR(CheckUtf8(name));
       spec.tensor_attrs.emplace_back(attr.name(), std::move(names));
       continue;
     }
@@ -129,7 +129,7 @@ absl::StatusOr<Attribute> ToAttribute(const Desc::Attr& attr) {
     case Desc::FLOAT64:
       return attr.float64();
     case Desc::STRING:
-      ABSL_RETURN_IF_ERROR(CheckText(attr.s()));
+      ABSL_RETURN_IF_ERROR(CheckUtf8(attr.s()));
       return attr.s();
     case Desc::BOOLEANS:
       return ListOf<Ints>(attr.bools());
@@ -142,7 +142,7 @@ absl::StatusOr<Attribute> ToAttribute(const Desc::Attr& attr) {
     case Desc::FLOAT64S:
       return ListOf<Floats>(attr.float64s());
     case Desc::STRINGS:
-      for (const std::string& text : attr.strings()) ABSL_RETURN_IF_ERROR(CheckText(text));
+      for (const std::string& text : attr.strings()) ABSL_RETURN_IF_ERROR(CheckUtf8(text));
       return ListOf<Strings>(attr.strings());
     case Desc::SCALAR:
       return FromScalar(attr.scalar());
@@ -154,7 +154,7 @@ absl::StatusOr<Attribute> ToAttribute(const Desc::Attr& attr) {
 }
 
 absl::Status AddOpDesc(const Desc& op, size_t position, GraphBuilder& builder) {
-  ABSL_RETURN_IF_ERROR(WithContext(CheckText(op.type()), absl::StrCat("op ", position)));
+  ABSL_RETURN_IF_ERROR(WithContext(CheckUtf8(op.type()), absl::StrCat("op ", position)));
   const absl::StatusOr<OpSpec> spec = ToOpSpec(op);
   if (!spec.ok()) {
     return WithContext(spec.status(), absl::StrCat("op ", position, " (", Quote(op.type()), ")"));

@@ -39,7 +39,7 @@ absl::StatusOr<Strings> NamesByColumn(const BlockDesc& block, std::string_view t
     const Strings names =
         type == "feed" ? ArgumentsOf(op.outputs(), "Out") : ArgumentsOf(op.inputs(), "X");
     if (names.size() != 1) return InvalidArgument("a ", type, " op must have one variable");
-    ABSL_RETURN_IF_ERROR(CheckText(names[0]));
+    ABSL_RETURN_IF_ERROR(CheckUtf8(names[0]));
     by_column.emplace(AttrOf(op, "col").i(), names[0]);
   }
   Strings names;
@@ -52,8 +52,8 @@ absl::Status Parse(const ModelFile& file, ProgramDesc& program) {
     return InvalidArgument(Quote(file.name), " is not a Paddle program, or is truncated");
   }
   for (const BlockDesc& block : program.blocks()) {
-    for (const VarDesc& variable : block.vars()) ABSL_RETURN_IF_ERROR(CheckText(variable.name()));
-    for (const v1::OpDesc& op : block.ops()) ABSL_RETURN_IF_ERROR(CheckText(op.type()));
+    for (const VarDesc& variable : block.vars()) ABSL_RETURN_IF_ERROR(CheckUtf8(variable.name()));
+    for (const v1::OpDesc& op : block.ops()) ABSL_RETURN_IF_ERROR(CheckUtf8(op.type()));
   }
   return absl::OkStatus();
 }
@@ -155,7 +155,7 @@ class BlockReader {
     std::ranges::sort(written);
     written.erase(std::ranges::unique(written).begin(), written.end());
     for (const std::string& name : written) {
-      ABSL_RETURN_IF_ERROR(CheckText(name));
+      ABSL_RETURN_IF_ERROR(CheckUtf8(name));
       if (builder.Defines(name)) continue;
       // What the variable holds if the block never runs.
       ABSL_RETURN_IF_ERROR(

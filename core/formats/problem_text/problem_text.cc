@@ -11,10 +11,10 @@ namespace opserve {
 namespace {
 
 using problem_text::MakeOperand;
-using problem_text::Written;
+using problem_text::ProblemSyntax;
 
 // Checks that an operand of an elementwise step broadcasts to the result.
-absl::Status CheckBroadcasts(const Written::Input& input, const TensorType& output) {
+absl::Status CheckBroadcasts(const ProblemSyntax::Input& input, const TensorType& output) {
   const auto fits = [](int64_t size, int64_t full) { return size == 1 || size == full; };
   if (input.type.dtype == output.dtype &&
       std::ranges::equal(input.type.shape, output.shape, fits)) {
@@ -26,7 +26,8 @@ absl::Status CheckBroadcasts(const Written::Input& input, const TensorType& outp
 
 // `positions` maps each input of the text to its index in the problem, or to -1 if no step may read
 // it.
-absl::Status AddSteps(const Written& syntax, const std::vector<int>& positions, Problem& problem) {
+absl::Status AddSteps(const ProblemSyntax& syntax, const std::vector<int>& positions,
+                      Problem& problem) {
   for (auto [token, step] : syntax.epilogue) {
     if (problem.outputs.size() != 1 || problem.output().dtype == DType::kBool ||
         problem.fixed_layouts) {
@@ -45,14 +46,14 @@ absl::Status AddSteps(const Written& syntax, const std::vector<int>& positions, 
   return absl::OkStatus();
 }
 
-absl::Status AddEpilogue(const Written& syntax, Problem& problem, HostAllocator& allocator,
+absl::Status AddEpilogue(const ProblemSyntax& syntax, Problem& problem, HostAllocator& allocator,
                          bool reads_any_input) {
   std::vector<int> positions;
-  for (const Written::Input& input : syntax.inputs) {
+  for (const ProblemSyntax::Input& input : syntax.inputs) {
     const int index = static_cast<int>(positions.size());
     positions.push_back(reads_any_input ? index : -1);
     if (input.slot != kEpilogueSlot) continue;
-    if (std::ranges::none_of(syntax.epilogue, [index](const Written::Step& entry) {
+    if (std::ranges::none_of(syntax.epilogue, [index](const ProblemSyntax::Step& entry) {
           return entry.step.binary() && entry.step.operand == index;
         })) {
       return input.token.Annotate(
@@ -66,7 +67,7 @@ absl::Status AddEpilogue(const Written& syntax, Problem& problem, HostAllocator&
   return AddSteps(syntax, positions, problem);
 }
 
-absl::StatusOr<Problem> ReadReorder(const Written& syntax) {
+absl::StatusOr<Problem> ReadReorder(const ProblemSyntax& syntax) {
   if (syntax.inputs.size() != 1 || syntax.inputs[0].slot != "X" || !syntax.attrs.empty() ||
       syntax.outputs.size() != 1) {
     return syntax.op.Annotate(InvalidArgument("expected reorder X=TYPE -> TYPE:LAYOUT"));
@@ -81,15 +82,15 @@ absl::StatusOr<Problem> ReadReorder(const Written& syntax) {
 
 // The shape rules of these ops replace their attributes by an origin, a shape and strides. The
 // rules do not accept that form as input, so it is read directly.
-bool IsStridedGather(const Written& syntax) {
+bool IsStridedGather(const ProblemSyntax& syntax) {
   constexpr auto kOps = std::to_array({"expand_v2", "slice", "strided_slice", "tile"});
   return std::ranges::count(kOps, syntax.op.text) > 0 && syntax.FindAttr("origin") != nullptr;
 }
 
-absl::StatusOr<Problem> ReadStridedGather(const Written& syntax, const OpSchema& schema,
+absl::StatusOr<Problem> ReadStridedGather(const ProblemSyntax& syntax, const OpSchema& schema,
                                           HostAllocator& allocator) {
   Problem problem{.schema = &schema};
-  for (const Written::Attr& attr : syntax.attrs) problem.attrs.Set(attr.name, attr.value);
+  for (const ProblemSyntax::Attr& attr : syntax.attrs) problem.attrs.Set(attr.name, attr.value);
   const auto* const origin = std::get_if<int64_t>(problem.attrs.Find("origin"));
   const auto* const shape = std::get_if<Ints>(problem.attrs.Find("shape"));
   const auto* const strides = std::get_if<Ints>(problem.attrs.Find("strides"));
@@ -126,7 +127,7 @@ absl::StatusOr<Problem> ReadStridedGather(const Written& syntax, const OpSchema&
 }
 
 // Whether this is the canonical text of a pointwise op, whose first step is the op itself.
-bool IsPointwiseChain(const Written& syntax, const OpSchema& schema, const OpRegistry& ops,
+bool IsPointwiseChain(const ProblemSyntax& syntax, const OpSchema& schema, const OpRegistry& ops,
                       HostAllocator& allocator) {
   if (!syntax.attrs.empty() || syntax.epilogue.empty() || syntax.outputs.size() != 1) {
     return false;
@@ -135,7 +136,7 @@ bool IsPointwiseChain(const Written& syntax, const OpSchema& schema, const OpReg
   // nothing or are refused.
   constexpr auto kNeedAttributes = std::to_array({"clip", "pow", "prelu", "scale"});
   if (std::ranges::count(kNeedAttributes, schema.name()) > 0) return true;
-  Written probe{.op = syntax.op};
+  ProblemSyntax probe{.op = syntax.op};
   for (const SlotSpec& slot : schema.inputs()) {
     if (!slot.is(kOptional)) probe.inputs.push_back({syntax.op, slot.name, {DType::kFloat32, {2}}});
   }
@@ -144,10 +145,10 @@ bool IsPointwiseChain(const Written& syntax, const OpSchema& schema, const OpReg
          problems->front().schema == &schema;
 }
 
-absl::StatusOr<Problem> ReadPointwiseChain(const Written& syntax, const OpSchema& schema,
+absl::StatusOr<Problem> ReadPointwiseChain(const ProblemSyntax& syntax, const OpSchema& schema,
                                            HostAllocator& allocator) {
   Problem problem{.schema = &schema, .outputs = {syntax.outputs[0].type}, .pointwise = true};
-  for (const Written::Input& input : syntax.inputs) {
+  for (const ProblemSyntax::Input& input : syntax.inputs) {
     if (input.slot == kEpilogueSlot) continue;
     const size_t slot = problem.inputs.size();
     if (FindSlot(schema.inputs(), input.slot) != slot || slot == schema.inputs().size() ||
@@ -173,7 +174,7 @@ absl::StatusOr<std::vector<Problem>> AsList(absl::StatusOr<Problem> problem) {
 
 absl::StatusOr<std::vector<Problem>> ParseProblems(std::string_view text, const OpRegistry& ops,
                                                    HostAllocator& allocator) {
-  ABSL_ASSIGN_OR_RETURN(const Written syntax, problem_text::Read(text));
+  ABSL_ASSIGN_OR_RETURN(const ProblemSyntax syntax, problem_text::Read(text));
   absl::StatusOr<std::vector<Problem>> problems;
   bool chain = false;
   if (syntax.op.text == ReorderSchema().name()) {

@@ -6,19 +6,20 @@ namespace opserve::problem_text {
 namespace {
 
 template <typename T>
-T AttrOr(const Written& syntax, std::string_view name, const T& fallback) {
-  const Written::Attr* const attr = syntax.FindAttr(name);
+T AttrOr(const ProblemSyntax& syntax, std::string_view name, const T& fallback) {
+  const ProblemSyntax::Attr* const attr = syntax.FindAttr(name);
   const T* const value = attr == nullptr ? nullptr : std::get_if<T>(&attr->value);
   return value == nullptr ? fallback : *value;
 }
 
 // The attribute gets the output's token, so that an error about it points at the output.
-void SetDerivedAttr(Written& syntax, std::string_view name, Attribute value) {
-  std::erase_if(syntax.attrs, [name](const Written::Attr& attr) { return attr.name == name; });
+void SetDerivedAttr(ProblemSyntax& syntax, std::string_view name, Attribute value) {
+  std::erase_if(syntax.attrs,
+                [name](const ProblemSyntax::Attr& attr) { return attr.name == name; });
   syntax.attrs.push_back({syntax.outputs[0].token, name, std::move(value)});
 }
 
-void RestoreConvTranspose(Written& syntax, const Shape& output) {
+void RestoreConvTranspose(ProblemSyntax& syntax, const Shape& output) {
   if (output.size() == 4 && AttrOr(syntax, "output_size", Ints()).empty() &&
       AttrOr(syntax, "output_padding", Ints()).empty() &&
       AttrOr(syntax, "data_format", std::string()) != "NHWC") {
@@ -26,7 +27,7 @@ void RestoreConvTranspose(Written& syntax, const Shape& output) {
   }
 }
 
-void RestorePad(Written& syntax, const Shape& input, const Shape& output) {
+void RestorePad(ProblemSyntax& syntax, const Shape& input, const Shape& output) {
   const Ints before = AttrOr(syntax, "before", Ints());
   if (before.size() != input.size() || output.size() != input.size()) return;
   Ints paddings;
@@ -38,7 +39,7 @@ void RestorePad(Written& syntax, const Shape& input, const Shape& output) {
 }
 
 // If the output size came from a tensor, the scale may not reproduce it, so pass the size again.
-void RestoreInterpolation(Written& syntax) {
+void RestoreInterpolation(ProblemSyntax& syntax) {
   const Ints size = {AttrOr(syntax, "out_h", int64_t{0}), AttrOr(syntax, "out_w", int64_t{0})};
   if (syntax.inputs.size() > 1 || std::ranges::min(size) <= 0) return;
   syntax.inputs.push_back({syntax.outputs[0].token, "OutSize", {DType::kInt64, {2}}, true, size});
@@ -48,7 +49,7 @@ void RestoreInterpolation(Written& syntax) {
 
 bool IsReduction(const OpSchema& schema) { return schema.name().starts_with("reduce_"); }
 
-Written RestoreAttrs(Written syntax, const OpSchema& schema) {
+ProblemSyntax RestoreAttrs(ProblemSyntax syntax, const OpSchema& schema) {
   if (syntax.outputs.empty() || syntax.inputs.empty()) return syntax;
   const TensorType output = syntax.outputs[0].type;
   const std::string& op = schema.name();

@@ -7,7 +7,7 @@ namespace opserve::problem_text {
 
 // Some shape rules drop attributes that the output's type implies, so a problem's text lacks them.
 // This derives them from the output, so that running the rule gives the same problem again.
-Written RestoreAttrs(Written syntax, const OpSchema& schema);
+ProblemSyntax RestoreAttrs(ProblemSyntax syntax, const OpSchema& schema);
 
 // A reduction's kernels treat the output as a flat list, so its text may give it any shape.
 bool IsReduction(const OpSchema& schema);

@@ -18,7 +18,7 @@ absl::StatusOr<Tensor> Zeros(const TensorType& type, HostAllocator& allocator) {
   return tensor;
 }
 
-absl::StatusOr<Tensor> ListedTensor(const Written::Input& input, HostAllocator& allocator) {
+absl::StatusOr<Tensor> ListedTensor(const ProblemSyntax::Input& input, HostAllocator& allocator) {
   const std::optional<Attribute> numbers =
       input.values ? Coerce(*input.values, AttrType::kFloats) : std::nullopt;
   if (!numbers || std::ssize(std::get<Floats>(*numbers)) != input.type.elements()) {
@@ -37,7 +37,7 @@ absl::StatusOr<Tensor> ListedTensor(const Written::Input& input, HostAllocator& 
 // Builds a graph of one op from the parsed text, and extracts its problems.
 class ShapeRuleRunner {
  public:
-  ShapeRuleRunner(const Written& syntax, const OpSchema& schema, const OpRegistry& ops,
+  ShapeRuleRunner(const ProblemSyntax& syntax, const OpSchema& schema, const OpRegistry& ops,
                   HostAllocator& allocator)
       : syntax_(syntax),
         schema_(schema),
@@ -46,7 +46,7 @@ class ShapeRuleRunner {
         node_{.schema = &schema, .inputs = SlotValues(schema.inputs().size())} {}
 
   absl::StatusOr<std::vector<Problem>> Run() && {
-    for (const Written::Input& input : syntax_.inputs) {
+    for (const ProblemSyntax::Input& input : syntax_.inputs) {
       if (input.slot != kEpilogueSlot) {
         ABSL_RETURN_IF_ERROR(input.token.Annotate(Bind(input)));
       }
@@ -78,7 +78,7 @@ class ShapeRuleRunner {
     return results;
   }
 
-  absl::Status Bind(const Written::Input& input) {
+  absl::Status Bind(const ProblemSyntax::Input& input) {
     const size_t slot = FindSlot(schema_.inputs(), input.slot);
     if (slot == schema_.inputs().size()) {
       Strings known;
@@ -115,7 +115,7 @@ class ShapeRuleRunner {
 
   absl::Status ResolveAttrs() {
     Attributes given;
-    for (const Written::Attr& attr : syntax_.attrs) {
+    for (const ProblemSyntax::Attr& attr : syntax_.attrs) {
       const absl::StatusOr<const AttrSpec*> spec = schema_.FindAttr(attr.name);
       if (!spec.ok() && !syntax_.outputs.empty()) {
         undeclared_.push_back(&attr);
@@ -134,7 +134,7 @@ class ShapeRuleRunner {
   // The text may have an attribute that the schema does not declare, provided that the shape rule
   // adds the same one with the same value.
   absl::Status CheckUndeclared(const Attributes& canonical) const {
-    for (const Written::Attr* attr : undeclared_) {
+    for (const ProblemSyntax::Attr* attr : undeclared_) {
       const Attribute* const made = canonical.Find(attr->name);
       if (made == nullptr) return attr->token.Annotate(schema_.FindAttr(attr->name).status());
       if (ToString(*made) != ToString(attr->value)) {
@@ -171,10 +171,10 @@ class ShapeRuleRunner {
 
   // Finds the token that an error is about. Shape rules write "attribute 'axis'" or "input X".
   Token TokenNamedIn(const absl::Status& status) const {
-    for (const Written::Attr& attr : syntax_.attrs) {
+    for (const ProblemSyntax::Attr& attr : syntax_.attrs) {
       if (absl::StrContains(status.message(), Quote(attr.name))) return attr.token;
     }
-    for (const Written::Input& input : syntax_.inputs) {
+    for (const ProblemSyntax::Input& input : syntax_.inputs) {
       if (absl::StrContains(status.message(), absl::StrCat("input ", input.slot))) {
         return input.token;
       }
@@ -229,21 +229,21 @@ class ShapeRuleRunner {
     return problems;
   }
 
-  const Written& syntax_;
+  const ProblemSyntax& syntax_;
   const OpSchema& schema_;
   HostAllocator& allocator_;
   TypedGraphBuilder builder_;
   Node node_;
   std::vector<ValueId> constants_;
-  std::vector<const Written::Attr*> undeclared_;
+  std::vector<const ProblemSyntax::Attr*> undeclared_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::vector<Problem>> ApplyShapeRule(const Written& syntax, const OpSchema& schema,
-                                                    const OpRegistry& ops,
+absl::StatusOr<std::vector<Problem>> ApplyShapeRule(const ProblemSyntax& syntax,
+                                                    const OpSchema& schema, const OpRegistry& ops,
                                                     HostAllocator& allocator) {
-  const Written restored = RestoreAttrs(syntax, schema);
+  const ProblemSyntax restored = RestoreAttrs(syntax, schema);
   return ShapeRuleRunner(restored, schema, ops, allocator).Run();
 }
 

@@ -10,8 +10,8 @@ namespace opserve::problem_text {
 
 // Runs the op's shape rule on the parsed text, and returns the resulting problems. The text's
 // epilogue and math mode are not applied. Any outputs in the text must match the rule's.
-absl::StatusOr<std::vector<Problem>> ApplyShapeRule(const Written& syntax, const OpSchema& schema,
-                                                    const OpRegistry& ops,
+absl::StatusOr<std::vector<Problem>> ApplyShapeRule(const ProblemSyntax& syntax,
+                                                    const OpSchema& schema, const OpRegistry& ops,
                                                     HostAllocator& allocator);
 
 // A constant operand is filled with zeros. `slot` must outlive the result.

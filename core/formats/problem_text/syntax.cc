@@ -90,9 +90,9 @@ absl::StatusOr<TensorType> ReadType(std::string_view text) {
                          ", which is for [N,C,H,W] with channels that divide by its block");
 }
 
-absl::StatusOr<Written::Input> ReadInput(Token token, std::string_view slot,
-                                         std::string_view text) {
-  Written::Input input{token, slot};
+absl::StatusOr<ProblemSyntax::Input> ReadInput(Token token, std::string_view slot,
+                                               std::string_view text) {
+  ProblemSyntax::Input input{token, slot};
   input.constant = absl::ConsumePrefix(&text, "const:");
   if (const size_t open = text.find('{'); open != text.npos && text.ends_with('}')) {
     ABSL_ASSIGN_OR_RETURN(input.values, ReadList(text.substr(open + 1, text.size() - open - 2)));
@@ -102,7 +102,7 @@ absl::StatusOr<Written::Input> ReadInput(Token token, std::string_view slot,
   return input;
 }
 
-absl::Status ReadSetting(Token token, Written& syntax) {
+absl::Status ReadSetting(Token token, ProblemSyntax& syntax) {
   if (token.text == "tf32" || token.text == "deterministic") {
     (token.text == "tf32" ? syntax.math.tf32 : syntax.math.deterministic) = true;
     return absl::OkStatus();
@@ -163,19 +163,19 @@ bool IsSeparator(const Token& token) { return token.text == "|" || token.text ==
 
 }  // namespace
 
-const Written::Attr* Written::FindAttr(std::string_view name) const {
+const ProblemSyntax::Attr* ProblemSyntax::FindAttr(std::string_view name) const {
   const auto found = std::ranges::find(attrs, name, &Attr::name);
   return found == attrs.end() ? nullptr : &*found;
 }
 
-absl::StatusOr<Written> Read(std::string_view text) {
+absl::StatusOr<ProblemSyntax> Read(std::string_view text) {
   constexpr size_t kMaxTokens = 10000;
   ABSL_ASSIGN_OR_RETURN(const std::vector<Token> tokens, Tokenize(text));
   if (tokens.empty()) return InvalidArgument("the problem is empty");
   if (tokens.size() > kMaxTokens) {
     return InvalidArgument("a problem has at most ", kMaxTokens, " fields, not ", tokens.size());
   }
-  Written syntax{.op = tokens[0]};
+  ProblemSyntax syntax{.op = tokens[0]};
   auto token = tokens.begin() + 1;
   for (; token != tokens.end() && !IsSeparator(*token); ++token) {
     ABSL_RETURN_IF_ERROR(token->Annotate(ReadSetting(*token, syntax)));

@@ -11,7 +11,7 @@
 namespace opserve::problem_text {
 
 // The parsed text of a problem, not yet checked against any op's schema. It points into the text.
-struct Written {
+struct ProblemSyntax {
   struct Input {
     Token token;
     std::string_view slot;
@@ -43,7 +43,7 @@ struct Written {
   std::vector<Output> outputs;  // Empty if they were left out.
 };
 
-absl::StatusOr<Written> Read(std::string_view text);
+absl::StatusOr<ProblemSyntax> Read(std::string_view text);
 
 }  // namespace opserve::problem_text
 

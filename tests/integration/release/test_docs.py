@@ -49,7 +49,9 @@ def exists(folder, path):
     """A path may have wildcards, or be the stem of a header and its source file."""
     # A word in capitals is a placeholder, as in tests/fixtures/release-VERSION/.
     pattern = re.sub(r"\b[A-Z]{4,}\b", "*", path).rstrip("/.")
-    return any(folder.glob(pattern)) or any(folder.glob(pattern + ".*"))
+    found = [*folder.glob(pattern), *folder.glob(pattern + ".*")]
+    # A move can leave an empty folder behind, which a fresh checkout would not have.
+    return any(x.is_file() or any(x.iterdir()) for x in found)
 
 
 @each_page

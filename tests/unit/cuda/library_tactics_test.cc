@@ -4,7 +4,7 @@
 #include <random>
 #include <set>
 
-#include "core/autotune/test_bench.h"
+#include "core/autotune/tactic_runner.h"
 #include "core/autotune/verification.h"
 #include "core/backends/cpu/cpu_device.h"
 #include "core/backends/cuda/kernels/kernels.h"
@@ -180,16 +180,16 @@ class LibraryTacticsTest : public ::testing::TestWithParam<LibrarySupport> {
   // Returns the ids of the tactics. `adjust` may change the inputs.
   std::set<std::string> Check(const Problem& drawn,
                               const std::function<void(const std::vector<Tensor>&)>& adjust = {}) {
-    const auto [problem, inputs] = TestBench::MakeInputs(drawn, platform_.allocator()).value();
+    const auto [problem, inputs] = MakeTestInputs(drawn, platform_.allocator()).value();
     if (adjust) adjust(inputs);
-    TestBench host(problem, inputs, {platform_.host(), *host_stream_}, platform_.allocator());
+    TacticRunner host(problem, inputs, {platform_.host(), *host_stream_}, platform_.allocator());
     const Verifier verifier =
         Verifier::Create(host, platform_.kernels().Reference(problem).value()).value();
     std::set<std::string> ids;
     for (const Candidate& candidate : platform_.kernels().List(problem, kGpuBackends)) {
       const std::string& id = candidate.tactic.id;
       EXPECT_TRUE(ids.insert(id).second) << id << " is listed twice";
-      TestBench runner(problem, inputs, {*gpu_, *gpu_stream_}, platform_.allocator());
+      TacticRunner runner(problem, inputs, {*gpu_, *gpu_stream_}, platform_.allocator());
       EXPECT_THAT(verifier.Check(runner, runner.Prepare(candidate).value()), IsOk())
           << id << " on " << ToString(problem);
     }

@@ -48,7 +48,7 @@ class Block {
     const bool resets_first = p_.cell == Cell::kGru && !p_.linear_before_reset;
     for (int64_t step = 0; step < p_.steps; ++step) {
       const int64_t time = p_.TimeAt(direction_, step);
-      DotProducts(hidden_, rows_, weight_, resets_first ? p_.candidate : p_.width, size, bias_,
+      DotProducts(hidden_, rows_, weight_, resets_first ? p_.new_gate : p_.width, size, bias_,
                   sums_, p_.width);
       for (int64_t row = 0; row < rows_; ++row) {
         const int64_t position = (time * p_.batch + first_ + row) * p_.directions + direction_;
@@ -94,32 +94,32 @@ class Block {
     const int64_t size = p_.hidden;
     Apply(Kind::kAdd, sums, input, p_.width);
     for (int64_t gate = 0; gate < p_.width; gate += size) {
-      Apply(gate == p_.candidate ? Kind::kTanh : Kind::kSigmoid, sums + gate, size);
+      Apply(gate == p_.new_gate ? Kind::kTanh : Kind::kSigmoid, sums + gate, size);
     }
-    Apply(Kind::kMul, sums + p_.candidate, sums + p_.input_gate, size);
+    Apply(Kind::kMul, sums + p_.new_gate, sums + p_.input_gate, size);
     Apply(Kind::kMul, cell, sums + p_.forget_gate, size);
-    Apply(Kind::kAdd, cell, sums + p_.candidate, size);
+    Apply(Kind::kAdd, cell, sums + p_.new_gate, size);
     ApplyUnary({Kind::kTanh}, cell, out, size);
     Apply(Kind::kMul, out, sums + p_.output_gate, size);
   }
 
   void GruStep(const float* input, float* sums, const float* hidden, float* out) const {
     const int64_t size = p_.hidden;
-    float* candidate = sums + p_.candidate;
+    float* new_gate = sums + p_.new_gate;
     Apply(Kind::kAdd, sums, input, 2 * size);
     Apply(Kind::kSigmoid, sums, 2 * size);
     if (p_.linear_before_reset) {
-      Apply(Kind::kMul, candidate, sums + p_.reset_gate, size);
+      Apply(Kind::kMul, new_gate, sums + p_.reset_gate, size);
     } else {
       ApplyBinary(Kind::kMul, hidden, sums + p_.reset_gate, out, size);
-      DotProducts(out, 1, weight_ + p_.candidate * size, size, size, bias_ + p_.candidate,
-                  candidate, size);
+      DotProducts(out, 1, weight_ + p_.new_gate * size, size, size, bias_ + p_.new_gate, new_gate,
+                  size);
     }
-    Apply(Kind::kAdd, candidate, input + p_.candidate, size);
-    Apply(Kind::kTanh, candidate, size);
-    ApplyBinary(Kind::kSub, hidden, candidate, out, size);
+    Apply(Kind::kAdd, new_gate, input + p_.new_gate, size);
+    Apply(Kind::kTanh, new_gate, size);
+    ApplyBinary(Kind::kSub, hidden, new_gate, out, size);
     Apply(Kind::kMul, out, sums + p_.update_gate, size);
-    Apply(Kind::kAdd, out, candidate, size);
+    Apply(Kind::kAdd, out, new_gate, size);
   }
 
   const RecurrenceParams& p_;

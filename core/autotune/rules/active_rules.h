@@ -1,5 +1,5 @@
-#ifndef OPSERVE_CORE_AUTOTUNE_RULES_RULE_BOOK_H_
-#define OPSERVE_CORE_AUTOTUNE_RULES_RULE_BOOK_H_
+#ifndef OPSERVE_CORE_AUTOTUNE_RULES_ACTIVE_RULES_H_
+#define OPSERVE_CORE_AUTOTUNE_RULES_ACTIVE_RULES_H_
 
 #include <atomic>
 #include <cstdint>
@@ -17,7 +17,7 @@
 
 namespace opserve {
 
-class Documents;
+class ReplicatedStore;
 
 // Loads the rules from a file, or the built-in ones if `path` is empty.
 absl::StatusOr<std::vector<Rule>> LoadRules(const std::filesystem::path& path,
@@ -31,9 +31,9 @@ absl::Status CheckStoredRule(const std::string& document);
 
 // The rules in force: first the fixed ones from the rules file, then those that requests have added
 // here or on a replica, oldest first. Thread-safe.
-class RuleBook {
+class ActiveRules {
  public:
-  RuleBook(std::vector<Rule> fixed, Documents& stored);
+  ActiveRules(std::vector<Rule> fixed, ReplicatedStore& stored);
 
   // Returns a snapshot of the current rules.
   std::shared_ptr<const AlgorithmSelector> selector() const;
@@ -51,7 +51,7 @@ class RuleBook {
   void Reload();
 
   const std::vector<Rule> fixed_;
-  Documents& stored_;
+  ReplicatedStore& stored_;
   Listeners listeners_;
 
   std::mutex reloading_;
@@ -65,4 +65,4 @@ class RuleBook {
 
 }  // namespace opserve
 
-#endif  // OPSERVE_CORE_AUTOTUNE_RULES_RULE_BOOK_H_
+#endif  // OPSERVE_CORE_AUTOTUNE_RULES_ACTIVE_RULES_H_

@@ -1,4 +1,4 @@
-#include "core/autotune/cooling.h"
+#include "core/autotune/cpu_caches.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -6,7 +6,7 @@
 
 namespace opserve {
 
-void Cool([[maybe_unused]] std::span<const std::byte> bytes) {
+void FlushCaches([[maybe_unused]] std::span<const std::byte> bytes) {
   [[maybe_unused]] constexpr size_t kLineBytes = 64;
 #if defined(__x86_64__)
   // CLFLUSHOPT is preferred because on some CPUs CLFLUSH finishes each line before the next.

@@ -1,11 +1,11 @@
-#include "core/autotune/test_bench.h"
+#include "core/autotune/tactic_runner.h"
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 
 #include "core/autotune/comparison.h"
-#include "core/autotune/cooling.h"
+#include "core/autotune/cpu_caches.h"
 
 namespace opserve {
 namespace {
@@ -23,13 +23,13 @@ absl::StatusOr<Tensor> Converted(const Tensor& tensor, Layout from, Layout to,
 
 }  // namespace
 
-absl::Status TestBench::Upload(const Tensor& tensor, void* target) {
+absl::Status TacticRunner::Upload(const Tensor& tensor, void* target) {
   absl::Status status = site_.stream.Upload(tensor.data(), target, tensor.type().bytes());
   status.Update(site_.stream.Synchronize());
   return status;
 }
 
-absl::StatusOr<const void*> TestBench::InputIn(size_t input, Layout layout) {
+absl::StatusOr<const void*> TacticRunner::InputIn(size_t input, Layout layout) {
   Buffer& placed = placed_inputs_[{input, layout}];
   if (placed != nullptr) return placed.get();
   ABSL_ASSIGN_OR_RETURN(const Tensor tensor,
@@ -43,7 +43,7 @@ absl::StatusOr<const void*> TestBench::InputIn(size_t input, Layout layout) {
   return placed.get();
 }
 
-absl::StatusOr<TestBench::Trial> TestBench::Prepare(const Candidate& candidate) {
+absl::StatusOr<TacticRunner::Trial> TacticRunner::Prepare(const Candidate& candidate) {
   Trial trial{.input_layouts = candidate.tactic.inputs, .output_layouts = candidate.tactic.outputs};
   ABSL_ASSIGN_OR_RETURN(trial.kernel,
                         candidate.provider->Prepare(problem_, candidate.tactic,
@@ -66,7 +66,7 @@ absl::StatusOr<TestBench::Trial> TestBench::Prepare(const Candidate& candidate) 
   return trial;
 }
 
-absl::Status TestBench::WriteProbes(const Trial& trial, std::span<const Probe> probes) {
+absl::Status TacticRunner::WriteProbes(const Trial& trial, std::span<const Probe> probes) {
   for (const auto& [input, index, value] : probes) {
     const TensorType& type = inputs_[input].type();
     const Layout layout = trial.input_layouts[input];
@@ -82,8 +82,8 @@ absl::Status TestBench::WriteProbes(const Trial& trial, std::span<const Probe> p
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Tensor>> TestBench::ComputeInLayout(const Trial& trial,
-                                                               std::span<const Probe> probes) {
+absl::StatusOr<std::vector<Tensor>> TacticRunner::ComputeInLayout(const Trial& trial,
+                                                                  std::span<const Probe> probes) {
   std::vector<Tensor> results;
   for (size_t i = 0; i < outputs_.size(); ++i) {
     const TensorType type = problem_.outputs[i].WithLayout(trial.output_layouts[i]);
@@ -106,7 +106,7 @@ absl::StatusOr<std::vector<Tensor>> TestBench::ComputeInLayout(const Trial& tria
   return results;
 }
 
-absl::StatusOr<std::vector<Tensor>> TestBench::Compute(const Trial& trial) {
+absl::StatusOr<std::vector<Tensor>> TacticRunner::Compute(const Trial& trial) {
   ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> results, ComputeInLayout(trial, {}));
   for (Tensor& result : results) {
     const Tensor laid_out(result.type().WithLayout(Layout::kPlain), result.buffer());
@@ -116,18 +116,19 @@ absl::StatusOr<std::vector<Tensor>> TestBench::Compute(const Trial& trial) {
   return results;
 }
 
-absl::StatusOr<double> TestBench::Time(const Trial& trial) {
-  std::ranges::for_each(trial.kernel->packed_weights(), Cool);
+absl::StatusOr<double> TacticRunner::Time(const Trial& trial) {
+  std::ranges::for_each(trial.kernel->packed_weights(), FlushCaches);
   return Run(trial);
 }
 
-absl::StatusOr<double> TestBench::Run(const Trial& trial) {
+absl::StatusOr<double> TacticRunner::Run(const Trial& trial) {
   const auto time = [&](Stream& stream) {
     return stream.Time([&] {
       return trial.kernel->Run({trial.inputs, output_pointers_, scratch_.get(), stream});
     });
   };
-  return lender_ == nullptr ? time(site_.stream) : lender_->Time(site_.device, time);
+  return timing_executor_ == nullptr ? time(site_.stream)
+                                     : timing_executor_->Time(site_.device, time);
 }
 
 }  // namespace opserve

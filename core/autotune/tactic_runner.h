@@ -1,5 +1,5 @@
-#ifndef OPSERVE_CORE_AUTOTUNE_TEST_BENCH_H_
-#define OPSERVE_CORE_AUTOTUNE_TEST_BENCH_H_
+#ifndef OPSERVE_CORE_AUTOTUNE_TACTIC_RUNNER_H_
+#define OPSERVE_CORE_AUTOTUNE_TACTIC_RUNNER_H_
 
 #include <map>
 #include <memory>
@@ -7,23 +7,23 @@
 #include <utility>
 #include <vector>
 
-#include "core/autotune/lender.h"
 #include "core/autotune/probes.h"
 #include "core/autotune/test_data.h"
+#include "core/autotune/timing_executor.h"
 #include "core/base/status.h"
 #include "core/kernel/kernel_registry.h"
 
 namespace opserve {
 
 // Where kernels run: a device, and the calling thread's stream on it.
-struct Site {
+struct ExecutionSite {
   Device& device;
   Stream& stream;
 };
 
 // Runs the tactics of one problem on test data, in buffers of its own. `problem` and `inputs` must
 // outlive it. Only the thread that owns the site's stream may call it.
-class TestBench {
+class TacticRunner {
  public:
   // A prepared tactic with its arguments.
   struct Trial {
@@ -33,17 +33,13 @@ class TestBench {
     std::vector<const void*> inputs;
   };
 
-  // SHIM_BEGIN
-  static absl::StatusOr<std::pair<Problem, std::vector<Tensor>>> MakeInputs(
-      const Problem& problem, HostAllocator& allocator) {
-    ABSL_ASSIGN_OR_RETURN(TestInputs test, MakeTestInputs(problem, allocator));
-    return std::pair(std::move(test.problem), std::move(test.inputs));
-  }
-  // SHIM_END
-
-  TestBench(const Problem& problem, const std::vector<Tensor>& inputs, Site site,
-            HostAllocator& allocator, Lender* lender = nullptr)
-      : problem_(problem), inputs_(inputs), site_(site), allocator_(allocator), lender_(lender) {}
+  TacticRunner(const Problem& problem, const std::vector<Tensor>& inputs, ExecutionSite site,
+               HostAllocator& allocator, TimingExecutor* timing_executor = nullptr)
+      : problem_(problem),
+        inputs_(inputs),
+        site_(site),
+        allocator_(allocator),
+        timing_executor_(timing_executor) {}
 
   const Problem& problem() const { return problem_; }
 
@@ -70,9 +66,9 @@ class TestBench {
 
   const Problem& problem_;
   const std::vector<Tensor>& inputs_;
-  Site site_;
+  ExecutionSite site_;
   HostAllocator& allocator_;
-  Lender* lender_;  // If set, kernels run on its streams and not on the site's.
+  TimingExecutor* timing_executor_;  // If set, kernels run on its streams and not on the site's.
   WeightPool weights_;
   // All trials share these buffers.
   std::map<std::pair<size_t, Layout>, Buffer> placed_inputs_;
@@ -84,4 +80,4 @@ class TestBench {
 
 }  // namespace opserve
 
-#endif  // OPSERVE_CORE_AUTOTUNE_TEST_BENCH_H_
+#endif  // OPSERVE_CORE_AUTOTUNE_TACTIC_RUNNER_H_

@@ -1,4 +1,4 @@
-#include "core/autotune/cache/documents.h"
+#include "core/autotune/cache/replicated_store.h"
 
 #include <spdlog/spdlog.h>
 
@@ -39,7 +39,7 @@ int64_t StampAfter(int64_t earlier) {
 
 }  // namespace
 
-Documents::Documents(Options options) : options_(std::move(options)) {
+ReplicatedStore::ReplicatedStore(Options options) : options_(std::move(options)) {
   if (options_.folder.empty()) return;
   const auto has_unsaved = [this] {
     const std::scoped_lock lock(mutex_);
@@ -54,9 +54,9 @@ Documents::Documents(Options options) : options_(std::move(options)) {
                                  : CacheFile::OpenMode::kCreateWhenNeeded);
 }
 
-Documents::~Documents() = default;
+ReplicatedStore::~ReplicatedStore() = default;
 
-absl::Status Documents::Validate(const Document& document) {
+absl::Status ReplicatedStore::Validate(const Document& document) {
   if (document.key.empty() || document.key.size() > kMaxKeyBytes) {
     return InvalidArgument("key has ", document.key.size(), " bytes, and must have 1 to ",
                            kMaxKeyBytes);
@@ -71,7 +71,7 @@ absl::Status Documents::Validate(const Document& document) {
   return absl::OkStatus();
 }
 
-absl::Status Documents::Put(const std::string& key, const std::string& value) {
+absl::Status ReplicatedStore::Put(const std::string& key, const std::string& value) {
   ABSL_RETURN_IF_ERROR(WithContext(Validate({key, value}), options_.name));
   {
     const std::scoped_lock lock(mutex_);
@@ -94,7 +94,7 @@ absl::Status Documents::Put(const std::string& key, const std::string& value) {
   return absl::OkStatus();
 }
 
-bool Documents::Remove(const std::string& key) {
+bool ReplicatedStore::Remove(const std::string& key) {
   {
     const std::scoped_lock lock(mutex_);
     const auto known = documents_.find(key);
@@ -106,7 +106,7 @@ bool Documents::Remove(const std::string& key) {
   return true;
 }
 
-size_t Documents::Merge(const std::vector<Document>& documents) {
+size_t ReplicatedStore::Merge(const std::vector<Document>& documents) {
   size_t applied = 0;
   {
     const std::scoped_lock lock(mutex_);
@@ -116,7 +116,7 @@ size_t Documents::Merge(const std::vector<Document>& documents) {
   return applied;
 }
 
-bool Documents::Apply(const Document& document) {
+bool ReplicatedStore::Apply(const Document& document) {
   const auto known = documents_.find(document.key);
   if (known == documents_.end()) {
     // Replicas that are each within the capacity may exceed it together, so allow twice as many.
@@ -131,7 +131,7 @@ bool Documents::Apply(const Document& document) {
   return true;
 }
 
-void Documents::Evict() {
+void ReplicatedStore::Evict() {
   std::vector<std::pair<int64_t, std::string>> oldest;
   for (const auto& [key, document] : documents_) {
     if (options_.evictable || document.value.empty()) oldest.emplace_back(document.stamp, key);
@@ -146,12 +146,12 @@ void Documents::Evict() {
   }
 }
 
-void Documents::NotifyChanged() {
+void ReplicatedStore::NotifyChanged() {
   if (file_) file_->Wake();
   listeners_.Notify();
 }
 
-std::vector<Document> Documents::List(std::string_view prefix) const {
+std::vector<Document> ReplicatedStore::List(std::string_view prefix) const {
   const std::scoped_lock lock(mutex_);
   std::vector<Document> documents;
   for (auto next = documents_.lower_bound(prefix);
@@ -161,20 +161,20 @@ std::vector<Document> Documents::List(std::string_view prefix) const {
   return documents;
 }
 
-std::vector<Document> Documents::All() const {
+std::vector<Document> ReplicatedStore::All() const {
   const std::scoped_lock lock(mutex_);
   std::vector<Document> documents;
   for (const auto& [key, document] : documents_) documents.push_back(document);
   return documents;
 }
 
-Subscription Documents::Watch(std::function<void()> changed) {
+Subscription ReplicatedStore::Watch(std::function<void()> changed) {
   return listeners_.Add(std::move(changed));
 }
 
-uint64_t Documents::store_errors() const { return file_ ? file_->errors() : 0; }
+uint64_t ReplicatedStore::store_errors() const { return file_ ? file_->errors() : 0; }
 
-absl::Status Documents::Read(Database& database) {
+absl::Status ReplicatedStore::Read(Database& database) {
   ABSL_ASSIGN_OR_RETURN(Statement row,
                         database.Prepare("SELECT key, value, stamp, checksum FROM documents"));
   const std::scoped_lock lock(mutex_);
@@ -192,7 +192,7 @@ absl::Status Documents::Read(Database& database) {
   return status;
 }
 
-absl::Status Documents::Write(Database& database, bool everything) {
+absl::Status ReplicatedStore::Write(Database& database, bool everything) {
   std::vector<Document> written;
   std::vector<std::string> dropped;
   {

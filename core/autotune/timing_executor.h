@@ -1,5 +1,5 @@
-#ifndef OPSERVE_CORE_AUTOTUNE_LENDER_H_
-#define OPSERVE_CORE_AUTOTUNE_LENDER_H_
+#ifndef OPSERVE_CORE_AUTOTUNE_TIMING_EXECUTOR_H_
+#define OPSERVE_CORE_AUTOTUNE_TIMING_EXECUTOR_H_
 
 #include "absl/functional/function_ref.h"
 #include "core/kernel/device.h"
@@ -8,9 +8,9 @@ namespace opserve {
 
 // Runs timed work on the threads and streams that serve requests, one short run at a time, so that
 // kernels are measured where they will later run. An instance belongs to the one thread that tunes.
-class Lender {
+class TimingExecutor {
  public:
-  virtual ~Lender() = default;
+  virtual ~TimingExecutor() = default;
 
   // Waits for a free worker, then calls `time` with a stream of `device`, possibly on another
   // thread. Returns what `time` returned.
@@ -18,13 +18,13 @@ class Lender {
                                       absl::FunctionRef<absl::StatusOr<double>(Stream&)> time) = 0;
 
   // Calls `sample`, which must call Time once, and repeats it if other work disturbed the timing.
-  virtual absl::StatusOr<double> Undisturbed(
+  virtual absl::StatusOr<double> RetryIfDisturbed(
       absl::FunctionRef<absl::StatusOr<double>()> sample) = 0;
 
   // The total duration of the runs so far, not counting the waits for a worker.
-  virtual double seconds_lent() const = 0;
+  virtual double busy_seconds() const = 0;
 };
 
 }  // namespace opserve
 
-#endif  // OPSERVE_CORE_AUTOTUNE_LENDER_H_
+#endif  // OPSERVE_CORE_AUTOTUNE_TIMING_EXECUTOR_H_

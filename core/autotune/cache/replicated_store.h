@@ -1,5 +1,5 @@
-#ifndef OPSERVE_CORE_AUTOTUNE_CACHE_DOCUMENTS_H_
-#define OPSERVE_CORE_AUTOTUNE_CACHE_DOCUMENTS_H_
+#ifndef OPSERVE_CORE_AUTOTUNE_CACHE_REPLICATED_STORE_H_
+#define OPSERVE_CORE_AUTOTUNE_CACHE_REPLICATED_STORE_H_
 
 #include <cstdint>
 #include <filesystem>
@@ -30,7 +30,7 @@ struct Document {
 // A small key-value store that survives restarts and that replicas share. It holds rules or hot
 // shapes. For each key the last write wins, and a removal counts as a write. Values may come from
 // other processes, so readers must validate them. Thread-safe.
-class Documents {
+class ReplicatedStore {
  public:
   static constexpr size_t kMaxKeyBytes = 1024;
   static constexpr size_t kMaxValueBytes = 64 << 10;
@@ -44,8 +44,8 @@ class Documents {
     bool read_only = false;  // Changes stay in memory.
   };
 
-  explicit Documents(Options options);
-  ~Documents();
+  explicit ReplicatedStore(Options options);
+  ~ReplicatedStore();
 
   // The key and the value must be UTF-8 and not empty.
   absl::Status Put(const std::string& key, const std::string& value);
@@ -89,4 +89,4 @@ class Documents {
 
 }  // namespace opserve
 
-#endif  // OPSERVE_CORE_AUTOTUNE_CACHE_DOCUMENTS_H_
+#endif  // OPSERVE_CORE_AUTOTUNE_CACHE_REPLICATED_STORE_H_

@@ -1,4 +1,4 @@
-#include "core/autotune/rules/rule_book.h"
+#include "core/autotune/rules/active_rules.h"
 
 #include <spdlog/spdlog.h>
 
@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "core/autotune/cache/documents.h"
+#include "core/autotune/cache/replicated_store.h"
 #include "core/autotune/rules/rules_file.h"
 #include "core/base/suggest.h"
 
@@ -93,21 +93,21 @@ absl::Status CheckStoredRule(const std::string& document) {
   return ParseStoredRule(document).status();
 }
 
-RuleBook::RuleBook(std::vector<Rule> fixed, Documents& stored)
+ActiveRules::ActiveRules(std::vector<Rule> fixed, ReplicatedStore& stored)
     : fixed_(std::move(fixed)), stored_(stored), subscription_(stored.Watch([this] { Reload(); })) {
   Reload();
 }
 
-std::shared_ptr<const AlgorithmSelector> RuleBook::selector() const {
+std::shared_ptr<const AlgorithmSelector> ActiveRules::selector() const {
   const std::scoped_lock lock(mutex_);
   return selector_;
 }
 
-Subscription RuleBook::Watch(std::function<void()> changed) {
+Subscription ActiveRules::Watch(std::function<void()> changed) {
   return listeners_.Add(std::move(changed));
 }
 
-absl::StatusOr<Rule> RuleBook::Add(const Rule& rule) {
+absl::StatusOr<Rule> ActiveRules::Add(const Rule& rule) {
   ABSL_RETURN_IF_ERROR(stored_.Put(rule.id, FormatRules({&rule, 1})));
   for (const Document& document : stored_.List(rule.id)) {
     if (document.key == rule.id) return RuleOf(document);
@@ -115,7 +115,7 @@ absl::StatusOr<Rule> RuleBook::Add(const Rule& rule) {
   return absl::AbortedError("another caller removed the rule at once");
 }
 
-absl::StatusOr<Rule> RuleBook::Remove(const std::string& id) {
+absl::StatusOr<Rule> ActiveRules::Remove(const std::string& id) {
   const std::shared_ptr<const AlgorithmSelector> before = selector();
   std::vector<std::string> removable;
   for (const Rule& rule : before->rules()) {
@@ -129,7 +129,7 @@ absl::StatusOr<Rule> RuleBook::Remove(const std::string& id) {
   return NotFound("no rule has the id ", Quote(id), Suggest(id, removable));
 }
 
-void RuleBook::Reload() {
+void ActiveRules::Reload() {
   const std::scoped_lock reloading(reloading_);
   std::vector<Rule> rules = fixed_;
   for (const Document& document : stored_.List()) {
