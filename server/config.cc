@@ -40,7 +40,7 @@ std::map<std::string, TuningMode> TuningModes() {
   return modes;
 }
 
-class ConfigFile : public CLI::ConfigTOML {
+class TomlConfig : public CLI::ConfigTOML {
  public:
   std::vector<CLI::ConfigItem> from_config(std::istream& file) const override {
     const std::string text(std::istreambuf_iterator<char>(file), {});
@@ -98,7 +98,7 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   app.set_version_flag("--version", std::string(Version()));
   app.set_config("--config", "", "A TOML file whose keys are these flags")
       ->envname("OPSERVE_CONFIG");
-  app.config_formatter(std::make_shared<ConfigFile>());
+  app.config_formatter(std::make_shared<TomlConfig>());
   app.allow_config_extras(CLI::config_extras_mode::error);
   const auto flag = [&app](const std::string& name, auto& value, const std::string& help) {
     return app.add_option("--" + name, value, help)

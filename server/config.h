@@ -9,7 +9,7 @@
 #include "core/autotune/sharing/sharing_options.h"
 #include "core/base/limits.h"
 #include "core/runtime/engine.h"
-#include "server/access_options.h"
+#include "server/auth/access_options.h"
 
 namespace opserve {
 

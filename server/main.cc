@@ -18,18 +18,18 @@
 #include "core/ops/ops.h"
 #include "core/tensor/memory_checks.h"
 #include "server/accelerators.h"
-#include "server/access_control.h"
-#include "server/call_threads.h"
+#include "server/auth/access_control.h"
+#include "server/call/call_threads.h"
 #include "server/config.h"
-#include "server/grpc_server.h"
-#include "server/handlers.h"
-#include "server/logging.h"
-#include "server/memory_governor.h"
-#include "server/metrics.h"
-#include "server/model_repository.h"
+#include "server/grpc/grpc_server.h"
+#include "server/api/opserve/opserve_handlers.h"
+#include "server/telemetry/logging.h"
+#include "server/memory/memory_governor.h"
+#include "server/telemetry/metrics.h"
+#include "server/models/repository/model_repository.h"
 #include "server/openmp_settings.h"
-#include "server/periodic_task.h"
-#include "server/process_usage.h"
+#include "core/base/periodic_task.h"
+#include "server/memory/process_usage.h"
 
 namespace opserve {
 namespace {
@@ -116,7 +116,7 @@ std::jthread UnloadIdleModels(ModelTable& models, double seconds) {
 }
 
 // Gives balancers time to see that the server is unready, unless a second signal comes.
-void Linger(double seconds, const sigset_t& stop_signals) {
+void WaitWhileUnready(double seconds, const sigset_t& stop_signals) {
   const timespec wait = absl::ToTimespec(absl::Seconds(seconds));
   while (sigtimedwait(&stop_signals, nullptr, &wait) < 0 && errno == EINTR) {
   }
@@ -155,7 +155,7 @@ absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
   repository.PollEvery(config.repository_poll_seconds);
   const std::jthread unloader = UnloadIdleModels(models, config.idle_model_seconds);
   Dispatcher dispatcher(*engine, platform.allocator(), &runs);
-  Handlers handlers(platform, *engine, models, dispatcher, repository);
+  OpserveHandlers handlers(platform, *engine, models, dispatcher, repository);
   CallThreads threads;
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<GrpcServer> server,
                         GrpcServer::Start({config, platform, *engine, models, handlers, requests,
@@ -167,7 +167,7 @@ absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
   ABSL_ASSIGN_OR_RETURN(const int signal, WaitForSignalOrFault(stop_signals, platform));
   server->ReportUnready();
   spdlog::info("stopping on signal {}", signal);
-  Linger(config.unready_seconds, stop_signals);
+  WaitWhileUnready(config.unready_seconds, stop_signals);
   // The destructors do the rest, in this order: drain the calls, stop the workers, flush the cache.
   return absl::OkStatus();
 }

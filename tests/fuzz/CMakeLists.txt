@@ -2,7 +2,7 @@ opserve_library(fuzz opserve_runtime opserve_cpu opserve_onnx opserve_paddle ops
                 opserve_proto opserve_model_config_proto)
 # Without the rest of the command and of the server, which need gRPC.
 target_sources(opserve_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/client/cli/npy.cc
-                                    ${PROJECT_SOURCE_DIR}/server/kserve/config_file.cc)
+                                    ${PROJECT_SOURCE_DIR}/server/models/config/config_file.cc)
 opserve_compile_quickly(opserve_fuzz)
 
 add_executable(opserve-fuzz main.cc)

@@ -4,12 +4,12 @@
 #include <string>
 #include <string_view>
 
-#include "tests/fuzz/dice.h"
+#include "tests/fuzz/rng.h"
 
 namespace opserve::fuzz {
 
 // Changes graph text, with the slots and attributes that the ops' schemas declare.
-std::string MutateGraphText(std::string_view text, Dice& dice);
+std::string MutateGraphText(std::string_view text, Rng& rng);
 
 }  // namespace opserve::fuzz
 

@@ -5,7 +5,7 @@
 #include "core/formats/opdesc/op_desc.h"
 #include "tests/fuzz/graph_mutator.h"
 #include "tests/fuzz/graph_text.h"
-#include "tests/fuzz/promises.h"
+#include "tests/fuzz/invariants.h"
 #include "tests/fuzz/runner.h"
 #include "tests/fuzz/targets.h"
 

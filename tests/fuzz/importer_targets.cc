@@ -8,7 +8,7 @@
 #include "core/formats/onnx/importer.h"
 #include "core/formats/opdesc/op_desc.h"
 #include "core/formats/paddle/importer.h"
-#include "tests/fuzz/promises.h"
+#include "tests/fuzz/invariants.h"
 #include "tests/fuzz/proto_mutator.h"
 #include "tests/fuzz/runner.h"
 #include "tests/fuzz/targets.h"
@@ -59,14 +59,14 @@ void Import(std::string_view input, std::string_view program_name) {
 }
 
 // `type` is that of the program's message, or empty for JSON.
-std::string MutateFiles(std::string_view input, std::string_view type, Dice& dice) {
+std::string MutateFiles(std::string_view input, std::string_view type, Rng& rng) {
   Strings files = absl::StrSplit(input, kSeparator);
   if (files.empty()) return "";
-  if (files.size() > 1 && dice.OneIn(4)) {
-    std::string& weights = files[1 + dice.Below(files.size() - 1)];
-    weights = MutateBytes(weights, dice);
+  if (files.size() > 1 && rng.OneIn(4)) {
+    std::string& weights = files[1 + rng.Below(files.size() - 1)];
+    weights = MutateBytes(weights, rng);
   } else {
-    files[0] = type.empty() ? MutateText(files[0], dice) : MutateProto(type, files[0], dice);
+    files[0] = type.empty() ? MutateText(files[0], rng) : MutateProto(type, files[0], rng);
     if (files[0].empty()) return "";
   }
   return absl::StrJoin(files, kSeparator);
@@ -76,16 +76,16 @@ std::string MutateFiles(std::string_view input, std::string_view type, Dice& dic
 
 constexpr Target kOnnxTarget = {
     "onnx", [](std::string_view input) { Import(input, "model.onnx"); },
-    [](std::string_view input, Dice& dice) { return MutateFiles(input, "onnx.ModelProto", dice); }};
+    [](std::string_view input, Rng& rng) { return MutateFiles(input, "onnx.ModelProto", rng); }};
 
 constexpr Target kPaddle2Target = {
     "paddle2", [](std::string_view input) { Import(input, "inference.pdmodel"); },
-    [](std::string_view input, Dice& dice) {
-      return MutateFiles(input, "opserve.paddle.ProgramDesc", dice);
+    [](std::string_view input, Rng& rng) {
+      return MutateFiles(input, "opserve.paddle.ProgramDesc", rng);
     }};
 
 constexpr Target kPaddle3Target = {
     "paddle3", [](std::string_view input) { Import(input, "inference.json"); },
-    [](std::string_view input, Dice& dice) { return MutateFiles(input, "", dice); }};
+    [](std::string_view input, Rng& rng) { return MutateFiles(input, "", rng); }};
 
 }  // namespace opserve::fuzz

@@ -10,7 +10,7 @@
 #include <span>
 
 #include "absl/strings/strip.h"
-#include "tests/fuzz/promises.h"
+#include "tests/fuzz/invariants.h"
 #include "tests/fuzz/targets.h"
 
 namespace {
@@ -47,9 +47,9 @@ int LLVMFuzzerTestOneInput(const char* data, size_t size) {
 size_t LLVMFuzzerMutate(char* data, size_t size, size_t max_size);
 
 size_t LLVMFuzzerCustomMutator(char* data, size_t size, size_t max_size, unsigned seed) {
-  opserve::fuzz::Dice dice(seed);
-  if (dice.OneIn(8)) return LLVMFuzzerMutate(data, size, max_size);
-  const std::string changed = target->mutate({data, size}, dice);
+  opserve::fuzz::Rng rng(seed);
+  if (rng.OneIn(8)) return LLVMFuzzerMutate(data, size, max_size);
+  const std::string changed = target->mutate({data, size}, rng);
   if (changed.empty() || changed.size() > max_size) return LLVMFuzzerMutate(data, size, max_size);
   return changed.copy(data, max_size);
 }

@@ -5,9 +5,9 @@
 #include <filesystem>
 #include <fstream>
 
-#include "server/kserve/config_file.h"
+#include "server/models/config/config_file.h"
 #include "spdlog/spdlog.h"
-#include "tests/fuzz/promises.h"
+#include "tests/fuzz/invariants.h"
 #include "tests/fuzz/targets.h"
 #include "tests/fuzz/text_mutator.h"
 

@@ -1,7 +1,7 @@
 // The command's reader of .npy files.
 
 #include "client/cli/npy.h"
-#include "tests/fuzz/promises.h"
+#include "tests/fuzz/invariants.h"
 #include "tests/fuzz/targets.h"
 #include "tests/fuzz/text_mutator.h"
 
@@ -17,16 +17,16 @@ void Run(std::string_view bytes) {
 }
 
 // Changes the header of version 1, and keeps its length right.
-std::string Mutate(std::string_view bytes, Dice& dice) {
+std::string Mutate(std::string_view bytes, Rng& rng) {
   constexpr size_t kHeaderStart = 10;
   const size_t end = bytes.find('\n', kHeaderStart);
-  if (end == bytes.npos || bytes[6] != 1) return MutateText(bytes, dice);
+  if (end == bytes.npos || bytes[6] != 1) return MutateText(bytes, rng);
   const std::string header =
-      MutateText(bytes.substr(kHeaderStart, end - kHeaderStart), dice) + '\n';
+      MutateText(bytes.substr(kHeaderStart, end - kHeaderStart), rng) + '\n';
   std::string result(bytes.substr(0, kHeaderStart - 2));
   result += {static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
   result += header;
-  result += bytes.substr(end + 1, dice.OneIn(4) ? dice.Below(4) * 8 : bytes.npos);
+  result += bytes.substr(end + 1, rng.OneIn(4) ? rng.Below(4) * 8 : bytes.npos);
   return result;
 }
 

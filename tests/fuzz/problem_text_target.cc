@@ -3,7 +3,7 @@
 #include "core/base/hash.h"
 #include "core/formats/problem_text/problem_text.h"
 #include "tests/fuzz/graph_mutator.h"
-#include "tests/fuzz/promises.h"
+#include "tests/fuzz/invariants.h"
 #include "tests/fuzz/runner.h"
 #include "tests/fuzz/targets.h"
 #include "tests/fuzz/text_mutator.h"
@@ -22,14 +22,14 @@ void Run(std::string_view text) {
   RunTactics(problems->back(), Checksum(text));
 }
 
-std::string Mutate(std::string_view text, Dice& dice) {
+std::string Mutate(std::string_view text, Rng& rng) {
   // The canonical form has outputs, layouts and derived attributes to change.
-  if (dice.OneIn(8)) {
+  if (rng.OneIn(8)) {
     const absl::StatusOr<std::vector<Problem>> problems = Parse(text);
     if (problems.ok() && !problems->empty())
-      return MutateText(ToString(dice.Pick(*problems)), dice);
+      return MutateText(ToString(rng.Pick(*problems)), rng);
   }
-  return dice.OneIn(3) ? MutateGraphText(text, dice) : MutateText(text, dice);
+  return rng.OneIn(3) ? MutateGraphText(text, rng) : MutateText(text, rng);
 }
 
 }  // namespace

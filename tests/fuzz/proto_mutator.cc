@@ -89,55 +89,55 @@ Sites Where(Sites sites, const Predicate& keep) {
   return sites;
 }
 
-void MutateText(const Site& site, const Sites& all, Dice& dice) {
-  const bool same_field = dice.OneIn(2);
+void MutateText(const Site& site, const Sites& all, Rng& rng) {
+  const bool same_field = rng.OneIn(2);
   const Sites others = Where(all, [&](const Site& other) {
     return same_field ? other.field == site.field : other.is(FieldDescriptor::CPPTYPE_STRING);
   });
-  if (others.empty() || dice.OneIn(site.field->type() == FieldDescriptor::TYPE_BYTES ? 2 : 8)) {
-    return site.SetText(MutateBytes(site.Text(), dice));
+  if (others.empty() || rng.OneIn(site.field->type() == FieldDescriptor::TYPE_BYTES ? 2 : 8)) {
+    return site.SetText(MutateBytes(site.Text(), rng));
   }
-  site.SetText(dice.OneIn(8) ? "" : dice.Pick(others).Text());
+  site.SetText(rng.OneIn(8) ? "" : rng.Pick(others).Text());
 }
 
 // Changing all that are equal keeps dimensions in agreement.
-void MutateInteger(const Site& site, const Sites& all, Dice& dice) {
+void MutateInteger(const Site& site, const Sites& all, Rng& rng) {
   const int64_t old = site.Integer();
-  const int64_t value = dice.Integer(old);
+  const int64_t value = rng.Integer(old);
   site.SetInteger(value);
-  if (!dice.OneIn(3)) return;
+  if (!rng.OneIn(3)) return;
   for (const Site& other : all) {
     if (other.field == site.field && other.Integer() == old) other.SetInteger(value);
   }
 }
 
-void ReplaceChild(const Site& site, const Sites& all, Dice& dice) {
+void ReplaceChild(const Site& site, const Sites& all, Rng& rng) {
   const Sites others = Where(all, [&](const Site& other) {
     return other.field->message_type() == site.field->message_type();
   });
   if (others.empty()) return site.Child().Clear();
   // The source may lie within the child, or around it.
-  const Message& source = dice.Pick(others).Child();
+  const Message& source = rng.Pick(others).Child();
   const std::unique_ptr<Message> copy(source.New());
   copy->CopyFrom(source);
   site.Child().CopyFrom(*copy);
 }
 
-void MutateValue(const Site& site, const Sites& all, Dice& dice) {
+void MutateValue(const Site& site, const Sites& all, Rng& rng) {
   if (site.is_integer()) {
-    MutateInteger(site, all, dice);
+    MutateInteger(site, all, rng);
   } else if (site.is(FieldDescriptor::CPPTYPE_STRING)) {
-    MutateText(site, all, dice);
+    MutateText(site, all, rng);
   } else if (site.is(FieldDescriptor::CPPTYPE_MESSAGE)) {
-    ReplaceChild(site, all, dice);
+    ReplaceChild(site, all, rng);
   } else if (site.is(FieldDescriptor::CPPTYPE_FLOAT)) {
-    site.Set(static_cast<float>(dice.Real()), &Reflection::SetFloat);
+    site.Set(static_cast<float>(rng.Real()), &Reflection::SetFloat);
   } else if (site.is(FieldDescriptor::CPPTYPE_DOUBLE)) {
-    site.Set(dice.Real(), &Reflection::SetDouble);
+    site.Set(rng.Real(), &Reflection::SetDouble);
   } else if (site.is(FieldDescriptor::CPPTYPE_BOOL)) {
-    site.Set(dice.OneIn(2), &Reflection::SetBool);
+    site.Set(rng.OneIn(2), &Reflection::SetBool);
   } else if (const auto* const values = site.field->enum_type()) {
-    site.Set(values->value(dice.Below(values->value_count()))->number(), &Reflection::SetEnumValue);
+    site.Set(values->value(rng.Below(values->value_count()))->number(), &Reflection::SetEnumValue);
   }
 }
 
@@ -150,36 +150,36 @@ void Remove(const Site& site) {
   site.reflection().RemoveLast(site.message, site.field);
 }
 
-void Mutate(Message& root, Dice& dice) {
+void Mutate(Message& root, Rng& rng) {
   Sites all;
   Collect(root, all);
   // Numbers are few beside names, and reach further.
   const Sites numbers = Where(all, [](const Site& site) { return site.is_integer(); });
-  if (!numbers.empty() && dice.OneIn(3)) return MutateInteger(dice.Pick(numbers), all, dice);
-  Site site = all.empty() ? Site{&root, nullptr} : dice.Pick(all);
-  if (site.field != nullptr && dice.OneIn(6)) return Remove(site);
-  const bool other_field = site.field == nullptr || dice.OneIn(6);
+  if (!numbers.empty() && rng.OneIn(3)) return MutateInteger(rng.Pick(numbers), all, rng);
+  Site site = all.empty() ? Site{&root, nullptr} : rng.Pick(all);
+  if (site.field != nullptr && rng.OneIn(6)) return Remove(site);
+  const bool other_field = site.field == nullptr || rng.OneIn(6);
   if (other_field) {
     const auto& type = *site.message->GetDescriptor();
-    site.field = type.field(dice.Below(type.field_count()));
+    site.field = type.field(rng.Below(type.field_count()));
   }
-  if (site.field->is_repeated() && (other_field || dice.OneIn(3))) {
+  if (site.field->is_repeated() && (other_field || rng.OneIn(3))) {
     site.index = site.reflection().FieldSize(*site.message, site.field);
   }
   // Setting one field of a oneof frees the others.
   if (other_field && site.field->real_containing_oneof() != nullptr) all.clear();
-  MutateValue(site, all, dice);
+  MutateValue(site, all, rng);
 }
 
 }  // namespace
 
-std::string MutateProto(std::string_view type, std::string_view bytes, Dice& dice) {
+std::string MutateProto(std::string_view type, std::string_view bytes, Rng& rng) {
   const auto* const descriptor =
       google::protobuf::DescriptorPool::generated_pool()->FindMessageTypeByName(type);
   const std::unique_ptr<Message> message(
       google::protobuf::MessageFactory::generated_factory()->GetPrototype(descriptor)->New());
   if (!message->ParseFromString(bytes)) return "";
-  Mutate(*message, dice);
+  Mutate(*message, rng);
   return message->SerializeAsString();
 }
 

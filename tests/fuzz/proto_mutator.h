@@ -4,12 +4,12 @@
 #include <string>
 #include <string_view>
 
-#include "tests/fuzz/dice.h"
+#include "tests/fuzz/rng.h"
 
 namespace opserve::fuzz {
 
 // Changes a field of a serialised message of the named type. Empty if it does not parse.
-std::string MutateProto(std::string_view type, std::string_view bytes, Dice& dice);
+std::string MutateProto(std::string_view type, std::string_view bytes, Rng& rng);
 
 }  // namespace opserve::fuzz
 

@@ -12,7 +12,7 @@
 #include "core/ops/ops.h"
 #include "core/runtime/engine.h"
 #include "core/tensor/memory_checks.h"
-#include "tests/fuzz/promises.h"
+#include "tests/fuzz/invariants.h"
 
 namespace opserve::fuzz {
 namespace {

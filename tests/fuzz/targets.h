@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "tests/fuzz/dice.h"
+#include "tests/fuzz/rng.h"
 
 // A target aborts where the product breaks a promise. A refusal is no finding.
 
@@ -15,7 +15,7 @@ struct Target {
   std::string_view name;
   void (*run)(std::string_view input);
   // A change that keeps the input's structure. Plain changes to bytes are mixed in.
-  std::string (*mutate)(std::string_view input, Dice& dice);
+  std::string (*mutate)(std::string_view input, Rng& rng);
 };
 
 extern const Target kCacheImportTarget;

@@ -57,39 +57,39 @@ std::string Replace(std::string_view text, const Spans& spans, std::string_view 
 }
 
 // Changing all that are equal keeps sizes and names in agreement.
-Spans OneOrAllEqual(const Spans& spans, Dice& dice) {
-  const std::string_view chosen = dice.Pick(spans);
-  if (!dice.OneIn(3)) return {chosen};
+Spans OneOrAllEqual(const Spans& spans, Rng& rng) {
+  const std::string_view chosen = rng.Pick(spans);
+  if (!rng.OneIn(3)) return {chosen};
   Spans equal = spans;
   std::erase_if(equal, [&](std::string_view span) { return span != chosen; });
   return equal;
 }
 
-std::string MutateNumber(std::string_view text, const Spans& numbers, Dice& dice) {
-  const Spans chosen = OneOrAllEqual(numbers, dice);
+std::string MutateNumber(std::string_view text, const Spans& numbers, Rng& rng) {
+  const Spans chosen = OneOrAllEqual(numbers, rng);
   int64_t old = 0;
-  if (dice.OneIn(4)) return Replace(text, chosen, dice.Pick(numbers));
-  const bool whole = absl::SimpleAtoi(chosen[0], &old) && !dice.OneIn(10);
-  return Replace(text, chosen, whole ? absl::StrCat(dice.Integer(old)) : absl::StrCat(dice.Real()));
+  if (rng.OneIn(4)) return Replace(text, chosen, rng.Pick(numbers));
+  const bool whole = absl::SimpleAtoi(chosen[0], &old) && !rng.OneIn(10);
+  return Replace(text, chosen, whole ? absl::StrCat(rng.Integer(old)) : absl::StrCat(rng.Real()));
 }
 
-std::string MutateItem(std::string_view text, const Spans& items, Dice& dice) {
+std::string MutateItem(std::string_view text, const Spans& items, Rng& rng) {
   constexpr std::array kOddities = {"null", "true", "[]", "{}", "\"\"", "[[]]", "\"\xC3\xA9\"", ""};
-  const std::string_view item = dice.Pick(items);
+  const std::string_view item = rng.Pick(items);
   // Items that start alike are likely to be of one kind.
   Spans alike = items;
   std::erase_if(alike,
                 [&](std::string_view other) { return other.substr(0, 4) != item.substr(0, 4); });
-  switch (dice.Below(6)) {
+  switch (rng.Below(6)) {
     case 0:
       return Replace(text, {item}, absl::StrCat(item, ",", item));
     case 1:
-      return Replace(text, {item}, absl::StrCat(item, ",", dice.Pick(alike)));
+      return Replace(text, {item}, absl::StrCat(item, ",", rng.Pick(alike)));
     case 2:
-      return Replace(text, {item}, dice.Pick(alike));
+      return Replace(text, {item}, rng.Pick(alike));
     case 3: {
       const size_t colon = item.find(':');
-      return Replace(text, {item.substr(colon == item.npos ? 0 : colon + 1)}, dice.Pick(kOddities));
+      return Replace(text, {item.substr(colon == item.npos ? 0 : colon + 1)}, rng.Pick(kOddities));
     }
     default: {
       const size_t start = item.data() - text.data();
@@ -104,23 +104,23 @@ std::string MutateItem(std::string_view text, const Spans& items, Dice& dice) {
 
 }  // namespace
 
-std::string MutateText(std::string_view text, Dice& dice) {
+std::string MutateText(std::string_view text, Rng& rng) {
   const Parts parts = PartsOf(text);
-  if (!parts.numbers.empty() && dice.OneIn(3)) return MutateNumber(text, parts.numbers, dice);
-  if (!parts.items.empty() && dice.OneIn(2)) return MutateItem(text, parts.items, dice);
-  if (parts.words.empty()) return MutateBytes(text, dice);
-  const Spans chosen = OneOrAllEqual(parts.words, dice);
-  if (dice.OneIn(6)) return Replace(text, chosen, MutateBytes(chosen[0], dice));
-  return Replace(text, chosen, dice.Pick(parts.words));
+  if (!parts.numbers.empty() && rng.OneIn(3)) return MutateNumber(text, parts.numbers, rng);
+  if (!parts.items.empty() && rng.OneIn(2)) return MutateItem(text, parts.items, rng);
+  if (parts.words.empty()) return MutateBytes(text, rng);
+  const Spans chosen = OneOrAllEqual(parts.words, rng);
+  if (rng.OneIn(6)) return Replace(text, chosen, MutateBytes(chosen[0], rng));
+  return Replace(text, chosen, rng.Pick(parts.words));
 }
 
-std::string MutateBytes(std::string_view bytes, Dice& dice) {
+std::string MutateBytes(std::string_view bytes, Rng& rng) {
   std::string result(bytes);
-  const size_t at = dice.Below(result.size() + 1);
-  const size_t count = std::min(size_t{1} << dice.Below(4), result.size() - at);
-  if (dice.OneIn(5)) return result.erase(at, count);
-  if (dice.OneIn(4)) return result.insert(at, bytes.substr(at, count));
-  const int64_t number = dice.OneIn(2) ? dice.Integer() : static_cast<int64_t>(dice.Below(256));
+  const size_t at = rng.Below(result.size() + 1);
+  const size_t count = std::min(size_t{1} << rng.Below(4), result.size() - at);
+  if (rng.OneIn(5)) return result.erase(at, count);
+  if (rng.OneIn(4)) return result.insert(at, bytes.substr(at, count));
+  const int64_t number = rng.OneIn(2) ? rng.Integer() : static_cast<int64_t>(rng.Below(256));
   const std::string digits(reinterpret_cast<const char*>(&number), sizeof(number));
   return result.replace(at, count, digits.substr(0, std::max<size_t>(count, 1)));
 }

@@ -9,7 +9,7 @@
 #include "core/graph/graph_builder.h"
 #include "core/runtime/engine.h"
 #include "spdlog/spdlog.h"
-#include "tests/fuzz/promises.h"
+#include "tests/fuzz/invariants.h"
 #include "tests/fuzz/runner.h"
 #include "tests/fuzz/targets.h"
 #include "tests/fuzz/text_mutator.h"
@@ -85,38 +85,38 @@ void RunCacheImport(std::string_view text) {
   RunConvolution(*engine);
 }
 
-void MutateRecord(CacheRecord& record, Dice& dice) {
+void MutateRecord(CacheRecord& record, Rng& rng) {
   CacheEntry& entry = record.entry;
   std::vector<std::string*> texts = {&record.document.key, &record.document.value};
   std::vector<int64_t*> numbers = {&record.document.stamp};
   if (!entry.measurements.empty()) {
-    if (dice.OneIn(6)) entry.measurements.push_back(Measurement(dice.Pick(entry.measurements)));
-    Measurement& measurement = dice.Pick(entry.measurements);
+    if (rng.OneIn(6)) entry.measurements.push_back(Measurement(rng.Pick(entry.measurements)));
+    Measurement& measurement = rng.Pick(entry.measurements);
     texts = {&entry.problem,      &entry.problem,       &entry.family,
              &measurement.tactic, &measurement.version, &measurement.failure};
     numbers = {&entry.last_used, &measurement.scratch_bytes};
-    if (dice.OneIn(4)) (dice.OneIn(2) ? measurement.seconds : measurement.spread) = dice.Real();
-    if (dice.OneIn(8)) (dice.OneIn(2) ? entry.uses : entry.edition) = dice.Integer();
+    if (rng.OneIn(4)) (rng.OneIn(2) ? measurement.seconds : measurement.spread) = rng.Real();
+    if (rng.OneIn(8)) (rng.OneIn(2) ? entry.uses : entry.edition) = rng.Integer();
   }
-  if (dice.OneIn(4)) {
-    *dice.Pick(numbers) = dice.Integer();
+  if (rng.OneIn(4)) {
+    *rng.Pick(numbers) = rng.Integer();
   } else {
-    std::string& text = *dice.Pick(texts);
-    text = MutateText(text, dice);
+    std::string& text = *rng.Pick(texts);
+    text = MutateText(text, rng);
   }
 }
 
 // Only a change that is encoded anew gets past the checksums.
-std::string MutateExport(std::string_view text, Dice& dice) {
+std::string MutateExport(std::string_view text, Rng& rng) {
   std::vector<CacheRecord> records;
   for (const std::string_view line : absl::StrSplit(text, '\n')) {
     absl::StatusOr<CacheRecord> record = DecodeRecord(line);
     if (!record.ok() || record->kind == CacheRecord::Kind::kHeader) continue;
     if (record->kind != CacheRecord::Kind::kEnd) records.push_back(*std::move(record));
   }
-  if (records.empty() || dice.OneIn(3)) return MutateText(text, dice);
-  if (dice.OneIn(6)) records.push_back(CacheRecord(dice.Pick(records)));
-  MutateRecord(dice.Pick(records), dice);
+  if (records.empty() || rng.OneIn(3)) return MutateText(text, rng);
+  if (rng.OneIn(6)) records.push_back(CacheRecord(rng.Pick(records)));
+  MutateRecord(rng.Pick(records), rng);
   records.push_back({.kind = CacheRecord::Kind::kEnd, .records = records.size()});
   std::string result = Encode({}).value() + '\n';
   for (const CacheRecord& record : records) result += Encode(record).value_or("") + '\n';

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "server/read_queue.h"
-#include "server/transfer_monitor.h"
+#include "server/memory/read_queue.h"
+#include "server/memory/transfer_monitor.h"
 
 namespace opserve {
 namespace {
@@ -105,7 +105,7 @@ TEST_F(TransferTest, OldestArrivalIsSparedWhileThereAreOthers) {
 
 class ReadQueueTest : public TransferTest {
  protected:
-  ReadQueue::Place Enter() {
+  ReadQueue::Ticket Enter() {
     return queue.Enter(Make(Kind::kRequest, "client"), std::nullopt,
                        [this](TransferMonitor::Id id) { started.push_back(id); });
   }
@@ -151,7 +151,7 @@ TEST_F(ReadQueueTest, SmallRequestsPassOneThatIsPastTheBudget) {
 
 TEST_F(ReadQueueTest, SilentClientsDoNotHoldUpTheRest) {
   for (int i = 0; i < 8; ++i) Enter();
-  const ReadQueue::Place leaves = Enter();
+  const ReadQueue::Ticket leaves = Enter();
   EXPECT_EQ(started.size(), 4);
   EXPECT_TRUE(queue.Leave(leaves));
   now = TransferMonitor::Clock::now();

@@ -1,0 +1,35 @@
+#ifndef OPSERVE_SERVER_MEMORY_TCP_COUNTERS_H_
+#define OPSERVE_SERVER_MEMORY_TCP_COUNTERS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+
+namespace opserve {
+
+// What a connection has carried since it was opened.
+struct ByteCounts {
+  uint64_t received = 0;
+  uint64_t delivered = 0;  // Sent, and acknowledged by the peer.
+};
+
+// Reads the kernel's counts for this process's TCP connections. gRPC tells of a message only once
+// it is whole, so these are the only sign that one is still moving. For one thread at a time.
+class TcpCounters {
+ public:
+  // `peer` is as gRPC names it, such as "ipv4:10.0.3.7:51544". Nothing for a Unix socket, or for a
+  // connection that has been closed.
+  std::optional<ByteCounts> Read(const std::string& peer);
+
+ private:
+  std::optional<ByteCounts> ReadKnown(const std::string& peer) const;
+  void FindSockets();
+
+  absl::flat_hash_map<std::string, int> sockets_;  // By peer.
+};
+
+}  // namespace opserve
+
+#endif  // OPSERVE_SERVER_MEMORY_TCP_COUNTERS_H_

@@ -1,0 +1,97 @@
+#include "server/models/model_source.h"
+
+#include <future>
+#include <map>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "core/base/fault_points.h"
+#include "core/base/hash.h"
+#include "core/base/limits.h"
+#include "core/formats/onnx/importer.h"
+#include "core/formats/opdesc/op_desc.h"
+#include "server/memory/parse_cost.h"
+
+namespace opserve {
+namespace {
+
+absl::StatusOr<Graph> ImportGraph(const ModelSource& source, const Platform& platform) {
+  PausePoint("import");
+  const Strings fetch(source.graph.fetch().begin(), source.graph.fetch().end());
+  if (!source.files.empty()) {
+    ABSL_ASSIGN_OR_RETURN(const Reservation reserved,
+                          ReserveForParsing(source.files[0], platform.allocator()));
+    return (IsOnnx(source.files) ? ImportOnnx : ImportPaddle)(source.files, fetch, platform.ops(),
+                                                              platform.allocator());
+  }
+  if (source.graph.ops().empty() && fetch.empty()) return InvalidArgument("the graph has no ops");
+  ABSL_RETURN_IF_ERROR(CheckOpCount(source.graph.ops_size()));
+  GraphBuilder builder(platform.ops());
+  for (const auto& [name, tensor] : source.constants) {
+    ABSL_RETURN_IF_ERROR(builder.AddConstant(name, tensor));
+  }
+  for (int position = 0; position < source.graph.ops_size(); ++position) {
+    ABSL_RETURN_IF_ERROR(AddOpDesc(source.graph.ops(position), position, builder));
+  }
+  return std::move(builder).Finish(fetch);
+}
+
+// The weights were counted when they were allocated, but a graph of many ops is large too.
+absl::StatusOr<std::shared_ptr<const Model>> MakeModel(std::string handle, Graph graph,
+                                                       bool strict_shapes,
+                                                       HostAllocator& allocator) {
+  auto model = std::make_unique<const Model>(std::move(handle), std::move(graph), strict_shapes);
+  // The size is an estimate, and the governor's measurements see to smaller graphs.
+  constexpr size_t kWorthReservingBytes = 16 << 20;
+  if (model->graph_bytes() < kWorthReservingBytes) return model;
+  ABSL_ASSIGN_OR_RETURN(Reservation reserved, allocator.Reserve(model->graph_bytes(), "the graph"));
+  return std::shared_ptr<const Model>(model.release(),
+                                      [reserved = std::move(reserved)](const Model* spent) mutable {
+                                        delete spent;
+                                        reserved.reset();
+                                      });
+}
+
+}  // namespace
+
+std::string ModelSource::Handle(bool strict_shapes) const {
+  Sha256 hash;
+  hash.Add(absl::StrCat(graph.ops_size(), " ops ", graph.fetch_size(), " outputs ",
+                        constants.size(), " constants ", files.size(), " files"));
+  // An OpDesc has no map, so its bytes depend on its content alone.
+  for (const v1::OpDesc& op : graph.ops()) hash.Add(op.SerializeAsString());
+  for (const std::string& name : graph.fetch()) hash.Add(name);
+  for (const auto& [name, tensor] :
+       std::multimap<std::string, Tensor>(constants.begin(), constants.end())) {
+    hash.Add(name);
+    hash.Add(ToString(tensor.type()));
+    hash.Add(tensor.bytes());
+  }
+  for (const ModelFile& file : files) hash.Add(file.bytes);
+  hash.Add(IsOnnx(files) ? "onnx" : "");
+  // A program finds its weights by their files' names, unless they are all in Paddle's one file.
+  const bool combined =
+      !IsOnnx(files) && files.size() == 2 && absl::EndsWithIgnoreCase(files[1].name, ".pdiparams");
+  for (size_t i = 1; !combined && i < files.size(); ++i) hash.Add(files[i].name);
+  if (IsOnnx(files) && !strict_shapes) hash.Add("any shapes");
+  return hash.FinishAsHex();
+}
+
+absl::StatusOr<std::shared_ptr<const Model>> ModelSource::Import(std::string handle,
+                                                                 const Platform& platform,
+                                                                 bool strict_shapes) const {
+  ABSL_ASSIGN_OR_RETURN(Graph imported, ImportGraph(*this, platform));
+  return MakeModel(std::move(handle), std::move(imported), strict_shapes && IsOnnx(files),
+                   platform.allocator());
+}
+
+absl::StatusOr<std::shared_ptr<const Model>> ModelSource::HashAndImport(const Platform& platform,
+                                                                        bool strict_shapes) const {
+  std::future<std::string> handle =
+      std::async(std::launch::async, [&] { return Handle(strict_shapes); });
+  ABSL_ASSIGN_OR_RETURN(Graph imported, ImportGraph(*this, platform));
+  return MakeModel(handle.get(), std::move(imported), strict_shapes && IsOnnx(files),
+                   platform.allocator());
+}
+
+}  // namespace opserve

@@ -1,0 +1,34 @@
+#ifndef OPSERVE_SERVER_MODELS_MODEL_SOURCE_H_
+#define OPSERVE_SERVER_MODELS_MODEL_SOURCE_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/compiler/model.h"
+#include "core/formats/paddle/importer.h"
+#include "core/kernel/platform.h"
+#include "opserve/v1/opserve.pb.h"
+
+namespace opserve {
+
+// A model as a client sent it: OpDescs with constants, or files.
+struct ModelSource {
+  // A hash of all that decides the model's results, and of nothing else. Here and below,
+  // `strict_shapes` says whether an ONNX file's input shapes bind. Other sources have only hints.
+  std::string Handle(bool strict_shapes = true) const;
+
+  absl::StatusOr<std::shared_ptr<const Model>> Import(std::string handle, const Platform& platform,
+                                                      bool strict_shapes = true) const;
+  // Does both at once, on two threads.
+  absl::StatusOr<std::shared_ptr<const Model>> HashAndImport(const Platform& platform,
+                                                             bool strict_shapes) const;
+
+  const v1::Graph& graph;  // Its own constants are not read; they are among these.
+  NamedTensors constants;
+  std::vector<ModelFile> files;
+};
+
+}  // namespace opserve
+
+#endif  // OPSERVE_SERVER_MODELS_MODEL_SOURCE_H_

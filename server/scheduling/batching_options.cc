@@ -1,0 +1,29 @@
+#include "server/scheduling/batching_options.h"
+
+#include "core/base/status.h"
+
+namespace opserve {
+
+absl::Status Validate(const BatchingOptions& options) {
+  constexpr double kLongestDelay = 60;
+  if (!options.enabled() && options != BatchingOptions{}) {
+    return InvalidArgument("batching: max_batch_size is ", options.max_batch_size,
+                           ", which turns it off, yet other fields are set");
+  }
+  // Written so that NaN fails.
+  const bool in_range =
+      options.max_delay_seconds >= 0 && options.max_delay_seconds <= kLongestDelay;
+  if (!in_range) {
+    return OutOfRange("batching: max_delay_seconds is ", options.max_delay_seconds,
+                      ", not between 0 and ", kLongestDelay);
+  }
+  for (const int64_t size : options.preferred_batch_sizes) {
+    if (size < 1 || size > options.max_batch_size) {
+      return OutOfRange("batching: preferred_batch_sizes has ", size,
+                        ", not between 1 and the max_batch_size of ", options.max_batch_size);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace opserve
