@@ -1,24 +1,14 @@
-set(OPSERVE_HEADERS rpc)
-opserve_library(server opserve_runtime opserve_sharing opserve_cpu opserve_onnx opserve_paddle
-                opserve_bench opserve_problem_text opserve_services opserve_kserve_proto
-                opserve_health_proto opserve_reflection_proto prometheus-cpp::pull CLI11::CLI11
-                absl::synchronization absl::log_initialize absl::log_globals absl::log_sink_registry
-                nlohmann_json::nlohmann_json)
+set(OPSERVE_HEADERS proto)
+foreach(folder memory call auth scheduling models telemetry api grpc)
+  add_subdirectory(${folder})
+endforeach()
+
+set(OPSERVE_HEADERS core)
+opserve_library(server opserve_server_grpc opserve_api_opserve opserve_api_kserve opserve_cpu
+                opserve_sharing CLI11::CLI11)
+opserve_compile_quickly(opserve_server)
 
 add_executable(opserve-server main.cc)
 opserve_configure_target(opserve-server)
+opserve_compile_quickly(opserve-server)
 target_link_libraries(opserve-server PRIVATE opserve_server)
-
-# A sanitizer has its own malloc.
-if(NOT OPSERVE_SANITIZER)
-  find_library(TCMALLOC_LIBRARY tcmalloc_minimal REQUIRED)
-  target_link_libraries(opserve_server PUBLIC ${TCMALLOC_LIBRARY})
-  set_source_files_properties(heap.cc PROPERTIES COMPILE_DEFINITIONS OPSERVE_TCMALLOC
-                                                 SKIP_PRECOMPILE_HEADERS ON)
-endif()
-
-# A model repository's folders are searched as the clients search them.
-target_sources(opserve_server PRIVATE ${PROJECT_SOURCE_DIR}/client/cpp/model_files.cc)
-
-file(GLOB kserve_sources CONFIGURE_DEPENDS kserve/*.cc)
-target_sources(opserve_server PRIVATE ${kserve_sources})

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kCudaModule = "libopserve_cuda.so";
 
-// Where the modules that were built with this program lie.
+// The folder of the modules that were built with this program.
 fs::path ModuleFolder() {
   std::error_code ignored;
   return fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() / "lib";

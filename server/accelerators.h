@@ -10,12 +10,12 @@
 
 namespace opserve {
 
-// Loads the modules of --backend-module, and then the CUDA module that was built with the server,
-// unless they have seen to GPUs. If that one cannot be loaded, GPU requests are told why.
+// Loads the modules of --backend-module. If none of them provides a GPU, it then tries the CUDA
+// module that was built with the server. If that fails, requests for a GPU get the reason.
 absl::Status LoadBackendModules(const std::vector<std::string>& specs, Platform& platform);
 
-// Returns one of `signals`, which are blocked, when it comes, or the error of a device that only
-// a new process can use again.
+// Waits for one of `signals`, which must be blocked, and returns it. Returns an error instead if a
+// device fails so badly that only a new process can use it.
 absl::StatusOr<int> WaitForSignalOrFault(const sigset_t& signals, const Platform& platform);
 
 }  // namespace opserve

@@ -11,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "core/base/host.h"
+#include "core/base/text.h"
 #include "core/base/version.h"
 #include "core/tensor/shape.h"
 
@@ -44,8 +45,7 @@ class TomlConfig : public CLI::ConfigTOML {
  public:
   std::vector<CLI::ConfigItem> from_config(std::istream& file) const override {
     const std::string text(std::istreambuf_iterator<char>(file), {});
-    std::istringstream clean(
-        absl::StrReplaceAll(absl::StripPrefix(text, "\xEF\xBB\xBF"), {{"\r", "\n"}}));
+    std::istringstream clean(DecodeText(text).text);
     std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(clean);
     for (CLI::ConfigItem& item : items) std::ranges::replace(item.name, '_', '-');
     // CLI11 would let the file win over a variable.
@@ -56,7 +56,8 @@ class TomlConfig : public CLI::ConfigTOML {
   }
 };
 
-// CLI11 passes over a variable that fails its check. Given as a value, it is reported.
+// CLI11 silently ignores an environment variable that fails its check. Passing it as a value makes
+// CLI11 report it.
 void RefuseInvalidVariables(CLI::App& app) {
   for (CLI::Option* const option : app.get_options()) {
     const std::string value = Variable(option->get_envname());
@@ -106,9 +107,9 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
         ->capture_default_str();
   };
   const CLI::AsSizeValue size(/*kb_is_1000=*/true);
-  flag("listen", config.listen, "The gRPC address: HOST:PORT or unix:PATH");
+  flag("listen", config.grpc.listen, "The gRPC address: HOST:PORT or unix:PATH");
   flag("metrics-listen", config.metrics_listen, "The HTTP address of /metrics, or off");
-  flag("health-listen", config.health_listen,
+  flag("health-listen", config.grpc.health_listen,
        "A gRPC address with health alone and no TLS, or off");
   flag("cache-dir", cache_dir, "The folder of the autotune cache");
   flag("max-cache-size", config.engine.cache.max_bytes, "The most that the autotune cache may hold")
@@ -180,13 +181,13 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
       ->check(CLI::Range(1, 4096));
   flag("max-queue", config.engine.max_queue, "Requests that may wait for each device")
       ->check(CLI::Range(0, 65536));
-  flag("max-calls", config.max_calls,
+  flag("max-calls", config.grpc.max_calls,
        "Calls in progress; 0 is 1024 or twice --max-queue, whichever is more")
       ->check(CLI::Range(0, 1 << 20));
   flag("max-memory", config.max_memory, "Host memory in all, such as 2GiB")
       ->transform(size)
       ->check(CLI::Range(uint64_t{1} << 20, uint64_t{1} << 48));
-  flag("max-message-size", config.max_message_size, "The largest request or response")
+  flag("max-message-size", config.grpc.max_message_size, "The largest request or response")
       ->transform(size)
       // Protobuf stops at 2 GiB, and a response has more in it than its tensors.
       ->check(CLI::Range(uint64_t{1} << 20, uint64_t{2000} << 20));
@@ -204,15 +205,15 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
       ->check(CLI::Range(0, 100));
   flag("max-models", most.models, "The most models loaded at once")->check(CLI::Range(0, 1 << 24));
   flag("max-plans", most.plans, "The most plans kept ready")->check(CLI::Range(1, 1 << 24));
-  flag("stall-seconds", config.stall_seconds,
+  flag("stall-seconds", config.grpc.stall_seconds,
        "How long a message to or from a client may make no progress before its call is ended")
       ->check(CLI::Range(0.1, 86400.0));
-  flag("drain-seconds", config.drain_seconds, "How long running calls get after SIGTERM")
+  flag("drain-seconds", config.grpc.drain_seconds, "How long running calls get after SIGTERM")
       ->check(CLI::Range(0.0, 86400.0));
   flag("unready-seconds", config.unready_seconds,
        "How long after SIGTERM new calls are still taken, while health says NOT_SERVING")
       ->check(CLI::Range(0.0, 86400.0));
-  flag("max-connection-age-seconds", config.max_connection_age_seconds,
+  flag("max-connection-age-seconds", config.grpc.max_connection_age_seconds,
        "When a client is asked to reconnect, and so finds new replicas; 0 is never")
       ->check(CLI::Range(0.0, 86400.0));
   flag("log-format", config.log_format, "How to log")
@@ -237,10 +238,11 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   config.engine.cache.folder = cache_dir;
   config.engine.tuning = modes.at(tuning);
   config.engine.tuning_memory = tuning_memory == 0 ? config.max_memory / 4 : tuning_memory;
-  if (config.max_calls == 0) {
-    config.max_calls = std::max(1024, 2 * static_cast<int>(config.engine.max_queue));
+  if (config.grpc.max_calls == 0) {
+    config.grpc.max_calls = std::max(1024, 2 * static_cast<int>(config.engine.max_queue));
   }
-  config.engine.max_output_bytes = config.max_message_size;
+  config.grpc.max_memory = config.max_memory;
+  config.engine.max_output_bytes = config.grpc.max_message_size;
   return std::nullopt;
 }
 

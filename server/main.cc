@@ -13,23 +13,25 @@
 #include "core/base/exceptions.h"
 #include "core/base/heap_reserve.h"
 #include "core/base/numbers.h"
+#include "core/base/periodic_task.h"
 #include "core/base/suggest.h"
 #include "core/base/version.h"
 #include "core/ops/ops.h"
 #include "core/tensor/memory_checks.h"
 #include "server/accelerators.h"
+#include "server/api/kserve/service.h"
+#include "server/api/opserve/services.h"
 #include "server/auth/access_control.h"
 #include "server/call/call_threads.h"
 #include "server/config.h"
 #include "server/grpc/grpc_server.h"
-#include "server/api/opserve/opserve_handlers.h"
-#include "server/telemetry/logging.h"
 #include "server/memory/memory_governor.h"
-#include "server/telemetry/metrics.h"
+#include "server/memory/process_usage.h"
+#include "server/memory/shared_memory.h"
 #include "server/models/repository/model_repository.h"
 #include "server/openmp_settings.h"
-#include "core/base/periodic_task.h"
-#include "server/memory/process_usage.h"
+#include "server/telemetry/logging.h"
+#include "server/telemetry/metrics.h"
 
 namespace opserve {
 namespace {
@@ -107,7 +109,7 @@ std::jthread UnloadIdleModels(ModelTable& models, double seconds) {
   const std::chrono::duration<double> idle(seconds);
   const std::chrono::duration<double> interval(std::clamp(seconds / 8, 0.01, 10.0));
   return RepeatEvery(interval, [&models, idle](const std::stop_token& /*stop*/) {
-    // Without memory for it now, the next round does it.
+    // If memory runs out now, the next round tries again.
     CatchExceptions([&] {
       models.UnloadIdle(idle);
       return absl::OkStatus();
@@ -115,7 +117,7 @@ std::jthread UnloadIdleModels(ModelTable& models, double seconds) {
   });
 }
 
-// Gives balancers time to see that the server is unready, unless a second signal comes.
+// Gives load balancers time to notice that the server is unready. A second signal ends the wait.
 void WaitWhileUnready(double seconds, const sigset_t& stop_signals) {
   const timespec wait = absl::ToTimespec(absl::Seconds(seconds));
   while (sigtimedwait(&stop_signals, nullptr, &wait) < 0 && errno == EINTR) {
@@ -124,15 +126,16 @@ void WaitWhileUnready(double seconds, const sigset_t& stop_signals) {
 
 absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
   ABSL_ASSIGN_OR_RETURN(const AccessControl access,
-                        AccessControl::Open(config.access, config.listen));
+                        AccessControl::Open(config.access, config.grpc.listen));
   Platform platform(config.max_memory);
   ABSL_RETURN_IF_ERROR(Register(config, platform));
   const size_t base_bytes = AnonymousResidentBytes();
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, StartEngine(config, platform));
-  ModelTable models(*engine, config.max_memory / 8);
+  ModelTable models(*engine, platform.allocator(), config.max_memory / 8);
   RequestCounts requests;
-  MemoryGovernor memory({platform.allocator(), *engine, models, requests}, base_bytes,
-                        config.stall_seconds);
+  MemoryGovernor memory({platform.allocator(), *engine, [&] { return models.EvictOldestRecent(); },
+                         [&] { return requests.in_progress(); }},
+                        base_bytes, config.grpc.stall_seconds);
   ABSL_RETURN_IF_ERROR(CheckCacheFits(platform.allocator()));
   RunMetrics runs;
   std::optional<MetricsServer> metrics;
@@ -154,13 +157,15 @@ absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
   }
   repository.PollEvery(config.repository_poll_seconds);
   const std::jthread unloader = UnloadIdleModels(models, config.idle_model_seconds);
-  Dispatcher dispatcher(*engine, platform.allocator(), &runs);
-  OpserveHandlers handlers(platform, *engine, models, dispatcher, repository);
+  CallInterceptor interceptor(requests, access, config.grpc.max_calls);
+  SharedMemory shared_memory(config.system_shared_memory);
   CallThreads threads;
+  const ServerParts parts{platform, *engine,     models, repository,    runs,
+                          access,   interceptor, memory, shared_memory, threads};
+  const std::vector<Service> services = {MakeOpserveService(parts), MakeTuningService(parts),
+                                         MakeBenchService(parts), kserve::MakeService(parts)};
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<GrpcServer> server,
-                        GrpcServer::Start({config, platform, *engine, models, handlers, requests,
-                                           dispatcher, repository, memory, threads},
-                                          access));
+                        GrpcServer::Start(config.grpc, services, parts));
   spdlog::info("opserve {} is serving on {} with metrics on {} and its cache in {}", Version(),
                server->address(), metrics ? metrics->address() : "off",
                config.engine.cache.folder.string());

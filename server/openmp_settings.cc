@@ -19,9 +19,9 @@ bool LimitSpinning() {
          setenv("GOMP_SPINCOUNT", "10000", 1) == 0;
 }
 
-// With binding, the runtime confines the main thread to the first place, and with it every thread
-// that it starts, and later the first thread of every team. So the server keeps to the places as a
-// whole, and binds no thread to one. Returns whether it changed the environment.
+// With thread binding, OpenMP pins the main thread to the first place. Every thread that it starts
+// inherits that, and so would the first thread of every team. So the server restricts itself to the
+// union of the places, and turns binding off. Returns whether it changed the environment.
 bool UnbindThreads() {
   if (omp_get_proc_bind() == omp_proc_bind_false) return false;
   cpu_set_t cpus;

@@ -6,43 +6,13 @@
 #include <optional>
 #include <string>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "core/base/exceptions.h"
-#include "server/auth/access_control.h"
 #include "server/call/call.h"
 #include "server/call/call_ids.h"
 #include "server/telemetry/logging.h"
 
 namespace opserve {
 namespace {
-
-absl::StatusOr<Bearer> Authenticate(const TokenFile& tokens, const Call& call) {
-  constexpr std::string_view kScheme = "Bearer ";
-  const std::string_view value = call.Header("authorization");
-  if (!absl::StartsWithIgnoreCase(value, kScheme)) {
-    return absl::UnauthenticatedError(
-        "this server wants a token (--token-file), as the metadata 'authorization: Bearer TOKEN'");
-  }
-  const std::optional<Bearer> bearer =
-      tokens.Find(absl::StripAsciiWhitespace(value.substr(kScheme.size())));
-  if (!bearer) return absl::UnauthenticatedError("the token is not in this server's --token-file");
-  return *bearer;
-}
-
-// Who called, in words that give no secret away.
-std::string DescribeCaller(const TokenFile* tokens, const Call& call) {
-  std::vector<std::string> proofs;
-  if (tokens != nullptr) {
-    if (const absl::StatusOr<Bearer> bearer = Authenticate(*tokens, call); bearer.ok()) {
-      proofs.push_back(absl::StrCat(Name(bearer->role), " token of line ", bearer->line));
-    }
-  }
-  for (const std::string& subject : call.CertificateSubjects()) {
-    proofs.push_back("certificate " + Quote(subject));
-  }
-  return absl::StrJoin(proofs, ", ");
-}
 
 // A status travels as metadata, of which clients accept 8 KiB, with some bytes escaped to three.
 std::string Shorten(std::string_view message) {
@@ -79,45 +49,30 @@ void Log(spdlog::level::level_enum level, std::string_view method, const Call& c
 
 }  // namespace
 
-absl::StatusOr<CallInterceptor::Ticket> CallInterceptor::Admit(Access access, const Call& call) const {
+absl::StatusOr<CallInterceptor::Ticket> CallInterceptor::Admit(Access access,
+                                                               const Call& call) const {
   if (access == Access::kPublic) return Ticket();
-  ABSL_RETURN_IF_ERROR(Check(access, call));
+  ABSL_RETURN_IF_ERROR(access_.Check(access, call));
   const int others = counts_.Enter();
   Ticket ticket(&counts_, [](RequestCounts* counts) { counts->Leave(); });
   if (others < max_calls_) return ticket;
   return ResourceExhausted(max_calls_, " calls are in progress already (--max-calls)");
 }
 
-absl::Status CallInterceptor::Check(Access access, const Call& call) const {
-  if (access == Access::kPublic) return absl::OkStatus();
-  Role role = access_.role_without_tokens;
-  if (access_.tokens != nullptr) {
-    ABSL_ASSIGN_OR_RETURN(const Bearer bearer, Authenticate(*access_.tokens, call));
-    role = bearer.role;
-  }
-  if (access != Access::kAdmin || role == Role::kAdmin) return absl::OkStatus();
-  return absl::PermissionDeniedError(absl::StrCat(
-      "this changes what other clients get, so it takes the role admin; ",
-      access_.tokens != nullptr
-          ? "the token's role is user"
-          : "a caller without credentials is a user here (--anonymous-role, --token-file)"));
-}
-
 absl::Status CallInterceptor::Serve(std::string_view method, Access access, const Call& call,
-                        const Stopwatch& since_arrival,
-                        absl::FunctionRef<absl::Status()> handle) const {
+                                    const Stopwatch& since_arrival,
+                                    absl::FunctionRef<absl::Status()> handle) const {
   const CallIds& ids = call.ids();
   const std::array<LogField, 4> fields = {{{"method", method},
                                            {"request_id", ids.request},
                                            {"trace_id", ids.trace},
                                            {"parent_id", ids.parent}}};
   const LogScope scope(fields);
-  const absl::Status outcome = CatchExceptions(handle);
-  absl::Status status(outcome.code(), Shorten(outcome.message()));
+  const absl::Status handled = CatchExceptions(handle);
+  absl::Status status(handled.code(), Shorten(handled.message()));
   counts_.Add(method, status.code());
   if (const auto level = LogLevel(access, ids.sampled, status); spdlog::should_log(level)) {
-    Log(level, method, call, DescribeCaller(access_.tokens.get(), call), status,
-        since_arrival.seconds());
+    Log(level, method, call, access_.DescribeCaller(call), status, since_arrival.seconds());
   }
   return status;
 }

@@ -7,23 +7,14 @@
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
-#include "core/base/status.h"
 #include "core/base/stopwatch.h"
+#include "server/auth/access_control.h"
 #include "server/telemetry/request_counts.h"
 
 namespace opserve {
 
-class Call;
-struct AccessControl;
-
-enum class Access : uint8_t {
-  kPublic,   // A probe. Needs no token, and is answered however busy the server is.
-  kUse,    // Runs or reads.
-  kLoad,   // Open to users, but for the cases in which the handler wants kAdmin. Logged as that is.
-  kAdmin,  // Changes what other clients get. Logged with its caller.
-};
-
-// What is common to every call of every service. Thread-safe.
+// Does what is common to every call of every service: authorisation, the limit on concurrent calls,
+// counting and logging. A transport calls Admit, then Serve. Thread-safe.
 class CallInterceptor {
  public:
   // Holds a call's place among --max-calls.
@@ -34,15 +25,13 @@ class CallInterceptor {
   CallInterceptor(RequestCounts& counts, const AccessControl& access, int max_calls)
       : counts_(counts), access_(access), max_calls_(max_calls) {}
 
-  // Decides from the headers alone whether the call may go on, so that no body has been read.
+  // Authorises the call and applies --max-calls. It needs only the headers, so a transport calls it
+  // before reading any body.
   absl::StatusOr<Ticket> Admit(Access access, const Call& call) const;
 
-  // OK, or the refusal to return.
-  absl::Status Check(Access access, const Call& call) const;
-
-  // Calls `handle`, then counts and logs the outcome, and returns it in a form that can be sent.
-  // Once for each call, even a refused one, and for each request of a stream. `method` is a
-  // literal, and no two services share one.
+  // Calls `handle`, counts and logs its status, and returns that, shortened to fit in a trailer.
+  // Call it once for each call, even a refused one, and for each request of a stream. `method` must
+  // be a string literal that no other service uses.
   absl::Status Serve(std::string_view method, Access access, const Call& call,
                      const Stopwatch& since_arrival,
                      absl::FunctionRef<absl::Status()> handle) const;

@@ -4,13 +4,13 @@
 #include <string>
 
 #include "absl/strings/escaping.h"
-#include "core/formats/opdesc/op_desc.h"
+#include "core/base/text.h"
 
 namespace opserve {
 
 // A file's name may hold any bytes, but a message's strings are UTF-8.
 inline std::string AsText(const std::string& bytes) {
-  return CheckUtf8(bytes).ok() ? bytes : absl::CHexEscape(bytes);
+  return IsUtf8(bytes) ? bytes : absl::CHexEscape(bytes);
 }
 
 }  // namespace opserve

@@ -3,28 +3,29 @@
 
 namespace opserve {
 
+class CallInterceptor;
 class CallThreads;
-class Dispatcher;
 class Engine;
-class OpserveHandlers;
 class MemoryGovernor;
 class ModelRepository;
 class ModelTable;
 class Platform;
-class RequestCounts;
-struct ServerConfig;
+class RunObserver;
+class SharedMemory;
+struct AccessControl;
 
-// What services work on. All of it outlives them.
+// The components that services and transports use. They are thread-safe, and main.cc keeps them and
+// this struct alive until the last call has ended.
 struct ServerParts {
-  const ServerConfig& config;
   const Platform& platform;
   Engine& engine;
   ModelTable& models;
-  OpserveHandlers& handlers;
-  RequestCounts& requests;
-  Dispatcher& dispatcher;
   ModelRepository& repository;
+  RunObserver& run_metrics;
+  const AccessControl& access;
+  CallInterceptor& interceptor;
   MemoryGovernor& memory;
+  SharedMemory& shared_memory;
   CallThreads& threads;
 };
 

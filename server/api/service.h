@@ -8,12 +8,14 @@
 #include <vector>
 
 #include "core/runtime/request.h"
-#include "server/call/call.h"
 #include "server/api/call_interceptor.h"
+#include "server/call/call.h"
 
 namespace opserve {
 
+// Describes one method of a service to the transport.
 struct Method {
+  // How the transport reads the method's request messages.
   enum class Requests : uint8_t {
     kSmall,   // The first is read at once.
     kLarge,   // The first waits in the ReadQueue.
@@ -26,7 +28,8 @@ struct Method {
   Call::Tensors tensors = Call::Tensors::kCopied;
 };
 
-// The methods of a service in a .proto file, each with its handler. Handlers may block.
+// The methods of a service in a .proto file, each with its handler. It is filled at start-up and
+// then only read. Handlers are called on many threads at once, and may block.
 class Service {
  public:
   using Handler = std::function<absl::Status(Call&)>;

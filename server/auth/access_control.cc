@@ -6,13 +6,16 @@
 
 #include <string>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "server/call/call.h"
 
 namespace opserve {
 namespace {
 
-// Whether only this host can reach the address. A name that may be either counts as not.
+// Whether only this host can reach the address. A host name other than localhost counts as remote.
 bool IsLocal(std::string_view listen) {
   if (listen.starts_with("unix:") || listen.starts_with("unix-abstract:")) return true;
   listen = absl::StripPrefix(listen, "dns:///");
@@ -26,9 +29,9 @@ bool IsLocal(std::string_view listen) {
 }
 
 Role RoleWithoutTokens(const AccessOptions& options, std::string_view listen) {
-  // Mutual TLS lets no stranger in.
+  // With mutual TLS, every caller has already shown a trusted certificate.
   if (!options.client_ca_file.empty()) return Role::kAdmin;
-  // The address decides, and not the peer, since a proxy on this host brings strangers to it too.
+  // The listening address decides, not the peer's: a local proxy can forward remote callers.
   return options.anonymous_role.value_or(IsLocal(listen) ? Role::kAdmin : Role::kUser);
 }
 
@@ -45,6 +48,19 @@ void LogExposure(const AccessOptions& options, std::string_view listen, Role rol
   }
 }
 
+absl::StatusOr<Bearer> Authenticate(const TokenFile& tokens, const Call& call) {
+  constexpr std::string_view kScheme = "Bearer ";
+  const std::string_view value = call.Header("authorization");
+  if (!absl::StartsWithIgnoreCase(value, kScheme)) {
+    return absl::UnauthenticatedError(
+        "this server wants a token (--token-file), as the metadata 'authorization: Bearer TOKEN'");
+  }
+  const std::optional<Bearer> bearer =
+      tokens.Find(absl::StripAsciiWhitespace(value.substr(kScheme.size())));
+  if (!bearer) return absl::UnauthenticatedError("the token is not in this server's --token-file");
+  return *bearer;
+}
+
 }  // namespace
 
 absl::StatusOr<AccessControl> AccessControl::Open(const AccessOptions& options,
@@ -59,6 +75,34 @@ absl::StatusOr<AccessControl> AccessControl::Open(const AccessOptions& options,
   access.role_without_tokens = RoleWithoutTokens(options, listen);
   LogExposure(options, listen, access.role_without_tokens);
   return access;
+}
+
+absl::Status AccessControl::Check(Access access, const Call& call) const {
+  if (access == Access::kPublic) return absl::OkStatus();
+  Role role = role_without_tokens;
+  if (tokens != nullptr) {
+    ABSL_ASSIGN_OR_RETURN(const Bearer bearer, Authenticate(*tokens, call));
+    role = bearer.role;
+  }
+  if (access != Access::kAdmin || role == Role::kAdmin) return absl::OkStatus();
+  return absl::PermissionDeniedError(absl::StrCat(
+      "this changes what other clients get, so it takes the role admin; ",
+      tokens != nullptr
+          ? "the token's role is user"
+          : "a caller without credentials is a user here (--anonymous-role, --token-file)"));
+}
+
+std::string AccessControl::DescribeCaller(const Call& call) const {
+  std::vector<std::string> proofs;
+  if (tokens != nullptr) {
+    if (const absl::StatusOr<Bearer> bearer = Authenticate(*tokens, call); bearer.ok()) {
+      proofs.push_back(absl::StrCat(Name(bearer->role), " token of line ", bearer->line));
+    }
+  }
+  for (const std::string& subject : call.CertificateSubjects()) {
+    proofs.push_back("certificate " + Quote(subject));
+  }
+  return absl::StrJoin(proofs, ", ");
 }
 
 }  // namespace opserve

@@ -11,14 +11,30 @@
 
 namespace opserve {
 
-// What decides who may call. Each pointer is null where its flags are not given.
+class Call;
+
+// What a method requires of its caller.
+enum class Access : uint8_t {
+  kPublic,  // A probe. It needs no token, and is answered however busy the server is.
+  kUse,     // Runs a model or reads state. Any role may call it.
+  kLoad,    // Like kUse, but logged like kAdmin. Its handler requires kAdmin for named models.
+  kAdmin,   // Changes what other clients see. It needs the admin role, and is logged.
+};
+
+// Authenticates callers and checks their roles. Thread-safe.
 struct AccessControl {
-  // Logs what the options leave open on the address `listen`.
+  // Reads the files that `options` name, and warns if the address `listen` is left unprotected.
   static absl::StatusOr<AccessControl> Open(const AccessOptions& options, std::string_view listen);
 
-  std::unique_ptr<TlsFiles> tls;
-  std::unique_ptr<TokenFile> tokens;
-  Role role_without_tokens = Role::kUser;  // That of every caller, while `tokens` is null.
+  // Returns OK, UNAUTHENTICATED or PERMISSION_DENIED. It reads only the call's headers.
+  absl::Status Check(Access access, const Call& call) const;
+
+  // Describes the caller's credentials for the log, without revealing a token.
+  std::string DescribeCaller(const Call& call) const;
+
+  std::unique_ptr<TlsFiles> tls;           // Null without TLS.
+  std::unique_ptr<TokenFile> tokens;       // Null without --token-file.
+  Role role_without_tokens = Role::kUser;  // Every caller's role if `tokens` is null.
 };
 
 }  // namespace opserve

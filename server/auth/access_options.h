@@ -14,7 +14,7 @@ struct AccessOptions {
   std::string key_file;
   std::string client_ca_file;  // Makes TLS mutual.
   std::string token_file;
-  std::optional<Role> anonymous_role;  // By default it follows from the address.
+  std::optional<Role> anonymous_role;  // By default admin on a local address, else user.
 };
 
 }  // namespace opserve

@@ -1,11 +1,5 @@
-// gRPC can watch these files itself, but says little of what is wrong with them, and takes up a
-// certificate whose key has not been written yet.
-
 #include "server/auth/tls_files.h"
 
-#include <grpcpp/security/server_credentials.h>
-#include <grpcpp/security/tls_certificate_provider.h>
-#include <grpcpp/security/tls_credentials_options.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/x509.h>
@@ -20,10 +14,6 @@
 
 namespace opserve {
 namespace {
-
-using grpc::experimental::IdentityKeyOrSignerCertPair;
-using grpc::experimental::InMemoryCertificateProvider;
-using grpc::experimental::TlsServerCredentialsOptions;
 
 using Certificate = std::unique_ptr<X509, decltype(&X509_free)>;
 using Key = std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)>;
@@ -79,25 +69,27 @@ absl::StatusOr<absl::Time> Check(const Files& files, const WatchedFiles::Texts& 
   return absl::FromTM(expiry, absl::UTCTimeZone());
 }
 
-// Returns when the certificate expires.
-absl::StatusOr<absl::Time> Install(const Files& files, const WatchedFiles::Texts& texts,
-                                   InMemoryCertificateProvider& provider) {
+}  // namespace
+
+absl::Status TlsFiles::Apply(const Files& files, const WatchedFiles::Texts& texts) {
   ABSL_ASSIGN_OR_RETURN(const absl::Time expiry, Check(files, texts));
-  ABSL_RETURN_IF_ERROR(provider.UpdateIdentityKeyCertPair(
-      std::vector<IdentityKeyOrSignerCertPair>{{texts[kKey], texts[kChain]}}));
-  if (files.size() > kAuthorities) {
-    ABSL_RETURN_IF_ERROR(provider.UpdateRoot(texts[kAuthorities]));
-  }
+  const std::scoped_lock lock(mutex_);
+  pem_ = {texts[kChain], texts[kKey], mutual_ ? texts[kAuthorities] : ""};
+  for (const Subscriber& subscriber : subscribers_) ABSL_RETURN_IF_ERROR(subscriber(pem_));
+  expiry_ = absl::ToUnixSeconds(expiry);
   const std::string day = absl::FormatTime("%Y-%m-%d %H:%M UTC", expiry, absl::UTCTimeZone());
   if (expiry < absl::Now()) {
     spdlog::warn("the certificate of {} expired on {}", files[kChain].Describe(), day);
   } else {
     spdlog::info("the certificate in force is valid until {}", day);
   }
-  return expiry;
+  return absl::OkStatus();
 }
 
-}  // namespace
+absl::Status TlsFiles::Subscribe(Subscriber subscriber) {
+  const std::scoped_lock lock(mutex_);
+  return subscribers_.emplace_back(std::move(subscriber))(pem_);
+}
 
 absl::StatusOr<std::unique_ptr<TlsFiles>> TlsFiles::Open(const AccessOptions& options) {
   const bool mutual = !options.client_ca_file.empty();
@@ -105,24 +97,9 @@ absl::StatusOr<std::unique_ptr<TlsFiles>> TlsFiles::Open(const AccessOptions& op
                  {"--tls-key-file", options.key_file}};
   if (mutual) files.push_back({"--tls-client-ca-file", options.client_ca_file});
 
-  std::unique_ptr<TlsFiles> tls(new TlsFiles);
-  const auto provider = std::make_shared<InMemoryCertificateProvider>();
-  const auto apply = [self = tls.get(), files, provider](const WatchedFiles::Texts& texts) {
-    const absl::StatusOr<absl::Time> expiry = Install(files, texts, *provider);
-    if (expiry.ok()) self->expiry_ = absl::ToUnixSeconds(*expiry);
-    return expiry.status();
-  };
-  ABSL_ASSIGN_OR_RETURN(tls->files_, WatchedFiles::Start(files, apply));
-
-  absl::StatusOr<TlsServerCredentialsOptions> settings =
-      TlsServerCredentialsOptions::Create(provider);
-  ABSL_RETURN_IF_ERROR(settings.status());
-  if (mutual) {
-    settings->set_root_certificate_provider(provider);
-    settings->set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  }
-  tls->credentials_ = grpc::experimental::TlsServerCredentials(*settings);
-  if (tls->credentials_ == nullptr) return Internal("gRPC refused the settings for TLS");
+  std::unique_ptr<TlsFiles> tls(new TlsFiles(mutual));
+  ABSL_ASSIGN_OR_RETURN(
+      tls->files_, WatchedFiles::Start(files, std::bind_front(&TlsFiles::Apply, tls.get(), files)));
   return tls;
 }
 

@@ -11,7 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "core/base/hash.h"
-#include "core/base/plain_text.h"
+#include "core/base/text.h"
 
 namespace opserve {
 namespace {
@@ -90,9 +90,8 @@ std::optional<Bearer> TokenFile::Find(std::string_view token) const {
 }
 
 absl::StatusOr<TokenFile::Entries> TokenFile::Parse(std::string_view text) {
-  if (absl::StrContains(text, '\0'))
-    return InvalidArgument("it is not UTF-8 text; save it as such");
-  const std::string clean = PlainText(text);
+  const auto [clean, is_binary] = DecodeText(text);
+  if (is_binary) return InvalidArgument("it is not UTF-8 text; save it as such");
   Entries entries;
   absl::flat_hash_map<std::string_view, int> first_lines;
   int number = 0;

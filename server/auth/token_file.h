@@ -19,7 +19,7 @@ std::string_view Name(Role role);
 
 struct Bearer {
   Role role;
-  int line;  // Stands for the token in messages.
+  int line;  // Identifies the token in logs.
 };
 
 // The bearer tokens of --token-file, one "ROLE TOKEN" to a line. Thread-safe.
@@ -28,9 +28,10 @@ class TokenFile {
   // No error quotes the file, since any word in it may be a token.
   static absl::StatusOr<std::unique_ptr<TokenFile>> Open(const std::string& path);
 
-  // Takes as long for one token as for another of its length.
+  // Compares in constant time, so that timing reveals nothing about the stored tokens.
   std::optional<Bearer> Find(std::string_view token) const;
 
+  // False while the file is invalid and earlier tokens are still used.
   bool in_force() const { return file_->in_force(); }
 
  private:

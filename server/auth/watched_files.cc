@@ -11,6 +11,7 @@
 #include <mutex>
 
 #include "core/base/exceptions.h"
+#include "core/base/periodic_task.h"
 
 namespace opserve {
 namespace {
@@ -28,7 +29,7 @@ absl::StatusOr<std::string> ReadText(const std::string& path) {
   return text;
 }
 
-// A pipe, for one, gives its text only once.
+// A pipe, for example, can be read only once.
 bool CanBeReadAgain(const WatchedFiles::File& file) {
   std::error_code ignored;
   return std::filesystem::is_regular_file(file.path, ignored);
@@ -39,11 +40,11 @@ bool CanBeReadAgain(const WatchedFiles::File& file) {
 absl::StatusOr<std::unique_ptr<WatchedFiles>> WatchedFiles::Start(std::vector<File> files,
                                                                   Apply apply) {
   std::unique_ptr<WatchedFiles> watched(new WatchedFiles(std::move(files), std::move(apply)));
-  ABSL_ASSIGN_OR_RETURN(Texts texts, watched->Read());
-  ABSL_RETURN_IF_ERROR(watched->apply_(texts));
+  ABSL_ASSIGN_OR_RETURN(watched->seen_, watched->Read());
+  ABSL_RETURN_IF_ERROR(watched->apply_(*watched->seen_));
   if (std::ranges::all_of(watched->files_, CanBeReadAgain)) {
-    watched->thread_ = std::jthread([self = watched.get(), texts = std::move(texts)](
-                                        const std::stop_token& stop) { self->Watch(stop, texts); });
+    watched->thread_ =
+        RepeatEvery(std::chrono::seconds(1), [self = watched.get()](const auto&) { self->Poll(); });
   }
   return watched;
 }
@@ -58,20 +59,14 @@ absl::StatusOr<WatchedFiles::Texts> WatchedFiles::Read() const {
   return texts;
 }
 
-void WatchedFiles::Watch(const std::stop_token& stop, absl::StatusOr<Texts> seen) {
-  std::mutex mutex;
-  std::condition_variable_any stopped;
-  std::unique_lock lock(mutex);
-  while (!stopped.wait_for(lock, stop, std::chrono::seconds(1),
-                           [&] { return stop.stop_requested(); })) {
-    absl::StatusOr<Texts> now = CatchExceptions([&] { return Read(); });
-    if (now == seen) continue;
-    seen = std::move(now);
-    const absl::Status status =
-        seen.ok() ? CatchExceptions([&] { return apply_(*seen); }) : seen.status();
-    in_force_ = status.ok();
-    if (!status.ok()) spdlog::error("{}; what was read before stays in force", status.message());
-  }
+void WatchedFiles::Poll() {
+  absl::StatusOr<Texts> now = CatchExceptions([&] { return Read(); });
+  if (now == seen_) return;
+  seen_ = std::move(now);
+  const absl::Status status =
+      seen_.ok() ? CatchExceptions([&] { return apply_(*seen_); }) : seen_.status();
+  in_force_ = status.ok();
+  if (!status.ok()) spdlog::error("{}; what was read before stays in force", status.message());
 }
 
 }  // namespace opserve

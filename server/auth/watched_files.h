@@ -12,8 +12,8 @@
 
 namespace opserve {
 
-// Small files that belong together and are replaced while the server runs, as Kubernetes replaces a
-// Secret's. They are read again every second.
+// Rereads a set of small files every second, so that they can be replaced while the server runs, as
+// Kubernetes replaces the files of a Secret. Thread-safe.
 class WatchedFiles {
  public:
   struct File {
@@ -24,14 +24,14 @@ class WatchedFiles {
   };
 
   using Texts = std::vector<std::string>;
-  // Puts the files' texts in force, or leaves everything as it was.
+  // Starts using the files' contents, or returns an error and changes nothing.
   using Apply = std::function<absl::Status(const Texts&)>;
 
   // Calls `apply` now, and from a thread after each change. Only the first failure is returned;
   // later ones are logged.
   static absl::StatusOr<std::unique_ptr<WatchedFiles>> Start(std::vector<File> files, Apply apply);
 
-  // False while the files hold something that could not be put in force.
+  // False while the files hold something that `apply` has refused, or cannot be read.
   bool in_force() const { return in_force_; }
 
  private:
@@ -39,10 +39,11 @@ class WatchedFiles {
       : files_(std::move(files)), apply_(std::move(apply)) {}
 
   absl::StatusOr<Texts> Read() const;
-  void Watch(const std::stop_token& stop, absl::StatusOr<Texts> seen);
+  void Poll();
 
   const std::vector<File> files_;
   const Apply apply_;
+  absl::StatusOr<Texts> seen_;  // The result of the last read.
   std::atomic<bool> in_force_ = true;
   std::jthread thread_;
 };

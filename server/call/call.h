@@ -28,18 +28,18 @@ class Call {
 
   virtual ~Call() = default;
 
-  // Empty if the caller sent none.
+  // Returns an empty string if the caller did not send the header.
   virtual std::string_view Header(std::string_view key) const = 0;
   virtual const CallIds& ids() const = 0;
   virtual const std::string& peer() const = 0;
   virtual std::vector<std::string> CertificateSubjects() const = 0;
   virtual std::chrono::system_clock::time_point deadline() const = 0;
-  // It has the deadline, and is cancelled when the client leaves.
+  // Carries the call's deadline, and is cancelled when the client disconnects.
   virtual RunControl& control() = 0;
 
   virtual void AddTrailer(const std::string& key, const std::string& value) = 0;
 
-  // Returns false at the stream's end, and from the first message on that is refused. `reservation`
+  // Returns false at the end of the stream, or once any message has been refused. `reservation`
   // counts the message toward --max-memory.
   virtual bool Read(google::protobuf::Message& message, Reservation& reservation) = 0;
 

@@ -11,8 +11,8 @@
 
 namespace opserve {
 
-// The threads on which calls decode, wait for a worker and encode. Since each task may block, none
-// waits for another: it gets an idle thread or a new one. Thread-safe.
+// The pool of threads on which handlers run. A handler may block, so a task never queues: it gets
+// an idle thread or a new one. Thread-safe.
 class CallThreads {
  public:
   using Task = std::function<void()>;
@@ -36,7 +36,7 @@ class CallThreads {
   std::condition_variable ended_;
   std::list<Thread> threads_;
   std::list<Thread*> idle_;  // The most recently used comes last, and is the next to be used.
-  std::thread last_ended_;   // The next to end joins it.
+  std::thread last_ended_;   // The next thread that ends joins this one.
   bool stopping_ = false;
 };
 

@@ -14,10 +14,11 @@
 
 #include "core/base/exceptions.h"
 #include "core/base/numbers.h"
+#include "core/kernel/platform.h"
 #include "server/call/call_ids.h"
 #include "server/call/call_threads.h"
 #include "server/grpc/grpc_message.h"
-#include "server/memory/read_queue.h"
+#include "server/memory/memory_governor.h"
 
 namespace opserve {
 namespace {
@@ -32,11 +33,12 @@ class GrpcCall final : public Call,
                        public RawReactor,
                        public std::enable_shared_from_this<GrpcCall> {
  public:
-  GrpcCall(const Method& method, const Service::Handler& handle, const CallResources& resources,
-           grpc::CallbackServerContext& context)
+  GrpcCall(const Method& method, const Service::Handler& handle, const ServerParts& parts,
+           uint64_t max_message_bytes, grpc::CallbackServerContext& context)
       : method_(method),
         handle_(handle),
-        resources_(resources),
+        parts_(parts),
+        max_message_bytes_(max_message_bytes),
         context_(context),
         ids_(MakeCallIds(Header(kRequestIdKey), Header("traceparent"))),
         peer_(context.peer()),
@@ -46,7 +48,8 @@ class GrpcCall final : public Call,
     self_ = shared_from_this();
     // In the trailers, since a client does not retry a call that has brought it headers.
     context_.AddTrailingMetadata(kRequestIdKey, ids_.request);
-    absl::StatusOr<CallInterceptor::Ticket> ticket = resources_.rpc.Admit(method_.access, *this);
+    absl::StatusOr<CallInterceptor::Ticket> ticket =
+        parts_.interceptor.Admit(method_.access, *this);
     if (!ticket.ok()) return Refuse(ticket.status());
     ticket_ = *std::move(ticket);
     if (method_.access == Access::kPublic) return Serve();
@@ -116,7 +119,7 @@ class GrpcCall final : public Call,
   }
 
   void Respond(const Message& message, Tensors tensors) override {
-    // Counted before it is copied, so that no other call takes the room meanwhile.
+    // Reserve the memory before copying, so that no other call takes it meanwhile.
     const size_t copied = tensors == Tensors::kCopied ? message.ByteSizeLong() : 0;
     const Reservation original = Reserve(copied).reservation;
     Reservation copy = Reserve(copied).reservation;
@@ -135,7 +138,7 @@ class GrpcCall final : public Call,
     const bool unserved = std::exchange(awaits_first_request_, false);
     lock.unlock();
     changed_.notify_all();
-    if (read_ticket) resources_.reads.Leave(*read_ticket);
+    if (read_ticket) parts_.memory.reads().Leave(*read_ticket);
     if (unserved) Refuse(reason);
   }
 
@@ -156,14 +159,14 @@ class GrpcCall final : public Call,
 
   void ServeOnThread() {
     const absl::Status started = CatchExceptions(
-        [&] { return resources_.threads.Run([self = shared_from_this()] { self->Serve(); }); });
+        [&] { return parts_.threads.Run([self = shared_from_this()] { self->Serve(); }); });
     if (!started.ok()) Refuse(started);
   }
 
   void Serve() {
     Complete([&] {
       absl::Status handled = handle_(*this);
-      // A handler takes a message that failed for the stream's end, so that is the real cause.
+      // A handler sees a failed read as the end of the stream, so the failure is the real cause.
       const absl::Status cause = failure();
       return cause.ok() || (handled.ok() && response_) ? handled : cause;
     });
@@ -175,8 +178,8 @@ class GrpcCall final : public Call,
 
   void Complete(absl::FunctionRef<absl::Status()> handle) {
     const absl::Status status =
-        resources_.rpc.Serve(method_.name, method_.access, *this, since_arrival_, handle);
-    // Free before the client hears of it, so that its next call finds the room.
+        parts_.interceptor.Serve(method_.name, method_.access, *this, since_arrival_, handle);
+    // Release these before the client gets the status, so that its next call finds room.
     ticket_.reset();
     DropRequest();
     if (!status.ok()) response_.reset();
@@ -200,16 +203,16 @@ class GrpcCall final : public Call,
                         if (const auto self = weak.lock()) self->StopReading(reason);
                       }};
     if (kind == Kind::kUploadPart || method_.requests == Method::Requests::kSmall) {
-      return ReadNow(resources_.transfers.Begin(std::move(transfer)));
+      return ReadNow(parts_.memory.transfers().Begin(std::move(transfer)));
     }
-    const ReadQueue::Ticket read_ticket = resources_.reads.Enter(
+    const ReadQueue::Ticket read_ticket = parts_.memory.reads().Enter(
         std::move(transfer), previous_size,
         [self = shared_from_this()](TransferMonitor::Id id) { self->ReadNow(id); });
     lock.lock();
     read_ticket_ = read_ticket;
     if (failure_.ok()) return;
     lock.unlock();
-    resources_.reads.Leave(read_ticket);
+    parts_.memory.reads().Leave(read_ticket);
   }
 
   void ReadNow(TransferMonitor::Id transfer) {
@@ -219,7 +222,7 @@ class GrpcCall final : public Call,
       return StartRead(&request_);
     }
     lock.unlock();
-    resources_.transfers.End(transfer, 0);
+    parts_.memory.transfers().End(transfer, 0);
   }
 
   void OnReadDone(bool ok) override {
@@ -228,10 +231,10 @@ class GrpcCall final : public Call,
     const TransferMonitor::Id transfer = read_transfer_;
     const bool is_part = last_request_size_ && method_.requests != Method::Requests::kStream;
     lock.unlock();
-    // It counts as held before it stops counting as expected.
+    // Count the bytes as held before they stop counting as expected, to leave no gap.
     ReadQueue::Held held;
-    if (ok) held = is_part ? Reserve(size) : resources_.reads.Hold(size);
-    resources_.transfers.End(transfer, size);
+    if (ok) held = is_part ? Reserve(size) : parts_.memory.reads().Hold(size);
+    parts_.memory.transfers().End(transfer, size);
     if (!ok && context_.IsCancelled()) OnCancel();
     lock.lock();
     std::swap(held_, held);
@@ -240,23 +243,24 @@ class GrpcCall final : public Call,
     const bool is_first = std::exchange(awaits_first_request_, false);
     lock.unlock();
     changed_.notify_all();
-    resources_.reads.Advance();
+    parts_.memory.reads().Advance();
     if (is_first) ServeOnThread();
   }
 
   ReadQueue::Held Reserve(size_t bytes) const {
-    return {bytes < kLargeMessageBytes ? nullptr : resources_.allocator.ReserveUnchecked(bytes)};
+    return {bytes < kLargeMessageBytes ? nullptr
+                                       : parts_.platform.allocator().ReserveUnchecked(bytes)};
   }
 
   absl::StatusOr<Reservation> Parse(Message& message) {
     ReadQueue::Held held = std::exchange(held_, {});
-    if (request_.Length() > resources_.max_message_bytes) {
+    if (request_.Length() > max_message_bytes_) {
       return ResourceExhausted("the message has ", request_.Length(), " bytes, past the limit of ",
-                               FormatBytes(resources_.max_message_bytes), " (--max-message-size)");
+                               FormatBytes(max_message_bytes_), " (--max-message-size)");
     }
-    ABSL_RETURN_IF_ERROR(resources_.reads.AwaitRoom(held, control_.cancellation));
+    ABSL_RETURN_IF_ERROR(parts_.memory.reads().AwaitRoom(held, control_.cancellation));
     ABSL_ASSIGN_OR_RETURN(Reservation objects,
-                          ParseMessage(request_, message, resources_.allocator));
+                          ParseMessage(request_, message, parts_.platform.allocator()));
     if (objects == nullptr) return held.reservation;
     return std::make_shared<std::pair<Reservation, Reservation>>(std::move(held.reservation),
                                                                  std::move(objects));
@@ -276,17 +280,17 @@ class GrpcCall final : public Call,
       if (const auto self = weak.lock()) self->Cancel(reason);
     };
     response_->transfer =
-        resources_.transfers.Begin({Kind::kResponse, peer_, response_->size, abort});
+        parts_.memory.transfers().Begin({Kind::kResponse, peer_, response_->size, abort});
   }
 
   void EndWrite() {
     if (response_ && response_->transfer) {
-      resources_.transfers.End(*response_->transfer, response_->size);
+      parts_.memory.transfers().End(*response_->transfer, response_->size);
     }
     response_.reset();
   }
 
-  // A status would have to wait behind the response that has stalled.
+  // Cancels the call, because a status would be queued behind the stalled response.
   void Cancel(const absl::Status& reason) {
     const Lock lock(mutex_);
     if (self_ == nullptr) return;
@@ -322,7 +326,8 @@ class GrpcCall final : public Call,
 
   const Method& method_;
   const Service::Handler& handle_;
-  const CallResources& resources_;
+  const ServerParts& parts_;
+  const uint64_t max_message_bytes_;
   grpc::CallbackServerContext& context_;  // Gone after OnDone.
   const Stopwatch since_arrival_;
   const CallIds ids_;
@@ -336,7 +341,7 @@ class GrpcCall final : public Call,
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::shared_ptr<GrpcCall> self_;     // Until OnDone.
-  bool awaits_first_request_ = false;  // Whoever clears it sees to it that the call ends.
+  bool awaits_first_request_ = false;  // Whoever clears it must complete the call.
   bool finished_ = false;
   absl::Status failure_;
   ReadState read_state_ = ReadState::kIdle;
@@ -350,8 +355,9 @@ class GrpcCall final : public Call,
 }  // namespace
 
 RawReactor* StartCall(const Method& method, const Service::Handler& handle,
-                      const CallResources& resources, grpc::CallbackServerContext& context) {
-  const auto call = std::make_shared<GrpcCall>(method, handle, resources, context);
+                      const ServerParts& parts, uint64_t max_message_bytes,
+                      grpc::CallbackServerContext& context) {
+  const auto call = std::make_shared<GrpcCall>(method, handle, parts, max_message_bytes, context);
   call->Start();
   return call.get();
 }

@@ -5,30 +5,19 @@
 
 #include <cstdint>
 
+#include "server/api/server_parts.h"
 #include "server/api/service.h"
 
 namespace opserve {
 
-class CallThreads;
-class ReadQueue;
-class TransferMonitor;
-
-// What all calls share.
-struct CallResources {
-  const CallInterceptor& rpc;
-  CallThreads& threads;
-  HostAllocator& allocator;
-  TransferMonitor& transfers;
-  ReadQueue& reads;
-  uint64_t max_message_bytes;
-};
-
 using RawReactor = grpc::ServerGenericBidiReactor;
 
-// Serves a call whose headers have arrived. It is authenticated, waits for its turn and is read
-// without a thread, and only then does `handle` get one. The reactor deletes itself at the end.
+// Serves a call whose headers have arrived. Authentication, the wait in the read queue and the
+// first read need no thread, so `handle` gets one only after them. The reactor deletes itself at
+// the end.
 RawReactor* StartCall(const Method& method, const Service::Handler& handle,
-                      const CallResources& resources, grpc::CallbackServerContext& context);
+                      const ServerParts& parts, uint64_t max_message_bytes,
+                      grpc::CallbackServerContext& context);
 
 }  // namespace opserve
 

@@ -4,18 +4,20 @@
 #include <memory>
 #include <string>
 
-#include "core/base/status.h"
-#include "server/auth/access_control.h"
 #include "server/api/server_parts.h"
+#include "server/api/service.h"
+#include "server/grpc/grpc_options.h"
 
 namespace opserve {
 
-// Serves the services, health and reflection, and health again on --health-listen.
+// Serves the given services, health and reflection on --listen, and health again on
+// --health-listen. Only the main thread calls it.
 class GrpcServer {
  public:
-  // `access` outlives the server.
-  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const ServerParts& parts,
-                                                           const AccessControl& access);
+  // The arguments must outlive the server.
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const GrpcOptions& options,
+                                                           std::span<const Service> services,
+                                                           const ServerParts& parts);
 
   // Reports NOT_SERVING, gives running calls --drain-seconds, cancels the rest and waits for them.
   virtual ~GrpcServer() = default;

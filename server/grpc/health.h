@@ -21,7 +21,7 @@ class Health {
   // With `watch`, the call also gets every later change.
   absl::Status Answer(const std::string& request, bool watch, PublicCall& call);
 
-  // It has no effect after Stop.
+  // Sets the status and notifies the watchers. It has no effect after Stop.
   void Report(bool serving);
   void Stop();
 

@@ -8,8 +8,9 @@
 namespace opserve {
 
 grpc::ServerGenericBidiReactor* PublicCall::Start(Kind kind, Handler handle, std::string peer,
-                                                TransferMonitor& transfers) {
-  const auto call = std::make_shared<PublicCall>(kind, std::move(handle), std::move(peer), transfers);
+                                                  TransferMonitor& transfers) {
+  const auto call =
+      std::make_shared<PublicCall>(kind, std::move(handle), std::move(peer), transfers);
   call->self_ = call;
   call->Read();
   return call.get();

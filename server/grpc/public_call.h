@@ -15,11 +15,11 @@
 
 namespace opserve {
 
-// A call of health or reflection. Anybody may make one and keep it open, so it holds no thread, and
-// its requests are read under the eye of the memory limit. gRPC's own services give neither
-// guarantee. Thread-safe.
+// A call to health or reflection. Anybody may make one and keep it open, so it holds no thread, and
+// its requests count toward the memory limit. gRPC's own services give neither guarantee.
+// Thread-safe.
 class PublicCall final : public grpc::ServerGenericBidiReactor,
-                       public std::enable_shared_from_this<PublicCall> {
+                         public std::enable_shared_from_this<PublicCall> {
  public:
   enum class Kind : uint8_t { kUnary, kServerStream, kBidirectional };
 
@@ -32,7 +32,7 @@ class PublicCall final : public grpc::ServerGenericBidiReactor,
 
   PublicCall(Kind kind, Handler handle, std::string peer, TransferMonitor& transfers);
 
-  // A message that still waits behind an earlier one is replaced.
+  // If an earlier message is still waiting to be written, this one replaces it.
   void Send(const google::protobuf::Message& message);
 
  private:

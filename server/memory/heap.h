@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <optional>
 
-// The server's malloc is TCMalloc. All threads share its free pages, so a tensor that one thread
-// has freed serves the next request without page faults, whichever thread takes that. Thread-safe.
+// The server's malloc is TCMalloc. All threads share its free pages, so memory that one request has
+// freed serves the next without page faults, on any thread. These functions are thread-safe.
 
 namespace opserve {
 
@@ -17,7 +17,7 @@ struct FreePages {
 // From now on, only ReleaseFreePages gives memory back to the system.
 void KeepFreePages();
 
-// Nothing under a sanitizer, which has a malloc of its own.
+// Returns nothing under a sanitizer, which has its own malloc.
 std::optional<FreePages> CountFreePages();
 
 void ReleaseFreePages(size_t bytes);

@@ -10,21 +10,19 @@
 #include "core/runtime/background_tuner.h"
 #include "core/runtime/engine.h"
 #include "server/memory/heap.h"
-#include "server/models/model_table.h"
 #include "server/memory/process_usage.h"
-#include "server/telemetry/request_counts.h"
 
 namespace opserve {
 namespace {
 
 using std::chrono::milliseconds;
 
-// For threads' stacks, connections and other small things, which would otherwise leave nothing of
-// a small limit.
+// Not counted toward the limit. Threads' stacks, connections and the like would otherwise use up a
+// small --max-memory.
 constexpr size_t kAllowanceBytes = 32 << 20;
 // Free pages go back to the system when they have not been needed for this long.
 constexpr std::chrono::seconds kUnusedAfter(2);
-// These stay, so that an occasional request does not pay for page faults.
+// This much free memory is never released, so that an occasional request pays for no page faults.
 constexpr size_t kKeptFreeBytes = 16 << 20;
 // The time that a call which has finished computing may take to begin its response.
 constexpr milliseconds kEncodingTime(100);
@@ -34,15 +32,15 @@ size_t Excess(size_t bytes, size_t over) { return bytes - std::min(bytes, over);
 }  // namespace
 
 MemoryGovernor::MemoryGovernor(Parts parts, size_t base_bytes, double stall_seconds)
-    : parts_(parts),
+    : parts_(std::move(parts)),
       uncounted_bytes_(base_bytes + kAllowanceBytes),
       transfers_(absl::ToChronoNanoseconds(absl::Seconds(stall_seconds)),
                  [this](const std::string& peer) { return counters_.Read(peer); }),
-      reads_(parts.allocator, transfers_) {
+      reads_(parts_.allocator, transfers_) {
   KeepFreePages();
   Measure();
   parts_.allocator.set_reclaimer([this](absl::FunctionRef<bool()> try_again) {
-    // Background tuning gets only what is free.
+    // Background tuning may not evict anything or wait for memory.
     return !BackgroundTuner::IsThisThread() && (EvictUntil(try_again) || WaitUntil(try_again));
   });
   thread_ = std::thread([this] { Watch(); });
@@ -91,7 +89,7 @@ void MemoryGovernor::Measure() {
   if (resident > allocator.limit_bytes()) ReleaseFreePages(resident - allocator.limit_bytes());
 
   const std::optional<size_t> spare = SpareAddressSpace();
-  // Free pages lie in pieces, not all of which will serve.
+  // Free pages are fragmented, so only half of them count as reusable.
   const size_t reusable = (free + free_before->released_bytes) / 2;
   allocator.set_system_limit_bytes(spare ? tracked + *spare + reusable
                                          : std::numeric_limits<size_t>::max());
@@ -109,18 +107,18 @@ bool MemoryGovernor::EvictUntil(absl::FunctionRef<bool()> enough) {
   do {
     Measure();
     if (enough()) return true;
-  } while (parts_.engine.FreeMemory([&] { return parts_.models.EvictOldestRecent(); }));
+  } while (parts_.engine.FreeMemory(parts_.evict_graph));
   return false;
 }
 
-// The caller may be a worker, which keeps others waiting. So it waits only for memory that is about
-// to be freed, and no longer than it takes to find that a transfer has stalled.
+// The caller may be a worker, and then other requests wait for it. So it waits only while memory is
+// about to be freed, and no longer than it takes to detect a stalled transfer.
 bool MemoryGovernor::WaitUntil(absl::FunctionRef<bool()> enough) {
   ++waiting_threads_;
   const absl::Cleanup leave = [this] { --waiting_threads_; };
   const Clock::time_point end = Clock::now() + transfers_.stall_time() / 4 + milliseconds(1000);
   Clock::time_point give_up_at = Clock::now();
-  if (parts_.requests.in_progress() > 1) give_up_at += kEncodingTime;
+  if (parts_.calls_in_progress() > 1) give_up_at += kEncodingTime;
   while (true) {
     if (transfers_.WillFreeMemory() || parts_.engine.load().running > waiting_threads_) {
       give_up_at = Clock::now() + kEncodingTime;

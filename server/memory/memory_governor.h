@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstddef>
+#include <functional>
 #include <mutex>
 #include <thread>
 
@@ -17,22 +18,21 @@
 namespace opserve {
 
 class Engine;
-class ModelTable;
-class RequestCounts;
 
-// Holds the whole process to --max-memory. The allocator knows only of tensors and reservations,
-// so a thread measures the rest as the kernel sees it: cache entries, generated code, messages that
-// are half read. It also gives back free pages, and ends stalled transfers. Thread-safe.
+// Keeps the whole process within --max-memory. The allocator tracks only tensors and reservations,
+// so a thread measures everything else, such as cache entries, generated code and half-read
+// messages, from the resident size. The thread also returns free pages to the system and ends
+// stalled transfers. Thread-safe.
 class MemoryGovernor {
  public:
   struct Parts {
     HostAllocator& allocator;
     Engine& engine;
-    ModelTable& models;
-    const RequestCounts& requests;
+    std::function<bool()> evict_graph;  // Drops one cached graph, or returns false if none is left.
+    std::function<int()> calls_in_progress;
   };
 
-  // The first `base_bytes` of resident memory, which the program takes for itself, do not count.
+  // `base_bytes` is the resident memory at start-up, which does not count toward the limit.
   MemoryGovernor(Parts parts, size_t base_bytes, double stall_seconds);
   ~MemoryGovernor();
 
@@ -55,7 +55,7 @@ class MemoryGovernor {
   ReadQueue reads_;
   std::mutex measuring_;
   std::atomic<size_t> waiting_threads_ = 0;
-  // These two belong to the thread.
+  // Only the watching thread uses these two.
   size_t unused_bytes_ = 0;  // The fewest free bytes since the last release.
   Clock::time_point next_release_;
   absl::Notification stopping_;

@@ -15,19 +15,20 @@ class CodedInputStream;
 }  // namespace io
 }  // namespace google::protobuf
 
-// Two bytes on the wire can become an object of hundreds, so what is large is weighed first.
+// Parsing can expand a message a hundredfold, so its memory use is estimated first. A message
+// shorter than this is cheap to parse whatever it holds.
 
 namespace opserve {
 
 // Anything shorter is cheap to parse, whatever it holds.
 inline constexpr size_t kMinEstimatedBytes = 64 << 10;
 
-// About the memory that parsing takes beyond a copy of the bytes. Only a graph past --max-ops is
-// an error: what is malformed is left to the parser.
+// Estimates the memory that parsing needs beyond a copy of the bytes. The only error is a graph
+// with more ops than --max-ops. Malformed input is left for the parser to report.
 absl::StatusOr<uint64_t> ProtobufCost(const google::protobuf::Descriptor& type,
                                       google::protobuf::io::CodedInputStream& wire);
 
-// Reserves what parsing a model's first file takes.
+// Reserves the memory for parsing a model's first file.
 absl::StatusOr<Reservation> ReserveForParsing(const ModelFile& program, HostAllocator& allocator);
 
 }  // namespace opserve

@@ -17,7 +17,7 @@ struct ProcessUsage {
 
 ProcessUsage ReadProcessUsage();
 
-// These two take microseconds.
+// These two functions take only microseconds, so they can be polled.
 
 // The resident memory that no file backs.
 uint64_t AnonymousResidentBytes();

@@ -10,17 +10,17 @@
 namespace opserve {
 namespace {
 
-// However small recent requests were, the next ones may be a burst of large ones.
+// The estimate is at least this, because a burst of large requests may follow small ones.
 constexpr size_t kLeastGuessBytes = 16 << 20;
-// Even so, this many may be read at once.
+// That minimum shrinks under a small budget, so that this many reads fit at once.
 constexpr size_t kLeastReads = 4;
-// One request may be read beside one that is past the budget, since it may well be small.
+// Until this many are held, one read may start despite the budget, since it may well be small.
 constexpr size_t kLeastHeld = 2;
 
 }  // namespace
 
 ReadQueue::Ticket ReadQueue::Enter(Transfer transfer, std::optional<size_t> expected_bytes,
-                                  Start start) {
+                                   Start start) {
   std::unique_lock lock(mutex_);
   const Ticket ticket = next_++;
   unread_.emplace(ticket, Waiter{std::move(transfer), expected_bytes, std::move(start)});

@@ -14,29 +14,30 @@
 
 namespace opserve {
 
-// Makes a burst of requests wait with their clients, unread, so that those already in the server
-// leave room to compute. Requests may take an eighth of the memory that is not otherwise in use,
-// and their decoded copies as much again. A message's size is known only once it has been read, so
-// each counts until then as much as recent ones did. Thread-safe.
+// Applies back pressure. In a burst, requests stay unread at their clients, so that those already
+// in the server have memory to run. Requests may use an eighth of the otherwise free memory, and
+// their decoded copies another eighth. A message's size is unknown until it has been read, so it is
+// estimated from recent ones. Thread-safe.
 class ReadQueue {
  public:
   using Ticket = uint64_t;
-  // Gets the transfer, which has begun. No lock of the queue is held.
+  // Starts reading. The transfer has already begun in the monitor. No lock of the queue is held.
   using Start = std::function<void(TransferMonitor::Id)>;
 
   ReadQueue(HostAllocator& allocator, TransferMonitor& transfers)
       : allocator_(allocator), transfers_(transfers) {}
 
-  // Calls `start` in its turn, which may be at once. `expected_bytes` replaces the queue's guess.
+  // Calls `start` when there is room, which may be at once. `expected_bytes` overrides the queue's
+  // estimate of the size.
   Ticket Enter(Transfer transfer, std::optional<size_t> expected_bytes, Start start);
 
-  // False if its turn has come already.
+  // Removes a waiting read. Returns false if it has already started.
   bool Leave(Ticket ticket);
 
   // Starts the reads that there is room for now.
   void Advance();
 
-  // Counts a request that has been read.
+  // Counts a request that has been read against the budget, until the reservation is dropped.
   struct Held {
     Reservation reservation;
     uint64_t order = 0;  // 0 if it need not wait.
@@ -46,7 +47,7 @@ class ReadQueue {
   // Waits until the requests before this one leave room to decode it.
   absl::Status AwaitRoom(const Held& held, const Cancellation& cancellation);
 
-  // The requests that wait to be read or decoded.
+  // The number of requests that wait to be read or decoded.
   size_t waiting() const;
 
  private:

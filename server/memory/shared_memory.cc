@@ -13,7 +13,7 @@
 
 #include "absl/strings/strip.h"
 
-namespace opserve::kserve {
+namespace opserve {
 namespace {
 
 bool Fits(uint64_t offset, uint64_t bytes, uint64_t size) {
@@ -29,7 +29,7 @@ absl::Status CheckKey(std::string_view key) {
   return absl::OkStatus();
 }
 
-// Each holds a descriptor, and connections need the rest.
+// Each region holds a file descriptor, and half of those are left for connections.
 size_t MaxRegions() {
   constexpr rlim_t kMost = 16384;
   rlimit files{};
@@ -107,7 +107,8 @@ absl::Status SharedMemory::Register(SharedRegion::Spec spec) {
   if (spec.name.empty() || spec.name.size() > NAME_MAX) {
     return InvalidArgument("a region's name has 1 to ", NAME_MAX, " bytes, not ", spec.name.size());
   }
-  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<const SharedRegion> region, SharedRegion::Open(std::move(spec)));
+  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<const SharedRegion> region,
+                        SharedRegion::Open(std::move(spec)));
   const std::scoped_lock lock(mutex_);
   if (regions_.size() >= MaxRegions()) {
     return ResourceExhausted(regions_.size(), " regions are registered already; the limit is half ",
@@ -136,7 +137,7 @@ absl::StatusOr<std::vector<SharedRegion::Spec>> SharedMemory::List(const std::st
 }
 
 absl::StatusOr<SharedSlice> SharedMemory::Find(const std::string& name, uint64_t offset,
-                                         uint64_t bytes) const {
+                                               uint64_t bytes) const {
   ABSL_ASSIGN_OR_RETURN(std::shared_ptr<const SharedRegion> region, FindRegion(name));
   if (!Fits(offset, bytes, region->spec().bytes)) {
     return InvalidArgument(bytes, " bytes at offset ", offset, " do not fit region ", Quote(name),
@@ -159,4 +160,4 @@ absl::StatusOr<std::shared_ptr<const SharedRegion>> SharedMemory::FindRegion(
   return found->second;
 }
 
-}  // namespace opserve::kserve
+}  // namespace opserve

@@ -12,10 +12,10 @@
 
 #include "core/base/status.h"
 
-namespace opserve::kserve {
+namespace opserve {
 
 // A part of a POSIX shared memory object. It is read and written through its descriptor and never
-// mapped, so that a client that shrinks the object causes an error and not SIGBUS.
+// mapped, so that a client that shrinks the object causes an error and not SIGBUS. Thread-safe.
 class SharedRegion {
  public:
   struct Spec {
@@ -46,7 +46,7 @@ class SharedRegion {
   int descriptor_ = -1;
 };
 
-// Where one tensor lies. It keeps the region open, even once that is unregistered.
+// The location of one tensor's bytes. It keeps the region open, even after that is unregistered.
 struct SharedSlice {
   std::shared_ptr<const SharedRegion> region;
   uint64_t offset = 0;
@@ -58,9 +58,11 @@ class SharedMemory {
  public:
   explicit SharedMemory(bool enabled) : enabled_(enabled) {}
 
+  bool enabled() const { return enabled_; }
+
   absl::Status Register(SharedRegion::Spec spec);
 
-  // In these an empty name means all regions.
+  // For these two, an empty name means all regions.
   void Unregister(const std::string& name);
   absl::StatusOr<std::vector<SharedRegion::Spec>> List(const std::string& name) const;
 
@@ -75,6 +77,6 @@ class SharedMemory {
   std::map<std::string, std::shared_ptr<const SharedRegion>> regions_;
 };
 
-}  // namespace opserve::kserve
+}  // namespace opserve
 
 #endif  // OPSERVE_SERVER_MEMORY_SHARED_MEMORY_H_

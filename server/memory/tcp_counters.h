@@ -15,12 +15,13 @@ struct ByteCounts {
   uint64_t delivered = 0;  // Sent, and acknowledged by the peer.
 };
 
-// Reads the kernel's counts for this process's TCP connections. gRPC tells of a message only once
-// it is whole, so these are the only sign that one is still moving. For one thread at a time.
+// Reads the kernel's byte counts for this process's TCP connections. A transport reports a message
+// only when it is complete, so these counts are the only sign of progress. One thread at a time may
+// call it.
 class TcpCounters {
  public:
-  // `peer` is as gRPC names it, such as "ipv4:10.0.3.7:51544". Nothing for a Unix socket, or for a
-  // connection that has been closed.
+  // `peer` has the form of Call::peer, such as "ipv4:10.0.3.7:51544". Returns nothing for a Unix
+  // socket or a closed connection.
   std::optional<ByteCounts> Read(const std::string& peer);
 
  private:

@@ -15,7 +15,7 @@ using std::chrono::milliseconds;
 // Most transfers are over before they are first measured. A quiet one is measured less and less.
 constexpr milliseconds kShortestInterval(20);
 constexpr milliseconds kLongestInterval(500);
-// More than pings and window updates come to.
+// Fewer bytes than this are no progress, since pings and window updates could explain them.
 constexpr size_t kProgressBytes = 16 << 10;
 // A message is expected to grow by what this many intervals at its present speed would bring.
 constexpr size_t kIntervalsAhead = 50;
@@ -24,7 +24,7 @@ constexpr size_t kPartialRequestBytes = 1 << 20;
 
 bool IsIncoming(const Transfer& transfer) { return transfer.kind != Kind::kResponse; }
 
-// With about what headers, frames and TLS records add.
+// Adds an estimate for headers, frames and TLS records.
 size_t OnTheWire(size_t bytes) { return bytes + bytes / 256 + 256; }
 
 }  // namespace
@@ -69,7 +69,8 @@ void TransferMonitor::Measure(State& state, Clock::time_point now) {
     if (!state.count) counted_.emplace(state.transfer.peer, &state);
     const uint64_t before = state.count.value_or(*count);
     moved = *count - std::min(*count, before);
-    // What other messages brought beyond the count was taken for this one's progress before.
+    // If other messages explain more than the count has grown, the excess was earlier mistaken for
+    // progress of this one.
     state.moved_bytes += moved;
     state.moved_bytes -= std::min<size_t>(state.moved_bytes, before - std::min(*count, before));
     state.count = count;
@@ -89,7 +90,7 @@ void TransferMonitor::Measure(State& state, Clock::time_point now) {
     expected_bytes_ += state.expected_bytes;
   }
   state.next_check = now + std::clamp<Clock::duration>((now - state.last_progress) / 8,
-                                                      kShortestInterval, kLongestInterval);
+                                                       kShortestInterval, kLongestInterval);
 }
 
 bool TransferMonitor::Inspect(bool memory_is_short, Clock::time_point now) {

@@ -15,7 +15,7 @@
 
 namespace opserve {
 
-// Anything shorter costs too little to be counted, weighed or queued for.
+// A shorter message is too cheap to be worth counting or queueing.
 inline constexpr size_t kLargeMessageBytes = 64 << 10;
 
 // One message on its way to or from a client.
@@ -33,8 +33,8 @@ struct Transfer {
   std::function<void(absl::Status)> abort;  // Ends the call. No lock of the monitor is held.
 };
 
-// Follows the progress of transfers, and ends those that make none. Progress is what a transfer's
-// connection carries, less the other messages that it completes meanwhile. Thread-safe.
+// Tracks the progress of transfers, and aborts those that stall. A transfer's progress is the bytes
+// that its connection has carried, minus the other messages that completed on it. Thread-safe.
 class TransferMonitor {
  public:
   using Clock = std::chrono::steady_clock;
@@ -49,14 +49,14 @@ class TransferMonitor {
   // `bytes` is the message's size, or 0 if it did not arrive.
   void End(Id id, size_t bytes);
 
-  // Measures the transfers that are due, and ends those that have not moved for the stall time, or
-  // for a quarter of it while memory `memory_is_short`. Returns whether any is worth measuring soon again.
+  // Measures the transfers that are due, and aborts those that have made no progress for the stall
+  // time, or for a quarter of it if `memory_is_short`. Returns whether to call it again soon.
   bool Inspect(bool memory_is_short, Clock::time_point now = Clock::now());
 
-  // Ends the messages that are arriving, but for the oldest of several.
+  // Aborts the incoming messages that are moving. If there are several, it spares the oldest.
   void AbortArriving(const absl::Status& reason);
 
-  // What the messages that are being read are likely to bring soon.
+  // The bytes that the reads in progress are expected to bring soon.
   size_t expected_bytes() const;
 
   // Whether a transfer holds memory that it will soon give up, by finishing or by being ended.
@@ -70,7 +70,7 @@ class TransferMonitor {
     size_t expected_bytes = 0;
     Clock::time_point last_progress;
     Clock::time_point next_check;
-    std::optional<uint64_t> count;  // The connection's, with the other messages added since.
+    std::optional<uint64_t> count;  // The connection's last count, plus other messages since.
     size_t recent_bytes = 0;        // Since the last progress.
     size_t moved_bytes = 0;         // In all.
     bool moving = false;

@@ -4,10 +4,10 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "server/scheduling/batch_rows.h"
 #include "server/models/config/datatypes.h"
+#include "server/scheduling/batch_rows.h"
 
-namespace opserve::kserve {
+namespace opserve {
 namespace {
 
 using Dims = google::protobuf::RepeatedField<int64_t>;
@@ -16,7 +16,7 @@ using Dims = google::protobuf::RepeatedField<int64_t>;
 struct Entry {
   absl::Status WithLocation(std::string_view key, const absl::Status& status) const {
     return locations.WithLocation(absl::StrCat(role, ".", index, ".", key),
-                        WithContext(status, absl::StrCat(role, " ", Quote(name))));
+                                  WithContext(status, absl::StrCat(role, " ", Quote(name))));
   }
 
   const SettingLocations& locations;
@@ -36,7 +36,7 @@ TensorSpec InputOf(const Value& value, bool optional, bool batched) {
   return spec;
 }
 
-// Adds those that are not there yet.
+// Adds the inputs that `inputs` does not have yet.
 void AddGraphInputs(const Model& model, bool batched, TensorSpecs& inputs) {
   const absl::flat_hash_set<ValueId> required(model.required_inputs().begin(),
                                               model.required_inputs().end());
@@ -110,8 +110,8 @@ absl::Status ApplyDims(const Setting& setting, bool batched, TensorSpec& spec) {
   return absl::OkStatus();
 }
 
-// Gives the free size at `axis` of the model's shape a value, and so the one that clients see for
-// it.
+// Fixes the free size at `axis` of the model's shape, and the matching free size of the shape that
+// clients see.
 void FixSize(size_t axis, int64_t size, Shape& shape, std::optional<Shape>& model_shape) {
   if (!model_shape) {
     shape[axis] = size;
@@ -124,7 +124,7 @@ void FixSize(size_t axis, int64_t size, Shape& shape, std::optional<Shape>& mode
   *free = (*model_shape)[axis] = size;
 }
 
-// Refuses sizes that the model's file rules out, and takes from it those that are left free.
+// Refuses sizes that contradict the model's file, and fills in the free sizes that the file fixes.
 absl::Status FitToModel(const Model& model, ValueId id, bool batched, TensorSpec& spec) {
   const Value& value = model.graph().values[id];
   if (!spec.shape || !value.declared) return absl::OkStatus();
@@ -151,7 +151,8 @@ absl::Status FitToModel(const Model& model, ValueId id, bool batched, TensorSpec
 }
 
 absl::StatusOr<TensorSpec> ConfigureInput(const inference::ModelInput& setting, const Entry& entry,
-                                    const Model& model, const TensorSpecs& of_graph, bool batched) {
+                                          const Model& model, const TensorSpecs& of_graph,
+                                          bool batched) {
   const ValueId id = model.FindSource(setting.name());
   if (id == kNoValue) return entry.WithLocation("name", of_graph.Find(setting.name()).status());
   TensorSpec spec = InputOf(model.graph().values[id], setting.optional(), batched);
@@ -161,7 +162,8 @@ absl::StatusOr<TensorSpec> ConfigureInput(const inference::ModelInput& setting, 
   return spec;
 }
 
-absl::Status ReadLabels(const std::filesystem::path& folder, const std::string& name, TensorSpec& spec) {
+absl::Status ReadLabels(const std::filesystem::path& folder, const std::string& name,
+                        TensorSpec& spec) {
   if (name.empty()) return absl::OkStatus();
   ABSL_ASSIGN_OR_RETURN(const std::filesystem::path path,
                         PathInside(folder, name, "label_filename"));
@@ -172,9 +174,9 @@ absl::Status ReadLabels(const std::filesystem::path& folder, const std::string& 
   return absl::OkStatus();
 }
 
-absl::StatusOr<TensorSpec> ConfigureOutput(const inference::ModelOutput& setting, const Entry& entry,
-                                     const TensorSpecs& of_graph, bool batched,
-                                     const std::filesystem::path& folder) {
+absl::StatusOr<TensorSpec> ConfigureOutput(const inference::ModelOutput& setting,
+                                           const Entry& entry, const TensorSpecs& of_graph,
+                                           bool batched, const std::filesystem::path& folder) {
   const absl::StatusOr<const TensorSpec*> found = of_graph.Find(setting.name());
   if (!found.ok()) return entry.WithLocation("name", found.status());
   TensorSpec spec = **found;
@@ -187,7 +189,8 @@ absl::StatusOr<TensorSpec> ConfigureOutput(const inference::ModelOutput& setting
 
 absl::Status AddOnce(const Entry& entry, absl::StatusOr<TensorSpec> spec, TensorSpecs& specs) {
   ABSL_RETURN_IF_ERROR(spec.status());
-  if (specs.Has(entry.name)) return entry.WithLocation("name", InvalidArgument("it is listed twice"));
+  if (specs.Has(entry.name))
+    return entry.WithLocation("name", InvalidArgument("it is listed twice"));
   specs.Add(*std::move(spec));
   return absl::OkStatus();
 }
@@ -252,7 +255,7 @@ void AttachDefaultConfig(LoadedModel& loaded) {
 }
 
 absl::Status AttachConfig(const ConfigFile& file, const std::filesystem::path& folder,
-                       LoadedModel& loaded) {
+                          LoadedModel& loaded) {
   const inference::ModelConfig& settings = file.settings;
   const SettingLocations& locations = file.locations;
   const Model& model = *loaded.model;
@@ -282,11 +285,11 @@ absl::Status AttachConfig(const ConfigFile& file, const std::filesystem::path& f
   if (settings.output().empty()) config->outputs = outputs;
 
   loaded.batching = BatchingOf(settings);
-  ABSL_RETURN_IF_ERROR(
-      locations.WithLocation("dynamic_batching", WithContext(Validate(loaded.batching), "dynamic_batching")));
+  ABSL_RETURN_IF_ERROR(locations.WithLocation(
+      "dynamic_batching", WithContext(Validate(loaded.batching), "dynamic_batching")));
   if (OnlyOnCpu(settings)) loaded.defaults.device = "cpu";
   SetConfig(config, loaded);
   return absl::OkStatus();
 }
 
-}  // namespace opserve::kserve
+}  // namespace opserve

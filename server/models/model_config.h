@@ -11,9 +11,10 @@
 #include "server/models/model_statistics.h"
 #include "server/models/model_table.h"
 
-namespace opserve::kserve {
+namespace opserve {
 
-// What clients see of a named model, or of one version of it.
+// The configuration of a named model, or of one version of it. It is constant once the model is
+// loaded, apart from members with their own locks, so any thread may read it.
 struct ModelConfig {
   inference::ModelConfig settings;
   SettingLocations locations;
@@ -21,20 +22,19 @@ struct ModelConfig {
   TensorSpecs outputs{"output"};
   const std::shared_ptr<ModelStatistics> statistics = std::make_shared<ModelStatistics>();
 
-  // The outputs with their types worked out, once somebody has asked for them.
+  // Caches the result of DescribeOutputs.
   mutable std::mutex mutex;
   mutable std::vector<TensorSpec> described_outputs;
 };
 
-// Gives a model that a client has loaded the config and the observer that its graph and its
-// batching imply.
+// Attaches a config, derived from its graph and its batching, to a model that a client has loaded.
 void AttachDefaultConfig(LoadedModel& loaded);
 
-// Gives a repository's model its config, observer, batching and device. Files that the settings
-// name lie in `folder`.
+// Attaches a config to a repository's model, and sets its batching and device from it. File names
+// in the settings are relative to `folder`.
 absl::Status AttachConfig(const ConfigFile& file, const std::filesystem::path& folder,
-                       LoadedModel& loaded);
+                          LoadedModel& loaded);
 
-}  // namespace opserve::kserve
+}  // namespace opserve
 
 #endif  // OPSERVE_SERVER_MODELS_MODEL_CONFIG_H_

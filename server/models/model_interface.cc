@@ -6,15 +6,15 @@
 namespace opserve {
 namespace {
 
-// A weight's name gets the same answer as any other.
-absl::Status NotAnInput(const std::string& name, const kserve::TensorSpecs& inputs) {
+// A weight's name gets the same error as an unknown one, so that errors do not reveal the weights.
+absl::Status NotAnInput(const std::string& name, const TensorSpecs& inputs) {
   Strings known;
-  for (const kserve::TensorSpec& input : inputs.all()) known.push_back(input.name);
+  for (const TensorSpec& input : inputs.all()) known.push_back(input.name);
   return InvalidArgument("feed ", Quote(name), " is not an input of the model",
                          Suggest(name, known));
 }
 
-absl::Status CheckType(const kserve::TensorSpec& input, const TensorType& fed) {
+absl::Status CheckType(const TensorSpec& input, const TensorType& fed) {
   if (input.dtype && *input.dtype != fed.dtype) {
     return InvalidArgument(
         "feed ", Quote(input.name), " is ", ToString(fed), ", but the model takes ",
@@ -24,7 +24,7 @@ absl::Status CheckType(const kserve::TensorSpec& input, const TensorType& fed) {
   const Shape wanted = input.model_shape.value_or(*input.shape);
   // A configuration writes a scalar as [1].
   const bool scalar = wanted.empty() && fed.shape == Shape{1};
-  if (scalar || kserve::MatchesShape(fed.shape, wanted)) return absl::OkStatus();
+  if (scalar || MatchesShape(fed.shape, wanted)) return absl::OkStatus();
   return InvalidArgument("feed ", Quote(input.name), " has shape ", ToString(fed.shape),
                          ", but the model's configuration says ", ToString(wanted));
 }
@@ -33,15 +33,15 @@ absl::Status CheckType(const kserve::TensorSpec& input, const TensorType& fed) {
 
 absl::Status CheckFeeds(const LoadedModel& loaded, const NamedTensors& feeds) {
   if (loaded.config == nullptr) return absl::OkStatus();
-  const kserve::ModelConfig& config = *loaded.config;
+  const ModelConfig& config = *loaded.config;
   const std::vector<ValueId>& required = loaded.model->required_inputs();
-  // The batching of a client's load says only which requests are joined.
-  kserve::BatchSizeCheck batch_size(loaded.version ? config.settings.max_batch_size() : 0);
+  // For a model that a client loaded, max_batch_size limits batches, but not a single request.
+  BatchSizeCheck batch_size(loaded.version ? config.settings.max_batch_size() : 0);
   for (const auto& [given, tensor] : feeds) {
     const bool implied = given.empty() && required.size() == 1;
     const std::string& name = implied ? loaded.model->graph().values[required[0]].name : given;
     if (!config.inputs.Has(name)) return NotAnInput(name, config.inputs);
-    ABSL_ASSIGN_OR_RETURN(const kserve::TensorSpec* const input, config.inputs.Find(name));
+    ABSL_ASSIGN_OR_RETURN(const TensorSpec* const input, config.inputs.Find(name));
     ABSL_RETURN_IF_ERROR(CheckType(*input, tensor.type()));
     if (const absl::Status status = batch_size.Check(tensor.type().shape); !status.ok()) {
       return WithContext(status, "feed " + Quote(name));

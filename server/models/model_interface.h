@@ -5,12 +5,13 @@
 
 #include "server/models/loaded_model.h"
 
-// Holds calls to what a named model declares. A model without a name is open.
+// Checks calls against the inputs and outputs that a named model declares. A model without a name
+// has no such restrictions.
 
 namespace opserve {
 
-// Refuses feeds that are not declared inputs, such as weights, and those that the configuration
-// rules out. The feeds have the model's own shapes, which a `reshape` gives where there is one.
+// Refuses feeds that are not declared inputs, such as weights, or that do not match the
+// configuration. Where an input has a `reshape`, its feed must already have that shape.
 absl::Status CheckFeeds(const LoadedModel& loaded, const NamedTensors& feeds);
 
 bool DeclaresOutput(const LoadedModel& loaded, std::string_view name);

@@ -41,7 +41,7 @@ absl::StatusOr<std::shared_ptr<const Model>> MakeModel(std::string handle, Graph
                                                        bool strict_shapes,
                                                        HostAllocator& allocator) {
   auto model = std::make_unique<const Model>(std::move(handle), std::move(graph), strict_shapes);
-  // The size is an estimate, and the governor's measurements see to smaller graphs.
+  // The size is only an estimate, so smaller graphs are left to the memory governor's measurements.
   constexpr size_t kWorthReservingBytes = 16 << 20;
   if (model->graph_bytes() < kWorthReservingBytes) return model;
   ABSL_ASSIGN_OR_RETURN(Reservation reserved, allocator.Reserve(model->graph_bytes(), "the graph"));

@@ -14,17 +14,18 @@ namespace opserve {
 
 // A model as a client sent it: OpDescs with constants, or files.
 struct ModelSource {
-  // A hash of all that decides the model's results, and of nothing else. Here and below,
-  // `strict_shapes` says whether an ONNX file's input shapes bind. Other sources have only hints.
+  // A hash of exactly what determines the model's results. Here and below, `strict_shapes` says
+  // whether feeds must match an ONNX file's input shapes. The shapes of other formats are only
+  // hints.
   std::string Handle(bool strict_shapes = true) const;
 
   absl::StatusOr<std::shared_ptr<const Model>> Import(std::string handle, const Platform& platform,
                                                       bool strict_shapes = true) const;
-  // Does both at once, on two threads.
+  // Computes the handle and imports in parallel, on two threads.
   absl::StatusOr<std::shared_ptr<const Model>> HashAndImport(const Platform& platform,
                                                              bool strict_shapes) const;
 
-  const v1::Graph& graph;  // Its own constants are not read; they are among these.
+  const v1::Graph& graph;  // Its constants are ignored, because `constants` holds them.
   NamedTensors constants;
   std::vector<ModelFile> files;
 };

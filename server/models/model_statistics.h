@@ -9,7 +9,7 @@
 
 namespace opserve {
 
-// Sums up the requests of one version of a model since it was loaded. Thread-safe.
+// Accumulates statistics for one version of a model since it was loaded. Thread-safe.
 class ModelStatistics : public RunObserver {
  public:
   struct TimedCount {
@@ -32,17 +32,17 @@ class ModelStatistics : public RunObserver {
     double compute_seconds = 0;
     double decode_seconds = 0;
     double encode_seconds = 0;
-    std::map<int64_t, TimedCount> runs;  // By their rows.
+    std::map<int64_t, TimedCount> runs;  // By batch size.
   };
 
   void Observe(const RunRecord& record) override;
 
-  // A front end adds what a record does not have: a request that it refused before the run, and
-  // its own work on one that succeeded.
+  // A protocol reports what a RunRecord lacks: a request that it refused before the run, and the
+  // time that it spent decoding and encoding a successful one.
   void AddRefusal(double seconds);
   void AddCodecTime(double decode_seconds, double encode_seconds);
 
-  // A run that was not batched is recorded as one row. This says how many it had.
+  // A run that was not batched is recorded as one row. This replaces that by its real row count.
   void CorrectRows(int64_t rows, double compute_seconds);
 
   Totals totals() const;

@@ -9,18 +9,8 @@
 #include "absl/strings/ascii.h"
 #include "core/base/limits.h"
 #include "core/base/suggest.h"
-#include "server/scheduling/batcher.h"
 
 namespace opserve {
-namespace {
-
-LoadedModel Unbatched(LoadedModel loaded) {
-  loaded.batching = {};
-  loaded.scheduler = nullptr;
-  return loaded;
-}
-
-}  // namespace
 
 std::shared_ptr<const Model> ModelTable::FindResident(const std::string& handle) {
   if (std::shared_ptr<const Model> model = recent_.Find(handle)) return model;
@@ -47,7 +37,7 @@ absl::Status ModelTable::Load(LoadedModel loaded, const absl::Status& may_admini
   loaded.model->set_unloaded(false);
   const auto entry = by_handle_.try_emplace(loaded.model->handle()).first;
   Resident& resident = entry->second;
-  // Memory may run out at any step, and that must leave no half of an entry.
+  // Memory may run out at any step below, and that must not leave an incomplete entry.
   const absl::Cleanup undo = [&] {
     if (resident.IsUnused()) by_handle_.erase(entry);
   };
@@ -95,7 +85,7 @@ absl::StatusOr<LoadedModel> ModelTable::Find(const std::string& reference,
   if (found == by_handle_.end()) return Unknown(reference);
   const Resident& resident = found->second;
   const bool open = resident.IsOpenTo(holder);
-  // The holder is to load its model again, and not to get one with other inputs and outputs.
+  // A holder whose load is gone must load again: the named model may declare other inputs.
   if (!open && !holder.empty()) return Unknown(reference);
   LoadedModel loaded = open ? AsUnnamed(resident, holder) : AsNamed(resident);
   loaded.last_use = resident.unnamed.Use(holder);
@@ -125,7 +115,8 @@ absl::Status ModelTable::UnloadHandle(const std::string& handle, const absl::Sta
     return absl::OkStatus();
   }
   if (!holder.empty()) return expired_.contains(handle) ? absl::OkStatus() : Unknown(handle);
-  // From here on the loads are others', who must not take their loss for an expiry.
+  // The caller named no holder, so it unloads other clients' loads. Clear the record of expiry, or
+  // those clients would load the model again.
   if (found == by_handle_.end()) {
     return expired_.erase(handle) > 0 ? absl::OkStatus() : Unknown(handle);
   }
@@ -243,6 +234,12 @@ LoadedModel ModelTable::AsNamed(const Resident& resident) const {
   return AllNamesBatch(resident) ? loaded : Unbatched(loaded);
 }
 
+LoadedModel ModelTable::Unbatched(LoadedModel loaded) const {
+  loaded.batching = {};
+  loaded.scheduler = unbatched_;
+  return loaded;
+}
+
 bool ModelTable::AllNamesBatch(const Resident& resident) const {
   return std::ranges::all_of(resident.names, [&](const std::string& name) {
     return by_name_.at(name).batching.enabled();
@@ -250,14 +247,14 @@ bool ModelTable::AllNamesBatch(const Resident& resident) const {
 }
 
 // Loads with the same options, such as a version's two names, share a queue.
-std::shared_ptr<Batcher> ModelTable::SchedulerFor(const Resident& resident,
-                                                const BatchingOptions& options) const {
-  if (!options.enabled()) return nullptr;
+std::shared_ptr<Scheduler> ModelTable::SchedulerFor(const Resident& resident,
+                                                    const BatchingOptions& options) const {
+  if (!options.enabled()) return unbatched_;
   for (const std::string& name : resident.names) {
     if (by_name_.at(name).batching == options) return by_name_.at(name).scheduler;
   }
-  if (std::shared_ptr<Batcher> scheduler = resident.unnamed.FindScheduler(options)) return scheduler;
-  return std::make_shared<Batcher>(engine_, options);
+  if (auto scheduler = resident.unnamed.FindScheduler(options)) return scheduler;
+  return MakeScheduler(engine_, allocator_, options);
 }
 
 absl::Status ModelTable::Unknown(const std::string& reference) const {

@@ -13,18 +13,18 @@
 #include <vector>
 
 #include "core/base/lru_cache.h"
-#include "core/runtime/engine.h"
 #include "server/models/loaded_model.h"
 #include "server/models/unnamed_loads.h"
 
 namespace opserve {
 
-// The resident models. A call keeps the one that it found until it ends. For `holder`, see
-// LoadHeader in opserve.proto. Thread-safe.
+// The models in memory, by name and by handle. A call keeps the model that it found alive until it
+// ends. For `holder`, see LoadHeader in opserve.proto. Thread-safe.
 class ModelTable {
  public:
   // `recent_bytes` bounds the graphs that are kept because they were run without being loaded.
-  ModelTable(Engine& engine, size_t recent_bytes) : engine_(engine), recent_(recent_bytes) {}
+  ModelTable(Engine& engine, HostAllocator& allocator, size_t recent_bytes)
+      : engine_(engine), allocator_(allocator), recent_(recent_bytes) {}
 
   // The model of this handle, whether loaded or recent, or null.
   std::shared_ptr<const Model> FindResident(const std::string& handle);
@@ -32,18 +32,18 @@ class ModelTable {
   void KeepRecent(const std::shared_ptr<const Model>& model);
   bool EvictOldestRecent() { return recent_.EvictOldest(); }
 
-  // Where `may_administer` is a refusal, Load and Unload return it for a change to a named model.
+  // If `may_administer` is an error, Load and Unload return it instead of changing a named model.
   absl::Status Load(LoadedModel loaded, const absl::Status& may_administer = {},
                     const std::string& holder = "");
 
-  // Keeps a name for the versions of the model repository. Returns whether a client's model had it,
-  // which is then unloaded.
+  // Reserves a name for the model repository. If a client's model has the name, this unloads it and
+  // returns true.
   bool Reserve(const std::string& name);
   void Release(const std::string& name);
 
-  // Refuses before an upload what Load would refuse for --max-models.
+  // Checks --max-models as Load will, so that a hopeless upload is refused before it starts.
   absl::Status CheckRoomFor(const std::string& name) const;
-  // Says why there is no model of this name, for the requests that ask for it. OK forgets it.
+  // Records why a model did not load, for the errors of requests for it. OK clears the record.
   void ExplainAbsence(const std::string& name, absl::Status reason);
 
   // These take a name or a handle. Unloading a repository's name unloads all its versions.
@@ -52,22 +52,22 @@ class ModelTable {
   absl::Status Unload(const std::string& reference, const absl::Status& may_administer = {},
                       const std::string& holder = "");
 
-  // The version that a repository's name serves is listed under that name alone.
+  // A repository's "NAME" is an alias of one "NAME/VERSION", which is therefore not listed again.
   std::vector<LoadedModel> List() const;
-  // Those with a name, and the one without that a call by `handle` would reach.
+  // Lists the named models, and the unnamed one that `holder` would reach by `handle`.
   std::vector<LoadedModel> ListForUser(const std::string& handle, const std::string& holder) const;
 
   // Undoes the loads without a name that no call has used for this long.
   void UnloadIdle(std::chrono::duration<double> idle);
-  // Whether that has happened to a load of this model, and the holder has none now.
+  // Whether UnloadIdle has unloaded this model, and the holder has not loaded it since.
   bool HasExpired(const std::string& handle, const std::string& holder) const;
-  // How often it has happened to loads that named no holder.
+  // How many loads without a holder UnloadIdle has undone.
   uint64_t anonymous_expiries() const { return anonymous_expiries_; }
 
  private:
   struct Resident {
-    // Whether a call by the handle reaches a load without a name. Anybody can learn a named model's
-    // handle, so to know that one proves nothing.
+    // Whether a call by handle gets an unnamed load, with its unrestricted feeds. A named model's
+    // handle is public, so knowing it does not prove that the caller has the weights.
     bool IsOpenTo(const std::string& holder) const { return names.empty() || unnamed.Has(holder); }
     bool IsUnused() const { return names.empty() && unnamed.empty(); }
 
@@ -76,12 +76,13 @@ class ModelTable {
     UnnamedLoads unnamed;
   };
 
-  // What a call gets by the handle. Its rows are batched only if every load has allowed that.
+  // The settings for a call by handle. It is batched only if every load of the model allows that.
   LoadedModel AsUnnamed(const Resident& resident, const std::string& holder) const;
   LoadedModel AsNamed(const Resident& resident) const;
+  LoadedModel Unbatched(LoadedModel loaded) const;
   bool AllNamesBatch(const Resident& resident) const;
-  std::shared_ptr<Batcher> SchedulerFor(const Resident& resident,
-                                      const BatchingOptions& options) const;
+  std::shared_ptr<Scheduler> SchedulerFor(const Resident& resident,
+                                          const BatchingOptions& options) const;
   absl::Status UnloadHandle(const std::string& handle, const absl::Status& may_administer,
                             const std::string& holder);
   void NoteExpiry(const std::string& handle);
@@ -94,6 +95,8 @@ class ModelTable {
   void DropIfUnused(const std::string& handle);
 
   Engine& engine_;
+  HostAllocator& allocator_;
+  const std::shared_ptr<Scheduler> unbatched_ = MakeScheduler(engine_, allocator_, {});
   LruCache<const Model> recent_;
   mutable std::mutex mutex_;
   std::map<std::string, Resident> by_handle_;

@@ -1,5 +1,5 @@
-// A graph has no shapes until it is bound to inputs, so it is bound to several, and a size that
-// differs between them is free.
+// A graph has no output shapes until its input shapes are known. So several input shapes are tried,
+// and an output size that differs between them is reported as free.
 
 #include "server/models/output_types.h"
 
@@ -12,15 +12,15 @@
 #include "server/models/model_config.h"
 #include "server/models/warm_up.h"
 
-namespace opserve::kserve {
+namespace opserve {
 namespace {
 
 using Types = std::vector<TensorType>;
 
-// What the free sizes of every input are taken to be, by axis.
+// The value to try for a free size, by axis.
 using Sizes = std::array<int64_t, kMaxRank>;
 
-// Sizes that convolutional networks and transformers take, then those of channels.
+// Typical image sizes and sequence lengths come first, then typical channel counts.
 constexpr std::array<int64_t, 6> kLikelySizes = {32, 48, 64, 224, 3, 1};
 
 void Merge(const Types& other, Types& types) {
@@ -35,7 +35,8 @@ void Merge(const Types& other, Types& types) {
 
 class OutputTypeProbe {
  public:
-  OutputTypeProbe(const LoadedModel& loaded, Engine& engine, HostAllocator& allocator, RunControl& control)
+  OutputTypeProbe(const LoadedModel& loaded, Engine& engine, HostAllocator& allocator,
+                  RunControl& control)
       : loaded_(loaded),
         model_(*loaded.model),
         engine_(engine),
@@ -137,7 +138,7 @@ class OutputTypeProbe {
       }
       return absl::OkStatus();
     };
-    // For the reference kernels, a graph is bound and not rewritten.
+    // With `reference`, the compiler infers shapes but rewrites nothing.
     ABSL_RETURN_IF_ERROR(engine_.RunOnWorker({.reference = true}, control_, bind));
     Types types;
     for (const ValueId id : graph.outputs) {
@@ -183,13 +184,15 @@ class OutputTypeProbe {
 }  // namespace
 
 absl::StatusOr<std::vector<TensorSpec>> DescribeOutputs(const LoadedModel& loaded, Engine& engine,
-                                                  HostAllocator& allocator, RunControl& control) {
+                                                        HostAllocator& allocator,
+                                                        RunControl& control) {
   const ModelConfig& config = *loaded.config;
   if (const std::scoped_lock lock(config.mutex); !config.described_outputs.empty()) {
     return config.described_outputs;
   }
   std::vector<TensorSpec> outputs = config.outputs.all();
-  if (std::ranges::all_of(outputs, [](const TensorSpec& spec) { return spec.dtype && spec.shape; })) {
+  if (std::ranges::all_of(outputs,
+                          [](const TensorSpec& spec) { return spec.dtype && spec.shape; })) {
     return outputs;
   }
   ABSL_ASSIGN_OR_RETURN(const std::optional<Types> types,
@@ -204,4 +207,4 @@ absl::StatusOr<std::vector<TensorSpec>> DescribeOutputs(const LoadedModel& loade
   return config.described_outputs = outputs;
 }
 
-}  // namespace opserve::kserve
+}  // namespace opserve

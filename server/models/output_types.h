@@ -6,13 +6,14 @@
 #include "server/models/config/tensor_spec.h"
 #include "server/models/model_table.h"
 
-namespace opserve::kserve {
+namespace opserve {
 
-// The model's outputs, with the dtypes and shapes that its configuration leaves out worked out
-// from those of its inputs, where that can be done.
+// Returns the model's outputs. Dtypes and shapes that the configuration omits are inferred from the
+// inputs, where possible.
 absl::StatusOr<std::vector<TensorSpec>> DescribeOutputs(const LoadedModel& loaded, Engine& engine,
-                                                  HostAllocator& allocator, RunControl& control);
+                                                        HostAllocator& allocator,
+                                                        RunControl& control);
 
-}  // namespace opserve::kserve
+}  // namespace opserve
 
 #endif  // OPSERVE_SERVER_MODELS_OUTPUT_TYPES_H_

@@ -8,7 +8,7 @@
 
 namespace opserve {
 
-// One finished request of a model or a graph, through any front end.
+// One finished request for a model or a graph, from any protocol.
 struct RunRecord {
   std::string_view model;  // "NAME" or "NAME/VERSION"; empty for a handle or a one-shot graph.
   absl::StatusCode code = absl::StatusCode::kOk;
@@ -21,11 +21,11 @@ struct RunRecord {
   bool counts_batch = true;  // True for one request of each batch.
 };
 
+// Receives a record of each finished run. Implementations must be thread-safe.
 class RunObserver {
  public:
   virtual ~RunObserver() = default;
 
-  // Called on many threads at once.
   virtual void Observe(const RunRecord& record) = 0;
 };
 

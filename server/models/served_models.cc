@@ -6,7 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "server/models/model_config.h"
 
-namespace opserve::kserve {
+namespace opserve {
 
 absl::StatusOr<LoadedModel> FindServed(const ModelTable& models, const std::string& name,
                                        const std::string& version) {
@@ -42,4 +42,4 @@ std::string_view BaseName(const LoadedModel& loaded) {
 
 int64_t ServedVersion(const LoadedModel& loaded) { return loaded.version.value_or(1); }
 
-}  // namespace opserve::kserve
+}  // namespace opserve

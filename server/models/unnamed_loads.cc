@@ -56,7 +56,7 @@ const LoadedModel& UnnamedLoads::SettingsFor(const std::string& holder) const {
   return (found != nullptr ? *found : holders_.back()).latest;
 }
 
-std::shared_ptr<Batcher> UnnamedLoads::FindScheduler(const BatchingOptions& options) const {
+std::shared_ptr<Scheduler> UnnamedLoads::FindScheduler(const BatchingOptions& options) const {
   for (const Holder& holder : holders_) {
     if (holder.latest.batching == options) return holder.latest.scheduler;
   }

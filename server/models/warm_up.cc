@@ -11,7 +11,7 @@
 #include "server/models/config/datatypes.h"
 #include "server/models/model_config.h"
 
-namespace opserve::kserve {
+namespace opserve {
 namespace {
 
 namespace fs = std::filesystem;
@@ -43,12 +43,14 @@ absl::Status CheckOutputs(const LoadedModel& loaded, const RunResult& result) {
   const std::vector<TensorSpec>& outputs = loaded.config->outputs.all();
   for (size_t i = 0; i < outputs.size(); ++i) {
     const absl::Status status = CheckOutput(outputs[i], result.outputs[outputs[i].position].second);
-    ABSL_RETURN_IF_ERROR(loaded.config->locations.WithLocation(absl::StrCat("output.", i, ".dims"), status));
+    ABSL_RETURN_IF_ERROR(
+        loaded.config->locations.WithLocation(absl::StrCat("output.", i, ".dims"), status));
   }
   return absl::OkStatus();
 }
 
-// A configuration may overrule sizes that are only hints, but not if the model then fails.
+// A configuration may override sizes that the model's file only hints at. If the model then fails,
+// the error points to that setting.
 absl::Status CheckOverriddenHints(const LoadedModel& loaded, const absl::Status& failure) {
   if (!absl::IsInvalidArgument(failure)) return absl::OkStatus();
   const std::vector<TensorSpec>& inputs = loaded.config->inputs.all();
@@ -63,8 +65,8 @@ absl::Status CheckOverriddenHints(const LoadedModel& loaded, const absl::Status&
                            agree)) {
       continue;
     }
-    return loaded.config->locations.WithLocation(absl::StrCat("input.", i, ".dims"),
-                                       WithContext(failure, "input " + Quote(value.name)));
+    return loaded.config->locations.WithLocation(
+        absl::StrCat("input.", i, ".dims"), WithContext(failure, "input " + Quote(value.name)));
   }
   return absl::OkStatus();
 }
@@ -162,7 +164,7 @@ absl::StatusOr<NamedTensors> ZeroFeeds(const InputTypes& inputs, HostAllocator& 
 absl::StatusOr<size_t> WarmUp::Run(const std::string& predecessor, const fs::path& folder) const {
   ABSL_ASSIGN_OR_RETURN(size_t shapes, engine.WarmStart(*loaded.model, control, predecessor));
   const inference::ModelConfig& settings = loaded.config->settings;
-  // What a model has been run on counts for more than the shapes in its file.
+  // Shapes from real traffic are a better guide than those in the model's file.
   const bool has_own_shapes = shapes > 0 && predecessor.empty();
   const bool configured = settings.input_size() + settings.output_size() > 0;
   if (settings.model_warmup().empty() && (configured || !has_own_shapes)) {
@@ -177,4 +179,4 @@ absl::StatusOr<size_t> WarmUp::Run(const std::string& predecessor, const fs::pat
   return shapes;
 }
 
-}  // namespace opserve::kserve
+}  // namespace opserve

@@ -7,16 +7,18 @@
 
 #include "server/models/model_table.h"
 
-namespace opserve::kserve {
+namespace opserve {
 
 using InputTypes = std::map<std::string, TensorType>;
 
 absl::StatusOr<NamedTensors> ZeroFeeds(const InputTypes& inputs, HostAllocator& allocator);
 
+// Builds a repository model's plans before it serves. It lives on the loading thread.
 struct WarmUp {
-  // Runs a repository's model on its hot shapes, or else on those of the `predecessor` that it is
-  // to replace; then on the samples of its model_warmup, whose files lie in `folder`, or else on
-  // the shapes that it declares. Returns how many ran. An error means that it is not fit to serve.
+  // First runs the model on its hot shapes, or if it has none, on those of the `predecessor` that
+  // it replaces. Then runs the samples of its model_warmup, whose files are in `folder`, or if it
+  // has none, its declared shapes. Returns the number of runs. After an error the model must not
+  // serve.
   absl::StatusOr<size_t> Run(const std::string& predecessor,
                              const std::filesystem::path& folder) const;
 
@@ -26,6 +28,6 @@ struct WarmUp {
   RunControl& control;
 };
 
-}  // namespace opserve::kserve
+}  // namespace opserve
 
 #endif  // OPSERVE_SERVER_MODELS_WARM_UP_H_

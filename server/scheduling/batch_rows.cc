@@ -28,16 +28,16 @@ bool HasFixedRows(const Model& model) {
 }
 
 std::optional<BatchableRequest> AsBatchable(const Model& model, const NamedTensors& feeds,
-                                     const RunOptions& options) {
-  // Each of these promises something that would depend on the other requests.
+                                            const RunOptions& options) {
+  // With any of these options, the result must not depend on other requests.
   if (options.reference || options.profile || options.deterministic || options.untuned) {
     return std::nullopt;
   }
   if (feeds.empty() || feeds[0].second.type().rank() == 0 || HasFixedRows(model))
     return std::nullopt;
   BatchableRequest request{absl::StrCat(Quote(options.device), Quote(options.backend),
-                                 static_cast<int>(options.precision)),
-                    feeds[0].second.type().shape[0], feeds};
+                                        static_cast<int>(options.precision)),
+                           feeds[0].second.type().shape[0], feeds};
   if (request.rows == 0) return std::nullopt;
   const Graph& graph = model.graph();
   for (auto& [name, tensor] : request.feeds) {
@@ -74,8 +74,8 @@ absl::StatusOr<NamedTensors> StackRows(std::span<const BatchableRequest* const> 
   return stacked;
 }
 
-absl::StatusOr<std::vector<NamedTensors>> SplitRows(const NamedTensors& outputs,
-                                                    std::span<const BatchableRequest* const> requests) {
+absl::StatusOr<std::vector<NamedTensors>> SplitRows(
+    const NamedTensors& outputs, std::span<const BatchableRequest* const> requests) {
   const int64_t rows = TotalRows(requests);
   std::vector<NamedTensors> parts(requests.size());
   for (const auto& [name, tensor] : outputs) {

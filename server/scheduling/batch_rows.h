@@ -15,25 +15,25 @@ namespace opserve {
 // Joins and divides requests along the first axis.
 
 struct BatchableRequest {
-  std::string batch_key;  // Requests of one form can run together.
+  std::string batch_key;  // Only requests with equal keys can share a batch.
   int64_t rows;
-  NamedTensors feeds;  // Named, and in the order of the names.
+  NamedTensors feeds;  // Sorted by name. No name is empty.
 };
 
-// Whether the first size of an input binds, so that joined requests would not fit it.
+// Whether the model fixes an input's first dimension, so that joined requests would not fit.
 bool HasFixedRows(const Model& model);
 
-// Nothing if the request must run alone.
+// Returns nothing if the request must run alone.
 std::optional<BatchableRequest> AsBatchable(const Model& model, const NamedTensors& feeds,
-                                     const RunOptions& options);
+                                            const RunOptions& options);
 
 absl::StatusOr<NamedTensors> StackRows(std::span<const BatchableRequest* const> requests,
                                        HostAllocator& allocator);
 
 // Each request's outputs, which share the bytes of `outputs`. FAILED_PRECONDITION if an output does
 // not have a row for each row fed.
-absl::StatusOr<std::vector<NamedTensors>> SplitRows(const NamedTensors& outputs,
-                                                    std::span<const BatchableRequest* const> requests);
+absl::StatusOr<std::vector<NamedTensors>> SplitRows(
+    const NamedTensors& outputs, std::span<const BatchableRequest* const> requests);
 
 }  // namespace opserve
 

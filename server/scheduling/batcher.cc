@@ -18,17 +18,18 @@ constexpr std::chrono::milliseconds kPollInterval(25);
 struct Batcher::Member {
   BatchableRequest request;
   Clock::time_point arrival;
-  Clock::time_point due;  // When it stops waiting for others.
+  Clock::time_point due;  // When it stops waiting for more requests.
   WorkerPool::Ticket admission;
   std::condition_variable changed;
   Batch batch_to_run;
   bool started = false;
   bool finished = false;
   std::atomic<bool> cancelled = false;
-  std::optional<absl::StatusOr<BatchedResult>> answer;
+  std::optional<absl::StatusOr<ScheduledResult>> answer;
 };
 
-// A running batch. However it ends, its members wake and the next batch starts.
+// Marks a batch as running. Its destructor wakes the members and starts the next batch, even after
+// an error.
 class Batcher::RunningBatch {
  public:
   RunningBatch(Batcher& scheduler, const Batch& batch) : batcher_(scheduler), batch_(batch) {}
@@ -38,7 +39,7 @@ class Batcher::RunningBatch {
   ~RunningBatch() {
     const std::scoped_lock lock(batcher_.mutex_);
     --batcher_.running_;
-    // First, so that the worker has its next batch before the answers take the cores.
+    // Start the next batch before waking the members, whose threads compete for the cores.
     batcher_.StartReady();
     for (const std::shared_ptr<Member>& member : batch_) {
       member->finished = true;
@@ -51,22 +52,36 @@ class Batcher::RunningBatch {
   const Batch& batch_;
 };
 
-std::optional<absl::StatusOr<BatchedResult>> Batcher::Run(const Model& model, BatchableRequest request,
-                                                          const RunOptions& options,
-                                                          HostAllocator& allocator,
-                                                          RunControl& control) {
+absl::StatusOr<ScheduledResult> Batcher::Run(const Model& model, const NamedTensors& feeds,
+                                             const RunOptions& options, RunControl& control) {
+  std::optional<BatchableRequest> request = AsBatchable(model, feeds, options);
+  const int64_t rows = request ? request->rows : 1;
+  if (request) {
+    if (auto answer = RunInBatch(model, *std::move(request), options, control))
+      return *std::move(answer);
+  }
+  ABSL_ASSIGN_OR_RETURN(ScheduledResult alone, unbatched_->Run(model, feeds, options, control));
+  alone.rows = alone.batch_rows = rows;
+  return alone;
+}
+
+std::optional<absl::StatusOr<ScheduledResult>> Batcher::RunInBatch(const Model& model,
+                                                                   BatchableRequest request,
+                                                                   const RunOptions& options,
+                                                                   RunControl& control) {
   if (request.rows > options_.max_batch_size || !outputs_keep_rows_) return std::nullopt;
   const auto self = std::make_shared<Member>(std::move(request), Clock::now());
   self->due = self->arrival + std::chrono::duration_cast<Clock::duration>(
                                   std::chrono::duration<double>(options_.max_delay_seconds));
   ABSL_ASSIGN_OR_RETURN(self->admission, engine_.Admit(model, options));
   const Batch batch = Await(self, control);
-  if (batch.empty()) return self->cancelled ? control.cancellation.Check() : std::move(self->answer);
+  if (batch.empty())
+    return self->cancelled ? control.cancellation.Check() : std::move(self->answer);
 
   const RunningBatch running(*this, batch);
   const Clock::time_point start = Clock::now();
   absl::StatusOr<std::vector<RunResult>> results =
-      CatchExceptions([&] { return RunTogether(model, batch, options, allocator, control); });
+      CatchExceptions([&] { return RunTogether(model, batch, options, control); });
   self->admission.reset();
   if (!results.ok()) {
     if (batch.size() == 1) return results.status();
@@ -77,7 +92,7 @@ std::optional<absl::StatusOr<BatchedResult>> Batcher::Run(const Model& model, Ba
   for (size_t i = 0; i < batch.size(); ++i) {
     RunResult& result = (*results)[i];
     result.queue_seconds += std::chrono::duration<double>(start - batch[i]->arrival).count();
-    batch[i]->answer = BatchedResult{std::move(result), rows, i == 0};
+    batch[i]->answer = ScheduledResult{std::move(result), batch[i]->request.rows, rows, i == 0};
   }
   return std::move(self->answer);
 }
@@ -131,7 +146,7 @@ Batcher::Batch Batcher::SelectBatch(const Member& first, Clock::time_point now) 
 }
 
 void Batcher::StartReady() {
-  // Without memory for it, the batch is formed at a waiting member's next poll.
+  // If memory runs out here, a waiting member's next poll forms the batch.
   CatchExceptions([this] {
     FormBatches();
     return absl::OkStatus();
@@ -154,7 +169,7 @@ void Batcher::FormBatches() {
     Member& leader = *batch.front();
     for (const std::shared_ptr<Member>& member : batch) {
       member->started = true;
-      // The batch has the leader's place in the device's queue.
+      // The whole batch uses the leader's place in the device's queue.
       if (member.get() != &leader) member->admission.reset();
     }
     waiting_.remove_if([](const std::shared_ptr<Member>& member) { return member->started; });
@@ -167,14 +182,13 @@ void Batcher::FormBatches() {
 
 absl::StatusOr<std::vector<RunResult>> Batcher::RunTogether(const Model& model, const Batch& batch,
                                                             const RunOptions& options,
-                                                            HostAllocator& allocator,
                                                             RunControl& control) {
   PausePoint("batch");
   std::vector<const BatchableRequest*> requests;
   for (const std::shared_ptr<Member>& member : batch) requests.push_back(&member->request);
   NamedTensors feeds = requests[0]->feeds;
   if (batch.size() > 1) {
-    ABSL_ASSIGN_OR_RETURN(feeds, StackRows(requests, allocator));
+    ABSL_ASSIGN_OR_RETURN(feeds, StackRows(requests, allocator_));
   }
   RunControl shared;
   shared.admitted = true;

@@ -9,32 +9,25 @@
 #include <optional>
 #include <vector>
 
-#include "core/runtime/engine.h"
 #include "server/scheduling/batch_rows.h"
-#include "server/scheduling/batching_options.h"
+#include "server/scheduling/scheduler.h"
 
 namespace opserve {
 
-struct BatchedResult {
-  RunResult result;
-  int64_t batch_rows = 0;
-  bool counts_batch = true;  // True for one request of each batch.
-};
-
-// Runs one model's waiting requests together. It has no thread: a batch is run by the call of its
-// oldest request. Thread-safe.
-class Batcher {
+// Joins one model's waiting requests into batches. It has no thread of its own: the thread of a
+// batch's oldest request, the leader, runs the batch. Thread-safe.
+class Batcher final : public Scheduler {
  public:
-  Batcher(Engine& engine, BatchingOptions options)
-      : engine_(engine), options_(std::move(options)) {}
+  // `unbatched` runs the requests that cannot join a batch, and those whose batch has failed.
+  Batcher(Engine& engine, HostAllocator& allocator, BatchingOptions options,
+          std::shared_ptr<Scheduler> unbatched)
+      : engine_(engine),
+        allocator_(allocator),
+        options_(std::move(options)),
+        unbatched_(std::move(unbatched)) {}
 
-  // Nothing if the caller must run the request alone: its batch has failed, perhaps for another
-  // request's fault.
-  std::optional<absl::StatusOr<BatchedResult>> Run(const Model& model, BatchableRequest request,
-                                                   const RunOptions& options,
-                                                   HostAllocator& allocator, RunControl& control);
-
-  const BatchingOptions& options() const { return options_; }
+  absl::StatusOr<ScheduledResult> Run(const Model& model, const NamedTensors& feeds,
+                                      const RunOptions& options, RunControl& control) override;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -43,7 +36,15 @@ class Batcher {
   using Batch = std::vector<std::shared_ptr<Member>>;
   class RunningBatch;
 
-  // Returns with the member's batch if it is to run one, and otherwise with its answer set.
+  // Returns nothing if the request must run alone, for example because its batch has failed and
+  // another request may be the cause.
+  std::optional<absl::StatusOr<ScheduledResult>> RunInBatch(const Model& model,
+                                                            BatchableRequest request,
+                                                            const RunOptions& options,
+                                                            RunControl& control);
+
+  // Waits in the queue. Returns the batch if the member is to lead one. Otherwise returns an empty
+  // batch, once the member has been answered, refused or cancelled, or its batch has failed.
   Batch Await(const std::shared_ptr<Member>& member, RunControl& control);
   // The batch that `first` would lead, or none if it should wait for more.
   Batch SelectBatch(const Member& first, Clock::time_point now) const;
@@ -52,11 +53,13 @@ class Batcher {
   void FormBatches();
   absl::StatusOr<std::vector<RunResult>> RunTogether(const Model& model, const Batch& batch,
                                                      const RunOptions& options,
-                                                     HostAllocator& allocator, RunControl& control);
+                                                     RunControl& control);
 
   Engine& engine_;
+  HostAllocator& allocator_;
   const BatchingOptions options_;
-  std::atomic<bool> outputs_keep_rows_ = true;  // Until an output shows otherwise.
+  const std::shared_ptr<Scheduler> unbatched_;
+  std::atomic<bool> outputs_keep_rows_ = true;  // False once an output could not be split.
   std::mutex mutex_;
   std::list<std::shared_ptr<Member>> waiting_;
   int running_ = 0;

@@ -8,7 +8,8 @@
 
 namespace opserve {
 
-// Sends our log and gRPC's to stderr. `format` is "text" or "json". Once, before any thread starts.
+// Sends the server's log, and that of libraries that use Abseil's, to stderr. `format` is "text" or
+// "json". Call it once, before any thread starts.
 void StartLogging(const std::string& format, const std::string& level);
 
 struct LogField {
@@ -16,7 +17,7 @@ struct LogField {
   std::variant<std::string_view, double> value;  // Empty text is left out.
 };
 
-// While it lives, each JSON line of this thread has these fields too.
+// Adds fields to each JSON log line of the current thread, for as long as it lives.
 class LogScope {
  public:
   explicit LogScope(std::span<const LogField> fields);

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "core/base/version.h"
-#include "server/telemetry/metrics_page.h"
 #include "server/memory/process_usage.h"
+#include "server/telemetry/metrics_page.h"
 
 namespace opserve {
 namespace {

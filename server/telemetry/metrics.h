@@ -6,8 +6,8 @@
 
 #include "core/runtime/engine.h"
 #include "server/auth/access_control.h"
-#include "server/models/model_table.h"
 #include "server/memory/read_queue.h"
+#include "server/models/model_table.h"
 #include "server/telemetry/request_counts.h"
 #include "server/telemetry/run_metrics.h"
 
@@ -28,7 +28,7 @@ struct MetricSources {
   const AccessControl& access;
 };
 
-// Serves /metrics, read from the sources at each scrape.
+// Serves /metrics on its own threads, which read the sources at each scrape.
 class MetricsServer {
  public:
   static absl::StatusOr<MetricsServer> Start(const std::string& listen, MetricSources sources);

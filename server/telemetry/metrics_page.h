@@ -14,7 +14,7 @@
 
 namespace opserve {
 
-// The metrics of one scrape.
+// Collects the metrics of one scrape, on the thread that serves it.
 class MetricsPage {
  public:
   using Labels = std::vector<prometheus::ClientMetric::Label>;

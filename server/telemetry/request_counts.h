@@ -22,7 +22,7 @@ class RequestCounts {
   void Leave() { --in_progress_; }
   int in_progress() const { return in_progress_; }
 
-  // `method` is a literal.
+  // `method` must be a string literal, because the view is kept.
   void Add(std::string_view method, absl::StatusCode code) {
     const std::scoped_lock lock(mutex_);
     ++counts_[{method, code}];

@@ -41,7 +41,8 @@ class RunMetrics final : public RunObserver {
 
   void Observe(const RunRecord& record) override;
 
-  // By label. Where room is short, the models that are no longer loaded are then forgotten.
+  // Returns the series by model label. If the limit on models is reached, it then drops the series
+  // of models that are no longer loaded.
   ByModel Collect(absl::FunctionRef<bool(const std::string& model)> is_loaded);
 
  private:

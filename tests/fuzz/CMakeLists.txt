@@ -1,8 +1,7 @@
 opserve_library(fuzz opserve_runtime opserve_cpu opserve_onnx opserve_paddle opserve_problem_text
-                opserve_proto opserve_model_config_proto)
-# Without the rest of the command and of the server, which need gRPC.
-target_sources(opserve_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/client/cli/npy.cc
-                                    ${PROJECT_SOURCE_DIR}/server/models/config/config_file.cc)
+                opserve_proto opserve_model_config)
+# The rest of the command needs gRPC.
+target_sources(opserve_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/client/cli/npy.cc)
 opserve_compile_quickly(opserve_fuzz)
 
 add_executable(opserve-fuzz main.cc)

@@ -136,8 +136,7 @@ class GraphMutator {
 
   void ChangeList(Ints& list) {
     if (list.empty() || rng_.OneIn(6)) {
-      list.insert(list.begin() + rng_.Below(list.size() + 1),
-                  rng_.OneIn(2) ? 1 : rng_.Integer());
+      list.insert(list.begin() + rng_.Below(list.size() + 1), rng_.OneIn(2) ? 1 : rng_.Integer());
     } else if (rng_.OneIn(6)) {
       list.erase(list.begin() + rng_.Below(list.size()));
     } else if (rng_.OneIn(6)) {
@@ -167,8 +166,7 @@ class GraphMutator {
       line.inputs.push_back(DrawInput(name, true, line));
     } else if (choice < 4 || schema.inputs().empty()) {
       const SlotSpec& slot = rng_.Pick(schema.outputs());
-      line.settings[slot.name] =
-          static_cast<int64_t>(1 + rng_.Below(slot.is(kDuplicable) ? 4 : 1));
+      line.settings[slot.name] = static_cast<int64_t>(1 + rng_.Below(slot.is(kDuplicable) ? 4 : 1));
     } else {
       const SlotSpec& slot = rng_.Pick(schema.inputs());
       const GraphLine::Input input = DrawInput(slot.name, slot.is(kPlanTime), line);

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "core/base/text.h"
 #include "core/formats/onnx/importer.h"
 #include "core/formats/opdesc/op_desc.h"
 #include "core/formats/paddle/importer.h"

@@ -3,7 +3,8 @@
 #include <cstdlib>
 #include <iostream>
 
-#include "core/formats/opdesc/op_desc.h"
+#include "core/base/status.h"
+#include "core/base/text.h"
 
 namespace opserve::fuzz {
 

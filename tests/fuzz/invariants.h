@@ -13,8 +13,8 @@ void Require(bool holds, std::string_view invariant, std::string_view detail = {
 // Makes Accepted print each refusal.
 void ShowRefusals();
 
-// Returns whether the status is OK. Any other must blame the input, in words that a client can
-// read.
+// Returns whether the status is OK. Aborts unless any other status is a readable error about the
+// input.
 bool Accepted(const absl::Status& status);
 
 }  // namespace opserve::fuzz

@@ -17,14 +17,14 @@ namespace {
 void Run(std::string_view text) {
   spdlog::set_level(spdlog::level::off);
   if (text.starts_with('{')) {
-    Accepted(kserve::ParseConfigJson(text).status());
+    Accepted(ParseConfigJson(text).status());
     return;
   }
   const std::filesystem::path folder =
       std::filesystem::temp_directory_path() / absl::StrCat("opserve-fuzz-", getpid());
   std::filesystem::create_directory(folder);
   std::ofstream(folder / "config.pbtxt", std::ios::binary) << text;
-  const absl::Status status = kserve::ReadConfigFile(folder).status();
+  const absl::Status status = ReadConfigFile(folder).status();
   std::filesystem::remove_all(folder);
   Accepted(status);
 }

@@ -21,8 +21,7 @@ std::string Mutate(std::string_view bytes, Rng& rng) {
   constexpr size_t kHeaderStart = 10;
   const size_t end = bytes.find('\n', kHeaderStart);
   if (end == bytes.npos || bytes[6] != 1) return MutateText(bytes, rng);
-  const std::string header =
-      MutateText(bytes.substr(kHeaderStart, end - kHeaderStart), rng) + '\n';
+  const std::string header = MutateText(bytes.substr(kHeaderStart, end - kHeaderStart), rng) + '\n';
   std::string result(bytes.substr(0, kHeaderStart - 2));
   result += {static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
   result += header;

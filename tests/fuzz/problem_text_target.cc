@@ -26,8 +26,7 @@ std::string Mutate(std::string_view text, Rng& rng) {
   // The canonical form has outputs, layouts and derived attributes to change.
   if (rng.OneIn(8)) {
     const absl::StatusOr<std::vector<Problem>> problems = Parse(text);
-    if (problems.ok() && !problems->empty())
-      return MutateText(ToString(rng.Pick(*problems)), rng);
+    if (problems.ok() && !problems->empty()) return MutateText(ToString(rng.Pick(*problems)), rng);
   }
   return rng.OneIn(3) ? MutateGraphText(text, rng) : MutateText(text, rng);
 }

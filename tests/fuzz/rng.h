@@ -8,7 +8,7 @@
 
 namespace opserve::fuzz {
 
-// The mutators' source of choices.
+// The mutators' random number generator. One thread at a time may call it.
 class Rng {
  public:
   explicit Rng(uint32_t seed) : random_(seed) {}

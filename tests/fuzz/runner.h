@@ -19,7 +19,7 @@ const Platform& SmallPlatform();
 // Test data, or nothing if the type is invalid or large.
 std::optional<Tensor> MakeFeed(const TensorType& type);
 
-// On the default kernels, on some of their rivals, and on the reference kernels.
+// Runs the graph on the default kernels, on some other tactics, and on the reference kernels.
 void RunGraph(Graph graph, const NamedTensors& feeds);
 
 // Runs two of the problem's tactics as the tuner would. `seed` picks them.

@@ -7,7 +7,7 @@
 
 #include "tests/fuzz/rng.h"
 
-// A target aborts where the product breaks a promise. A refusal is no finding.
+// A target aborts where the product violates an invariant. Refusing an input is not a violation.
 
 namespace opserve::fuzz {
 

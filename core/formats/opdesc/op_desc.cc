@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "core/base/text.h"
 #include "core/graph/bookkeeping.h"
 
 namespace opserve {

@@ -4,7 +4,6 @@
 #include <cstddef>
 
 #include "core/base/status.h"
-#include "core/base/text.h"
 #include "core/graph/graph_builder.h"
 #include "opserve/v1/op_desc.pb.h"
 

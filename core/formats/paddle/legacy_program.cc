@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/base/limits.h"
+#include "core/base/text.h"
 #include "core/formats/opdesc/op_desc.h"
 #include "core/formats/paddle/bodies.h"
 #include "core/formats/paddle/weights.h"

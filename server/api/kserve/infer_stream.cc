@@ -10,13 +10,15 @@
 
 #include "core/base/exceptions.h"
 #include "core/base/stopwatch.h"
-#include "server/call/call_threads.h"
+#include "core/runtime/engine.h"
+#include "server/api/call_interceptor.h"
 #include "server/api/kserve/inference.h"
+#include "server/call/call_threads.h"
 
 namespace opserve::kserve {
 namespace {
 
-// Past either, a stream is not read on until some of its requests are answered.
+// At either limit, the server stops reading a stream until some of its requests are answered.
 constexpr size_t kMaxRequests = 64;
 constexpr size_t kMaxBytes = 64 << 20;
 
@@ -29,17 +31,18 @@ constexpr double kIdleSecondsWhenDraining = 0.5;
 
 class InferStreamHandler::Session {
  public:
-  Session(InferStreamHandler& server, Call& call)
-      : server_(server),
+  Session(InferStreamHandler& handler, Call& call)
+      : handler_(handler),
+        parts_(handler.parts_),
         call_(call),
         cancellation_(call.control().cancellation),
-        max_threads_(std::min(kMaxRequests, server.parts_.engine.config().max_queue)) {}
+        max_threads_(std::min(kMaxRequests, parts_.engine.config().max_queue)) {}
 
   absl::Status Watch() {
     std::unique_lock lock(mutex_);
     ABSL_RETURN_IF_ERROR(StartThread());
     while (!ended_.wait_for(lock, kWatchInterval, [&] { return live_threads_ == 0; })) {
-      if (server_.rpc_.draining() && received_ == answered_ &&
+      if (parts_.interceptor.draining() && received_ == answered_ &&
           since_answer_.seconds() > kIdleSecondsWhenDraining) {
         call_.StopReading(absl::UnavailableError("the server is stopping"));
       }
@@ -54,8 +57,7 @@ class InferStreamHandler::Session {
 
   // These two are called with the lock held.
   absl::Status StartThread() {
-    ABSL_RETURN_IF_ERROR(
-        CatchExceptions([&] { return server_.parts_.threads.Run([this] { Work(); }); }));
+    ABSL_RETURN_IF_ERROR(CatchExceptions([&] { return parts_.threads.Run([this] { Work(); }); }));
     ++live_threads_;
     return absl::OkStatus();
   }
@@ -63,10 +65,10 @@ class InferStreamHandler::Session {
   void LetAnotherRead() {
     readable_.notify_one();
     if (idle_threads_ > 0 || live_threads_ >= max_threads_ ||
-        !server_.spare_threads_.try_acquire()) {
+        !handler_.spare_threads_.try_acquire()) {
       return;
     }
-    if (!StartThread().ok()) server_.spare_threads_.release();
+    if (!StartThread().ok()) handler_.spare_threads_.release();
   }
 
   void Work() {
@@ -78,7 +80,7 @@ class InferStreamHandler::Session {
     }
     const std::scoped_lock lock(mutex_);
     if (--live_threads_ > 0) {
-      server_.spare_threads_.release();
+      handler_.spare_threads_.release();
     } else {
       ended_.notify_one();
     }
@@ -136,17 +138,16 @@ class InferStreamHandler::Session {
     inference::ModelInferResponse& answer = *response.mutable_infer_response();
     const auto infer = [&]() -> absl::Status {
       // The token may have been withdrawn since the stream began.
-      ABSL_RETURN_IF_ERROR(server_.rpc_.Check(Access::kUse, call_));
+      ABSL_RETURN_IF_ERROR(parts_.access.Check(Access::kUse, call_));
       RunControl control{Cancellation(call_.deadline())};
       control.poll = [&] {
         if (!cancellation_.Check().ok()) control.cancellation.Cancel();
       };
       // Outputs wait as tensors, which count toward --max-memory.
-      return Infer(server_.parts_, server_.memory_, request, control, answer,
-                   [&] { AwaitTurnToWrite(turn); });
+      return Infer(parts_, request, control, answer, [&] { AwaitTurnToWrite(turn); });
     };
-    const absl::Status status =
-        server_.rpc_.Serve("ModelStreamInfer.request", Access::kUse, call_, Stopwatch(), infer);
+    const absl::Status status = parts_.interceptor.Serve("ModelStreamInfer.request", Access::kUse,
+                                                         call_, Stopwatch(), infer);
     if (!status.ok()) {
       answer.Clear();
       answer.set_id(request.id());
@@ -171,7 +172,8 @@ class InferStreamHandler::Session {
     writable_.notify_all();
   }
 
-  InferStreamHandler& server_;
+  InferStreamHandler& handler_;
+  const ServerParts& parts_;
   Call& call_;
   Cancellation& cancellation_;
   const size_t max_threads_;
@@ -187,7 +189,7 @@ class InferStreamHandler::Session {
   bool abandoned_ = false;  // No more is written.
   uint64_t received_ = 0;
   uint64_t answered_ = 0;
-  size_t bytes_ = 0;  // Of the requests between the two.
+  size_t bytes_ = 0;  // The size of the requests that are received but not answered.
   Stopwatch since_answer_;
   absl::Status status_;
 };

@@ -3,30 +3,26 @@
 
 #include <semaphore>
 
-#include "server/call/call.h"
-#include "server/memory/shared_memory.h"
-#include "server/api/call_interceptor.h"
 #include "server/api/server_parts.h"
+#include "server/call/call.h"
 
 namespace opserve::kserve {
 
-// Serves streams. The requests of one run at the same time, so that they can share a batch, and are
-// answered in their order. Thread-safe.
+// Serves ModelStreamInfer. The requests of one stream run concurrently, so that they can share a
+// batch, and are answered in order. Thread-safe.
 class InferStreamHandler {
  public:
-  InferStreamHandler(const ServerParts& parts, const SharedMemory& memory, const CallInterceptor& rpc)
-      : parts_(parts), memory_(memory), rpc_(rpc) {}
+  explicit InferStreamHandler(const ServerParts& parts) : parts_(parts) {}
 
-  // Returns when the client has sent all and is answered, or has gone.
+  // Returns when the client has closed the stream and has all its answers, or has disconnected.
   absl::Status Serve(Call& call);
 
  private:
   class Session;
 
   const ServerParts& parts_;
-  const SharedMemory& memory_;
-  const CallInterceptor& rpc_;
-  // Each stream has one thread for its requests, and takes further ones from these.
+
+  // Each stream always gets one thread. This bounds the extra threads of all streams together.
   std::counting_semaphore<> spare_threads_{256};
 };
 

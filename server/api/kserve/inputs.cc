@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "core/base/limits.h"
-#include "server/models/config/datatypes.h"
 #include "server/api/kserve/parameters.h"
 #include "server/api/kserve/typed_contents.h"
+#include "server/models/config/datatypes.h"
 
 namespace opserve::kserve {
 namespace {

@@ -2,8 +2,8 @@
 #define OPSERVE_SERVER_API_KSERVE_INPUTS_H_
 
 #include "inference/infer.pb.h"
-#include "server/models/model_config.h"
 #include "server/memory/shared_memory.h"
+#include "server/models/model_config.h"
 
 namespace opserve::kserve {
 

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "core/runtime/execution.h"
-#include "server/models/config/datatypes.h"
 #include "server/api/kserve/parameters.h"
 #include "server/api/kserve/typed_contents.h"
+#include "server/models/config/datatypes.h"
 
 namespace opserve::kserve {
 namespace {

@@ -20,7 +20,7 @@ absl::StatusOr<uint64_t> CountOf(const Parameters& parameters, std::string_view 
 }
 
 absl::StatusOr<std::optional<SharedSlice>> SliceOf(const Parameters& parameters,
-                                             const SharedMemory& memory) {
+                                                   const SharedMemory& memory) {
   if (parameters.empty()) return std::nullopt;
   const bool has_region = parameters.contains(kRegion);
   if (!has_region && !parameters.contains(kBytes) && !parameters.contains(kOffset)) {

@@ -12,12 +12,12 @@ namespace opserve::kserve {
 
 using Parameters = google::protobuf::Map<std::string, inference::InferParameter>;
 
-// A whole number that is not negative, and 0 if it is absent.
+// Reads a parameter that must be a non-negative integer. Returns 0 if it is absent.
 absl::StatusOr<uint64_t> CountOf(const Parameters& parameters, std::string_view key);
 
 // The shared memory that a tensor's parameters name, if they do.
 absl::StatusOr<std::optional<SharedSlice>> SliceOf(const Parameters& parameters,
-                                             const SharedMemory& memory);
+                                                   const SharedMemory& memory);
 
 void DescribeSlice(const SharedSlice& slice, Parameters& parameters);
 

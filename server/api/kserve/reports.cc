@@ -4,20 +4,20 @@
 #include <cmath>
 
 #include "core/base/version.h"
-#include "server/config.h"
+#include "server/api/message_text.h"
+#include "server/memory/shared_memory.h"
 #include "server/models/config/datatypes.h"
 #include "server/models/model_config.h"
 #include "server/models/output_types.h"
-#include "server/models/served_models.h"
-#include "server/api/message_text.h"
 #include "server/models/repository/model_repository.h"
+#include "server/models/served_models.h"
 
 namespace opserve::kserve {
 namespace {
 
 constexpr std::string_view kName = "opserve";
 
-// As the configuration has it, since some clients choose their way of working by it.
+// Repeats the configuration's platform, because some clients change their behaviour by it.
 std::string_view PlatformOf(const inference::ModelConfig& settings) {
   return settings.platform().empty() ? kName : settings.platform();
 }
@@ -28,8 +28,8 @@ void Describe(const TensorSpec& spec, inference::ModelMetadataResponse::TensorMe
   if (spec.shape) message.mutable_shape()->Assign(spec.shape->begin(), spec.shape->end());
 }
 
-// Fills in what the configuration has left out of its inputs or its outputs, which are the first of
-// `specs`.
+// Fills in what the configuration omits from its inputs or outputs. The configured ones come first
+// in `specs`, in the same order.
 template <typename Setting>
 void Complete(const std::vector<TensorSpec>& specs, bool batched,
               google::protobuf::RepeatedPtrField<Setting>& settings) {
@@ -82,7 +82,7 @@ absl::Status ReportServer(const ServerParts& parts, inference::ServerMetadataRes
        {"classification", "model_configuration", "model_repository", "statistics"}) {
     response.add_extensions(extension);
   }
-  if (parts.config.system_shared_memory) response.add_extensions("system_shared_memory");
+  if (parts.shared_memory.enabled()) response.add_extensions("system_shared_memory");
   return absl::OkStatus();
 }
 
@@ -95,11 +95,13 @@ absl::Status ReportMetadata(const ServerParts& parts,
                         DescribeOutputs(loaded, parts.engine, parts.platform.allocator(), control));
   response.set_name(BaseName(loaded));
   response.set_platform(PlatformOf(loaded.config->settings));
-  for (const LoadedModel& version :
-       request.version().empty() ? ListServed(parts.models, BaseName(loaded)) : std::vector{loaded}) {
+  for (const LoadedModel& version : request.version().empty()
+                                        ? ListServed(parts.models, BaseName(loaded))
+                                        : std::vector{loaded}) {
     response.add_versions(absl::StrCat(ServedVersion(version)));
   }
-  for (const TensorSpec& input : loaded.config->inputs.all()) Describe(input, *response.add_inputs());
+  for (const TensorSpec& input : loaded.config->inputs.all())
+    Describe(input, *response.add_inputs());
   for (const TensorSpec& output : outputs) Describe(output, *response.add_outputs());
   return absl::OkStatus();
 }

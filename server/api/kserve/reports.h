@@ -2,10 +2,10 @@
 #define OPSERVE_SERVER_API_KSERVE_REPORTS_H_
 
 #include "inference/grpc_service.pb.h"
-#include "server/models/model_table.h"
 #include "server/api/server_parts.h"
+#include "server/models/model_table.h"
 
-// The answers to the calls that only ask.
+// Handlers of the read-only methods.
 
 namespace opserve::kserve {
 

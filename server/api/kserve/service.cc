@@ -1,14 +1,14 @@
+#include "server/api/kserve/service.h"
+
 #include "inference/grpc_service.pb.h"
-#include "server/config.h"
 #include "server/api/kserve/infer_stream.h"
 #include "server/api/kserve/inference.h"
 #include "server/api/kserve/reports.h"
-#include "server/models/served_models.h"
+#include "server/memory/shared_memory.h"
 #include "server/models/repository/model_repository.h"
-#include "server/api/opserve/services.h"
+#include "server/models/served_models.h"
 
-namespace opserve {
-namespace kserve {
+namespace opserve::kserve {
 namespace {
 
 absl::Status CheckRepositoryName(const std::string& name) {
@@ -31,7 +31,7 @@ absl::StatusOr<std::string> ConfigOf(const inference::RepositoryModelLoadRequest
   return json;
 }
 
-void AddReports(const ServerParts& parts, const CallInterceptor& rpc, Service& service) {
+void AddReports(const ServerParts& parts, Service& service) {
   service.AddUnary<inference::ServerLiveRequest, inference::ServerLiveResponse>(
       {"ServerLive", Access::kPublic}, [](const auto& /*request*/, auto& response, Call&) {
         response.set_live(true);
@@ -39,7 +39,7 @@ void AddReports(const ServerParts& parts, const CallInterceptor& rpc, Service& s
       });
   service.AddUnary<inference::ServerReadyRequest, inference::ServerReadyResponse>(
       {"ServerReady", Access::kPublic}, [&](const auto& /*request*/, auto& response, Call&) {
-        response.set_ready(rpc.ready() && parts.repository.ready());
+        response.set_ready(parts.interceptor.ready() && parts.repository.ready());
         return absl::OkStatus();
       });
   service.AddUnary<inference::ModelReadyRequest, inference::ModelReadyResponse>(
@@ -65,15 +65,14 @@ void AddReports(const ServerParts& parts, const CallInterceptor& rpc, Service& s
       });
 }
 
-void AddInference(const ServerParts& parts, const CallInterceptor& rpc,
-                  const std::shared_ptr<SharedMemory>& memory, Service& service) {
+void AddInference(const ServerParts& parts, Service& service) {
   service.AddUnary<inference::ModelInferRequest, inference::ModelInferResponse>(
       {"ModelInfer", Access::kUse, Method::Requests::kLarge},
-      [&parts, memory](const auto& request, auto& response, Call& call) {
-        return Infer(parts, *memory, request, call.control(), response);
+      [&](const auto& request, auto& response, Call& call) {
+        return Infer(parts, request, call.control(), response);
       });
   service.AddStream({"ModelStreamInfer", Access::kUse, Method::Requests::kStream},
-                    [streams = std::make_shared<InferStreamHandler>(parts, *memory, rpc)](Call& call) {
+                    [streams = std::make_shared<InferStreamHandler>(parts)](Call& call) {
                       return streams->Serve(call);
                     });
 }
@@ -114,25 +113,24 @@ absl::Status ListRegions(const SharedMemory& memory, const std::string& name,
   return absl::OkStatus();
 }
 
-void AddSharedMemory(const std::shared_ptr<SharedMemory>& memory, Service& service) {
+void AddSharedMemory(SharedMemory& memory, Service& service) {
   service.AddUnary<inference::SystemSharedMemoryStatusRequest,
                    inference::SystemSharedMemoryStatusResponse>(
-      {"SystemSharedMemoryStatus", Access::kUse},
-      [memory](const auto& request, auto& response, Call&) {
-        return ListRegions(*memory, request.name(), response);
+      {"SystemSharedMemoryStatus", Access::kUse}, [&](const auto& request, auto& response, Call&) {
+        return ListRegions(memory, request.name(), response);
       });
   service.AddUnary<inference::SystemSharedMemoryRegisterRequest,
                    inference::SystemSharedMemoryRegisterResponse>(
       {"SystemSharedMemoryRegister", Access::kAdmin},
-      [memory](const auto& request, auto& /*response*/, Call&) {
-        return memory->Register(
+      [&](const auto& request, auto& /*response*/, Call&) {
+        return memory.Register(
             {request.name(), request.key(), request.offset(), request.byte_size()});
       });
   service.AddUnary<inference::SystemSharedMemoryUnregisterRequest,
                    inference::SystemSharedMemoryUnregisterResponse>(
       {"SystemSharedMemoryUnregister", Access::kAdmin},
-      [memory](const auto& request, auto& /*response*/, Call&) {
-        memory->Unregister(request.name());
+      [&](const auto& request, auto& /*response*/, Call&) {
+        memory.Unregister(request.name());
         return absl::OkStatus();
       });
   service.AddUnary<inference::CudaSharedMemoryUnregisterRequest,
@@ -142,16 +140,15 @@ void AddSharedMemory(const std::shared_ptr<SharedMemory>& memory, Service& servi
 }
 
 }  // namespace
-}  // namespace kserve
 
-Service MakeKServeService(const ServerParts& parts, const CallInterceptor& rpc) {
+Service MakeService(const ServerParts& parts) {
   Service service("inference.GRPCInferenceService");
-  const auto memory = std::make_shared<kserve::SharedMemory>(parts.config.system_shared_memory);
-  kserve::AddReports(parts, rpc, service);
-  kserve::AddInference(parts, rpc, memory, service);
-  kserve::AddRepository(parts.repository, service);
-  kserve::AddSharedMemory(memory, service);
+
+  AddReports(parts, service);
+  AddInference(parts, service);
+  AddRepository(parts.repository, service);
+  AddSharedMemory(parts.shared_memory, service);
   return service;
 }
 
-}  // namespace opserve
+}  // namespace opserve::kserve

@@ -11,7 +11,7 @@ namespace {
 
 using Contents = inference::InferTensorContents;
 
-// The field that holds elements of type T as values of type Wire.
+// Accesses the repeated field that holds elements of type T as values of type Wire.
 template <typename T, typename Wire>
 struct ContentsAccessor {
   using Element = T;
@@ -30,10 +30,10 @@ auto WithAccessor(DType dtype, const Visit& visit) {
   switch (dtype) {
     case DType::kBool:
       return visit(ContentsAccessor<uint8_t, bool>{"bool_contents", &Contents::bool_contents,
-                                        &Contents::mutable_bool_contents});
+                                                   &Contents::mutable_bool_contents});
     case DType::kUInt8:
       return visit(ContentsAccessor<uint8_t, uint32_t>{"uint_contents", &Contents::uint_contents,
-                                            &Contents::mutable_uint_contents});
+                                                       &Contents::mutable_uint_contents});
     case DType::kInt8:
       return visit(IntAccessor<int8_t>());
     case DType::kInt16:
@@ -42,13 +42,13 @@ auto WithAccessor(DType dtype, const Visit& visit) {
       return visit(IntAccessor<int32_t>());
     case DType::kInt64:
       return visit(ContentsAccessor<int64_t, int64_t>{"int64_contents", &Contents::int64_contents,
-                                           &Contents::mutable_int64_contents});
+                                                      &Contents::mutable_int64_contents});
     case DType::kFloat64:
       return visit(ContentsAccessor<double, double>{"fp64_contents", &Contents::fp64_contents,
-                                         &Contents::mutable_fp64_contents});
+                                                    &Contents::mutable_fp64_contents});
     default:
       return visit(ContentsAccessor<float, float>{"fp32_contents", &Contents::fp32_contents,
-                                       &Contents::mutable_fp32_contents});
+                                                  &Contents::mutable_fp32_contents});
   }
 }
 
@@ -67,7 +67,8 @@ absl::Status CheckContents(const Contents& contents, const TensorType& type) {
   if (!HasTypedForm(type.dtype)) {
     return InvalidArgument(Datatype(type.dtype), " can be sent only in raw_input_contents");
   }
-  return WithAccessor(type.dtype, [&]<typename T, typename Wire>(const ContentsAccessor<T, Wire>& field) {
+  return WithAccessor(type.dtype, [&]<typename T, typename Wire>(
+                                      const ContentsAccessor<T, Wire>& field) {
     const auto& values = (contents.*field.get)();
     if (CountElements(contents) != values.size()) {
       return InvalidArgument("the elements of ", Datatype(type.dtype), " belong in ", field.name);
@@ -88,16 +89,18 @@ absl::Status CheckContents(const Contents& contents, const TensorType& type) {
 }
 
 void ReadContents(const Contents& contents, const Tensor& target) {
-  WithAccessor(target.type().dtype, [&]<typename T, typename Wire>(const ContentsAccessor<T, Wire>& field) {
-    const auto& values = (contents.*field.get)();
-    std::copy_n(values.data(), values.size(), target.as<T>());
-  });
+  WithAccessor(target.type().dtype,
+               [&]<typename T, typename Wire>(const ContentsAccessor<T, Wire>& field) {
+                 const auto& values = (contents.*field.get)();
+                 std::copy_n(values.data(), values.size(), target.as<T>());
+               });
 }
 
 void WriteContents(const Tensor& tensor, Contents& contents) {
-  WithAccessor(tensor.type().dtype, [&]<typename T, typename Wire>(const ContentsAccessor<T, Wire>& field) {
-    (contents.*field.mutate)()->Add(tensor.as<T>(), tensor.as<T>() + tensor.type().elements());
-  });
+  WithAccessor(
+      tensor.type().dtype, [&]<typename T, typename Wire>(const ContentsAccessor<T, Wire>& field) {
+        (contents.*field.mutate)()->Add(tensor.as<T>(), tensor.as<T>() + tensor.type().elements());
+      });
 }
 
 }  // namespace opserve::kserve

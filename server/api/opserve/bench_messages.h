@@ -11,7 +11,7 @@ namespace opserve {
 
 absl::StatusOr<bench::Settings> DecodeSettings(const v1::BenchSettings& given);
 
-// `flags` are those with which the opserve command repeats the call.
+// `flags` go into the `opserve bench` command line that reproduces the case.
 v1::BenchCase Describe(const bench::Case& result, std::string_view flags);
 
 void CountVerdict(v1::BenchSummary& summary, bench::Verdict verdict);

@@ -1,7 +1,7 @@
 #include "server/api/opserve/describe.h"
 
-#include "server/models/model_config.h"
 #include "server/api/message_text.h"
+#include "server/models/model_config.h"
 #include "server/models/model_interface.h"
 
 namespace opserve {
@@ -52,10 +52,10 @@ v1::InputInfo DescribeInput(const std::string& name, const std::optional<TensorT
   return proto;
 }
 
-// With the shape that a configuration asks of it, if there is one.
+// The input's type from the configuration if that gives a shape, and otherwise from the graph.
 std::optional<TensorType> TypeOfInput(const LoadedModel& loaded, const Value& input) {
   if (loaded.config == nullptr) return input.declared;
-  const kserve::TensorSpec* const spec = loaded.config->inputs.Find(input.name).value_or(nullptr);
+  const TensorSpec* const spec = loaded.config->inputs.Find(input.name).value_or(nullptr);
   if (spec == nullptr || !spec->configured || !spec->dtype) return input.declared;
   return TensorType{*spec->dtype, spec->shape_in_model().value_or(Shape())};
 }

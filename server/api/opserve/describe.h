@@ -9,7 +9,7 @@
 #include "server/models/loaded_model.h"
 #include "server/models/repository/model_repository.h"
 
-// The server's state and results, as messages.
+// Converts the server's state and results to messages.
 
 namespace opserve {
 

@@ -6,11 +6,10 @@
 
 namespace opserve {
 
-// Each service has a file of its own. `parts` and `rpc` outlive it.
-Service MakeBenchService(const ServerParts& parts, const CallInterceptor& rpc);
-Service MakeKServeService(const ServerParts& parts, const CallInterceptor& rpc);
-Service MakeOpserveService(const ServerParts& parts, const CallInterceptor& rpc);
-Service MakeTuningService(const ServerParts& parts, const CallInterceptor& rpc);
+// The services of proto/opserve/v1, each defined in a file of its own.
+Service MakeOpserveService(const ServerParts& parts);
+Service MakeTuningService(const ServerParts& parts);
+Service MakeBenchService(const ServerParts& parts);
 
 }  // namespace opserve
 

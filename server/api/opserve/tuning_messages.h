@@ -8,7 +8,7 @@
 #include "core/compiler/explain.h"
 #include "opserve/v1/tuning.pb.h"
 
-// Between the messages of tuning.proto and what they stand for.
+// Converts between the messages of tuning.proto and the autotuner's types.
 
 namespace opserve {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/api/opserve/tensor_codec.h"
+#include "server/api/opserve/codec.h"
 
 namespace opserve {
 

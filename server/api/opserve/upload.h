@@ -15,7 +15,8 @@ using LoadReader = absl::FunctionRef<bool(v1::LoadRequest&)>;
 
 absl::StatusOr<v1::LoadHeader> ReadHeader(LoadReader read);
 
-// Gathers the bytes that a LoadHeader announces, straight into their final buffers.
+// Receives the bytes that a LoadHeader announces, straight into their final buffers. It is local to
+// one call.
 class Upload {
  public:
   // Checks the header, which must outlive the upload, and allocates all that it announces.
@@ -24,7 +25,7 @@ class Upload {
   // Reads the rest of the stream. The result is valid while the upload lives.
   absl::StatusOr<const ModelSource*> Receive(LoadReader read);
 
-  // Frees the bytes that no model has kept, and ends the source's life.
+  // Frees the bytes that no model shares. The source is invalid afterwards.
   void Release();
 
  private:

@@ -12,11 +12,11 @@
 
 #include "absl/strings/numbers.h"
 #include "core/base/numbers.h"
-#include "core/base/plain_text.h"
 #include "core/base/printable.h"
 #include "core/base/suggest.h"
+#include "core/base/text.h"
 
-namespace opserve::kserve {
+namespace opserve {
 namespace {
 
 namespace fs = std::filesystem;
@@ -68,7 +68,7 @@ class ParseErrors : public io::ErrorCollector {
     status_.Update(InvalidArgument("line ", line + 1, ": ", Printable(message)));
   }
 
-  // The parser warns of each key that it passes over, and quotes its message's type and then it.
+  // The parser warns of each key that it skips, quoting the message's type and then the key.
   void RecordWarning(int line, io::ColumnNumber /*column*/, std::string_view message) override {
     if (!unknown_key_.ok()) return;
     const std::vector<std::string_view> parts = absl::StrSplit(message, '"');
@@ -86,8 +86,8 @@ class ParseErrors : public io::ErrorCollector {
   absl::Status unknown_key_;
 };
 
-// The format lets `name [` stand for `name: [`, but the parser passes over an unknown field only in
-// the second form. Lines keep their numbers.
+// The text format allows `name [` for `name: [`, but the parser can skip an unknown field only in
+// the second form. This adds the colons, and keeps line numbers unchanged.
 std::string WithColons(std::string_view text, ParseErrors& errors) {
   io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
   io::Tokenizer tokenizer(&stream, &errors);
@@ -106,7 +106,7 @@ std::string WithColons(std::string_view text, ParseErrors& errors) {
 }
 
 absl::Status CheckBackend(std::string_view setting, const std::string& value) {
-  // Each runs a model's file and nothing else, as we do.
+  // These backends only run a model's file, as opserve does.
   constexpr std::array<std::string_view, 8> kCompatible = {
       "",       "opserve",      "onnxruntime", "onnxruntime_onnx",
       "paddle", "paddlepaddle", "fastdeploy",  "openvino"};
@@ -148,8 +148,9 @@ int FirstLineOf(const FieldDescriptor* field, const TextFormat::ParseInfoTree* t
 
 // Notes the lines of the settings in `message`, whose path is `prefix`, and moves those that have
 // no effect to `dropped`. `tree` is null if the lines are unknown.
-void CollectSettings(Message& message, const TextFormat::ParseInfoTree* tree, const std::string& prefix,
-            SettingLocations& locations, std::vector<std::string>& dropped) {
+void CollectSettings(Message& message, const TextFormat::ParseInfoTree* tree,
+                     const std::string& prefix, SettingLocations& locations,
+                     std::vector<std::string>& dropped) {
   const google::protobuf::Reflection& reflection = *message.GetReflection();
   std::vector<const FieldDescriptor*> fields;
   reflection.ListFields(message, &fields);
@@ -166,21 +167,21 @@ void CollectSettings(Message& message, const TextFormat::ParseInfoTree* tree, co
         return tree == nullptr ? nullptr : tree->GetTreeForNested(field, index);
       };
       if (!field->is_repeated()) {
-        CollectSettings(*reflection.MutableMessage(&message, field), nested(-1), path + ".", locations,
-               dropped);
+        CollectSettings(*reflection.MutableMessage(&message, field), nested(-1), path + ".",
+                        locations, dropped);
         continue;
       }
       for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
         CollectSettings(*reflection.MutableRepeatedMessage(&message, field, i), nested(i),
-               absl::StrCat(path, ".", i, "."), locations, dropped);
+                        absl::StrCat(path, ".", i, "."), locations, dropped);
       }
     }
   }
 }
 
 absl::StatusOr<ConfigFile> MakeConfigFile(inference::ModelConfig settings,
-                                  const TextFormat::ParseInfoTree* tree,
-                                  const std::string& source) {
+                                          const TextFormat::ParseInfoTree* tree,
+                                          const std::string& source) {
   constexpr const char* kStrictShapes = "strict_shapes";
   ConfigFile config{.settings = std::move(settings), .locations = SettingLocations(source)};
   std::string strict_shapes = "true";
@@ -211,7 +212,8 @@ absl::Status ParseText(std::string_view text, inference::ModelConfig& settings,
   TextFormat::Parser parser;
   parser.RecordErrorsTo(&errors);
   parser.WriteLocationsTo(&tree);
-  // The keys inside a setting that is refused as a whole are unknown too, and are not the fault.
+  // The keys inside an unsupported setting are unknown too. Skip them for now, so that the error
+  // names the setting.
   parser.AllowUnknownField(true);
   parser.SetRecursionLimit(kMaxNesting);
   if (!parser.ParseFromString(regular, &settings)) {
@@ -222,7 +224,7 @@ absl::Status ParseText(std::string_view text, inference::ModelConfig& settings,
 }
 
 absl::Status ParseJson(std::string_view json, inference::ModelConfig& settings) {
-  // As with text, what is not supported goes before the unknown keys inside it.
+  // As with text, an unsupported setting is reported before the unknown keys inside it.
   for (const bool lenient : {true, false}) {
     google::protobuf::json::ParseOptions options;
     options.ignore_unknown_fields = lenient;
@@ -282,10 +284,11 @@ absl::StatusOr<std::string> ReadTextFile(const fs::path& path) {
   if (!std::ifstream(path, std::ios::binary).read(text.data(), std::ssize(text))) {
     return InvalidArgument("cannot read ", Quote(path.string()));
   }
-  if (text.find('\0') != std::string::npos) {
+  DecodedText decoded = DecodeText(text);
+  if (decoded.is_binary) {
     return InvalidArgument(Quote(path.string()), " is not text in UTF-8; is it in UTF-16?");
   }
-  return PlainText(text);
+  return std::move(decoded.text);
 }
 
-}  // namespace opserve::kserve
+}  // namespace opserve

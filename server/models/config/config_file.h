@@ -12,10 +12,10 @@
 // Reads Triton's model configuration. Settings that have no effect here are logged, and those
 // that Triton does not have, or that would change a model's answers, are refused.
 
-namespace opserve::kserve {
+namespace opserve {
 
 struct ConfigFile {
-  inference::ModelConfig settings;  // Without those that have no effect.
+  inference::ModelConfig settings;  // Without the settings that have no effect.
   bool strict_shapes = true;        // The parameter of that name.
   SettingLocations locations;
 };
@@ -25,13 +25,13 @@ absl::StatusOr<ConfigFile> ReadConfigFile(const std::filesystem::path& folder);
 
 absl::StatusOr<ConfigFile> ParseConfigJson(std::string_view json);
 
-// Where a setting's file name leads. It may not leave `folder`.
+// Resolves a file name from a setting. It is an error if the name leads out of `folder`.
 absl::StatusOr<std::filesystem::path> PathInside(const std::filesystem::path& folder,
                                                  const std::string& name, std::string_view setting);
 
 // Reads a text file of at most 16 MiB, without its byte order mark. Its lines end in "\n".
 absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path);
 
-}  // namespace opserve::kserve
+}  // namespace opserve
 
 #endif  // OPSERVE_SERVER_MODELS_CONFIG_CONFIG_FILE_H_

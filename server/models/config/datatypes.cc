@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_join.h"
 
-namespace opserve::kserve {
+namespace opserve {
 namespace {
 
 // Both in the order of DType.
@@ -41,4 +41,4 @@ absl::StatusOr<DType> FromConfigType(inference::DataType type) {
   return Unimplemented("data_type ", name.empty() ? absl::StrCat(type) : name, " is not supported");
 }
 
-}  // namespace opserve::kserve
+}  // namespace opserve

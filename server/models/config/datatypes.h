@@ -7,7 +7,7 @@
 #include "core/tensor/dtype.h"
 #include "inference/model_config.pb.h"
 
-namespace opserve::kserve {
+namespace opserve {
 
 // The protocol's name, such as "FP32".
 std::string_view Datatype(DType dtype);
@@ -16,6 +16,6 @@ absl::StatusOr<DType> ParseDatatype(std::string_view name);
 inference::DataType ConfigType(DType dtype);
 absl::StatusOr<DType> FromConfigType(inference::DataType type);
 
-}  // namespace opserve::kserve
+}  // namespace opserve
 
 #endif  // OPSERVE_SERVER_MODELS_CONFIG_DATATYPES_H_

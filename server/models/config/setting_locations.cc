@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace opserve::kserve {
+namespace opserve {
 
 int SettingLocations::LineOf(std::string_view path) const {
   if (const auto found = lines_.find(path); found != lines_.end()) return found->second;
@@ -16,10 +16,11 @@ int SettingLocations::LineOf(std::string_view path) const {
   return first > 0 || dot == std::string_view::npos ? first : LineOf(path.substr(0, dot));
 }
 
-absl::Status SettingLocations::WithLocation(std::string_view path, const absl::Status& status) const {
+absl::Status SettingLocations::WithLocation(std::string_view path,
+                                            const absl::Status& status) const {
   if (status.ok()) return status;
   const int line = LineOf(path);
   return WithContext(status, line > 0 ? absl::StrCat(source_, ": line ", line) : source_);
 }
 
-}  // namespace opserve::kserve
+}  // namespace opserve

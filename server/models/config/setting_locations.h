@@ -8,9 +8,10 @@
 
 #include "core/base/status.h"
 
-namespace opserve::kserve {
+namespace opserve {
 
-// Where a configuration's settings were written. A setting's path is such as "input.0.dims".
+// The lines on which a configuration's settings were written, for error messages. A setting's path
+// is such as "input.0.dims". Once it is filled, any thread may read it.
 class SettingLocations {
  public:
   SettingLocations() = default;
@@ -19,7 +20,7 @@ class SettingLocations {
 
   void Add(std::string path, int line) { lines_.emplace(std::move(path), line); }
 
-  // The line of the setting, or else the first of what it holds or is part of. 0 if unknown.
+  // The setting's line, else the first line of a nested setting, else its parent's. 0 if unknown.
   int LineOf(std::string_view path) const;
 
   // Puts the source and the setting's line before an error's message.
@@ -30,6 +31,6 @@ class SettingLocations {
   std::map<std::string, int, std::less<>> lines_;
 };
 
-}  // namespace opserve::kserve
+}  // namespace opserve
 
 #endif  // OPSERVE_SERVER_MODELS_CONFIG_SETTING_LOCATIONS_H_

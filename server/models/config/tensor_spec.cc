@@ -6,10 +6,10 @@
 #include "core/base/suggest.h"
 #include "server/models/config/datatypes.h"
 
-namespace opserve::kserve {
+namespace opserve {
 namespace {
 
-// `shape` matches `from`, whose free sizes go to the free places of `to`, in order.
+// Copies the sizes that `shape` has at the free axes of `from` to the free axes of `to`, in order.
 Shape Reshape(const Shape& shape, const Shape& from, Shape to) {
   auto free = to.begin();
   for (size_t axis = 0; axis < from.size(); ++axis) {
@@ -89,4 +89,4 @@ absl::StatusOr<Tensor> TensorForClient(const TensorSpec& output, const Tensor& c
                 computed.buffer());
 }
 
-}  // namespace opserve::kserve
+}  // namespace opserve

@@ -8,28 +8,29 @@
 #include "absl/container/flat_hash_map.h"
 #include "core/tensor/tensor.h"
 
-namespace opserve::kserve {
+namespace opserve {
 
 // An input or an output, as clients see it. Shapes include the batch axis, and -1 is any size.
 struct TensorSpec {
   std::optional<Shape> shape_in_model() const { return model_shape ? model_shape : shape; }
 
   std::string name;
-  size_t position = 0;  // Of an output, among the graph's.
+  size_t position = 0;  // An output's index among the graph's outputs.
   std::optional<DType> dtype;
   std::optional<Shape> shape;
-  bool configured = false;  // The shape is config.pbtxt's. The engine checks that of a file.
-  std::optional<Shape> model_shape;  // What the model has in its place.
+  bool configured = false;           // The shape is from the config, not the model's file.
+  std::optional<Shape> model_shape;  // The model's own shape, if there is a `reshape`.
   bool optional = false;
   std::vector<std::string> labels;
 };
 
+// A model's inputs or its outputs, in order. Once it is filled, any thread may read it.
 class TensorSpecs {
  public:
   // `role` is "input" or "output".
   explicit TensorSpecs(std::string_view role) : role_(role) {}
 
-  // Keeps the first of a name.
+  // Does nothing if the name is already there.
   void Add(TensorSpec spec);
 
   bool Has(std::string_view name) const { return positions_.contains(name); }
@@ -44,7 +45,8 @@ class TensorSpecs {
 
 bool MatchesShape(const Shape& shape, const Shape& pattern);
 
-// Holds the inputs of one request to a max_batch_size, which is 0 if there is no batch axis.
+// Checks the inputs of one request against max_batch_size, which is 0 if there is no batch axis. It
+// is local to one call.
 class BatchSizeCheck {
  public:
   explicit BatchSizeCheck(int64_t most) : most_(most) {}
@@ -62,6 +64,6 @@ absl::StatusOr<TensorType> TypeForModel(const TensorSpec& input, TensorType give
 // Checks what the model has computed, and returns it as clients get it.
 absl::StatusOr<Tensor> TensorForClient(const TensorSpec& output, const Tensor& computed);
 
-}  // namespace opserve::kserve
+}  // namespace opserve
 
 #endif  // OPSERVE_SERVER_MODELS_CONFIG_TENSOR_SPEC_H_

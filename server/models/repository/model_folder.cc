@@ -13,7 +13,7 @@
 #include "absl/strings/numbers.h"
 #include "client/cpp/model_files.h"
 #include "core/base/hash.h"
-#include "core/formats/opdesc/op_desc.h"
+#include "core/base/text.h"
 #include "server/models/model_source.h"
 #include "server/models/model_table.h"
 
@@ -77,8 +77,8 @@ absl::StatusOr<ModelFolder> ModelFolder::Open(fs::path path, const std::string& 
   ABSL_RETURN_IF_ERROR(CheckModelName(path.filename()));
   ModelFolder folder;
   folder.path_ = std::move(path);
-  ABSL_ASSIGN_OR_RETURN(folder.config_, config_json.empty() ? kserve::ReadConfigFile(folder.path_)
-                                                            : kserve::ParseConfigJson(config_json));
+  ABSL_ASSIGN_OR_RETURN(folder.config_, config_json.empty() ? ReadConfigFile(folder.path_)
+                                                            : ParseConfigJson(config_json));
   ABSL_RETURN_IF_ERROR(folder.FindVersions());
   ABSL_RETURN_IF_ERROR(folder.ApplyPolicy());
   return folder;
@@ -130,7 +130,7 @@ uint64_t ModelFolder::StampOfVersion(int64_t version) const {
   static_cast<void>(google::protobuf::TextFormat::PrintToString(config_.settings, &text));
   absl::StrAppend(&text, config_.strict_shapes, " ", StampOf(folders_.at(version)));
   for (const inference::ModelOutput& output : config_.settings.output()) {
-    const absl::StatusOr<fs::path> labels = kserve::PathInside(path_, output.label_filename(), "");
+    const absl::StatusOr<fs::path> labels = PathInside(path_, output.label_filename(), "");
     if (labels.ok()) absl::StrAppend(&text, " ", StampOf(*labels));
   }
   return Checksum(text);
@@ -139,8 +139,7 @@ uint64_t ModelFolder::StampOfVersion(int64_t version) const {
 absl::StatusOr<std::vector<fs::path>> ModelFolder::FilesOf(int64_t version) const {
   const fs::path& folder = folders_.at(version);
   if (const std::string& name = config_.settings.default_model_filename(); !name.empty()) {
-    ABSL_ASSIGN_OR_RETURN(const fs::path named,
-                          kserve::PathInside(folder, name, "default_model_filename"));
+    ABSL_ASSIGN_OR_RETURN(const fs::path named, PathInside(folder, name, "default_model_filename"));
     return client::FindModelFiles(named);
   }
   // Triton's name for a model, which may also be a folder that holds one with its weights.

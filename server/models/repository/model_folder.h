@@ -16,13 +16,14 @@
 
 namespace opserve {
 
-// By name, without hidden ones.
+// The subfolders that are not hidden, sorted by name.
 absl::StatusOr<std::vector<std::filesystem::path>> FoldersIn(const std::filesystem::path& parent);
 
-// Changes when the file does, or any file under the folder. It reads none of them.
+// A hash of names, sizes and times that changes when the file does, or any file under the folder.
+// It reads no contents.
 uint64_t StampOf(const std::filesystem::path& path);
 
-// One model's folder.
+// One model's folder, with its parsed configuration and its versions. It is immutable once opened.
 class ModelFolder {
  public:
   // `config_json`, unless empty, stands for its config.pbtxt.
@@ -30,12 +31,12 @@ class ModelFolder {
                                           const std::string& config_json);
 
   const std::filesystem::path& path() const { return path_; }
-  const kserve::ConfigFile& config() const { return config_; }
+  const ConfigFile& config() const { return config_; }
 
-  // Those that its version policy wants, the highest first. There is at least one.
+  // The versions that the version policy selects, the highest first. There is at least one.
   const std::vector<int64_t>& versions() const { return wanted_; }
 
-  // Changes with all that a version is made of: its files and the settings.
+  // A hash that changes when the version's files or the model's settings do.
   uint64_t StampOfVersion(int64_t version) const;
 
   absl::StatusOr<std::shared_ptr<const Model>> Read(int64_t version,
@@ -47,7 +48,7 @@ class ModelFolder {
   absl::StatusOr<std::vector<std::filesystem::path>> FilesOf(int64_t version) const;
 
   std::filesystem::path path_;
-  kserve::ConfigFile config_;
+  ConfigFile config_;
   std::map<int64_t, std::filesystem::path> folders_;
   std::vector<int64_t> wanted_;
 };

@@ -13,11 +13,11 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "core/base/exceptions.h"
-#include "core/base/suggest.h"
-#include "server/models/served_models.h"
-#include "server/models/repository/model_folder.h"
 #include "core/base/periodic_task.h"
+#include "core/base/suggest.h"
+#include "server/models/repository/model_folder.h"
 #include "server/models/repository/repository_model.h"
+#include "server/models/served_models.h"
 
 namespace opserve {
 
@@ -60,7 +60,7 @@ class ModelRepository::Impl {
   }
 
   absl::Status Unload(const std::string& name, RunControl& control) {
-    // A folder whose name is not allowed has failed, and can be given up as any other.
+    // A folder with an invalid name is tracked as a failure, and unloading it must clear that.
     if (!IsTracked(name)) {
       ABSL_RETURN_IF_ERROR(CheckModelName(name));
     }
@@ -82,20 +82,21 @@ class ModelRepository::Impl {
       const std::scoped_lock lock(mutex_);
       for (const auto& [name, model] : tracked_) models[name] = model.states();
     }
-    for (const LoadedModel& loaded : kserve::ListServed(parts_.models)) {
-      const std::string name(kserve::BaseName(loaded));
+    for (const LoadedModel& loaded : ListServed(parts_.models)) {
+      const std::string name(BaseName(loaded));
       if (!loaded.version && models.contains(name)) {
         models[name][std::nullopt] = {State::kUnavailable,
                                       "not loaded; until it is, a client's model has its name"};
       } else {
-        models[name][kserve::ServedVersion(loaded)].state = State::kReady;
+        models[name][ServedVersion(loaded)].state = State::kReady;
       }
     }
     std::vector<Entry> entries;
     for (const auto& [name, states] : models) {
-      if (states.empty()) entries.push_back({name, std::nullopt, State::kUnavailable, "not loaded"});
-      for (const auto& [version, state] : states) {
-        entries.push_back({name, version, state.state, state.reason});
+      if (states.empty())
+        entries.push_back({name, std::nullopt, State::kUnavailable, "not loaded"});
+      for (const auto& [version, known] : states) {
+        entries.push_back({name, version, known.state, known.reason});
       }
     }
     return entries;
@@ -115,7 +116,7 @@ class ModelRepository::Impl {
     const absl::Status folder = CheckHasFolder(name);
     if (folder.ok()) return NameIsReserved(name);
     if (!IsTracked(name)) return absl::OkStatus();
-    // The folder is gone, which nothing has noticed if there is no polling.
+    // The folder is gone, but without polling its model may still be tracked.
     ABSL_ASSIGN_OR_RETURN(const ChangeLock change, LockForChange(control));
     const auto model = tracked_.find(name);
     if (model == tracked_.end()) return absl::OkStatus();
@@ -136,7 +137,7 @@ class ModelRepository::Impl {
   using ChangeLock = std::unique_lock<std::mutex>;
   using Tracked = std::map<std::string, RepositoryModel>;
 
-  // The callers of these three have the turn.
+  // The callers of these three hold the ChangeLock.
   absl::Status LoadModel(RepositoryModel& model, const std::string& config_json,
                          RunControl& control) {
     const absl::Cleanup update = [this] { UpdateReadiness(); };
@@ -163,7 +164,7 @@ class ModelRepository::Impl {
     return tracked_.contains(name);
   }
 
-  // One change is made at a time.
+  // Loads and unloads happen one at a time. The wait can be cancelled.
   absl::StatusOr<ChangeLock> LockForChange(RunControl& control) {
     constexpr std::chrono::milliseconds kInterval(5);
     ChangeLock change(changing_, std::defer_lock);

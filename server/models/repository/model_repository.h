@@ -26,10 +26,10 @@ class ModelRepository {
     std::string name;
     std::optional<int64_t> version;
     State state;
-    std::string reason;  // Why it is unavailable, or why it is not what its folder now holds.
+    std::string reason;  // Why it is unavailable, or why its folder's latest contents did not load.
   };
 
-  // What did not load when a model was last read.
+  // A model or version that failed in the latest attempt to load it.
   struct Failure {
     std::string name;
     std::optional<int64_t> version;
@@ -59,7 +59,7 @@ class ModelRepository {
   std::vector<Entry> Index() const;
   std::vector<Failure> Failures() const;
 
-  // Refuses a name that a client may not give a model: that of a folder, whether or not it serves.
+  // Refuses a client's load under the name of a folder, even if that model is not serving.
   absl::Status CheckNameIsFree(const std::string& name, RunControl& control);
 
   // False while a model has failed to start serving, until it loads or is unloaded.

@@ -11,8 +11,8 @@
 #include "core/base/numbers.h"
 #include "core/base/stopwatch.h"
 #include "server/models/model_config.h"
-#include "server/models/warm_up.h"
 #include "server/models/repository/model_folder.h"
+#include "server/models/warm_up.h"
 
 namespace opserve {
 
@@ -26,7 +26,7 @@ absl::Status RepositoryModel::Load(const std::string& config_json, RunControl& c
   }
   const bool was_whole = !missing_ && IsServing();
   absl::Status status = LoadFolder(config_json, control);
-  // A load that was cut short has shown nothing about the folder.
+  // A cancelled load says nothing about the folder, so it is not recorded as a failure.
   if (!status.ok() && !control.cancellation.Check().ok()) return status;
   missing_ = !status.ok() && !was_whole;
   const std::scoped_lock lock(mutex_);
@@ -74,7 +74,7 @@ void RepositoryModel::Unload() {
   if (loaded_.empty() && failures().empty()) return;
   ClearStates();
   for (const int64_t version : std::views::keys(loaded_)) {
-    // The name takes its versions with it, but only if the highest has loaded.
+    // The bare name unloads all versions, but it exists only if the highest one has loaded.
     parts_.models.Unload(VersionedName(name_, version)).IgnoreError();
     SetState(version, VersionState{State::kUnavailable, "unloaded"});
   }
@@ -119,19 +119,19 @@ absl::Status RepositoryModel::Replace(const ModelFolder& folder, int64_t version
   LoadedModel loaded{.name = VersionedName(name_, version), .version = version};
   ABSL_RETURN_IF_ERROR(parts_.models.CheckRoomFor(loaded.name));
   ABSL_ASSIGN_OR_RETURN(loaded.model, folder.Read(version, parts_.platform));
-  // The program and the weights might be of two models.
+  // Otherwise the program and the weights could belong to different models.
   if (folder.StampOfVersion(version) != stamp) {
     return absl::AbortedError("its files changed while they were read");
   }
   const double read_seconds = watch.seconds();
   const std::string handle = loaded.model->handle();
   if (auto resident = parts_.models.FindResident(handle)) loaded.model = std::move(resident);
-  ABSL_RETURN_IF_ERROR(kserve::AttachConfig(folder.config(), path_, loaded));
+  ABSL_RETURN_IF_ERROR(AttachConfig(folder.config(), path_, loaded));
 
   const absl::Cleanup drop_unused_plans = [&] {
     if (parts_.models.FindResident(handle) == nullptr) parts_.engine.Forget(handle);
   };
-  const kserve::WarmUp warm_up{loaded, parts_.engine, parts_.platform.allocator(), control};
+  const WarmUp warm_up{loaded, parts_.engine, parts_.platform.allocator(), control};
   ABSL_ASSIGN_OR_RETURN(const size_t shapes, warm_up.Run(served_handle_, path_));
   PausePoint("repository-warm");
   ABSL_RETURN_IF_ERROR(parts_.models.Load(loaded));

@@ -10,15 +10,15 @@
 #include <utility>
 #include <vector>
 
-#include "server/models/repository/model_repository.h"
 #include "server/models/model_table.h"
+#include "server/models/repository/model_repository.h"
 
 namespace opserve {
 
 class ModelFolder;
 
-// The versions of one model of a repository. One thread at a time may change them, and any may
-// read the notes and the failures.
+// The versions of one model of a repository. One thread at a time may change them, and any thread
+// may call states() and failures().
 class RepositoryModel {
  public:
   struct Parts {
@@ -27,7 +27,7 @@ class RepositoryModel {
     ModelTable& models;
   };
 
-  // What is to be said of a version, or of the whole model, beside what the table holds.
+  // The state of a version that is not ready. The key std::nullopt stands for the whole model.
   struct VersionState {
     ModelRepository::State state;
     std::string reason;
@@ -37,19 +37,19 @@ class RepositoryModel {
   RepositoryModel(std::filesystem::path path, const Parts& parts)
       : path_(std::move(path)), name_(path_.filename()), parts_(parts) {}
 
-  // Loads the versions that are new or have changed, and then unloads those that are not wanted.
-  // What is being served stays where its replacement does not load. A client's model loses the
-  // name at once.
+  // Loads the versions that are new or have changed, then unloads those that the policy no longer
+  // selects. If a replacement fails to load, the old version keeps serving. A client's model of
+  // this name is unloaded first.
   absl::Status Load(const std::string& config_json, RunControl& control);
   void Unload();
 
-  // Of the folder when it was last loaded.
+  // The folder's StampOf at the last load.
   uint64_t stamp() const { return stamp_; }
   VersionStates states() const;
   std::vector<ModelRepository::Failure> failures() const;
 
   bool IsServing() const;
-  // Whether it should serve and does not wholly: it has failed, and no good load came before.
+  // Whether the last load failed, at least in part, with no complete earlier load still serving.
   bool is_missing() const { return missing_; }
 
  private:
@@ -69,7 +69,7 @@ class RepositoryModel {
   const Parts parts_;
   uint64_t stamp_ = 0;
   bool missing_ = false;
-  std::string served_handle_;           // Of the version that the name last served.
+  std::string served_handle_;           // The handle that the bare name last served.
   std::map<int64_t, uint64_t> loaded_;  // The stamp of each version that was put in the table.
   mutable std::mutex mutex_;
   VersionStates states_;

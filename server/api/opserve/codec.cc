@@ -1,10 +1,24 @@
-#include "server/api/opserve/tensor_codec.h"
+#include "server/api/opserve/codec.h"
 
 #include <algorithm>
 
 #include "core/base/suggest.h"
+#include "core/runtime/precision_names.h"
 
 namespace opserve {
+
+absl::StatusOr<RunOptions> Overlay(RunOptions defaults, const v1::RunOptions& given) {
+  RunOptions options = std::move(defaults);
+  if (!given.device().empty()) options.device = given.device();
+  if (!given.backend().empty()) options.backend = given.backend();
+  if (!given.precision().empty()) {
+    ABSL_ASSIGN_OR_RETURN(options.precision, ParsePrecision(given.precision()));
+  }
+  options.reference |= given.reference();
+  options.profile |= given.profile();
+  options.deterministic |= given.deterministic();
+  return options;
+}
 
 absl::StatusOr<TensorType> DecodeType(const v1::Tensor& proto, std::string_view role) {
   const std::optional<DType> dtype = DTypeFromName(proto.dtype());

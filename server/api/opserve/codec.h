@@ -1,13 +1,15 @@
-#ifndef OPSERVE_SERVER_API_OPSERVE_TENSOR_CODEC_H_
-#define OPSERVE_SERVER_API_OPSERVE_TENSOR_CODEC_H_
+#ifndef OPSERVE_SERVER_API_OPSERVE_CODEC_H_
+#define OPSERVE_SERVER_API_OPSERVE_CODEC_H_
 
 #include <string>
 
-#include "core/base/status.h"
-#include "core/tensor/tensor.h"
+#include "core/runtime/request.h"
 #include "opserve/v1/opserve.pb.h"
 
 namespace opserve {
+
+// Returns `defaults`, overridden by the fields that are set in `given`.
+absl::StatusOr<RunOptions> Overlay(RunOptions defaults, const v1::RunOptions& given);
 
 using TensorProtos = google::protobuf::RepeatedPtrField<v1::Tensor>;
 
@@ -23,4 +25,4 @@ void EncodeTensor(const std::string& name, const Tensor& tensor, v1::Tensor& pro
 
 }  // namespace opserve
 
-#endif  // OPSERVE_SERVER_API_OPSERVE_TENSOR_CODEC_H_
+#endif  // OPSERVE_SERVER_API_OPSERVE_CODEC_H_

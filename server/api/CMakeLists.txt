@@ -1,0 +1,3 @@
+opserve_library(api opserve_server_telemetry opserve_model_repository)
+add_subdirectory(kserve)
+add_subdirectory(opserve)

@@ -1,0 +1,1 @@
+opserve_library(api_kserve opserve_api opserve_kserve_proto)

@@ -1,0 +1,1 @@
+opserve_library(api_opserve opserve_api opserve_bench opserve_bench_proto opserve_tuning_proto)

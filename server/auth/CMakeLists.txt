@@ -1,0 +1,1 @@
+opserve_library(server_auth opserve_server_call)

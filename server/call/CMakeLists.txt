@@ -1,0 +1,1 @@
+opserve_library(server_call opserve_server_memory)

@@ -1,0 +1,1 @@
+opserve_library(model_config opserve_tensor opserve_model_config_proto spdlog::spdlog)

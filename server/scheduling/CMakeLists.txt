@@ -1,0 +1,1 @@
+opserve_library(server_scheduling opserve_runtime)
