@@ -64,8 +64,8 @@ def _credentials(ca_file: str, cert_file: str, key_file: str) -> grpc.ChannelCre
     return grpc.ssl_channel_credentials(*contents)
 
 
-class Access:
-    """`credentials` is None without TLS. `metadata` goes with every call."""
+class Credentials:
+    """`for_channel` is None without TLS. `metadata` goes with every call."""
 
     def __init__(self, options: AccessOptions) -> None:
         if unknown := sorted(options.keys() - AccessOptions.__optional_keys__):
@@ -83,7 +83,7 @@ class Access:
         tls = _TRUTH.get(setting("tls").lower() or str(any(files)).lower())
         if tls is None:
             raise invalid_argument(f"tls is {setting('tls')!r}: it must be true or false")
-        self.credentials = _credentials(*files) if tls else None
+        self.for_channel = _credentials(*files) if tls else None
 
         token, self._token_file = setting("token"), setting("token_file")
         if token and self._token_file:

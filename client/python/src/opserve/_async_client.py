@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import grpc
 
-from opserve._access import Access, AccessOptions
+from opserve._access import AccessOptions, Credentials
 from opserve._bench import BenchCalls
 from opserve._connection import Connection
 from opserve._errors import Error, invalid_argument, warn
@@ -152,7 +152,7 @@ class AsyncClient(BenchCalls, TuningCalls):
     A failed call raises `opserve.Error`.
     """
 
-    _transport_type: Callable[[Access], Transport] = AsyncioTransport
+    _transport_type: Callable[[Credentials], Transport] = AsyncioTransport
 
     def __init__(
         self,
@@ -169,7 +169,7 @@ class AsyncClient(BenchCalls, TuningCalls):
         """
         if address is None:
             address = os.environ.get("OPSERVE_SERVER") or "127.0.0.1:8001"
-        transport = type(self)._transport_type(Access(access))
+        transport = type(self)._transport_type(Credentials(access))
         self._connection = Connection(address, transport, timeout, retry_seconds)
         self._reloader = ModelReloader(self._connection)
 

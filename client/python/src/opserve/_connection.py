@@ -83,7 +83,7 @@ class Connection:
         if timeout is not None and timeout <= 0:  # gRPC would send it, and it might take effect.
             raise Error(_Code.DEADLINE_EXCEEDED, "the call's deadline passed before it was sent")
         transport = self.transport
-        token = transport.access.metadata
+        token = transport.credentials.metadata
         metadata = token + TRACE.get()
         payload = request() if callable(request) else request
         try:
@@ -98,8 +98,8 @@ class Connection:
         except grpc.RpcError as failure:
             error = translate(failure, replica.address)
         if error.code == _Code.UNAUTHENTICATED:
-            transport.access.read_token_file()
-            if transport.access.metadata != token:
+            transport.credentials.read_token_file()
+            if transport.credentials.metadata != token:
                 return await self.send(method, request, replica, timeout, receive, trailer=trailer)
         if is_outage(error):
             self.replicas.start_cooldown(replica)

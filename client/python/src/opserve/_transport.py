@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import grpc
 
-from opserve._access import Access, Metadata
+from opserve._access import Credentials, Metadata
 from opserve._proto import FILES, message_class
 
 _T = TypeVar("_T")
@@ -78,8 +78,8 @@ class Transport(ABC):
 
     _grpc: Any
 
-    def __init__(self, access: Access) -> None:
-        self.access = access
+    def __init__(self, credentials: Credentials) -> None:
+        self.credentials = credentials
         self.closed = False
         self._lock = threading.Lock()
         self._channels: dict[Replica, Any] = {}
@@ -142,14 +142,14 @@ class Transport(ABC):
 
     def _open(self, replica: Replica) -> Any:
         options: dict[str, object] = {**_OPTIONS, **(_WATCHED_OPTIONS if replica.watched else {})}
-        if authority := self.access.server_name or replica.authority:
+        if authority := self.credentials.server_name or replica.authority:
             options["grpc.default_authority"] = authority
         if not replica.proxied:
             options["grpc.enable_http_proxy"] = 0
-        if self.access.credentials is None:
+        if self.credentials.for_channel is None:
             return self._grpc.insecure_channel(replica.address, [*options.items()])
         return self._grpc.secure_channel(
-            replica.address, self.access.credentials, [*options.items()]
+            replica.address, self.credentials.for_channel, [*options.items()]
         )
 
 
@@ -219,8 +219,8 @@ async def _end_of_upload(call: Any) -> Any:
 class AsyncioTransport(Transport):
     _grpc = grpc.aio
 
-    def __init__(self, access: Access) -> None:
-        super().__init__(access)
+    def __init__(self, credentials: Credentials) -> None:
+        super().__init__(credentials)
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def call(
