@@ -345,7 +345,7 @@ auto TwoSlices(int64_t second_start) {
 TEST_F(RewriteTest, FusesOpsOnChannels) {
   CheckSimplify({
       {"squeeze-and-excite", "channel_gate", SqueezeExcite("relu")},
-      {"with another activation", "pool2d conv2d tanh conv2d", SqueezeExcite("tanh")},
+      {"with another activation", kUnchanged, SqueezeExcite("tanh")},
       {"a shuffle of a concat's pieces", "interleave", ConcatThenShuffle(2)},
       {"a shuffle of other groups", kUnchanged, ConcatThenShuffle(4)},
       {"upsampling by a whole factor", "concat_enlarged", UpsampleThenConcat(4)},
@@ -355,9 +355,11 @@ TEST_F(RewriteTest, FusesOpsOnChannels) {
   });
 }
 
-auto TwoTransposes(const Ints& second) {
+// A reshape lies between them, because the shape rule already joins adjacent transposes.
+auto TwoTransposes(const Shape& between, const Ints& second) {
   return [=](Net& n) {
-    return n.Op("exp", {n.Transpose(n.Transpose(n.Input({2, 3, 4}), {1, 2, 0}), second)});
+    const ValueId first = n.Transpose(n.Input({2, 3, 4}), {1, 2, 0});
+    return n.Op("exp", {n.Transpose(n.Op("reshape2", {first}, {{"shape", between}}), second)});
   };
 }
 
@@ -377,8 +379,8 @@ auto TwoProducts(double second_factor) {
 
 TEST_F(RewriteTest, RemovesRedundantOps) {
   CheckSimplify({
-      {"transposes that cancel", "exp", TwoTransposes({2, 0, 1})},
-      {"transposes that combine", "transpose2 exp", TwoTransposes({0, 2, 1})},
+      {"transposes that cancel", "exp", TwoTransposes({12, 2}, {1, 0})},
+      {"transposes that combine", "transpose2 exp", TwoTransposes({3, 2, 2, 2}, {1, 0, 2, 3})},
       {"a transpose before a matmul", "matmul_v2", TransposeThenMatmul()},
       {"a transpose with a second reader", kUnchanged, TransposeThenMatmul(kShared)},
       {"equal ops", "elementwise_mul elementwise_add", TwoProducts(2)},

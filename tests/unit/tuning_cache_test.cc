@@ -240,7 +240,7 @@ TEST(TuningCacheTest, ImportsAnExportWhollyOrNotAtAll) {
   source.Import({MakeEntry("p", {{"first", "1", 1}}), MakeEntry("q", {{"second", "1", 2}})});
   const std::string text = Export(source);
   std::string altered = text;
-  altered[altered.find("second")] = 'S';
+  altered[altered.find(R"("second")") + 1] = 'S';
 
   TuningCache cache({}, {kDevice});
   EXPECT_THAT(Import(altered, cache),
