@@ -40,7 +40,8 @@ absl::Status Verifier::Check(TacticRunner& runner, const TacticRunner::Trial& tr
     }
     return absl::OkStatus();
   };
-  const auto ordinary = [](const Tensor& actual, const Expected& expected, Tolerance tolerance) {
+  const auto ordinary = [](const Tensor& actual, const Expected& expected,
+                           const Tolerance& tolerance) {
     return FindMismatch(actual, expected.ordinary, tolerance);
   };
   const auto extreme = [&](const Tensor& actual, const Expected& expected, Tolerance tolerance) {

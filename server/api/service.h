@@ -43,7 +43,7 @@ class Service {
 
   // `handle` takes the request, the response and the call. A probe's request is not even read.
   template <typename Request, typename Response, typename Handle>
-  void AddUnary(Method method, Handle handle) {
+  void AddUnary(Method method, const Handle& handle) {
     AddStream(method, [=](Call& call) -> absl::Status {
       Response response;
       {
@@ -61,7 +61,7 @@ class Service {
 
   // `handle` takes the request, a function that writes a response, and the call.
   template <typename Request, typename Handle>
-  void AddServerStream(Method method, Handle handle) {
+  void AddServerStream(Method method, const Handle& handle) {
     AddStream(method, [=](Call& call) -> absl::Status {
       Reservation reservation;
       Request request;
@@ -73,7 +73,7 @@ class Service {
   // `handle` takes a function that reads a request, the response and the call. It may keep the
   // first request and the latest.
   template <typename Response, typename Handle>
-  void AddClientStream(Method method, Handle handle) {
+  void AddClientStream(Method method, const Handle& handle) {
     AddStream(method, [=](Call& call) -> absl::Status {
       Reservation first;
       Reservation latest;

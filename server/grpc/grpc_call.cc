@@ -97,20 +97,24 @@ class GrpcCall final : public Call,
     read_state_ = ReadState::kIdle;
     lock.unlock();
     absl::StatusOr<Reservation> parsed = Parse(message);
-    if (!parsed.ok()) StopReading(parsed.status());
-    if (parsed.ok()) reservation = *std::move(parsed);
-    return parsed.ok();
+    if (!parsed.ok()) {
+      StopReading(parsed.status());
+      return false;
+    }
+    reservation = *std::move(parsed);
+    return true;
   }
 
   bool Write(const Message& message) override {
     Respond(message, Tensors::kCopied);
     if (!response_) return false;
+    Response& response = *response_;
     // The caller keeps its message beside the copy until the write ends.
-    const Reservation original = Reserve(response_->size).reservation;
+    const Reservation original = Reserve(response.size).reservation;
     BeginWrite();
     Lock lock(mutex_);
     written_.reset();
-    StartWrite(&response_->bytes);
+    StartWrite(&response.bytes);
     changed_.wait(lock, [&] { return written_.has_value(); });
     const bool written = written_ == true;
     lock.unlock();
@@ -276,11 +280,12 @@ class GrpcCall final : public Call,
 
   void BeginWrite() {
     if (!response_) return;
+    Response& response = *response_;
     const auto abort = [weak = weak_from_this()](const absl::Status& reason) {
       if (const auto self = weak.lock()) self->Cancel(reason);
     };
-    response_->transfer =
-        parts_.memory.transfers().Begin({Kind::kResponse, peer_, response_->size, abort});
+    response.transfer =
+        parts_.memory.transfers().Begin({Kind::kResponse, peer_, response.size, abort});
   }
 
   void EndWrite() {

@@ -59,7 +59,7 @@ void MemoryGovernor::Watch() {
   };
   bool busy = false;
   const auto check = [&] {
-    busy = transfers_.Inspect(/*is_short=*/waiting_threads_ > 0);
+    busy = transfers_.Inspect(/*memory_is_short=*/waiting_threads_ > 0);
     if (!EvictUntil(is_within_limit)) {
       transfers_.AbortArriving(
           ResourceExhausted("the messages that are arriving would pass the memory limit of ",

@@ -16,7 +16,7 @@ class ModelTableTest : public EngineTest {
  protected:
   void SetUp() override {
     EngineTest::SetUp();
-    table_.emplace(*engine_, platform_.allocator(), 1 << 20);
+    table_ = std::make_unique<ModelTable>(*engine_, platform_.allocator(), 1 << 20);
     a_ = MakeModel("a", "relu", {{"X", {"x"}}});
     b_ = MakeModel("b", "relu", {{"X", {"x"}}});
   }
@@ -36,7 +36,7 @@ class ModelTableTest : public EngineTest {
   }
 
   const absl::Status not_admin_ = absl::PermissionDeniedError("not an admin");
-  std::optional<ModelTable> table_;
+  std::unique_ptr<ModelTable> table_;
   std::shared_ptr<const Model> a_;
   std::shared_ptr<const Model> b_;
 };

@@ -145,7 +145,7 @@ TEST_F(AlgorithmSelectorTest, ABanOnSomeProblemsDoesNotBanTheTacticOrItsFamily) 
 }
 
 TEST(RuleTest, ParsesVersions) {
-  EXPECT_EQ(ToString(LibraryVersion::Parse("8.0.1").value()), "8.0.1.0");
+  EXPECT_EQ(ToString(LibraryVersion::Parse("8.0.1").value_or(LibraryVersion{})), "8.0.1.0");
   EXPECT_EQ(LibraryVersion::ParsePrefix("3.13.4-rc"), LibraryVersion::Parse("3.13.4"));
   for (const char* text : {"", "v1", "1.", "1..2", "-1", "1.2.3.4.5", "1-rc", "99999999999"}) {
     EXPECT_FALSE(LibraryVersion::Parse(text).has_value()) << text;

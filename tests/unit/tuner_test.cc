@@ -21,6 +21,13 @@ using Policy = Tuner::Policy;
 constexpr char kFingerprint[] = "fake cpu";
 constexpr char kProblem[] = "copy X=float32[64] -> float32[64]";
 
+// Fails the test if the candidate has no measurement.
+Measurement Known(const Timings& timings, size_t candidate) {
+  const std::optional<Measurement>& measurement = timings.measurements.at(candidate);
+  EXPECT_TRUE(measurement.has_value()) << "candidate " << candidate;
+  return measurement.value_or(Measurement{});
+}
+
 class FakeDevice : public Device {
  public:
   const DeviceInfo& info() const override { return info_; }
@@ -111,8 +118,8 @@ TEST_F(TunerTest, MeasuresANewProblemOnce) {
   EXPECT_TRUE(first.complete());
   const Timings second = Time(Policy::kMeasure).value();
   EXPECT_EQ(second.outcome, LookupOutcome::kHit);
-  EXPECT_EQ(second.measurements[0].value().seconds, 2);
-  EXPECT_EQ(second.measurements[1].value().seconds, 1);
+  EXPECT_EQ(Known(second, 0).seconds, 2);
+  EXPECT_EQ(Known(second, 1).seconds, 1);
   EXPECT_THAT(measured_, ElementsAre("lib/a", "lib/b"));
 }
 
@@ -123,8 +130,8 @@ TEST_F(TunerTest, MeasuresOnlyTheTacticWhoseVersionChanged) {
   const Timings timings = Time(Policy::kMeasure).value();
   EXPECT_EQ(timings.outcome, LookupOutcome::kStale);
   EXPECT_THAT(measured_, ElementsAre("lib/b"));
-  EXPECT_EQ(timings.measurements[0].value().seconds, 5);
-  EXPECT_EQ(timings.measurements[1].value().seconds, 1);
+  EXPECT_EQ(Known(timings, 0).seconds, 5);
+  EXPECT_EQ(Known(timings, 1).seconds, 1);
   EXPECT_EQ(Stored().size(), 3);
 }
 
@@ -140,7 +147,7 @@ TEST_F(TunerTest, RemembersAFailure) {
   results_["lib/b"].failure = "wrong result";
   ASSERT_THAT(Time(Policy::kMeasure), IsOk());
   EXPECT_EQ(shared_.failures, 1);
-  EXPECT_FALSE(Time(Policy::kMeasure).value().measurements[1].value().usable());
+  EXPECT_FALSE(Known(Time(Policy::kMeasure).value(), 1).usable());
   EXPECT_EQ(measured_.size(), 2);
 }
 
@@ -201,7 +208,7 @@ TEST_F(TunerTest, ExcludesATacticWhenTheDeviceIsLostUnderItTwice) {
   EXPECT_THAT(Time(Policy::kMeasure), StatusIs(StatusCode::kUnavailable));
   const Timings timings = Time(Policy::kIgnore).value();
   EXPECT_EQ(timings.measurements[0], std::nullopt);
-  EXPECT_EQ(timings.measurements[1].value().failure, kDeviceLost);
+  EXPECT_EQ(Known(timings, 1).failure, kDeviceLost);
 }
 
 TEST_F(TunerTest, DefersWhatAnotherReplicaIsMeasuring) {
@@ -219,7 +226,7 @@ TEST_F(TunerTest, WaitsForWhatAnotherReplicaIsMeasuring) {
     Store("lib/a", 8);
     Store("lib/b", 9);
   }));
-  EXPECT_EQ(Time(Policy::kMeasure).value().measurements[1].value().seconds, 9);
+  EXPECT_EQ(Known(Time(Policy::kMeasure).value(), 1).seconds, 9);
   EXPECT_THAT(measured_, IsEmpty());
 }
 

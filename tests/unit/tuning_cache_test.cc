@@ -115,10 +115,11 @@ TEST(CacheMergeTest, ReplicasConvergeInAnyOrderAndRepeatsChangeNothing) {
       if (const auto merged = relay.Get(entry.id())) MergeFromReplica({*merged}, actual);
     }
     for (const CacheEntry& entry : entries) {
-      const CacheEntry want = expected.Get(entry.id()).value();
-      const CacheEntry got = actual.Get(entry.id()).value();
-      ASSERT_EQ(got.edition, want.edition);
-      ASSERT_EQ(Print(got.measurements), Print(want.measurements));
+      const std::optional<CacheEntry> want = expected.Get(entry.id());
+      const std::optional<CacheEntry> got = actual.Get(entry.id());
+      if (!want || !got) FAIL() << "an entry was lost";
+      ASSERT_EQ(got->edition, want->edition);
+      ASSERT_EQ(Print(got->measurements), Print(want->measurements));
     }
     ASSERT_EQ(actual.Stats().bytes, expected.Stats().bytes);
 
