@@ -10,6 +10,10 @@ namespace opserve {
 
 void KeepFreePages() { MallocExtension::instance()->SetMemoryReleaseRate(0); }
 
+void LimitThreadCaches(size_t bytes) {
+  MallocExtension::instance()->SetNumericProperty("tcmalloc.max_total_thread_cache_bytes", bytes);
+}
+
 std::optional<FreePages> CountFreePages() {
   MallocExtension& heap = *MallocExtension::instance();
   FreePages pages;
@@ -23,6 +27,7 @@ void ReleaseFreePages(size_t bytes) { MallocExtension::instance()->ReleaseToSyst
 #else
 
 void KeepFreePages() {}
+void LimitThreadCaches(size_t /*bytes*/) {}
 std::optional<FreePages> CountFreePages() { return std::nullopt; }
 void ReleaseFreePages(size_t /*bytes*/) {}
 

@@ -17,6 +17,9 @@ struct FreePages {
 // From now on, only ReleaseFreePages gives memory back to the system.
 void KeepFreePages();
 
+// Bounds the total of the freed blocks that threads keep for themselves.
+void LimitThreadCaches(size_t bytes);
+
 // Returns nothing under a sanitizer, which has its own malloc.
 std::optional<FreePages> CountFreePages();
 

@@ -22,12 +22,17 @@ using std::chrono::milliseconds;
 constexpr size_t kAllowanceBytes = 32 << 20;
 // Free pages go back to the system when they have not been needed for this long.
 constexpr std::chrono::seconds kUnusedAfter(2);
-// This much free memory is never released, so that an occasional request pays for no page faults.
-constexpr size_t kKeptFreeBytes = 16 << 20;
 // The time that a call which has finished computing may take to begin its response.
 constexpr milliseconds kEncodingTime(100);
 
 size_t Excess(size_t bytes, size_t over) { return bytes - std::min(bytes, over); }
+
+// How much freed memory to keep, so that an occasional request pays for no page faults and threads
+// seldom share a lock. It applies to free pages and to threads' caches, each. It must be small
+// beside the limit, which it would otherwise slowly fill.
+size_t KeptFreeBytes(const HostAllocator& allocator) {
+  return std::min<size_t>(16 << 20, allocator.limit_bytes() / 64);
+}
 
 }  // namespace
 
@@ -38,6 +43,7 @@ MemoryGovernor::MemoryGovernor(Parts parts, size_t base_bytes, double stall_seco
                  [this](const std::string& peer) { return counters_.Read(peer); }),
       reads_(parts_.allocator, transfers_) {
   KeepFreePages();
+  LimitThreadCaches(KeptFreeBytes(parts_.allocator));
   Measure();
   parts_.allocator.set_reclaimer([this](absl::FunctionRef<bool()> try_again) {
     // Background tuning may not evict anything or wait for memory.
@@ -98,7 +104,8 @@ void MemoryGovernor::Measure() {
 void MemoryGovernor::ReleaseUnusedPages() {
   unused_bytes_ = std::min(unused_bytes_, CountFreePages().value_or(FreePages()).resident_bytes);
   if (Clock::now() < next_release_) return;
-  if (unused_bytes_ > kKeptFreeBytes) ReleaseFreePages(unused_bytes_ - kKeptFreeBytes);
+  const size_t kept = KeptFreeBytes(parts_.allocator);
+  if (unused_bytes_ > kept) ReleaseFreePages(unused_bytes_ - kept);
   unused_bytes_ = std::numeric_limits<size_t>::max();
   next_release_ = Clock::now() + kUnusedAfter;
 }
