@@ -117,6 +117,7 @@ enter_sanitizers() {
   export LSAN_OPTIONS=suppressions=$ROOT/cmake/sanitizers/leaks.txt:print_suppressions=0
   export UBSAN_OPTIONS=$symbolizer:print_stacktrace=1
   export TSAN_OPTIONS=$symbolizer:ignore_noninstrumented_modules=1:halt_on_error=1
+  TSAN_OPTIONS+=:suppressions=$ROOT/cmake/sanitizers/races.txt
   # Archer shows OpenMP's barriers to TSan. conda-forge renames it, so that it is off by default.
   export OMP_TOOL_LIBRARIES=$OPSERVE_LLVM/lib/libarcher.so.bak
 }

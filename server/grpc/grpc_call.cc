@@ -45,7 +45,10 @@ class GrpcCall final : public Call,
         control_{Cancellation(context.deadline())} {}
 
   void Start() {
-    self_ = shared_from_this();
+    {
+      const Lock lock(mutex_);
+      self_ = shared_from_this();
+    }
     // In the trailers, since a client does not retry a call that has brought it headers.
     context_.AddTrailingMetadata(kRequestIdKey, ids_.request);
     absl::StatusOr<CallInterceptor::Ticket> ticket =
@@ -315,7 +318,11 @@ class GrpcCall final : public Call,
   }
 
   void OnCancel() override {
-    control_.cancellation.Cancel();
+    {
+      // The lock shows TSan that this comes after Start. It cannot see gRPC's own ordering.
+      const Lock lock(mutex_);
+      control_.cancellation.Cancel();
+    }
     StopReading(control_.cancellation.Check());
   }
 

@@ -12,6 +12,7 @@ from tritonclient.utils import InferenceServerException
 
 import opserve
 from tests.support.common import (
+    SANITIZED,
     Code,
     binary,
     conv,
@@ -193,6 +194,7 @@ def test_threads_follow_a_quota_of_one_and_a_half_cpus(start, tmp_path, files):
     assert threads() == 1
 
 
+@pytest.mark.skipif(SANITIZED, reason="a sanitized server has LLVM's OpenMP runtime beside GCC's")
 @pytest.mark.parametrize("workers", [1, 2])
 @pytest.mark.parametrize(
     "env",
