@@ -27,9 +27,8 @@ constexpr milliseconds kEncodingTime(100);
 
 size_t Excess(size_t bytes, size_t over) { return bytes - std::min(bytes, over); }
 
-// How much freed memory to keep, so that an occasional request pays for no page faults and threads
-// seldom share a lock. It applies to free pages and to threads' caches, each. It must be small
-// beside the limit, which it would otherwise slowly fill.
+// The heap keeps this much in free pages, which saves page faults, and as much again in thread
+// caches, which saves locking. Kept memory stays resident, so a small --max-memory keeps less.
 size_t KeptFreeBytes(const HostAllocator& allocator) {
   return std::min<size_t>(16 << 20, allocator.limit_bytes() / 64);
 }
