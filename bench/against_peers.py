@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import call_cost, chart, memory
+from bench import call_cost, changing_shapes, chart, memory
 from bench.cases import HEADLINE, MEAN_TARGET, find_case
 from bench.comparison import BATCH, Figures, Settings, compare
 from bench.peers import PEERS
@@ -88,6 +88,11 @@ def _measure_calls(server: Server, turns: int) -> Iterator[str]:
             yield f"a call of {size} bytes"
 
 
+def _report(missed: Sequence[str]) -> int:
+    print("\nMissed: " + "; ".join(missed) if missed else "\nEvery target is met.")
+    return 1 if missed else 0
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument(
@@ -108,6 +113,12 @@ def main() -> int:
         type=Path,
         help="also time the server of this build folder, such as a release's",
     )
+    parser.add_argument(
+        "--changing-shapes",
+        nargs="*",
+        choices=changing_shapes.PARTS,
+        help="measure only the traffic whose shapes change, or only these parts of it",
+    )
     given = parser.parse_args()
     settings = Settings(
         given.threads,
@@ -117,6 +128,10 @@ def main() -> int:
         not given.speed_only,
         given.baseline,
     )
+
+    if given.changing_shapes is not None:
+        parts = given.changing_shapes or list(changing_shapes.PARTS)
+        return _report(list(changing_shapes.measure(parts, settings)))
 
     flags = ("--tuning", "off", "--threads", str(settings.threads))
     with tempfile.TemporaryDirectory() as cache, Server(Path(cache), *flags) as server:
@@ -139,8 +154,9 @@ def main() -> int:
     missed += [miss for row in rows for miss in _misses(row)]
     if tuple(row.case for row in rows) == HEADLINE and mean < MEAN_TARGET:
         missed.append("the geometric mean")
-    print("\nMissed: " + "; ".join(missed) if missed else "\nEvery target is met.")
-    return 1 if missed else 0
+    if settings.limits and tuple(map(find_case, given.cases)) == HEADLINE:
+        missed += changing_shapes.measure(list(changing_shapes.PARTS), settings)
+    return _report(missed)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The peak resident memory of each runtime, in a process of its own."""
+"""The resident memory of each runtime, in a process of its own."""
 
 import multiprocessing
 import re
@@ -11,13 +11,21 @@ from tests.zoo.case import Feeds
 TARGET = 1.25
 
 
-def peak_bytes(process: int | str = "self") -> int:
-    found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{process}/status").read_text())
+def _status_bytes(field: str, process: int | str) -> int:
+    found = re.search(field + r":\s*(\d+) kB", Path(f"/proc/{process}/status").read_text())
     assert found is not None
     return int(found[1]) * 1024
 
 
-def _run_peer(openvino: bool, model: Path, feeds: Feeds, threads: int) -> int:
+def peak_bytes(process: int | str = "self") -> int:
+    return _status_bytes("VmHWM", process)
+
+
+def resident_bytes(process: int | str = "self") -> int:
+    return _status_bytes("VmRSS", process)
+
+
+def _run_peer(openvino: bool, model: Path, feeds: Feeds, threads: int) -> tuple[int, int]:
     if openvino:
         run = open_openvino(model, feeds, threads)
     else:
@@ -25,12 +33,17 @@ def _run_peer(openvino: bool, model: Path, feeds: Feeds, threads: int) -> int:
         run = open_onnxruntime(model, feeds, threads, bind_sizes=False)
     for _ in range(3):
         run()
-    return peak_bytes()
+    return peak_bytes(), resident_bytes()
+
+
+def _measure_peer(openvino: bool, model: Path, feeds: Feeds, threads: int) -> tuple[int, int]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_run_peer, openvino, model, feeds, threads).result()
 
 
 def hungrier_peer_bytes(model: Path, feeds: Feeds, threads: int) -> int:
-    peaks = []
-    for openvino in (False, True):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            peaks.append(process.submit(_run_peer, openvino, model, feeds, threads).result())
-    return max(peaks)
+    return max(_measure_peer(openvino, model, feeds, threads)[0] for openvino in (False, True))
+
+
+def onnxruntime_serving_bytes(model: Path, feeds: Feeds, threads: int) -> int:
+    return _measure_peer(False, model, feeds, threads)[1]

@@ -37,12 +37,15 @@ def onnxruntime_streams(
     return [lambda given: list(session.run(None, given))] * streams
 
 
-def openvino_streams(model: Path, feeds: Feeds, streams: int, threads: int) -> list[Stream]:
+def openvino_streams(
+    model: Path, feeds: Feeds, streams: int, threads: int, *, bind_sizes: bool = True
+) -> list[Stream]:
     import openvino  # noqa: PLC0415
 
     core = openvino.Core()
     network = core.read_model(model)
-    network.reshape({name: list(value.shape) for name, value in feeds.items()})
+    if bind_sizes:
+        network.reshape({name: list(value.shape) for name, value in feeds.items()})
     settings: dict[str, Any] = {
         "PERFORMANCE_HINT": "LATENCY" if streams == 1 else "THROUGHPUT",
         "INFERENCE_PRECISION_HINT": "f32",

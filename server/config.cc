@@ -89,6 +89,7 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   config.threads = UsableCpus(limits);
   config.max_memory = UsableMemory(limits) / 2;
   std::string cache_dir = DefaultCacheDir();
+  std::string spill_dir;
   const std::map<std::string, TuningMode> modes = TuningModes();
   std::string tuning(Name(config.engine.tuning));
   uint64_t tuning_memory = 0;
@@ -112,6 +113,9 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   flag("health-listen", config.grpc.health_listen,
        "A gRPC address with health alone and no TLS, or off");
   flag("cache-dir", cache_dir, "The folder of the autotune cache");
+  flag("spill-dir", spill_dir,
+       "Where the originals of packed weights go, in files without names; off keeps them in "
+       "memory. The default is --cache-dir");
   flag("max-cache-size", config.engine.cache.max_bytes, "The most that the autotune cache may hold")
       ->transform(size)
       ->check(CLI::Range(uint64_t{4} << 10, uint64_t{1} << 40));
@@ -236,6 +240,7 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
     access.anonymous_role = anonymous_role == "admin" ? Role::kAdmin : Role::kUser;
   }
   config.engine.cache.folder = cache_dir;
+  if (spill_dir != "off") config.engine.spill_folder = spill_dir.empty() ? cache_dir : spill_dir;
   config.engine.tuning = modes.at(tuning);
   config.engine.tuning_memory = tuning_memory == 0 ? config.max_memory / 4 : tuning_memory;
   if (config.grpc.max_calls == 0) {

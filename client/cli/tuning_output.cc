@@ -65,6 +65,25 @@ std::vector<std::string> StatsRow(const std::string& name, const v1::FamilyStats
           absl::StrJoin(reasons, ", ", absl::PairFormatter(" "))};
 }
 
+Rows ModelRows(const v1::GetCacheStatsResponse& stats) {
+  constexpr size_t kHandleDigits = 12;
+  Rows rows = {{"MODEL", "HITS", "MISSES", "HIT RATE", "COMPILED", "RECOMPILED", "COMPILING",
+                "BOUND", "BINDING", "REBUILT"}};
+  for (const v1::ModelCacheStats& model : stats.models()) {
+    v1::CacheCounts counts;
+    counts.set_hits(model.hits());
+    counts.set_misses(model.misses());
+    counts.set_hit_rate(model.hit_rate());
+    rows.push_back({model.name().empty() ? model.handle().substr(0, kHandleDigits) : model.name(),
+                    absl::StrCat(model.hits()), absl::StrCat(model.misses()), HitRate(counts),
+                    absl::StrCat(model.compilations()), absl::StrCat(model.recompilations()),
+                    absl::StrFormat("%.3f s", model.compile_seconds()),
+                    absl::StrCat(model.bindings()), absl::StrFormat("%.3f s", model.bind_seconds()),
+                    absl::StrCat(model.rebuilds())});
+  }
+  return rows;
+}
+
 Rows Summary(const v1::GetCacheStatsResponse& stats) {
   const v1::PlanCacheStats& plans = stats.plans();
   Rows rows = {
@@ -172,7 +191,8 @@ std::string ToText(const v1::GetCacheStatsResponse& stats) {
               {"FAMILY", "SIZE", "HITS", "MISSES", "HIT RATE",
                absl::StrCat("LAST ", stats.recent_seconds(), " S"), "MISSES BY REASON"});
   rows.push_back(StatsRow("total", stats.total()));
-  return Table(rows) + "\n" + Table(Summary(stats));
+  const std::string models = stats.models().empty() ? "" : Table(ModelRows(stats)) + "\n";
+  return Table(rows) + "\n" + models + Table(Summary(stats));
 }
 
 }  // namespace opserve::cli

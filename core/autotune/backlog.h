@@ -24,7 +24,7 @@ class Backlog {
     bool is_new;  // True if the problem was not in the backlog before.
   };
 
-  // `id` is the EntryId of the problem's cache entry.
+  // `id` is CacheLookup::range, so problems that one measurement will serve are one item.
   Added Add(uint64_t id);
   void Remove(uint64_t id);
   size_t size();

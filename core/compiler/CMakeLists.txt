@@ -1,4 +1,3 @@
 add_subdirectory(passes)
 
 opserve_library(compiler opserve_passes opserve_rules opserve_autotune)
-opserve_compile_quickly(opserve_compiler)

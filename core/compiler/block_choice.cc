@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/compiler/passes/conv_blocks.h"
+#include "core/compiler/conv_blocks.h"
 
 namespace opserve {
 namespace {
@@ -18,16 +18,16 @@ double SecondsOf(const KernelChoices& choices, Layout layout) {
 }
 
 // Compares the fused block with its parts by measured times, or else by the pass's estimate.
-bool IsFaster(const ConvBlock& block, const KernelChoices& fused,
-              const std::vector<KernelChoices>& choices) {
+bool IsFaster(const ConvBlock& block, const KernelChoices& fused, const BoundGraph& graph) {
   const Candidate& first = fused.options.front().candidate;
   if (first.provider->is_reference() || fused.fallback) return false;
   const Layout layout = first.tactic.outputs[0];
   bool measured = !fused.estimated;
   double parts_seconds = 0;
   for (const size_t part : block.parts) {
-    measured = measured && !choices[part].estimated;
-    parts_seconds += SecondsOf(choices[part], layout);
+    const KernelChoices& choices = graph.nodes[part].op->choices;
+    measured = measured && !choices.estimated;
+    parts_seconds += SecondsOf(choices, layout);
   }
   // A part that is timed alone finds its input in a nearer cache than it would inside the model.
   constexpr double kInModelSlowdown = 1.15;
@@ -38,30 +38,24 @@ bool IsFaster(const ConvBlock& block, const KernelChoices& fused,
 
 }  // namespace
 
-absl::Status ChooseBlocks(TypedGraph& graph, std::vector<KernelChoices>& choices,
-                          const CompileContext& context) {
+absl::Status ChooseBlocks(BoundGraph& graph, const CompileContext& context) {
   ABSL_ASSIGN_OR_RETURN(const OpSchema* const schema, context.platform.ops().Find("conv_block"));
   const auto has_kernel = [&](const Problem& problem) { return CanFuse(problem, context); };
-  for (ConvBlock& block : FindConvBlocks(graph, *schema, has_kernel)) {
-    ABSL_RETURN_IF_ERROR(context.cancellation.Check());
-    absl::StatusOr<KernelChoices> fused = ChooseKernels(block.node.problem, context);
+  std::vector<ConvBlock> blocks = FindConvBlocks(graph, *schema, has_kernel);
+  for (ConvBlock& block : blocks) {
+    BoundNode& last = graph.nodes[block.parts.back()];
+    const absl::StatusOr<const BoundOp*> fused = graph.AddOp(
+        KernelQuery(std::move(block.problem), graph.FreeSizesOf(block.inputs, last.outputs)),
+        context);
     // If the block's tactics are all banned or have all failed, the parts still run one by one.
-    if (absl::IsFailedPrecondition(fused.status()) || absl::IsInternal(fused.status())) continue;
-    ABSL_RETURN_IF_ERROR(WithContext(fused.status(), block.node.label));
-    if (!IsFaster(block, *fused, choices)) continue;
-    for (const size_t part : block.parts) graph.nodes[part].outputs.clear();
-    graph.nodes[block.parts.back()] = std::move(block.node);
-    choices[block.parts.back()] = *std::move(fused);
+    if (!fused.ok() || !IsFaster(block, (*fused)->choices, graph)) continue;
+    last.label =
+        graph.Keep(absl::StrCat(graph.nodes[block.parts.front()].label, " to ", last.label));
+    last.inputs = graph.Keep(std::move(block.inputs));
+    for (const size_t part : block.parts) graph.nodes[part].op = nullptr;
+    last.op = *fused;
   }
-
-  size_t kept = 0;
-  for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    if (graph.nodes[i].outputs.empty()) continue;
-    std::swap(graph.nodes[kept], graph.nodes[i]);
-    std::swap(choices[kept++], choices[i]);
-  }
-  graph.nodes.resize(kept);
-  choices.resize(kept);
+  if (!blocks.empty()) std::erase_if(graph.nodes, [](const BoundNode& node) { return !node.op; });
   return absl::OkStatus();
 }
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/kernel/preferred_tactics.h"
-
 namespace opserve {
 namespace {
 
@@ -12,7 +10,7 @@ std::vector<Candidate> ListUncached(const Problem& problem, const BackendTier& t
                                     bool all_backends, const KernelRegistry& kernels) {
   if (!tier.backends.empty()) {
     return all_backends ? kernels.List(problem, tier.backends)
-                        : ListPreferred(kernels, problem, tier.backends);
+                        : kernels.ListPreferred(problem, tier.backends);
   }
   absl::StatusOr<Candidate> reference = kernels.Reference(problem);
   if (!reference.ok()) return {};
@@ -58,7 +56,10 @@ void CandidateSet::List(const BackendTier& tier, bool all_backends) {
   constexpr size_t kBytesPerCandidate = 256;
   std::string key;
   candidates_ = nullptr;
-  if (context_.candidate_cache != nullptr && problem_.schema->tunable()) {
+  all_backends_ = all_backends;
+  // The host's preferred backend lists faster than the cache could find the list.
+  if (context_.candidate_cache != nullptr && problem_.schema->tunable() &&
+      (all_backends || !tier.on_host)) {
     key = absl::StrCat(ToString(problem_), all_backends ? " all" : " preferred");
     for (const Backend backend : tier.backends) {
       absl::StrAppend(&key, " ", static_cast<int>(backend));
@@ -87,8 +88,6 @@ bool CandidateSet::ApplyRules(const std::vector<bool>& failed) {
   if (!context_.has_rules() || context_.reference) return false;
   const std::vector<const Rule*> before = std::exchange(
       exclusions_, context_.rules->Exclusions(device_, problem_, *candidates_, failed));
-  if (context_.excluded_by_rule != nullptr && Allowed().size() < exclusions_.size())
-    *context_.excluded_by_rule = true;
   return before != exclusions_;
 }
 

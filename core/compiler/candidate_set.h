@@ -40,6 +40,7 @@ class CandidateSet {
                const CompileContext& context);
 
   const std::vector<Candidate>& candidates() const { return *candidates_; }
+  bool has_all_backends() const { return all_backends_; }
   // The rule that excludes a candidate, or null.
   const Rule* exclusion(size_t index) const { return exclusions_[index]; }
   // The indices of the candidates that no rule excludes.
@@ -60,6 +61,7 @@ class CandidateSet {
   const DeviceInfo& device_;
   std::shared_ptr<const std::vector<Candidate>> candidates_;
   std::vector<const Rule*> exclusions_;
+  bool all_backends_ = false;
 };
 
 // The tactic id and version under which the autotune cache keeps the candidate's time.

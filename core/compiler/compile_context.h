@@ -1,29 +1,18 @@
 #ifndef OPSERVE_CORE_COMPILER_COMPILE_CONTEXT_H_
 #define OPSERVE_CORE_COMPILER_COMPILE_CONTEXT_H_
 
-#include <span>
-
-#include "core/autotune/profiler.h"
 #include "core/autotune/rules/algorithm_selector.h"
-#include "core/autotune/tuner.h"
+#include "core/autotune/tactic_runner.h"
 #include "core/base/cancellation.h"
 #include "core/kernel/platform.h"
 
 namespace opserve {
 
 class CandidateListCache;
-struct Plan;
+class TimingLookup;
 
-// Times single kernels and whole plans for the compiler, which has no threads or arenas to run them
-// with. The runtime implements it. Only the thread that compiles may call it.
-class PlanTimer : public TimingExecutor {
- public:
-  // Returns the seconds that one run of `plan` takes. A run that other work disturbs is repeated.
-  virtual absl::StatusOr<double> TimePlan(const Plan& plan, std::span<const Tensor> feeds) = 0;
-};
-
-// The device and options that a plan is compiled for, and the services that the compiler uses. It
-// holds the streams of the thread that compiles, so only that thread may use it.
+// The device and options that a model is compiled and bound for, and the services that those stages
+// use. It holds the streams of the thread that does the work, so only that thread may use it.
 struct CompileContext {
   ExecutionSite SiteOf(bool on_host) const { return on_host ? host : site; }
   bool has_rules() const { return rules != nullptr && !rules->empty(); }
@@ -32,18 +21,24 @@ struct CompileContext {
   // The device that the plan is for. `host` is the CPU, on which ops fall back.
   ExecutionSite site;
   ExecutionSite host;
-  Backend backend;         // kUndefined allows all of the device's backends.
-  bool reference;          // Uses only reference kernels, and fuses and tunes nothing.
-  Tuner* tuner = nullptr;  // Null if tuning is off.
+  Backend backend;                  // kUndefined allows all of the device's backends.
+  bool reference;                   // Uses only reference kernels, and fuses and tunes nothing.
+  TimingLookup* timings = nullptr;  // Null if tuning is off.
   const Cancellation& cancellation;
   Precision precision = Precision::kFloat32;
   bool deterministic = false;
   const AlgorithmSelector* rules = nullptr;
   // If null, each problem's candidates are listed again.
   CandidateListCache* candidate_cache = nullptr;
-  PlanTimer* timer = nullptr;        // Must be set if the tuner may measure.
-  bool* excluded_by_rule = nullptr;  // Set to true when a rule excludes a tactic.
+  // A request is waiting, and the plan can be improved later. So a library, which takes
+  // milliseconds to prepare a kernel for a new shape, is asked only where one run repays that.
+  bool hurried = false;
 };
+
+inline CompileContext WithoutTimings(CompileContext context) {
+  context.timings = nullptr;
+  return context;
+}
 
 }  // namespace opserve
 

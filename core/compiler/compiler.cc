@@ -1,144 +1,173 @@
 #include "core/compiler/compiler.h"
 
 #include <algorithm>
+#include <map>
+#include <tuple>
 #include <utility>
 
-#include "core/compiler/block_choice.h"
+#include "core/compiler/folding.h"
+#include "core/compiler/kernel_chooser.h"
 #include "core/compiler/passes/fuse_epilogues.h"
 #include "core/compiler/passes/precision.h"
 #include "core/compiler/passes/simplify.h"
+#include "core/compiler/passes/size_folding.h"
 #include "core/compiler/passes/specialize.h"
-#include "core/compiler/plan_builder.h"
-#include "core/compiler/plan_selection.h"
-#include "core/kernel/preferred_tactics.h"
 
 namespace opserve {
 namespace {
 
-bool HasNoOutput(const Problem& problem) {
-  return std::ranges::all_of(problem.outputs,
-                             [](const TensorType& type) { return type.elements() == 0; });
-}
+using Kind = SegmentInput::Kind;
 
-// Runs a problem whose inputs are all constant with its reference kernel, for constant folding.
-absl::StatusOr<std::vector<Tensor>> Evaluate(const Problem& problem,
-                                             const CompileContext& context) {
-  HostAllocator& allocator = context.platform.allocator();
-  std::vector<Tensor> results;
-  std::vector<void*> outputs;
-  for (const TensorType& type : problem.outputs) {
-    ABSL_ASSIGN_OR_RETURN(results.emplace_back(), Tensor::Allocate(type.WithLayout(Layout::kPlain),
-                                                                   allocator, "a constant"));
-    outputs.push_back(results.back().data());
+// A size is fixed if the model's file declares it, and the request agrees.
+FreeSizes UndeclaredSizes(const Model& model, const Segment& segment,
+                          std::span<const SegmentInput> inputs) {
+  FreeSizes free;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Shape sizes;
+    AppendSizes(inputs[i].kind, inputs[i].tensor, sizes);
+    const std::optional<TensorType>& declared = model.graph().values[segment.inputs[i].id].declared;
+    const bool comparable =
+        inputs[i].kind == Kind::kFeed && declared && declared->shape.size() == sizes.size();
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      free.push_back(!comparable || declared->shape[axis] != sizes[axis]);
+    }
   }
-  if (HasNoOutput(problem)) return results;
-  std::vector<const void*> inputs;
-  for (const Operand& input : problem.inputs) inputs.push_back(input.constant.data());
-  ABSL_ASSIGN_OR_RETURN(const Candidate reference, context.platform.kernels().Reference(problem));
-  WeightPool unused;
-  ABSL_ASSIGN_OR_RETURN(
-      const std::unique_ptr<Kernel> kernel,
-      reference.provider->Prepare(problem, reference.tactic,
-                                  {context.host.device, context.host.stream, unused}));
-  ABSL_ASSIGN_OR_RETURN(const Buffer scratch,
-                        allocator.Allocate(kernel->scratch_bytes(), "folding constants"));
-  ABSL_RETURN_IF_ERROR(kernel->Run({inputs, outputs, scratch.get(), context.host.stream}));
-  return results;
+  return free;
 }
 
-bool HasFastKernel(const Problem& problem, const CompileContext& context) {
-  std::span<const Backend> backends = context.site.device.info().backends;
+// The inputs of a segment, with symbols for their free sizes.
+struct SymbolicInputs {
+  SymbolicInputs(std::span<const SegmentInput> inputs, const FreeSizes& free) {
+    // Feeds of one rank that agree along an axis usually always do, as the caches of a decoder's
+    // layers do. With one symbol for them all, the layers share their work when they are bound.
+    std::map<std::tuple<size_t, size_t, int64_t>, Dim> shared;
+    for (const auto& [kind, tensor] : inputs) {
+      Shape examples;
+      AppendSizes(kind, tensor, examples);
+      Dims sizes;
+      for (const int64_t example : examples) {
+        Dim size = example;
+        if (free[signature.size()] && kind == Kind::kFeed) {
+          const auto [known, is_new] = shared.try_emplace({examples.size(), sizes.size(), example});
+          size = is_new ? known->second = symbols->NewSymbol(example) : known->second;
+        } else if (free[signature.size()]) {
+          size = symbols->NewSymbol(example);
+        }
+        signature.push_back(sizes.emplace_back(size));
+      }
+      TypedValue& value = values.emplace_back(tensor.type());
+      if (kind == Kind::kConstant) {
+        value.constant = tensor;
+      } else {
+        (kind == Kind::kFeed ? value.type.shape : value.elements) = std::move(sizes);
+      }
+    }
+  }
+
+  size_t CountFree() const {
+    return std::ranges::count_if(signature, [](Dim size) { return !size.is_constant(); });
+  }
+
+  std::unique_ptr<SymbolTable> symbols = std::make_unique<SymbolTable>();
+  Dims signature;
+  std::vector<TypedValue> values;
+};
+
+Evaluator EvaluatorFor(const Model& model, const Platform& platform) {
+  return [&](const Problem& problem) { return EvaluateOnce(problem, platform, *model.weights()); };
+}
+
+absl::StatusOr<TypedGraph> RunShapeRules(const Model& model, const Segment& segment,
+                                         const SymbolicInputs& inputs,
+                                         const CompileContext& context) {
+  const Platform& platform = context.platform;
+  const Evaluator evaluate = EvaluatorFor(model, platform);
+  const SizeFolder fold_sizes =
+      MakeSizeFolder([&platform](const Problem& problem) { return Evaluate(problem, platform); },
+                     platform.allocator());
+  const auto specialize = [&] {
+    return Specialize(model.graph(), segment, inputs.values,
+                      {platform.ops(), platform.allocator(), evaluate, fold_sizes},
+                      context.cancellation);
+  };
+  const size_t free_before = inputs.CountFree();
+  ABSL_ASSIGN_OR_RETURN(TypedGraph graph, specialize());
+  // The rules may find that a size can have only one value, such as the channels before a
+  // convolution. Whatever was computed from it until then can be folded in a second pass.
+  const auto is_list = [](const TypedValue& value) { return !value.elements.empty(); };
+  if (inputs.CountFree() < free_before && std::ranges::any_of(graph.values, is_list)) {
+    return specialize();
+  }
+  return graph;
+}
+
+absl::Status Optimize(const Model& model, TypedGraph& graph, const CompileContext& context) {
+  const Platform& platform = context.platform;
+  const Evaluator evaluate = EvaluatorFor(model, platform);
+  const ConstantFolder fold = MakeConstantFolder(*model.weights(), platform.allocator());
+  const DeviceInfo& device = context.site.device.info();
+  std::span<const Backend> backends = device.backends;
   if (context.backend != Backend::kUndefined) backends = {&context.backend, 1};
-  return !ListPreferred(context.platform.kernels(), problem, backends).empty();
-}
-
-// Estimates the plan's memory, without the model's constants and their copies in the weight pool.
-size_t OwnBytes(const Plan& plan, const Model& model) {
-  constexpr size_t kBytesPerStep = 32768;  // Mostly generated code.
-  size_t bytes = (plan.steps.size() + 1) * kBytesPerStep;
-  for (const Storage& storage : plan.storages) {
-    if (storage.constant != nullptr && !model.HasConstantAt(storage.constant.get())) {
-      bytes += storage.bytes;
-    }
-  }
-  return bytes;
-}
-
-absl::StatusOr<Plan> BuildPlan(const Model& model, const TypedGraph& graph,
-                               const KernelAssignment& assignment, const CompileContext& context,
-                               PlanBuilder::ReorderChooser choose_reorder) {
-  PlanBuilder builder(graph, context, model.weights(), choose_reorder);
-  for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    ABSL_RETURN_IF_ERROR(context.cancellation.Check());
-    const TypedNode& node = graph.nodes[i];
-    if (HasNoOutput(node.problem)) {
-      builder.AddEmpty(node);
-      continue;
-    }
-    ABSL_RETURN_IF_ERROR(WithContext(
-        node.view ? builder.AddView(node, *node.view)
-                  : builder.AddKernel(node, assignment.choices[i], assignment.layouts.options[i]),
-        node.label));
-  }
-  return std::move(builder).Finish();
+  const auto is_fast = [&](const Problem& problem) {
+    return !platform.kernels().ListPreferred(problem, backends).empty();
+  };
+  ABSL_RETURN_IF_ERROR(
+      Simplify(graph, {platform.ops(), platform.allocator(), evaluate, fold, is_fast}));
+  ABSL_RETURN_IF_ERROR(
+      FuseEpilogues(graph, [&](const Problem& problem) { return CanFuse(problem, context); }));
+  const auto has_kernel = [&](const Problem& problem) {
+    return !platform.kernels().ListPreferred(problem, device.backends).empty();
+  };
+  // All CPU tactics are deterministic, so the option is ignored there and changes no cache key.
+  return ApplyPrecision(
+      graph, {device.reduces_precision ? context.precision : Precision::kFloat32,
+              context.deterministic && !device.is_host(), platform.ops(), fold, has_kernel});
 }
 
 }  // namespace
 
-absl::StatusOr<TypedGraph> Optimize(const Model& model, const Segment& segment,
-                                    std::span<const TypedValue> inputs,
-                                    const CompileContext& context) {
-  HostAllocator& allocator = context.platform.allocator();
-  const Evaluator evaluate = [&](const Problem& problem) { return Evaluate(problem, context); };
-  TypedGraphBuilder builder(context.platform.ops(), allocator, evaluate);
-  ABSL_ASSIGN_OR_RETURN(TypedGraph graph, Specialize(model.graph(), segment, inputs,
-                                                     std::move(builder), context.cancellation));
-  if (context.reference) return graph;
-  const auto is_fast = [&](const Problem& problem) { return HasFastKernel(problem, context); };
-  ABSL_RETURN_IF_ERROR(Simplify(graph, {context.platform.ops(), allocator, evaluate, is_fast}));
-  ABSL_RETURN_IF_ERROR(
-      FuseEpilogues(graph, [&](const Problem& problem) { return CanFuse(problem, context); }));
-
-  const DeviceInfo& device = context.site.device.info();
-  const auto has_kernel = [&](const Problem& problem) {
-    return !ListPreferred(context.platform.kernels(), problem, device.backends).empty();
-  };
-  // All CPU tactics are deterministic, so the option is ignored there and changes no cache key.
-  ABSL_RETURN_IF_ERROR(ApplyPrecision(
-      graph,
-      {device.reduces_precision ? context.precision : Precision::kFloat32,
-       context.deterministic && !device.is_host(), context.platform.ops(), allocator, has_kernel}));
-  return graph;
+Kind SegmentInput::KindOf(const Segment::Input& input, const TensorType& type) {
+  if (!input.by_value) return Kind::kFeed;
+  const bool holds_sizes = type.dtype == DType::kInt32 || type.dtype == DType::kInt64;
+  return holds_sizes && type.elements() > 0 && type.elements() <= int64_t{kMaxRank}
+             ? Kind::kSizeList
+             : Kind::kConstant;
 }
 
-absl::StatusOr<Plan> Compile(const Model& model, TypedGraph graph, const CompileContext& context,
-                             Progress& progress) {
-  const auto tunable = [](const TypedNode& node) { return node.problem.schema->tunable(); };
-  progress.total += static_cast<int>(std::ranges::count_if(graph.nodes, tunable));
-  KernelAssignment assignment;
-  for (const TypedNode& node : graph.nodes) {
-    ABSL_RETURN_IF_ERROR(context.cancellation.Check());
-    absl::StatusOr<KernelChoices> found = KernelChoices();
-    if (!node.view && !HasNoOutput(node.problem)) found = ChooseKernels(node.problem, context);
-    if (!found.ok()) return WithContext(found.status(), node.label);
-    assignment.choices.push_back(*std::move(found));
-    if (tunable(node)) ++progress.done;
+void AppendSizes(Kind kind, const Tensor& tensor, Shape& sizes) {
+  if (kind == Kind::kFeed) {
+    sizes.insert(sizes.end(), tensor.type().shape.begin(), tensor.type().shape.end());
+  } else if (kind == Kind::kSizeList) {
+    for (int64_t i = 0; i < tensor.type().elements(); ++i) sizes.push_back(tensor.IntAt(i));
   }
-  ABSL_RETURN_IF_ERROR(ChooseBlocks(graph, assignment.choices, context));
+}
 
-  ReorderTimes reorders(graph, context);
-  ABSL_ASSIGN_OR_RETURN(assignment.layouts, reorders.Choose(assignment.LayoutOptions(graph)));
-  const auto build = [&](const KernelAssignment& alternative, const CompileContext& untuned) {
-    return BuildPlan(model, graph, alternative, untuned,
-                     [&](const Problem& reorder) { return ChooseKernels(reorder, untuned); });
-  };
-  ABSL_RETURN_IF_ERROR(SelectFastestPlan(graph, reorders, build, context, assignment));
+absl::StatusOr<std::shared_ptr<const CompiledGraph>> Compile(const Model& model,
+                                                             const Segment& segment,
+                                                             std::span<const SegmentInput> inputs,
+                                                             const CompileContext& context) {
+  SymbolicInputs symbolic(inputs, UndeclaredSizes(model, segment, inputs));
+  ABSL_ASSIGN_OR_RETURN(TypedGraph graph, RunShapeRules(model, segment, symbolic, context));
+  if (!context.reference) {
+    ABSL_RETURN_IF_ERROR(Optimize(model, graph, context));
+  }
+  return std::make_shared<CompiledGraph>(std::move(graph), std::move(symbolic.symbols),
+                                         std::move(symbolic.signature), model.weights());
+}
 
-  const size_t pooled_before = model.weights().bytes_made();
-  const auto choose = [&](const Problem& reorder) { return reorders.ChooseForFinalPlan(reorder); };
-  ABSL_ASSIGN_OR_RETURN(Plan plan, BuildPlan(model, graph, assignment, context, choose));
-  plan.bytes = OwnBytes(plan, model) + model.weights().bytes_made() - pooled_before;
-  return plan;
+absl::StatusOr<OutputTypes> InferOutputTypes(const Model& model, const Segment& segment,
+                                             std::span<const SegmentInput> inputs,
+                                             const FreeSizes& free, const CompileContext& context) {
+  const SymbolicInputs symbolic(inputs, free);
+  ABSL_ASSIGN_OR_RETURN(const TypedGraph graph, RunShapeRules(model, segment, symbolic, context));
+  OutputTypes outputs{.pinned = symbolic.symbols->has_pinned()};
+  for (const ValueId output : graph.outputs) {
+    const SymbolicType& type = graph.values[output].type;
+    Shape shape;
+    for (const Dim dim : type.shape) shape.push_back(dim.is_constant() ? dim.example() : -1);
+    outputs.types.push_back({type.dtype, std::move(shape)});
+  }
+  return outputs;
 }
 
 }  // namespace opserve

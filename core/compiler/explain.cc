@@ -89,19 +89,28 @@ std::string WhyItWins(const Row& winner, const std::vector<Row>& rows, bool tune
                          next->measurement.tactic, Ratio(*next, winner), rules);
 }
 
+FreeSizes VariableSizes(const Problem& problem) {
+  FreeSizes free;
+  for (const Operand& input : problem.inputs)
+    free.insert(free.end(), input.type.rank(), !input.constant);
+  for (const TensorType& output : problem.outputs) free.insert(free.end(), output.rank(), true);
+  return free;
+}
+
 }  // namespace
 
-absl::StatusOr<Explanation> Explain(const Problem& problem, const CompileContext& context,
-                                    const TuningCache* cache) {
-  Explanation explanation{context.site.device.info().name(), ToString(problem),
-                          FamilyOf(*problem.schema)};
-  const absl::StatusOr<KernelChoices> choices = ChooseKernels(problem, context);
+absl::StatusOr<Explanation> Explain(const Problem& problem, const CompileContext& context) {
+  const KernelQuery query(problem, VariableSizes(problem));
+  Explanation explanation{context.site.device.info().name(), query.text, FamilyOf(*problem.schema)};
+  const absl::StatusOr<KernelChoices> choices = ChooseKernels(query, context);
+  const bool by_range = choices.ok() && choices->lookup && choices->lookup->by_range;
+  const std::string& entry = by_range ? choices->timed_on : query.text;
   if (!choices.ok() && !absl::IsFailedPrecondition(choices.status())) return choices.status();
   std::vector<Row>& rows = explanation.candidates;
   for (const BackendTier& tier : TiersOf(context)) {
     const std::string& device = context.SiteOf(tier.on_host).device.info().fingerprint;
     std::vector<Measurement> known;
-    if (cache != nullptr) known = cache->Find(device, explanation.problem).measurements;
+    if (context.timings != nullptr) known = context.timings->Find(device, entry).measurements;
     if (AddRows(CandidateSet(problem, tier, true, context), known, rows)) break;
     if (!choices.ok() && !rows.empty()) break;
   }
@@ -118,9 +127,16 @@ absl::StatusOr<Explanation> Explain(const Problem& problem, const CompileContext
         return option.candidate.tactic.id == row.measurement.tactic;
       });
       if (row.measurement.tactic != explanation.winner) continue;
-      explanation.why =
-          WhyItWins(row, rows, cache != nullptr && problem.schema->tunable(), !choices->estimated);
+      explanation.why = WhyItWins(
+          row, rows, context.timings != nullptr && problem.schema->tunable(), !choices->estimated);
     }
+  }
+  if (by_range) {
+    absl::StrAppend(
+        &explanation.why,
+        "; the problem has no entry of its own, so where a model leaves its sizes free, "
+        "the times are those of the entry whose range covers it: ",
+        entry);
   }
   for (Row& row : rows) row.verdict = VerdictOn(row, rows);
   return explanation;

@@ -29,10 +29,9 @@ struct Explanation {
   std::string why;
 };
 
-// Explains the choice from what is in the cache, and measures nothing. `cache` is null if tuning is
-// off.
-absl::StatusOr<Explanation> Explain(const Problem& problem, const CompileContext& context,
-                                    const TuningCache* cache);
+// Explains the choice from what is in the cache, and measures nothing. It takes every size of a
+// tensor that is not a constant to be free.
+absl::StatusOr<Explanation> Explain(const Problem& problem, const CompileContext& context);
 
 }  // namespace opserve
 

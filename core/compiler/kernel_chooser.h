@@ -3,8 +3,10 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "core/autotune/timing_lookup.h"
 #include "core/compiler/compile_context.h"
 
 namespace opserve {
@@ -27,18 +29,47 @@ struct KernelOption {
 struct KernelChoices {
   std::vector<KernelOption> options;  // Never empty in a result of ChooseKernels.
   bool on_host = true;
-  bool fallback = false;  // The op is not on the device or backend that was asked for.
-  // How the op counts in the hit rate on the plan's first run. Unset if it does not count.
-  std::optional<LookupOutcome> first_lookup;
-  LookupOutcome later_lookup = LookupOutcome::kHit;  // How it counts on later runs.
-  bool estimated = true;    // Neither this problem nor a similar shape was measured.
-  bool any_failed = false;  // Some tactic has failed verification.
+  bool fallback = false;              // The op is not on the device or backend that was asked for.
+  std::optional<CacheLookup> lookup;  // Unset if the op does not count in the hit rate.
+  // The text of another shape's entry, if the choice rests on one.
+  std::string timed_on;
+  bool estimated = true;      // Neither this problem nor a similar shape was measured.
+  bool any_failed = false;    // Some tactic has failed verification.
+  bool any_excluded = false;  // A rule excludes some tactic.
+};
+
+// A problem as it occurs in a model.
+struct KernelQuery {
+  explicit KernelQuery(Problem given, FreeSizes free = {}, bool reference_only = false)
+      : problem(std::move(given)),
+        text(ToString(problem)),
+        free(std::move(free)),
+        reference_only(reference_only) {}
+
+  Problem problem;
+  std::string text;
+  FreeSizes free;
+  bool reference_only;  // Its constants are such that fast kernels would give another result.
 };
 
 // Finds the kernels that the device, the backend and the rules allow. A tunable op's kernels are
-// ranked by their measured times, or by those of the nearest tuned shape. Without times, the op's
-// preferred backend runs. Returns FAILED_PRECONDITION if the rules exclude every kernel.
-absl::StatusOr<KernelChoices> ChooseKernels(const Problem& problem, const CompileContext& context);
+// ranked by the times in its own cache entry, in one whose range covers it, or in the nearest.
+// Without times, the op's preferred backend runs. It measures nothing. Returns FAILED_PRECONDITION
+// if the rules exclude every kernel.
+absl::StatusOr<KernelChoices> ChooseKernels(const KernelQuery& query,
+                                            const CompileContext& context);
+
+// What has to be measured for a problem whose lookup misses.
+struct Contenders {
+  std::vector<Candidate> candidates;  // Empty if the lookup no longer misses.
+  bool on_host = true;
+  CacheLookup lookup;
+};
+
+Contenders FindContenders(const KernelQuery& query, const CompileContext& context);
+
+// An estimate of the memory that it takes to measure this many candidates.
+size_t BytesToMeasure(const Problem& problem, size_t candidates);
 
 // Whether a fused problem has a fast kernel on the device and backend that were asked for.
 bool CanFuse(const Problem& problem, const CompileContext& context);

@@ -8,6 +8,9 @@
 #include <array>
 #include <bitset>
 #include <limits>
+#include <utility>
+
+#include "absl/container/inlined_vector.h"
 
 namespace opserve {
 namespace {
@@ -18,23 +21,25 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kUnfavouredSeconds = 1e3;
 
 using PerLayout = std::array<double, kAllLayouts.size()>;
+using Costs = absl::InlinedVector<double, kAllLayouts.size()>;  // One for each option.
 using LayoutSet = std::bitset<kAllLayouts.size()>;
 
 size_t Index(Layout layout) { return static_cast<size_t>(layout); }
 
 class Solver {
  public:
-  Solver(const TypedGraph& graph, std::span<const std::vector<LayoutOption>> options,
+  Solver(const BoundGraph& graph, std::span<const BoundNode> nodes,
          absl::FunctionRef<double(const Reorder&)> reorder_seconds, std::optional<Layout> favoured)
-      : graph_(graph), options_(options), reorder_seconds_(reorder_seconds), favoured_(favoured) {}
+      : graph_(graph), nodes_(nodes), reorder_seconds_(reorder_seconds), favoured_(favoured) {}
 
   LayoutChoice Solve() const { return ChooseBackward(CostForward()); }
 
  private:
   bool MovesData(const Reorder& reorder) const {
-    const TypedValue& value = graph_.values[reorder.value];
-    // Constants are reordered once, when planning.
-    return !value.constant && !SameOrder(reorder.from, reorder.to, value.type.shape);
+    const BoundValue& value = graph_.values[reorder.value];
+    // Constants are reordered once, when a plan is built.
+    return reorder.from != reorder.to && value.constant == nullptr &&
+           !SameOrder(reorder.from, reorder.to, value.type->shape);
   }
 
   double Seconds(const Reorder& reorder) const {
@@ -43,27 +48,29 @@ class Solver {
 
   double Penalty(size_t node, const LayoutOption& option) const {
     const auto favoured = [this](const LayoutOption& any) { return any.outputs[0] == favoured_; };
-    return favoured(option) || std::ranges::none_of(options_[node], favoured) ? 0
-                                                                              : kUnfavouredSeconds;
+    return !favoured_ || favoured(option) ||
+                   std::ranges::none_of(nodes_[node].op->layouts, favoured)
+               ? 0
+               : kUnfavouredSeconds;
   }
 
   // Returns, for each option of each node, its own time plus its share of the cost of its inputs.
-  std::vector<Floats> CostForward() const {
-    const std::vector<int> uses = graph_.CountUses();
+  std::vector<Costs> CostForward() const {
+    const std::vector<int> uses = graph_.CountUses(nodes_);
     PerLayout unreachable;
     unreachable.fill(kInfinity);
     PerLayout plain_only = unreachable;
     plain_only[Index(Layout::kPlain)] = 0;
     std::vector<PerLayout> produced(graph_.values.size(), plain_only);
-    std::vector<Floats> costs(graph_.nodes.size());
-    for (size_t index = 0; index < graph_.nodes.size(); ++index) {
-      const TypedNode& node = graph_.nodes[index];
+    std::vector<Costs> costs(nodes_.size());
+    for (size_t index = 0; index < nodes_.size(); ++index) {
+      const BoundNode& node = nodes_[index];
       int readers = 0;
       for (const ValueId output : node.outputs) {
         produced[output] = unreachable;
         readers += uses[output];
       }
-      for (const LayoutOption& option : options_[index]) {
+      for (const LayoutOption& option : node.op->layouts) {
         double cost = option.seconds + Penalty(index, option);
         for (size_t i = 0; i < node.inputs.size(); ++i) {
           cost += Cheapest(node.inputs[i], produced[node.inputs[i]], option.inputs[i]);
@@ -103,13 +110,13 @@ class Solver {
     }
   }
 
-  LayoutChoice ChooseBackward(std::vector<Floats> costs) const {
+  LayoutChoice ChooseBackward(std::vector<Costs> costs) const {
     std::vector<LayoutSet> wanted(graph_.values.size());
     for (const ValueId output : graph_.outputs) wanted[output].set(Index(Layout::kPlain));
-    LayoutChoice choice{std::vector<size_t>(graph_.nodes.size())};
-    for (size_t index = graph_.nodes.size(); index-- > 0;) {
-      const TypedNode& node = graph_.nodes[index];
-      const std::vector<LayoutOption>& options = options_[index];
+    LayoutChoice choice{std::vector<size_t>(nodes_.size())};
+    for (size_t index = nodes_.size(); index-- > 0;) {
+      const BoundNode& node = nodes_[index];
+      const std::vector<LayoutOption>& options = node.op->layouts;
       for (size_t option = 0; option < options.size(); ++option) {
         for (size_t i = 0; i < node.outputs.size(); ++i) {
           const ValueId output = node.outputs[i];
@@ -132,19 +139,39 @@ class Solver {
     return choice;
   }
 
-  const TypedGraph& graph_;
-  std::span<const std::vector<LayoutOption>> options_;
+  const BoundGraph& graph_;
+  std::span<const BoundNode> nodes_;
   absl::FunctionRef<double(const Reorder&)> reorder_seconds_;
   std::optional<Layout> favoured_;
 };
 
+// If each node's fastest option is all in the plain layout, no choice can be better than those.
+// That is the rule for models without images, and much quicker to find.
+std::optional<LayoutChoice> ChooseAllPlain(std::span<const BoundNode> nodes) {
+  const auto is_plain = [](Layout layout) { return layout == Layout::kPlain; };
+  LayoutChoice choice;
+  choice.options.reserve(nodes.size());
+  for (const BoundNode& node : nodes) {
+    const auto fastest = std::ranges::min_element(node.op->layouts, {}, &LayoutOption::seconds);
+    if (!std::ranges::all_of(fastest->inputs, is_plain) ||
+        !std::ranges::all_of(fastest->outputs, is_plain)) {
+      return std::nullopt;
+    }
+    choice.options.push_back(fastest - node.op->layouts.begin());
+    choice.seconds += fastest->seconds;
+  }
+  return choice;
+}
+
 }  // namespace
 
-LayoutChoice ChooseLayouts(const TypedGraph& graph,
-                           std::span<const std::vector<LayoutOption>> options,
+LayoutChoice ChooseLayouts(const BoundGraph& graph, std::span<const BoundNode> nodes,
                            absl::FunctionRef<double(const Reorder&)> reorder_seconds,
                            std::optional<Layout> favoured) {
-  return Solver(graph, options, reorder_seconds, favoured).Solve();
+  if (std::optional<LayoutChoice> plain = favoured ? std::nullopt : ChooseAllPlain(nodes)) {
+    return *std::move(plain);
+  }
+  return Solver(graph, nodes, reorder_seconds, favoured).Solve();
 }
 
 }  // namespace opserve

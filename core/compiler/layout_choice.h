@@ -7,16 +7,9 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "core/graph/typed_graph.h"
+#include "core/compiler/bound_graph.h"
 
 namespace opserve {
-
-// One way to run a node: the layouts of its operands, and its time with them.
-struct LayoutOption {
-  std::vector<Layout> inputs;
-  std::vector<Layout> outputs;
-  double seconds = 0;
-};
 
 // A conversion of a value from one layout to another.
 struct Reorder {
@@ -34,11 +27,10 @@ struct LayoutChoice {
   double seconds = 0;  // The total time of the options and the reorders.
 };
 
-// Picks one option for each node so that kernels and reorders together take little time. The
-// graph's inputs and outputs have the plain layout. If `favoured` is set, every node that can write
-// that layout does so.
-LayoutChoice ChooseLayouts(const TypedGraph& graph,
-                           std::span<const std::vector<LayoutOption>> options,
+// Picks one option for each of the graph's `nodes` so that kernels and reorders together take
+// little time. The graph's inputs and outputs have the plain layout. If `favoured` is set, every
+// node that can write that layout does so.
+LayoutChoice ChooseLayouts(const BoundGraph& graph, std::span<const BoundNode> nodes,
                            absl::FunctionRef<double(const Reorder&)> reorder_seconds,
                            std::optional<Layout> favoured = std::nullopt);
 

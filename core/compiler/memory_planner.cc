@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <map>
+#include <memory_resource>
 #include <numeric>
 #include <set>
 #include <utility>
 
 #include "core/base/numbers.h"
-#include "core/tensor/memory.h"
+#include "core/compiler/storage_aliasing.h"
+#include "core/tensor/memory_checks.h"
 
 namespace opserve {
 namespace {
@@ -15,6 +17,8 @@ namespace {
 // A best-fit allocator of offsets.
 class FreeList {
  public:
+  explicit FreeList(std::pmr::memory_resource& nodes) : by_offset_(&nodes), by_size_(&nodes) {}
+
   size_t Take(size_t bytes) {
     if (const auto fit = by_size_.lower_bound({bytes, 0}); fit != by_size_.end()) {
       const auto [size, offset] = *fit;
@@ -47,7 +51,7 @@ class FreeList {
   size_t end() const { return end_; }
 
  private:
-  using Gap = std::map<size_t, size_t>::iterator;
+  using Gap = std::pmr::map<size_t, size_t>::iterator;
 
   Gap GapEndingAt(size_t offset) {
     auto gap = by_offset_.lower_bound(offset);
@@ -66,10 +70,47 @@ class FreeList {
     by_offset_.erase(gap);
   }
 
-  std::map<size_t, size_t> by_offset_;
-  std::set<std::pair<size_t, size_t>> by_size_;
+  std::pmr::map<size_t, size_t> by_offset_;
+  std::pmr::set<std::pair<size_t, size_t>> by_size_;
   size_t end_ = 0;
 };
+
+size_t PlaceInArena(Plan& plan, Storage::Kind arena,
+                    std::span<const StorageAliasing::Alias> aliases) {
+  // With --check-memory, guard bytes start the arena and follow each value.
+  const size_t guard = arena == Storage::Kind::kHostArena && ChecksMemory() ? kGuardBytes : 0;
+  std::vector<Lifetime> lifetimes;
+  std::vector<int> lifetime_of(plan.storages.size(), -1);
+  for (size_t index = 0; index < plan.steps.size(); ++index) {
+    const auto touch = [&](StorageId id) {
+      if (id == kNoStorage || plan.storages[id].kind != arena) return;
+      id = aliases[id].root;
+      if (lifetime_of[id] < 0) {
+        lifetime_of[id] = static_cast<int>(lifetimes.size());
+        lifetimes.push_back({plan.storages[id].bytes + guard, index, index});
+      }
+      lifetimes[lifetime_of[id]].last = index;
+    };
+    const Step& step = plan.steps[index];
+    std::ranges::for_each(step.inputs, touch);
+    std::ranges::for_each(step.outputs, touch);
+    touch(step.scratch);
+  }
+  const ArenaLayout layout = PlanArena(lifetimes);
+  for (size_t id = 0; id < plan.storages.size(); ++id) {
+    const int lifetime = lifetime_of[aliases[id].root];
+    if (lifetime < 0) continue;
+    plan.storages[id].offset = guard + layout.offsets[lifetime] + aliases[id].offset;
+  }
+  if (guard > 0) {
+    for (size_t i = 0; i < lifetimes.size(); ++i) {
+      const auto [bytes, first, last] = lifetimes[i];
+      plan.host_slots.push_back({guard + layout.offsets[i], bytes - guard, first, last});
+    }
+    std::ranges::sort(plan.host_slots, {}, &Plan::Slot::offset);
+  }
+  return guard + layout.bytes;
+}
 
 }  // namespace
 
@@ -81,8 +122,9 @@ ArenaLayout PlanArena(std::span<const Lifetime> lifetimes) {
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](size_t i) { return lifetimes[i].first; });
   ArenaLayout layout{std::vector<size_t>(lifetimes.size())};
-  FreeList gaps;
-  std::multimap<size_t, size_t> live;  // By last step.
+  std::pmr::monotonic_buffer_resource nodes;
+  FreeList gaps(nodes);
+  std::pmr::multimap<size_t, size_t> live(&nodes);  // By last step.
   for (const size_t i : order) {
     for (; !live.empty() && live.begin()->first < lifetimes[i].first; live.erase(live.begin())) {
       const size_t ended = live.begin()->second;
@@ -93,6 +135,14 @@ ArenaLayout PlanArena(std::span<const Lifetime> lifetimes) {
   }
   layout.bytes = gaps.end();
   return layout;
+}
+
+void PlaceStorages(const StorageAliasing& aliasing, Plan& plan) {
+  const std::vector<StorageAliasing::Alias> aliases = aliasing.Apply(plan);
+  plan.host_arena_bytes = PlaceInArena(plan, Storage::Kind::kHostArena, aliases);
+  if (std::ranges::count(plan.storages, Storage::Kind::kDeviceArena, &Storage::kind) > 0) {
+    plan.device_arena_bytes = PlaceInArena(plan, Storage::Kind::kDeviceArena, aliases);
+  }
 }
 
 }  // namespace opserve

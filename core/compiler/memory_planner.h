@@ -7,6 +7,9 @@
 
 namespace opserve {
 
+class StorageAliasing;
+struct Plan;
+
 // Memory that is in use from step `first` to step `last`, both included.
 struct Lifetime {
   size_t bytes;
@@ -21,6 +24,9 @@ struct ArenaLayout {
 
 // Gives each lifetime an offset in one arena, so that two that are live at once share no bytes.
 ArenaLayout PlanArena(std::span<const Lifetime> lifetimes);
+
+// Lets the plan's storages share memory where `aliasing` allows, and gives them their offsets.
+void PlaceStorages(const StorageAliasing& aliasing, Plan& plan);
 
 }  // namespace opserve
 

@@ -2,11 +2,14 @@
 
 namespace opserve {
 
-Model::Model(std::string handle, Graph graph, bool strict_shapes)
+Model::Model(std::string handle, Graph graph, bool strict_shapes, const Model* parent)
     : handle_(std::move(handle)),
       graph_(std::move(graph)),
       strict_shapes_(strict_shapes),
-      segments_(Partition(graph_)) {
+      segments_(Partition(graph_)),
+      weights_(parent == nullptr ? std::make_shared<WeightPool>() : parent->weights_),
+      stats_(parent == nullptr ? std::make_shared<ModelStats>() : parent->stats_),
+      compiled_(segments_.size()) {
   std::vector<bool> read(graph_.values.size());
   for (const ValueId output : graph_.outputs) read[output] = true;
   for (const Segment& segment : segments_) {
@@ -23,14 +26,17 @@ Model::Model(std::string handle, Graph graph, bool strict_shapes)
     graph_bytes_ += sizeof(Value) + value.name.size();
     if (!value.constant) continue;
     weight_bytes_ += value.constant.bytes().size();
-    constants_.insert(value.constant.data());
+    weights_->Register(value.constant);
     if (!value.captured) sources_[value.name] = id;
   }
   for (size_t node = 0; node < graph_.nodes.size(); ++node) {
+    const OpSchema& schema = *graph_.nodes[node].schema;
+    has_tunable_ops_ |= schema.tunable() || schema.has(kHeavy);
     for (const std::shared_ptr<const Graph>& body : graph_.nodes[node].bodies) {
       std::vector<std::unique_ptr<Model>>& bodies = bodies_[node];
-      bodies.push_back(
-          std::make_unique<Model>(absl::StrCat(handle_, "/", node, ".", bodies.size()), *body));
+      bodies.push_back(std::make_unique<Model>(absl::StrCat(handle_, "/", node, ".", bodies.size()),
+                                               *body, false, this));
+      has_tunable_ops_ |= bodies.back()->has_tunable_ops();
       graph_bytes_ += bodies.back()->graph_bytes();
     }
   }

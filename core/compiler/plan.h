@@ -2,11 +2,15 @@
 #define OPSERVE_CORE_COMPILER_PLAN_H_
 
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
-#include "core/compiler/kernel_chooser.h"
+#include "absl/container/inlined_vector.h"
+#include "core/compiler/bound_graph.h"
 #include "core/kernel/kernel.h"
 
 namespace opserve {
@@ -34,30 +38,41 @@ struct Storage {
 struct Step {
   enum class Kind : uint8_t { kHostKernel, kDeviceKernel, kUpload, kDownload };
 
+  using Storages = absl::InlinedVector<StorageId, 4>;
+
+  std::string_view tactic() const {
+    return option == nullptr ? std::string_view() : option->candidate.tactic.id;
+  }
+
   Kind kind;
-  std::unique_ptr<Kernel> kernel;
-  std::vector<StorageId> inputs;  // kNoStorage for those that the kernel has packed.
-  std::vector<StorageId> outputs;
   StorageId scratch = kNoStorage;
-  std::string label;
-  std::string problem;
-  std::string tactic;
-  RunnerUp runner_up;
+  const Kernel* kernel = nullptr;        // Null for a transfer.
+  const KernelOption* option = nullptr;  // Likewise.
+  Storages inputs;                       // kNoStorage for those that the kernel has packed.
+  Storages outputs;
+  std::string_view label;
+  std::string_view problem;
+};
+
+// A kernel, and what it was prepared for.
+struct PreparedKernel {
+  std::shared_ptr<const Kernel> kernel;
+  const BoundOp* op = nullptr;
+  const KernelOption* option = nullptr;
 };
 
 // Records how a plan's kernels were chosen, for responses and statistics.
 struct PlanRecord {
   Strings tactics;    // The tactics of the tunable steps.
   Strings fallbacks;  // The ops that are not on the device or backend that was asked for.
-  // The autotune lookups that a run counts. They differ because the first request may have had to
-  // measure, and later ones find the results in the cache.
-  Lookups first_lookups;
-  Lookups later_lookups;
+  // The ops that count in the hit rate, each with its number of steps.
+  std::vector<std::pair<const BoundOp*, uint64_t>> counted;
   double saved_seconds = 0;  // Per run, compared with the default tactics.
-  std::string versions;      // The version of each step's provider, one per line.
+  // A hash of the steps' problems, their tactics and the versions of their libraries.
+  uint64_t checksum = 0;
 };
 
-// A segment of a model, compiled for one set of input types. Immutable, and shared by requests.
+// A compiled graph, bound to one set of sizes. Immutable, and shared by requests.
 struct Plan {
   struct Output {
     TensorType type;
@@ -80,8 +95,14 @@ struct Plan {
   size_t device_arena_bytes = 0;
   std::vector<Slot> host_slots;  // By offset. Only with --check-memory.
 
+  // These own what the steps point to.
+  std::shared_ptr<const CompiledGraph> graph;
+  BoundOps ops;
+  std::vector<PreparedKernel> kernels;  // One for each node of `graph`, and then the reorders'.
+  std::shared_ptr<const std::deque<std::string>> texts;
+
   PlanRecord record;
-  size_t bytes = 0;  // An estimate of the memory that only this plan holds.
+  size_t bytes = 0;  // An estimate of its memory, without the compiled graph and the weights.
   // Caches that keep data for this plan, such as CudaGraphCache, hold a weak pointer to this and so
   // see when the plan is destroyed.
   std::shared_ptr<const void> lifetime = std::make_shared<char>();

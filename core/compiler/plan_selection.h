@@ -1,23 +1,37 @@
 #ifndef OPSERVE_CORE_COMPILER_PLAN_SELECTION_H_
 #define OPSERVE_CORE_COMPILER_PLAN_SELECTION_H_
 
-#include "absl/functional/function_ref.h"
-#include "core/compiler/kernel_assignment.h"
-#include "core/compiler/plan.h"
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "core/compiler/reorder_times.h"
 
 namespace opserve {
 
-using BuildPlanFn =
-    absl::FunctionRef<absl::StatusOr<Plan>(const KernelAssignment&, const CompileContext&)>;
+// The tactic and layouts that each node of a graph gets. PlanBuilder makes a plan from it.
+struct KernelAssignment {
+  std::vector<BoundNode> nodes;
+  LayoutChoice layouts;
+};
 
-// Times the whole plan of `assignment` against two alternatives, the default tactics and a single
-// layout throughout, and replaces `assignment` by the fastest. The times go into the autotune
-// cache. This is needed because the times of single steps do not add up exactly: each step leaves
-// its output in some core's cache, and noise can distort a short measurement.
-absl::Status SelectFastestPlan(const TypedGraph& graph, const ReorderTimes& reorders,
-                               BuildPlanFn build, const CompileContext& context,
-                               KernelAssignment& assignment);
+// Whole plans that compete with each other, in a cache entry of the family "plan". This is needed
+// because the times of single steps do not add up exactly: each step leaves its output in some
+// core's cache, and noise can distort a short measurement.
+struct PlanAlternatives {
+  std::string text;  // The key of the entry.
+  std::vector<KernelAssignment> assignments;
+  std::vector<CandidateKey> keys;
+  CacheLookup lookup;
+};
+
+// Looks up the time of `assignment` as a whole and of two alternatives, the default tactics and a
+// single layout throughout, and replaces it by the fastest. Returns nothing if the plan is not one
+// that is timed as a whole.
+absl::StatusOr<std::optional<PlanAlternatives>> SelectFastestPlan(BoundGraph& graph,
+                                                                  const ReorderTimes& reorders,
+                                                                  const CompileContext& context,
+                                                                  KernelAssignment& assignment);
 
 }  // namespace opserve
 

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
-#include "core/compiler/passes/strided_view.h"
 #include "core/ops/channels_last.h"
 
 namespace opserve {
@@ -17,7 +16,7 @@ constexpr size_t kHostAlignment = 64;
 
 // Returns the box's offset in bytes, or nothing if the box is not contiguous in the tensor's
 // memory.
-std::optional<size_t> OffsetOf(Box box, TensorType whole, Layout layout) {
+std::optional<size_t> OffsetOf(BoundOp::Piece box, TensorType whole, Layout layout) {
   if (layout == Layout::kChannelsLast) {
     for (Shape* dims : {&box.firsts, &box.sizes, &whole.shape}) *dims = Permute(*dims, kNchwToNhwc);
   } else if (layout != Layout::kPlain) {
@@ -28,28 +27,16 @@ std::optional<size_t> OffsetOf(Box box, TensorType whole, Layout layout) {
       (*dims)[3] *= lanes;
     }
   }
+  // After its first axis of more than one element, the box must take everything.
+  const auto first = std::ranges::find_if(box.sizes, [](int64_t size) { return size != 1; });
+  const auto rest = std::min(first - box.sizes.begin() + 1, std::ssize(box.sizes));
+  if (Product(box.sizes) == 0 ||
+      !std::equal(box.sizes.begin() + rest, box.sizes.end(), whole.shape.begin() + rest)) {
+    return {};
+  }
   const Shape strides = RowMajorStrides(whole.shape);
-  const StridedView view(0, box.sizes, strides);
-  if (Product(box.sizes) == 0 || view != StridedView::Whole(Product(box.sizes))) return {};
   return std::inner_product(strides.begin(), strides.end(), box.firsts.begin(), int64_t{0}) *
          SizeOf(whole.dtype);
-}
-
-std::vector<Box> PiecesOf(const TypedNode& node) {
-  const Problem& problem = node.problem;
-  const bool is_concat = IsOp(node, "concat");
-  std::vector<Box> boxes;
-  if (!is_concat && !IsOp(node, "split")) {
-    if (std::optional<Box> box = BoxOf(node, node.outputs[0])) boxes.push_back(*std::move(box));
-    return boxes;
-  }
-  const int64_t axis = problem.attrs.Int("axis");
-  Shape firsts(problem.input().rank(), 0);
-  for (size_t i = 0; i < (is_concat ? node.inputs : node.outputs).size(); ++i) {
-    boxes.push_back({firsts, (is_concat ? problem.input(i) : problem.outputs[i]).shape});
-    firsts[axis] += boxes.back().sizes[axis];
-  }
-  return boxes;
 }
 
 // Follows each chain of aliases to its end, so that every alias names an outermost storage.
@@ -66,41 +53,45 @@ void Flatten(std::vector<StorageAliasing::Alias>& aliases) {
 
 }  // namespace
 
-void StorageAliasing::AddStep(const TypedNode& node, const Candidate& kernel, size_t step) {
-  const Problem& problem = node.problem;
-  if (!problem.pointwise) {
-    AddCopyStep(node, kernel.tactic, step);
-    return;
+StorageAliasing::Chances::Chances(const BoundOp& op, const Candidate& kernel) {
+  const Problem& problem = op.query.problem;
+  if (problem.pointwise) {
+    // The first op of a fused chain already writes the output, so only that op's inputs may be
+    // overwritten.
+    const size_t inputs = problem.epilogue[0].binary() ? 2 : 1;
+    for (size_t input = 0; kernel.backend == Backend::kCpu && input < inputs; ++input) {
+      if (problem.input(input).shape == problem.output().shape)
+        overwritable_inputs.push_back(input);
+    }
   }
-  // The first op of a fused chain already writes the output, so only that op's inputs may be
-  // overwritten.
-  const size_t inputs = problem.epilogue[0].binary() ? 2 : 1;
-  for (size_t input = 0; kernel.backend == Backend::kCpu && input < inputs; ++input) {
-    if (problem.input(input).shape == problem.output().shape)
-      in_place_steps_.push_back({step, input});
+  if (op.pieces.empty()) return;
+  const Tactic& tactic = kernel.tactic;
+  is_concat = problem.schema->name() == "concat";
+  const TensorType& whole = is_concat ? problem.output() : problem.input();
+  const Layout layout = (is_concat ? tactic.outputs : tactic.inputs)[0];
+  for (size_t i = 0; i < op.pieces.size(); ++i) {
+    const std::optional<size_t> offset = OffsetOf(op.pieces[i], whole, layout);
+    if (!offset || (is_concat ? tactic.inputs : tactic.outputs)[i] != layout) {
+      offsets.clear();
+      return;
+    }
+    offsets.push_back(*offset);
   }
 }
 
-void StorageAliasing::AddCopyStep(const TypedNode& node, const Tactic& tactic, size_t step) {
-  const std::vector<Box> boxes = PiecesOf(node);
-  if (boxes.empty() || !node.problem.epilogue.empty()) return;
-  CopyStep copy{step, IsOp(node, "concat")};
-  const TensorType& whole = copy.is_concat ? node.problem.output() : node.problem.input();
-  const Layout layout = (copy.is_concat ? tactic.outputs : tactic.inputs)[0];
-  for (size_t i = 0; i < boxes.size(); ++i) {
-    const std::optional<size_t> offset = OffsetOf(boxes[i], whole, layout);
-    if (!offset || (copy.is_concat ? tactic.inputs : tactic.outputs)[i] != layout) return;
-    copy.offsets.push_back(*offset);
-  }
-  copies_.push_back(std::move(copy));
+void StorageAliasing::AddStep(const Chances& chances, size_t step) {
+  if (!chances.offsets.empty()) copies_.push_back({step, &chances});
+  for (const size_t input : chances.overwritable_inputs) in_place_steps_.push_back({step, input});
 }
 
 // Only clears the operands of a removed step, so that the indices of steps stay valid.
 void StorageAliasing::RemoveCopies(Plan& plan, std::vector<Alias>& aliases) const {
-  for (const auto& [index, is_concat, offsets] : copies_) {
+  for (const auto [index, chances] : copies_) {
+    const bool is_concat = chances->is_concat;
+    const std::vector<size_t>& offsets = chances->offsets;
     Step& step = plan.steps[index];
     const StorageId whole = (is_concat ? step.outputs : step.inputs)[0];
-    const std::vector<StorageId>& pieces = is_concat ? step.inputs : step.outputs;
+    const Step::Storages& pieces = is_concat ? step.inputs : step.outputs;
     const bool on_host = step.kind == Step::Kind::kHostKernel;
     const auto in_arena = [&](StorageId id) {
       return id != kNoStorage && plan.storages[id].kind == (on_host ? Storage::Kind::kHostArena
@@ -147,6 +138,7 @@ void StorageAliasing::AliasInPlaceSteps(const Plan& plan, std::vector<Alias>& al
 
 std::vector<StorageAliasing::Alias> StorageAliasing::Apply(Plan& plan) const {
   std::vector<Alias> aliases;
+  aliases.reserve(plan.storages.size());
   for (StorageId id = 0; id < std::ssize(plan.storages); ++id) aliases.push_back({id, 0});
   RemoveCopies(plan, aliases);
   Flatten(aliases);

@@ -5,8 +5,6 @@
 #include <vector>
 
 #include "core/compiler/plan.h"
-#include "core/graph/typed_graph.h"
-#include "core/kernel/kernel_registry.h"
 
 namespace opserve {
 
@@ -22,8 +20,19 @@ class StorageAliasing {
     size_t offset;
   };
 
-  // Call it for each kernel step, with the step's index in the plan.
-  void AddStep(const TypedNode& node, const Candidate& kernel, size_t step);
+  // What a tactic of an op allows, in whichever step it runs.
+  struct Chances {
+    Chances() = default;
+    Chances(const BoundOp& op, const Candidate& kernel);
+
+    bool is_concat = false;
+    // Where each piece starts in the whole tensor. Empty unless they are all contiguous.
+    std::vector<size_t> offsets;
+    std::vector<size_t> overwritable_inputs;
+  };
+
+  // Call it for each kernel step, with the step's index in the plan. `chances` must outlive this.
+  void AddStep(const Chances& chances, size_t step);
 
   // Removes the copy steps whose operands are all in one arena. Returns an alias for each storage.
   // One that lies in no other storage is its own root.
@@ -32,8 +41,7 @@ class StorageAliasing {
  private:
   struct CopyStep {
     size_t step;
-    bool is_concat;
-    std::vector<size_t> offsets;  // Where each piece starts in the whole tensor.
+    const Chances* chances;
   };
 
   struct InPlaceStep {
@@ -41,7 +49,6 @@ class StorageAliasing {
     size_t input;
   };
 
-  void AddCopyStep(const TypedNode& node, const Tactic& tactic, size_t step);
   void RemoveCopies(Plan& plan, std::vector<Alias>& aliases) const;
   void AliasInPlaceSteps(const Plan& plan, std::vector<Alias>& aliases) const;
 

@@ -1,6 +1,7 @@
 #include "core/graph/attr_spec.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -37,19 +38,22 @@ AttrSpec& AttrSpec::Default(const Attribute& value) {
 }
 
 AttrSpec& AttrSpec::GreaterThan(double bound) {
+  low_ = std::max(low_, std::floor(bound) + 1);
   return Range("greater than " + FormatNumber(bound), [bound](double x) { return x > bound; });
 }
 
 AttrSpec& AttrSpec::AtLeast(double bound) {
+  low_ = std::max(low_, std::ceil(bound));
   return Range("at least " + FormatNumber(bound), [bound](double x) { return x >= bound; });
 }
 
 AttrSpec& AttrSpec::AtMost(double bound) {
+  high_ = std::min(high_, std::floor(bound));
   return Range("at most " + FormatNumber(bound), [bound](double x) { return x <= bound; });
 }
 
 AttrSpec& AttrSpec::Range(const std::string& rule, const std::function<bool(double)>& holds) {
-  return Check(rule, [rule, holds](const Attribute& value) {
+  return AddChecker(rule, [rule, holds](const Attribute& value) {
     return std::ranges::all_of(NumbersOf(value), holds) ? absl::OkStatus()
                                                         : OutOfRange("must be ", rule);
   });
@@ -57,7 +61,7 @@ AttrSpec& AttrSpec::Range(const std::string& rule, const std::function<bool(doub
 
 AttrSpec& AttrSpec::OneOf(const Strings& choices) {
   const std::string rule = "one of " + QuoteAll(choices);
-  return Check(rule, [rule, choices](const Attribute& value) {
+  return AddChecker(rule, [rule, choices](const Attribute& value) {
     return std::ranges::count(choices, std::get<std::string>(value)) > 0
                ? absl::OkStatus()
                : InvalidArgument("must be ", rule);
@@ -66,7 +70,7 @@ AttrSpec& AttrSpec::OneOf(const Strings& choices) {
 
 AttrSpec& AttrSpec::Length(const Ints& choices) {
   const std::string rule = absl::StrJoin(choices, " or ") + " values";
-  return Check(rule, [rule, choices](const Attribute& value) {
+  return AddChecker(rule, [rule, choices](const Attribute& value) {
     return std::ranges::count(choices, std::ssize(NumbersOf(value))) > 0
                ? absl::OkStatus()
                : InvalidArgument("must have ", rule);
@@ -74,6 +78,11 @@ AttrSpec& AttrSpec::Length(const Ints& choices) {
 }
 
 AttrSpec& AttrSpec::Check(std::string rule, Checker checker) {
+  has_own_checker_ = true;
+  return AddChecker(std::move(rule), std::move(checker));
+}
+
+AttrSpec& AttrSpec::AddChecker(std::string rule, Checker checker) {
   rules_.push_back(std::move(rule));
   checkers_.push_back(std::move(checker));
   return *this;
@@ -92,6 +101,19 @@ absl::StatusOr<Attribute> AttrSpec::Accept(const Attribute& value) const {
     }
   }
   return *std::move(typed);
+}
+
+absl::Status AttrSpec::AcceptSizes(const Dims& sizes, Attributes& attrs) const {
+  const bool scalar = type_ == AttrType::kInt && sizes.size() == 1;
+  const Ints numbers = has_own_checker_ ? sizes.Pin() : sizes.example();
+  ABSL_RETURN_IF_ERROR(Accept(scalar ? Attribute(numbers[0]) : numbers).status());
+  constexpr double kFar = 0x1p62;
+  for (const Dim size : sizes) {
+    GuardRange(size, static_cast<int64_t>(std::max(low_, -kFar)),
+               static_cast<int64_t>(std::min(high_, kFar)));
+  }
+  scalar ? attrs.SetSize(name_, sizes[0]) : attrs.SetSizeList(name_, sizes);
+  return absl::OkStatus();
 }
 
 AttrSpec BoolAttr(std::string name, std::string doc) {

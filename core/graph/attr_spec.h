@@ -2,6 +2,7 @@
 #define OPSERVE_CORE_GRAPH_ATTR_SPEC_H_
 
 #include <functional>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -37,6 +38,10 @@ class AttrSpec {
   // Returns the value in the declared type, if it passes every check.
   absl::StatusOr<Attribute> Accept(const Attribute& value) const;
 
+  // Sets the attribute, an int or a list of ints, to sizes that may be symbolic. The checks become
+  // guards.
+  absl::Status AcceptSizes(const Dims& sizes, Attributes& attrs) const;
+
   const std::string& name() const { return name_; }
   AttrType type() const { return type_; }
   const std::string& doc() const { return doc_; }
@@ -44,6 +49,7 @@ class AttrSpec {
   const Strings& rules() const { return rules_; }
 
  private:
+  AttrSpec& AddChecker(std::string rule, Checker checker);
   AttrSpec& Range(const std::string& rule, const std::function<bool(double)>& holds);
 
   std::string name_;
@@ -52,6 +58,10 @@ class AttrSpec {
   std::optional<Attribute> default_;
   Strings rules_;
   std::vector<Checker> checkers_;
+  // The integers that the ranges allow.
+  double low_ = -std::numeric_limits<double>::infinity();
+  double high_ = std::numeric_limits<double>::infinity();
+  bool has_own_checker_ = false;
 };
 
 AttrSpec BoolAttr(std::string name, std::string doc);

@@ -1,6 +1,7 @@
 #include "core/graph/attribute.h"
 
 #include <array>
+#include <stdexcept>
 #include <utility>
 
 #include "core/base/numbers.h"
@@ -53,17 +54,51 @@ std::optional<Attribute> Coerce(const Attribute& value, AttrType type) {
   return std::nullopt;
 }
 
+Attributes::Attributes(std::initializer_list<Entry> entries) {
+  for (const Entry& entry : entries) Set(entry);
+}
+
+Dims Attributes::SizeList(std::string_view name) const {
+  if (const auto found = symbolic_.find(name); found != symbolic_.end()) return found->second;
+  const Attribute& value = Get(name);
+  return TypeOf(value) == AttrType::kInt ? Dims{std::get<int64_t>(value)} : std::get<Ints>(value);
+}
+
 const Attribute* Attributes::Find(std::string_view name) const {
+  if (const auto found = symbolic_.find(name); found != symbolic_.end()) found->second.Pin();
+  return FindExample(name);
+}
+
+const Attribute* Attributes::FindExample(std::string_view name) const {
   const auto found = values_.find(name);
   return found == values_.end() ? nullptr : &found->second;
 }
 
-void Attributes::Set(std::string_view name, Attribute value) {
-  values_.insert_or_assign(std::string(name), std::move(value));
+Attributes Attributes::WithValues(const std::function<Shape(const Dims&)>& value_of) const {
+  Attributes result;
+  result.values_ = values_;
+  for (const auto& [name, sizes] : symbolic_) {
+    Attribute& value = result.values_.at(name);
+    Shape numbers = value_of(sizes);
+    value = TypeOf(value) == AttrType::kInt ? Attribute(numbers[0]) : std::move(numbers);
+  }
+  return result;
 }
 
 const Attribute& Attributes::Get(std::string_view name) const {
-  return values_.at(std::string(name));
+  const Attribute* const value = Find(name);
+  if (value == nullptr) throw std::out_of_range("there is no attribute " + Quote(name));
+  return *value;
+}
+
+void Attributes::Set(Entry entry) {
+  std::string name(entry.name);
+  if (entry.sizes.is_constant()) {
+    symbolic_.erase(name);
+  } else {
+    symbolic_[name] = std::move(entry.sizes);
+  }
+  values_.insert_or_assign(std::move(name), std::move(entry.value));
 }
 
 }  // namespace opserve

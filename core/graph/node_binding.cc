@@ -52,15 +52,19 @@ absl::StatusOr<std::vector<size_t>> ResultPositions(const Node& node, size_t cou
   return positions;
 }
 
-absl::Status CheckResultType(const TensorType& type, const HostAllocator& allocator) {
+absl::Status CheckResultType(const SymbolicType& type, const HostAllocator& allocator) {
   if (!WithinElementLimit(type.shape)) {
     return ResourceExhausted("a result of shape ", ToString(type.shape),
                              " would pass any memory limit (--max-memory)");
   }
   ABSL_RETURN_IF_ERROR(Validate(type));
-  ABSL_RETURN_IF_ERROR(CheckRequestMemory(type.bytes()));
-  if (type.bytes() <= allocator.limit_bytes()) return absl::OkStatus();
-  return allocator.CheckFits(type.bytes(), "a result of type " + ToString(type));
+  const uint64_t per_request = GetLimits().request_bytes;
+  const uint64_t limit = std::min(
+      {per_request == 0 ? UINT64_MAX : per_request, allocator.limit_bytes(), uint64_t{INT64_MAX}});
+  const Dim bytes = type.elements() * SizeOf(type.dtype);
+  if (bytes <= limit) return absl::OkStatus();
+  ABSL_RETURN_IF_ERROR(CheckRequestMemory(bytes.example()));
+  return allocator.CheckFits(bytes.example(), "a result of type " + ToString(type));
 }
 
 }  // namespace opserve

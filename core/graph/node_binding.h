@@ -7,6 +7,7 @@
 
 #include "core/base/status.h"
 #include "core/graph/graph.h"
+#include "core/graph/symbolic_problem.h"
 
 // Helpers that OpContext and EagerContext share, to connect an op's rule to its node.
 
@@ -22,7 +23,7 @@ absl::Status SetFromTensors(const AttrSpec& spec, std::span<const Tensor> tensor
 absl::StatusOr<std::vector<size_t>> ResultPositions(const Node& node, size_t count);
 
 // Refuses a result that is malformed or could never be allocated.
-absl::Status CheckResultType(const TensorType& type, const HostAllocator& allocator);
+absl::Status CheckResultType(const SymbolicType& type, const HostAllocator& allocator);
 
 }  // namespace opserve
 

@@ -13,6 +13,14 @@ namespace {
 // Plan-time inputs are shapes, axes and the like, and their bytes are part of a plan's key.
 constexpr int64_t kMaxPlanTimeElements = 1 << 16;
 
+absl::Status CountPlanTimeElements(const SymbolicType& type, std::string_view name,
+                                   int64_t& count) {
+  count += type.example().elements();
+  if (count <= kMaxPlanTimeElements) return absl::OkStatus();
+  return InvalidArgument("input ", name, " must be a short list, but with ", ToString(type),
+                         " it holds more than ", kMaxPlanTimeElements, " values");
+}
+
 }  // namespace
 
 OpContext::OpContext(TypedGraphBuilder& builder, Node node)
@@ -38,8 +46,15 @@ absl::Status OpContext::ResolveTensorAttrs() {
   const size_t slots = node_.schema->inputs().size();
   for (size_t i = 0; i < node_.tensor_attrs.size(); ++i) {
     const AttrSpec& spec = *node_.tensor_attrs[i];
-    ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors,
-                          PlanTimeTensors(node_.inputs[slots + i], spec.name()));
+    const std::vector<ValueId>& inputs = node_.inputs[slots + i];
+    const auto is_float = [this](ValueId input) { return IsFloat(Type(input).dtype); };
+    if ((spec.type() == AttrType::kInt || spec.type() == AttrType::kInts) &&
+        std::ranges::none_of(inputs, is_float)) {
+      ABSL_ASSIGN_OR_RETURN(const Dims sizes, PlanTimeSizes(inputs, spec.name()));
+      ABSL_RETURN_IF_ERROR(spec.AcceptSizes(sizes, node_.attrs));
+      continue;
+    }
+    ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors, PlanTimeTensors(inputs, spec.name()));
     ABSL_RETURN_IF_ERROR(SetFromTensors(spec, tensors, node_.attrs));
   }
   node_.inputs.resize(slots);
@@ -54,8 +69,8 @@ const std::vector<ValueId>& OpContext::Inputs(std::string_view slot) const {
   return node_.inputs.at(FindSlot(node_.schema->inputs(), slot));
 }
 
-TensorType OpContext::Type(ValueId value) const {
-  return value == kNoValue ? TensorType() : builder_.value(value).type;
+SymbolicType OpContext::Type(ValueId value) const {
+  return value == kNoValue ? SymbolicType() : builder_.value(value).type;
 }
 
 const TypedNode* OpContext::Producer(ValueId value) const {
@@ -67,29 +82,37 @@ absl::StatusOr<std::vector<Tensor>> OpContext::PlanTimeTensors(const std::vector
   std::vector<Tensor> tensors;
   int64_t elements = 0;
   for (const ValueId input : inputs) {
-    const TypedValue& value = builder_.value(input);
-    if (!value.constant) return Internal("input ", name, " is not known when planning");
-    elements += value.type.elements();
-    if (elements > kMaxPlanTimeElements) {
-      return InvalidArgument("input ", name, " must be a short list, but with ",
-                             ToString(value.type), " it holds more than ", kMaxPlanTimeElements,
-                             " values");
-    }
-    tensors.push_back(value.constant);
+    ABSL_RETURN_IF_ERROR(CountPlanTimeElements(Type(input), name, elements));
+    ABSL_ASSIGN_OR_RETURN(tensors.emplace_back(), builder_.Pin(input));
+    if (!tensors.back()) return Internal("input ", name, " is not known when compiling");
   }
   return tensors;
 }
 
-absl::StatusOr<Ints> OpContext::IntValues(std::string_view slot) const {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors, PlanTimeTensors(Inputs(slot), slot));
-  Ints values;
-  for (const Tensor& tensor : tensors) {
-    if (IsFloat(tensor.type().dtype)) {
-      return InvalidArgument("input ", slot, " must hold integers, not ", ToString(tensor.type()));
+absl::StatusOr<Dims> OpContext::Elements(ValueId value, std::string_view slot) const {
+  if (std::optional<Dims> elements = builder_.ElementsOf(value)) return *std::move(elements);
+  ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors, PlanTimeTensors({value}, slot));
+  return EncodeElements(tensors[0]);
+}
+
+absl::StatusOr<Dims> OpContext::PlanTimeSizes(const std::vector<ValueId>& inputs,
+                                              std::string_view name) const {
+  Dims sizes;
+  int64_t count = 0;
+  for (const ValueId input : inputs) {
+    const SymbolicType type = Type(input);
+    ABSL_RETURN_IF_ERROR(CountPlanTimeElements(type, name, count));
+    if (IsFloat(type.dtype)) {
+      return InvalidArgument("input ", name, " must hold integers, not ", ToString(type));
     }
-    for (int64_t i = 0; i < tensor.type().elements(); ++i) values.push_back(tensor.IntAt(i));
+    ABSL_ASSIGN_OR_RETURN(const Dims elements, Elements(input, name));
+    sizes.insert(sizes.end(), elements.begin(), elements.end());
   }
-  return values;
+  return sizes;
+}
+
+absl::StatusOr<Dims> OpContext::IntValues(std::string_view slot) const {
+  return PlanTimeSizes(Inputs(slot), slot);
 }
 
 absl::StatusOr<Floats> OpContext::FloatValues(std::string_view slot) const {
@@ -110,12 +133,12 @@ void OpContext::SetInput(std::string_view slot, ValueId value) {
   values.assign(value == kNoValue ? 0 : 1, value);
 }
 
-void OpContext::SetView(TensorType type, View view) {
+void OpContext::SetView(SymbolicType type, View view) {
   typed_.view = view;
   AddOutput(std::move(type));
 }
 
-void OpContext::SetPointwise(TensorType type, Pointwise step) {
+void OpContext::SetPointwise(SymbolicType type, Pointwise step) {
   if (step.binary()) step.operand = 1;
   typed_.problem.pointwise = true;
   typed_.problem.epilogue = {step};
@@ -179,34 +202,47 @@ std::vector<ValueId> OpContext::EmitAll(std::string_view op, const std::vector<V
   return {outputs.begin(), outputs.end()};
 }
 
-ValueId OpContext::Reshape(ValueId value, const Shape& shape) {
-  const TensorType type = Type(value);
+ValueId OpContext::Reshape(ValueId value, const Dims& shape) {
+  const SymbolicType type = Type(value);
   if (!status_.ok() || type.shape == shape) return value;
   return Emit("reshape2", {value}, {{"shape", shape}, {"allow_zero", true}});
 }
 
-ValueId OpContext::NewConstant(const TensorType& type) {
+ValueId OpContext::NewConstant(const SymbolicType& type) {
   if (status_.ok()) status_ = Validate(type);
   if (!status_.ok()) return kNoValue;
-  absl::StatusOr<Tensor> tensor = Tensor::Allocate(type, builder_.allocator(), "a constant");
+  absl::StatusOr<Tensor> tensor = Tensor::Allocate(type.Pin(), builder_.allocator(), "a constant");
   status_ = tensor.status();
   return tensor.ok() ? builder_.AddConstant(*std::move(tensor)) : kNoValue;
 }
 
-ValueId OpContext::Constant(const TensorType& type, const Floats& elements) {
+ValueId OpContext::Constant(const SymbolicType& type, const Floats& elements) {
+  if (elements.size() == 1 && !type.shape.is_constant()) {
+    return Emit("expand_v2", {Constant(type.dtype, elements)}, {{"shape", type.shape}});
+  }
   const ValueId id = NewConstant(type);
-  for (int64_t i = 0; id != kNoValue && i < type.elements(); ++i) {
-    StoreFloat(type.dtype, builder_.value(id).constant.data(), i,
-               elements.at(elements.size() == 1 ? 0 : i));
+  const Tensor tensor = ConstantOf(id);
+  for (int64_t i = 0, count = tensor ? tensor.type().elements() : 0; i < count; ++i) {
+    StoreFloat(type.dtype, tensor.data(), i, elements.at(elements.size() == 1 ? 0 : i));
   }
   return id;
 }
 
-ValueId OpContext::IntConstant(const TensorType& type, const Ints& elements) {
+ValueId OpContext::IntConstant(const SymbolicType& type, const Dims& elements) {
+  if (elements.size() == 1 && !type.shape.is_constant()) {
+    return Emit("expand_v2", {IntConstant(type.dtype, elements)}, {{"shape", type.shape}});
+  }
+  if (status_.ok() && !elements.is_constant() && type.elements() == elements.size()) {
+    const absl::StatusOr<ValueId> list =
+        builder_.AddList({DType::kInt64, type.shape.Pin()}, elements);
+    status_ = list.status();
+    return Emit("cast", {list.value_or(kNoValue)}, {{"out_dtype", PaddleNumber(type.dtype)}});
+  }
+  const Ints numbers = elements.Pin();
   const ValueId id = NewConstant(type);
-  for (int64_t i = 0; id != kNoValue && i < type.elements(); ++i) {
-    StoreInt(type.dtype, builder_.value(id).constant.data(), i,
-             elements.at(elements.size() == 1 ? 0 : i));
+  const Tensor tensor = ConstantOf(id);
+  for (int64_t i = 0, count = tensor ? tensor.type().elements() : 0; i < count; ++i) {
+    StoreInt(type.dtype, tensor.data(), i, numbers.at(numbers.size() == 1 ? 0 : i));
   }
   return id;
 }

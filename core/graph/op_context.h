@@ -19,6 +19,9 @@ class TypedGraphBuilder;
 //   - Replace: the op is a decomposition into the ops that the rule has emitted.
 // Emit and Constant keep their first error for status(), and return kNoValue from then on, so a
 // decomposition reads as a formula.
+//
+// Sizes may be symbolic; see Dim. A rule that pins one makes the model compile again for each value
+// of that size.
 class OpContext {
  public:
   OpContext(TypedGraphBuilder& builder, Node node);
@@ -31,14 +34,16 @@ class OpContext {
   const std::vector<ValueId>& Inputs(std::string_view slot) const;
   bool Has(std::string_view slot) const { return !Inputs(slot).empty(); }
   ValueId Input(std::string_view slot) const { return Has(slot) ? Inputs(slot)[0] : kNoValue; }
-  TensorType Type(std::string_view slot) const { return Type(Input(slot)); }
-  TensorType Type(ValueId value) const;
+  SymbolicType Type(std::string_view slot) const { return Type(Input(slot)); }
+  SymbolicType Type(ValueId value) const;
   const TypedNode* Producer(ValueId value) const;
   Tensor ConstantOf(ValueId value) const;  // Unset unless the value happens to be known.
 
   // The elements of all the tensors in a kPlanTime slot.
-  absl::StatusOr<Ints> IntValues(std::string_view slot) const;
-  absl::StatusOr<Floats> FloatValues(std::string_view slot) const;
+  absl::StatusOr<Dims> IntValues(std::string_view slot) const;
+  absl::StatusOr<Floats> FloatValues(std::string_view slot) const;  // Pins them.
+  // Those of one such tensor, of any dtype, as in TypedValue::elements.
+  absl::StatusOr<Dims> Elements(ValueId value, std::string_view slot) const;
 
   // How many variables the user has named in an output slot.
   size_t OutputCount(std::string_view slot) const;
@@ -48,9 +53,9 @@ class OpContext {
 
   // Outputs are added in slot order: one per slot, named or not, but none for an intermediate slot
   // and one per variable for a duplicable one.
-  void AddOutput(TensorType type) { typed_.problem.outputs.push_back(std::move(type)); }
-  void SetView(TensorType type, View view = {});
-  void SetPointwise(TensorType type, Pointwise step);
+  void AddOutput(SymbolicType type) { typed_.problem.outputs.push_back(std::move(type)); }
+  void SetView(SymbolicType type, View view = {});
+  void SetPointwise(SymbolicType type, Pointwise step);
 
   // Adds the one-output op as described so far and returns its output, so that the rule can emit
   // more ops after it and then call Replace.
@@ -63,11 +68,11 @@ class OpContext {
   // Returns all the outputs, with `pieces` of them for a duplicable slot.
   std::vector<ValueId> EmitAll(std::string_view op, const std::vector<ValueId>& inputs,
                                const Attributes& attrs = {}, size_t pieces = 1);
-  ValueId Reshape(ValueId value, const Shape& shape);
+  ValueId Reshape(ValueId value, const Dims& shape);
 
   // A single element fills the whole tensor.
-  ValueId Constant(const TensorType& type, const Floats& elements);
-  ValueId IntConstant(const TensorType& type, const Ints& elements);
+  ValueId Constant(const SymbolicType& type, const Floats& elements);
+  ValueId IntConstant(const SymbolicType& type, const Dims& elements);
 
   // Gives the op's next output, in slot order.
   void Replace(ValueId value) { results_.push_back(value); }
@@ -79,7 +84,9 @@ class OpContext {
   absl::Status ResolveTensorAttrs();
   absl::StatusOr<std::vector<Tensor>> PlanTimeTensors(const std::vector<ValueId>& inputs,
                                                       std::string_view name) const;
-  ValueId NewConstant(const TensorType& type);
+  absl::StatusOr<Dims> PlanTimeSizes(const std::vector<ValueId>& inputs,
+                                     std::string_view name) const;
+  ValueId NewConstant(const SymbolicType& type);
 
   TypedGraphBuilder& builder_;
   Node node_;

@@ -50,7 +50,10 @@ absl::StatusOr<Attributes> OpSchema::Resolve(const Attributes& given,
   for (const AttrSpec& spec : attrs_) {
     if (std::ranges::count(deferred, &spec) > 0) continue;
     const std::optional<Attribute>& fallback = spec.default_value();
-    if (const Attribute* value = given.Find(spec.name())) {
+    const bool takes_sizes = spec.type() == AttrType::kInt || spec.type() == AttrType::kInts;
+    if (takes_sizes && given.IsSymbolic(spec.name())) {
+      ABSL_RETURN_IF_ERROR(spec.AcceptSizes(given.SizeList(spec.name()), resolved));
+    } else if (const Attribute* value = given.Find(spec.name())) {
       ABSL_ASSIGN_OR_RETURN(Attribute accepted, spec.Accept(*value));
       resolved.Set(spec.name(), std::move(accepted));
     } else if (fallback) {

@@ -17,7 +17,10 @@ namespace opserve {
 
 class EagerContext;
 class OpContext;
-struct Problem;
+struct TensorType;
+template <typename Type>
+struct BasicProblem;
+using Problem = BasicProblem<TensorType>;
 
 // Flags of a slot, to be combined with |.
 enum SlotFlag : uint8_t {

@@ -1,17 +1,6 @@
 #include "core/graph/problem.h"
 
-#include <algorithm>
-
 namespace opserve {
-
-int Problem::Find(std::string_view slot) const {
-  const auto found = std::ranges::find(inputs, slot, &Operand::slot);
-  return found == inputs.end() ? -1 : static_cast<int>(found - inputs.begin());
-}
-
-bool Problem::HasEmptyOperand() const {
-  return std::ranges::any_of(inputs, [](const Operand& in) { return in.type.elements() == 0; });
-}
 
 std::string ToString(const Problem& problem) {
   std::string text = problem.schema->name();

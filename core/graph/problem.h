@@ -1,6 +1,7 @@
 #ifndef OPSERVE_CORE_GRAPH_PROBLEM_H_
 #define OPSERVE_CORE_GRAPH_PROBLEM_H_
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,10 +14,11 @@
 
 namespace opserve {
 
-struct Operand {
+template <typename Type>
+struct BasicOperand {
   std::string_view slot;  // Points into the schema, or is kEpilogueSlot.
-  TensorType type;
-  Tensor constant;  // Set if the value is known when planning. Always plain and on the host.
+  Type type;
+  Tensor constant;  // Set if the value is known before any run. Always plain and on the host.
 };
 
 inline constexpr std::string_view kEpilogueSlot = "Epilogue";
@@ -24,11 +26,12 @@ inline constexpr std::string_view kEpilogueSlot = "Epilogue";
 // An op at fixed types: all that a kernel knows of its work. The attributes are in the canonical
 // form that the shape rule gave them, and the layouts are those in which the graph holds the
 // tensors; a tactic may ask for others.
-struct Problem {
+template <typename Type>
+struct BasicProblem {
   const OpSchema* schema = nullptr;
   Attributes attrs;
-  std::vector<Operand> inputs;  // In slot order, without absent and plan-time ones.
-  std::vector<TensorType> outputs;
+  std::vector<BasicOperand<Type>> inputs;  // In slot order, without absent and plan-time ones.
+  std::vector<Type> outputs;
   Epilogue epilogue;
   // The op is its epilogue alone, applied to inputs[0], which may broadcast too.
   bool pointwise = false;
@@ -37,17 +40,25 @@ struct Problem {
   bool fixed_layouts = false;
   MathMode math;
 
-  const TensorType& input(size_t index = 0) const { return inputs[index].type; }
-  const TensorType& output() const { return outputs.front(); }
+  const Type& input(size_t index = 0) const { return inputs[index].type; }
+  const Type& output() const { return outputs.front(); }
 
   // The dtype under which its kernels are registered.
   DType dtype() const { return inputs.empty() ? output().dtype : input().dtype; }
 
   // The position of the slot's first operand, or -1.
-  int Find(std::string_view slot) const;
+  int Find(std::string_view slot) const {
+    const auto found = std::ranges::find(inputs, slot, &BasicOperand<Type>::slot);
+    return found == inputs.end() ? -1 : static_cast<int>(found - inputs.begin());
+  }
 
-  bool HasEmptyOperand() const;
+  bool HasEmptyOperand() const {
+    return std::ranges::any_of(inputs, [](const auto& in) { return in.type.elements() == 0; });
+  }
 };
+
+using Operand = BasicOperand<TensorType>;
+using Problem = BasicProblem<TensorType>;
 
 // The canonical text that names a problem in the cache and in logs. Stored caches depend on it.
 std::string ToString(const Problem& problem);

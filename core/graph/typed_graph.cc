@@ -1,10 +1,31 @@
 #include "core/graph/typed_graph.h"
 
 #include <algorithm>
+#include <bit>
 #include <ranges>
 #include <utility>
 
 namespace opserve {
+
+Ints EncodeElements(const Tensor& tensor) {
+  Ints elements(tensor.type().elements());
+  for (int64_t i = 0; i < std::ssize(elements); ++i) {
+    elements[i] =
+        IsFloat(tensor.type().dtype) ? std::bit_cast<int64_t>(tensor.FloatAt(i)) : tensor.IntAt(i);
+  }
+  return elements;
+}
+
+absl::StatusOr<Tensor> DecodeElements(const TensorType& type, std::span<const int64_t> elements,
+                                      HostAllocator& allocator) {
+  ABSL_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type, allocator, "a constant"));
+  for (int64_t i = 0; i < std::ssize(elements); ++i) {
+    IsFloat(type.dtype)
+        ? StoreFloat(type.dtype, tensor.data(), i, std::bit_cast<double>(elements[i]))
+        : StoreInt(type.dtype, tensor.data(), i, elements[i]);
+  }
+  return tensor;
+}
 
 ValueId TypedGraph::AddValue(TypedValue value) {
   values.push_back(std::move(value));

@@ -56,7 +56,8 @@ class Kernel {
 
   virtual size_t scratch_bytes() const { return 0; }
 
-  // Whether the kernel holds its own copy of a constant input.
+  // Whether the kernel holds its own copy of a constant input. One that holds none must not depend
+  // on any constant's elements, because steps that differ only in those share it.
   virtual bool has_packed(size_t /*input*/) const { return false; }
   // Returns those copies that are in host memory, so that the tuner can flush them from the CPU's
   // caches before it times the kernel.
@@ -85,7 +86,7 @@ class KernelProvider {
   virtual std::string version() const = 0;
 
   // Returns the tactics whose outputs are in `layout`, with the default first. Returns none if the
-  // provider does not support the problem.
+  // provider does not support the problem. The answer must not depend on constants' elements.
   virtual std::vector<Tactic> ListTactics(const Problem& problem, Layout layout) const = 0;
 
   // `tactic` is one that ListTactics gave for this problem.

@@ -3,14 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/kernel/preferred_tactics.h"
-
 namespace opserve {
 namespace {
-
-// A sentinel that no kernel is registered under. At the end of `backends`, it makes List stop after
-// the first backend that has a tactic.
-constexpr Backend kStopAtFirstBackend = Backend::kUndefined;
 
 // A pointwise op's own computation is the first step of its epilogue, and does not count as fusion.
 bool IsFused(const Problem& problem) {
@@ -65,11 +59,11 @@ std::vector<const KernelRegistry::Entry*> KernelRegistry::MatchFast(
 }
 
 std::vector<Candidate> KernelRegistry::List(const Problem& problem,
-                                            std::span<const Backend> backends) const {
+                                            std::span<const Backend> backends,
+                                            bool all_backends) const {
   std::vector<Candidate> candidates;
   for (const Entry* entry : MatchFast(problem, backends)) {
-    if (backends.back() == kStopAtFirstBackend && !candidates.empty() &&
-        candidates.back().backend != entry->key.backend) {
+    if (!all_backends && !candidates.empty() && candidates.back().backend != entry->key.backend) {
       break;
     }
     for (const Layout layout : kAllLayouts) {
@@ -86,11 +80,14 @@ std::vector<Candidate> KernelRegistry::List(const Problem& problem,
   return candidates;
 }
 
-std::vector<Candidate> ListPreferred(const KernelRegistry& kernels, const Problem& problem,
-                                     std::span<const Backend> backends) {
-  std::vector<Backend> marked(backends.begin(), backends.end());
-  marked.push_back(kStopAtFirstBackend);
-  return kernels.List(problem, marked);
+std::vector<Candidate> KernelRegistry::List(const Problem& problem,
+                                            std::span<const Backend> backends) const {
+  return List(problem, backends, /*all_backends=*/true);
+}
+
+std::vector<Candidate> KernelRegistry::ListPreferred(const Problem& problem,
+                                                     std::span<const Backend> backends) const {
+  return List(problem, backends, /*all_backends=*/false);
 }
 
 absl::StatusOr<Candidate> KernelRegistry::Reference(const Problem& problem) const {

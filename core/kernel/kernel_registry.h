@@ -46,6 +46,10 @@ class KernelRegistry {
   // Reference kernels are left out.
   std::vector<Candidate> List(const Problem& problem, std::span<const Backend> backends) const;
 
+  // As List, but it asks no backend after the first that has a tactic.
+  std::vector<Candidate> ListPreferred(const Problem& problem,
+                                       std::span<const Backend> backends) const;
+
   // UNIMPLEMENTED if the op has no reference kernel for the problem's dtype.
   absl::StatusOr<Candidate> Reference(const Problem& problem) const;
 
@@ -57,6 +61,9 @@ class KernelRegistry {
     KernelKey key;
     std::shared_ptr<const KernelProvider> provider;
   };
+
+  std::vector<Candidate> List(const Problem& problem, std::span<const Backend> backends,
+                              bool all_backends) const;
 
   // The entries for the problem's op and dtype.
   std::vector<const Entry*> Match(const Problem& problem) const;

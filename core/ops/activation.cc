@@ -22,7 +22,7 @@ AttrSpec FixedAttr(std::string name, double value) {
 
 absl::Status InferScale(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectNumber(op, "X"));
-  const TensorType type = op.Type("X");
+  const SymbolicType type = op.Type("X");
   const double scale = op.attrs().Float("scale");
   const double bias = op.attrs().Float("bias");
   const bool bias_after = op.attrs().Bool("bias_after_scale");
@@ -46,7 +46,7 @@ absl::Status InferScale(OpContext& op) {
 }
 
 absl::Status InferClipByTensors(OpContext& op) {
-  const TensorType type = op.Type("X");
+  const SymbolicType type = op.Type("X");
   const auto limit = [&](std::string_view slot, std::string_view attr) {
     if (!op.Has(slot)) return ScalarLike(op, op.Input("X"), op.attrs().Float(attr));
     return Cast(op, op.Reshape(op.Input(slot), {}), type.dtype);

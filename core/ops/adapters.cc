@@ -43,9 +43,9 @@ absl::Status InferMoveAxis(OpContext& op) {
 }
 
 absl::Status InferCommonLength(OpContext& op) {
-  const Shape first = op.Type("X").shape;
+  const Dims first = op.Type("X").shape;
   for (const ValueId input : op.Inputs("X")) {
-    const Shape shape = op.Type(input).shape;
+    const Dims shape = op.Type(input).shape;
     if (shape.empty() || shape[0] != first[0]) {
       return InvalidArgument("the inputs in slot X must have a first dimension in common, but are ",
                              ToString(first), " and ", ToString(shape));
@@ -56,9 +56,9 @@ absl::Status InferCommonLength(OpContext& op) {
 }
 
 absl::Status InferTypeEmptyStack(OpContext& op) {
-  TensorType type{DTypeOfAttr(op, "dtype"), op.attrs().IntList("item_shape")};
+  SymbolicType type{DTypeOfAttr(op, "dtype"), op.attrs().IntList("item_shape")};
   type.shape.insert(type.shape.begin(), 0);
-  op.Replace(op.Type("X").shape == Shape{0} ? op.IntConstant(type, {0}) : op.Input("X"));
+  op.Replace(op.Type("X").shape == Dims{0} ? op.IntConstant(type, {0}) : op.Input("X"));
   return absl::OkStatus();
 }
 

@@ -10,22 +10,22 @@ namespace {
 constexpr int64_t kPackedParts = 3;
 
 // The output's shape, and the number of keys.
-absl::StatusOr<std::pair<Shape, int64_t>> CheckFactors(const OpContext& op) {
-  const Shape q = op.Type("Q").shape;
+absl::StatusOr<std::pair<Dims, Dim>> CheckFactors(const OpContext& op) {
+  const Dims q = op.Type("Q").shape;
   if (op.Has("K") != op.Has("V")) return InvalidArgument("inputs K and V must be given together");
   if (!op.Has("K")) {
     if (q.size() != 5 || q[2] != kPackedParts) {
       return InvalidArgument(
           "without K and V, input Q must be [batch,positions,3,heads,depth], not ", ToString(q));
     }
-    return std::pair(Shape{q[0], q[1], q[3], q[4]}, q[1]);
+    return std::pair(Dims{q[0], q[1], q[3], q[4]}, q[1]);
   }
   for (const char* slot : {"Q", "K", "V"}) ABSL_RETURN_IF_ERROR(ExpectRank(op, slot, 4));
-  const int64_t keys = op.Type("K").shape[1];
-  const int64_t value_depth = op.Type("V").shape[3];
+  const Dim keys = op.Type("K").shape[1];
+  const Dim value_depth = op.Type("V").shape[3];
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "K", {q[0], keys, q[2], q[3]}));
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "V", {q[0], keys, q[2], value_depth}));
-  return std::pair(Shape{q[0], q[1], q[2], value_depth}, keys);
+  return std::pair(Dims{q[0], q[1], q[2], value_depth}, keys);
 }
 
 absl::Status InferAttention(OpContext& op) {
@@ -35,15 +35,15 @@ absl::Status InferAttention(OpContext& op) {
   const auto& [shape, keys] = factors;
   for (const char* slot : {"Mask", "Keep"}) {
     if (!op.Has(slot)) continue;
-    const Shape scores = {shape[0], shape[2], shape[1], keys};
-    const Shape mask = PadToRank(op.Type(slot).shape, scores.size());
-    if (mask.size() != scores.size() || Broadcast(mask, scores).value_or(Shape()) != scores) {
+    const Dims scores = {shape[0], shape[2], shape[1], keys};
+    const Dims mask = PadToRank(op.Type(slot).shape, scores.size());
+    if (mask.size() != scores.size() || Broadcast(mask, scores).value_or(Dims()) != scores) {
       return InvalidArgument("input ", slot, " has shape ", ToString(op.Type(slot).shape),
                              ", which does not broadcast to the scores' ", ToString(scores));
     }
     op.SetInput(slot, op.Reshape(op.Input(slot), mask));
   }
-  const int64_t per_score = op.Type("Q").shape.back() + shape[3] + kCellWork;
+  const Dim per_score = op.Type("Q").shape.back() + shape[3] + kCellWork;
   ABSL_RETURN_IF_ERROR(CheckWork({shape[0], shape[1], shape[2], keys, per_score}));
   op.AddOutput(op.Type("Q").WithShape(shape));
   return absl::OkStatus();

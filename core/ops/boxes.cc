@@ -51,20 +51,20 @@ absl::StatusOr<Floats> PriorSizes(const Attributes& attrs) {
   return sizes;
 }
 
-// Removes the inputs, so that constant folding computes the boxes once for each plan.
+// Removes the inputs, so that constant folding computes the boxes once for each shape.
 absl::Status InferPriorBox(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "Input"));
   for (const char* slot : {"Input", "Image"}) ABSL_RETURN_IF_ERROR(ExpectRank(op, slot, 4));
-  const TensorType input = op.Type("Input");
-  const Shape image = op.Type("Image").shape;
+  const SymbolicType input = op.Type("Input");
+  const Dims image = op.Type("Image").shape;
   if (image[2] == 0 || image[3] == 0) {
     return InvalidArgument("input Image has no pixels: its shape is ", ToString(image));
   }
   ABSL_ASSIGN_OR_RETURN(const Floats sizes, PriorSizes(op.attrs()));
   op.attrs().Set("sizes", sizes);
-  op.attrs().Set("image", Ints{image[3], image[2]});
+  op.attrs().SetSizeList("image", {image[3], image[2]});
   for (const char* slot : {"Input", "Image"}) op.SetInput(slot, kNoValue);
-  const TensorType boxes =
+  const SymbolicType boxes =
       input.WithShape({input.shape[2], input.shape[3], std::ssize(sizes) / 2, 4});
   op.AddOutput(boxes);
   op.AddOutput(boxes);
@@ -80,9 +80,9 @@ absl::Status ExpectBoxList(const OpContext& op, std::string_view slot) {
 absl::Status InferBoxCoder(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectBoxList(op, "PriorBox"));
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"PriorBox", "PriorBoxVar", "TargetBox"}));
-  const TensorType priors = op.Type("PriorBox");
+  const SymbolicType priors = op.Type("PriorBox");
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "PriorBoxVar", priors.shape));
-  Shape shape = op.Type("TargetBox").shape;
+  Dims shape = op.Type("TargetBox").shape;
   if (op.attrs().String("code_type") == "encode_center_size") {
     ABSL_RETURN_IF_ERROR(ExpectBoxList(op, "TargetBox"));
     op.attrs().Set("axis", int64_t{0});
@@ -100,7 +100,7 @@ absl::Status InferBoxCoder(OpContext& op) {
 absl::Status InferYoloBox(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "X"));
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", 4));
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "ImgSize", {x.shape[0], 2}));
   const int64_t values = std::ssize(op.attrs().IntList("anchors"));
   if (values == 0 || values % 2 != 0) {
@@ -109,7 +109,7 @@ absl::Status InferYoloBox(OpContext& op) {
   const int64_t classes = op.attrs().Int("class_num");
   const int64_t channels = values / 2 * (classes + (op.attrs().Bool("iou_aware") ? 6 : 5));
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "X", {x.shape[0], channels, x.shape[2], x.shape[3]}));
-  const int64_t boxes = values / 2 * x.shape[2] * x.shape[3];
+  const Dim boxes = values / 2 * x.shape[2] * x.shape[3];
   op.AddOutput(x.WithShape({x.shape[0], boxes, 4}));
   op.AddOutput(x.WithShape({x.shape[0], boxes, classes}));
   return absl::OkStatus();
@@ -119,8 +119,8 @@ absl::Status InferRoiAlign(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "X"));
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", 4));
   ABSL_RETURN_IF_ERROR(ExpectBoxList(op, "ROIs"));
-  const TensorType x = op.Type("X");
-  const int64_t rois = op.Type("ROIs").shape[0];
+  const SymbolicType x = op.Type("X");
+  const Dim rois = op.Type("ROIs").shape[0];
   if (x.shape[2] == 0 || x.shape[3] == 0) {
     return InvalidArgument("input X has no pixels: its shape is ", ToString(x.shape));
   }

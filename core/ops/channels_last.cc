@@ -41,8 +41,8 @@ ShapeRule InEitherFormat(std::string slot, std::string format, ShapeRule rule) {
 }
 
 void FinishPointwise(OpContext& op, std::initializer_list<std::string_view> slots,
-                     const Shape& shape, const Pointwise& step) {
-  TensorType type{op.Type(*slots.begin()).dtype, shape};
+                     const Dims& shape, const Pointwise& step) {
+  SymbolicType type{op.Type(*slots.begin()).dtype, shape};
   const bool follows_image = std::ranges::any_of(
       slots, [&](std::string_view slot) { return IsViewOfImage(op, op.Input(slot)); });
   if (!follows_image) {

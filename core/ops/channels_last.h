@@ -25,7 +25,7 @@ ShapeRule InEitherFormat(std::string slot, std::string format, ShapeRule rule);
 // Completes the shape rule of an elementwise op whose `slots` have the rank of `shape`. After an
 // NHWC image op it works on the [N,C,H,W] view, so that it can fuse with that op.
 void FinishPointwise(OpContext& op, std::initializer_list<std::string_view> slots,
-                     const Shape& shape, const Pointwise& step);
+                     const Dims& shape, const Pointwise& step);
 
 }  // namespace opserve
 

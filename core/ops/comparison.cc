@@ -13,7 +13,7 @@ namespace opserve {
 namespace {
 
 absl::Status FinishBinary(OpContext& op, DType dtype) {
-  ABSL_ASSIGN_OR_RETURN(Shape shape, AlignInputs(op, {"X", "Y"}, op.attrs().Int("axis")));
+  ABSL_ASSIGN_OR_RETURN(Dims shape, AlignInputs(op, {"X", "Y"}, op.attrs().Int("axis")));
   op.attrs().Set("axis", -1);
   op.AddOutput({dtype, std::move(shape)});
   return absl::OkStatus();
@@ -66,7 +66,7 @@ absl::Status InferBitwiseNot(OpContext& op) {
 }
 
 absl::Status InferReinterpret(OpContext& op) {
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   const DType dtype = DTypeOfAttr(op, "dtype");
   if (SizeOf(dtype) != SizeOf(x.dtype)) {
     return InvalidArgument("attribute 'dtype' is ", Name(dtype), ", of another width than X's ",
@@ -122,7 +122,7 @@ absl::Status InferWhere(OpContext& op) {
     return InvalidArgument("input Condition must be bool, not ", Name(dtype));
   }
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X", "Y"}));
-  ABSL_ASSIGN_OR_RETURN(Shape shape, AlignInputs(op, {"Condition", "X", "Y"}));
+  ABSL_ASSIGN_OR_RETURN(Dims shape, AlignInputs(op, {"Condition", "X", "Y"}));
   op.AddOutput(op.Type("X").WithShape(std::move(shape)));
   return absl::OkStatus();
 }

@@ -106,7 +106,8 @@ absl::Status RunLoop(EagerContext& op) {
 }
 
 absl::Status InferSelectInput(OpContext& op) {
-  ABSL_ASSIGN_OR_RETURN(const Ints mask, op.IntValues("Mask"));
+  ABSL_ASSIGN_OR_RETURN(const Dims listed, op.IntValues("Mask"));
+  const Ints mask = listed.Pin();
   const std::vector<ValueId>& choices = op.Inputs("X");
   if (mask.size() != 1) return InvalidArgument("input Mask must hold one value, not ", mask.size());
   if (mask[0] < 0 || mask[0] >= std::ssize(choices)) {

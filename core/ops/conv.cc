@@ -12,11 +12,12 @@
 namespace opserve {
 namespace {
 
-absl::StatusOr<Window> CheckOperands(OpContext& op) {
+absl::StatusOr<SymbolicWindow> CheckOperands(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "Input"));
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"Input", "Filter", "Bias"}));
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "Filter", 4));
-  const Shape filter = op.Type("Filter").shape;
+  // Each shape of filter has kernels and timings of its own, so it is never a free size.
+  const Shape filter = op.Type("Filter").shape.Pin();
   if (filter[2] == 0 || filter[3] == 0) {
     return InvalidArgument("input Filter has an empty kernel of ", filter[2], "x", filter[3]);
   }
@@ -27,44 +28,44 @@ absl::StatusOr<Window> CheckOperands(OpContext& op) {
   return ResolveWindow(op.attrs(), op.Type("Input").shape, {filter[2], filter[3]});
 }
 
-absl::Status AddOutputImage(OpContext& op, int64_t channels, const Window& window) {
+absl::Status AddOutputImage(OpContext& op, Dim channels, const SymbolicWindow& window) {
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "Bias", {channels}));
-  TensorType output = op.Type("Input");
+  SymbolicType output = op.Type("Input");
   output.shape = {output.shape[0], channels, window[0].output, window[1].output};
   op.AddOutput(std::move(output));
   return absl::OkStatus();
 }
 
 absl::Status InferConv(OpContext& op) {
-  ABSL_ASSIGN_OR_RETURN(Window window, CheckOperands(op));
-  const int64_t channels = op.Type("Input").shape[1];
-  const Shape filter = op.Type("Filter").shape;
+  ABSL_ASSIGN_OR_RETURN(SymbolicWindow window, CheckOperands(op));
+  const Dim channels = op.Type("Input").shape[1];
+  const Dims filter = op.Type("Filter").shape;
   const int64_t groups = op.attrs().Int("groups");
   if (channels != filter[1] * groups) {
     return InvalidArgument("Input has ", channels, " channels, but Filter expects ",
                            filter[1] * groups, " (", filter[1], " in each of ", groups, " groups)");
   }
   ABSL_RETURN_IF_ERROR(CheckKernelFits(window));
-  for (WindowAxis& axis : window) axis.output = (axis.padded() - axis.extent()) / axis.stride + 1;
+  for (SymbolicAxis& axis : window) axis.output = (axis.padded() - axis.extent()) / axis.stride + 1;
   ABSL_RETURN_IF_ERROR(
       CheckWork({op.Type("Input").shape[0], window[0].output, window[1].output}, filter));
   return AddOutputImage(op, filter[0], window);
 }
 
 absl::Status InferConvTranspose(OpContext& op) {
-  ABSL_ASSIGN_OR_RETURN(Window window, CheckOperands(op));
-  const int64_t channels = op.Type("Input").shape[1];
-  const Shape filter = op.Type("Filter").shape;
+  ABSL_ASSIGN_OR_RETURN(SymbolicWindow window, CheckOperands(op));
+  const Dim channels = op.Type("Input").shape[1];
+  const Dims filter = op.Type("Filter").shape;
   if (channels != filter[0]) {
     return InvalidArgument("Input has ", channels, " channels, but Filter expects ", filter[0]);
   }
-  const Ints& sizes = op.attrs().IntList("output_size");
+  const Dims sizes = op.attrs().SizeList("output_size");
   const Ints& extras = op.attrs().IntList("output_padding");
   for (size_t i = 0; i < 2; ++i) {
-    WindowAxis& axis = window[i];
-    const int64_t least =
+    SymbolicAxis& axis = window[i];
+    const Dim least =
         (axis.input - 1) * axis.stride + axis.extent() - axis.pad_before - axis.pad_after;
-    const int64_t slack = std::max(axis.stride, axis.dilation);
+    const Dim slack = std::max(axis.stride, axis.dilation);
     axis.output = !sizes.empty() ? sizes[i] : least + (extras.empty() ? 0 : extras[i]);
     if (axis.output < least || axis.output >= least + slack) {
       return InvalidArgument("attribute '", sizes.empty() ? "output_padding" : "output_size",
@@ -73,7 +74,7 @@ absl::Status InferConvTranspose(OpContext& op) {
     }
     if (axis.input == 0 || axis.output <= 0) {
       return InvalidArgument("an input of ", axis.input, " with attribute 'paddings' ",
-                             ToString(op.attrs().IntList("paddings")), " leaves no output");
+                             ToString(op.attrs().SizeList("paddings")), " leaves no output");
     }
   }
   ABSL_RETURN_IF_ERROR(

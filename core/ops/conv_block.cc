@@ -38,18 +38,18 @@ Attributes AttrsOfPart(const Attributes& block, size_t part) {
 }
 
 // Checks a part, and returns the shape of its output.
-absl::StatusOr<Shape> OutputOfPart(const Attributes& attrs, const Shape& image, const Shape& filter,
-                                   const Shape& bias) {
+absl::StatusOr<Dims> OutputOfPart(const Attributes& attrs, const Dims& image, const Shape& filter,
+                                  const Shape& bias) {
   const int64_t groups = attrs.Int("groups");
   if (filter.size() != 4 || Product(filter) == 0 || filter[0] % groups != 0 ||
       filter[1] * groups != image[1] || bias != Shape{filter[0]}) {
     return InvalidArgument("a filter of ", ToString(filter), " with a bias of ", ToString(bias),
                            " does not suit ", image[1], " channels in ", groups, " groups");
   }
-  const Window window = ReadWindow(attrs, image, {filter[2], filter[3]});
+  const SymbolicWindow window = ReadWindow(attrs, image, {filter[2], filter[3]});
   ABSL_RETURN_IF_ERROR(CheckKernelFits(window));
-  Shape shape = {image[0], filter[0]};
-  for (const WindowAxis& axis : window) {
+  Dims shape = {image[0], filter[0]};
+  for (const SymbolicAxis& axis : window) {
     shape.push_back((axis.padded() - axis.extent()) / axis.stride + 1);
   }
   return shape;
@@ -88,10 +88,10 @@ absl::Status InferConvBlock(OpContext& op) {
     return InvalidArgument("input Weights must have 4 or 6 tensors, not ", weights.size());
   }
   ABSL_RETURN_IF_ERROR(CheckLists(op.attrs(), weights.size() / 2));
-  TensorType image = op.Type("Input");
+  SymbolicType image = op.Type("Input");
   for (size_t i = 0; i < weights.size(); i += 2) {
-    const TensorType filter = op.Type(weights[i]);
-    const TensorType bias = op.Type(weights[i + 1]);
+    const TensorType filter = op.Type(weights[i]).Pin();
+    const TensorType bias = op.Type(weights[i + 1]).Pin();
     if (filter.dtype != image.dtype || bias.dtype != image.dtype) {
       return InvalidArgument("input Weights must be ", Name(image.dtype), ", as Input is");
     }
@@ -155,7 +155,10 @@ std::vector<Problem> PartsOfConvBlock(const Problem& block) {
     part.inputs.insert(part.inputs.end(), first, last ? block.inputs.end() : first + 2);
     part.inputs[1].slot = "Filter";
     part.inputs[2].slot = "Bias";
-    image.shape = *OutputOfPart(part.attrs, image.shape, part.input(1).shape, part.input(2).shape);
+    // The check can fail only for a problem whose sizes come from an imported cache entry.
+    image.shape = OutputOfPart(part.attrs, image.shape, part.input(1).shape, part.input(2).shape)
+                      .value_or(image.shape)
+                      .Pin();
     part.outputs = {image};
     if (last) {
       part.epilogue = block.epilogue;

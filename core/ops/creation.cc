@@ -9,7 +9,7 @@ namespace opserve {
 namespace {
 
 absl::Status InferShape(OpContext& op) {
-  const TensorType input = op.Type("Input");
+  const SymbolicType input = op.Type("Input");
   op.Replace(op.IntConstant({DTypeOfAttr(op, "dtype"), {input.rank()}}, input.shape));
   return absl::OkStatus();
 }
@@ -21,7 +21,7 @@ absl::Status InferSize(OpContext& op) {
 
 absl::Status InferFillConstant(OpContext& op) {
   ABSL_RETURN_IF_ERROR(OverrideAttr(op, "shape", {"ShapeTensor", "ShapeTensorList"}));
-  const TensorType type{DTypeOfAttr(op, "dtype"), op.attrs().IntList("shape")};
+  const SymbolicType type{DTypeOfAttr(op, "dtype"), op.attrs().SizeList("shape")};
   ABSL_RETURN_IF_ERROR(WithContext(Validate(type), "attribute 'shape'"));
   const std::string& text = op.attrs().String("str_value");
   double number = op.attrs().Float("value");
@@ -42,7 +42,7 @@ absl::Status InferFillConstant(OpContext& op) {
 }
 
 absl::Status InferFillLike(OpContext& op) {
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   const int64_t dtype = op.attrs().Int("dtype");
   op.Replace(op.Emit("fill_constant", {},
                      {{"shape", x.shape},
@@ -58,8 +58,8 @@ absl::Status InferZerosLike(OpContext& op) {
 
 absl::Status InferFillBatch(OpContext& op) {
   const Attributes& attrs = op.attrs();
-  const TensorType input = op.Type("Input");
-  Shape shape = attrs.IntList("shape");
+  const SymbolicType input = op.Type("Input");
+  Dims shape = attrs.SizeList("shape");
   ABSL_ASSIGN_OR_RETURN(const int64_t from,
                         ResolveAxis("input_dim_idx", attrs.Int("input_dim_idx"), input.rank()));
   ABSL_ASSIGN_OR_RETURN(const int64_t to, ResolveAxis("output_dim_idx", attrs.Int("output_dim_idx"),
@@ -80,7 +80,7 @@ absl::Status InferAssignValue(OpContext& op) {
 }
 
 absl::Status InferCast(OpContext& op) {
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   if (const DType dtype = DTypeOfAttr(op, "out_dtype"); dtype != x.dtype) {
     op.AddOutput({dtype, x.shape});
   } else {

@@ -43,9 +43,9 @@ absl::StatusOr<std::string> ParseLabels(std::string text, int64_t ellipsis_rank)
   return text;
 }
 
-Shape SizesOf(const OpContext& op, const Term& term, std::string_view labels) {
-  const Shape shape = op.Type(term.value).shape;
-  Shape sizes;
+Dims SizesOf(const OpContext& op, const Term& term, std::string_view labels) {
+  const Dims shape = op.Type(term.value).shape;
+  Dims sizes;
   // After a failed Emit there is no shape, and the sizes no longer matter.
   for (const char label : labels) {
     sizes.push_back(op.status().ok() ? shape[term.labels.find(label)] : 1);
@@ -66,8 +66,8 @@ absl::StatusOr<Term> TakeDiagonals(OpContext& op, Term term) {
     const size_t second = term.labels.find(label, first + 1);
     if (second == std::string::npos) continue;
     ABSL_RETURN_IF_ERROR(op.status());
-    const Shape shape = op.Type(term.value).shape;
-    const int64_t side = shape[first];
+    const Dims shape = op.Type(term.value).shape;
+    const Dim side = shape[first];
     if (shape[second] != side) {
       return InvalidArgument("attribute 'equation' takes a diagonal of sides ", side, " and ",
                              shape[second]);
@@ -79,14 +79,14 @@ absl::StatusOr<Term> TakeDiagonals(OpContext& op, Term term) {
       order.push_back(static_cast<int64_t>(i));
       labels += term.labels[i];
     }
-    Shape result = Permute(shape, order);
-    const int64_t others = Product(result);
+    Dims result = Permute(shape, order);
+    const Dim others = Product(result);
     result.push_back(side);
     order.insert(order.end(), {static_cast<int64_t>(first), static_cast<int64_t>(second)});
     ValueId value = op.Reshape(Transposed(op, term.value, order), {1, others, side * side});
     if (side > 0) {
       value =
-          op.Emit("unfold_nd", {value}, {{"kernel_shape", Ints{1}}, {"strides", Ints{side + 1}}});
+          op.Emit("unfold_nd", {value}, {{"kernel_shape", Ints{1}}, {"strides", Dims{side + 1}}});
     }
     return TakeDiagonals(op, {op.Reshape(value, result), labels + label});
   }
@@ -98,8 +98,8 @@ Term SumOut(OpContext& op, const Term& term, std::string_view needed) {
   const std::string kept = Filter(term.labels, needed, true);
   const std::string summed = Filter(term.labels, needed, false);
   if (summed.empty()) return term;
-  const Shape shape = SizesOf(op, term, kept);
-  const int64_t count = Product(SizesOf(op, term, summed));
+  const Dims shape = SizesOf(op, term, kept);
+  const Dim count = Product(SizesOf(op, term, summed));
   ValueId value = Arrange(op, term, kept + summed);
   if (count != 1) {
     const ValueId ones = op.Constant({op.Type(term.value).dtype, {count}}, {1});
@@ -125,8 +125,8 @@ Term Contract(OpContext& op, Term left, Term right, const std::string& needed) {
   const bool flipped = right.labels == batch + columns + summed;
   const ValueId x = matrices(left, rows, summed);
   const ValueId y = flipped ? matrices(right, columns, summed) : matrices(right, summed, columns);
-  Shape shape = SizesOf(op, left, batch + rows);
-  for (const int64_t size : SizesOf(op, right, columns)) shape.push_back(size);
+  Dims shape = SizesOf(op, left, batch + rows);
+  for (const Dim size : SizesOf(op, right, columns)) shape.push_back(size);
   return {op.Reshape(op.Emit("matmul_v2", {x, y}, {{"trans_y", flipped}}), shape),
           batch + rows + columns};
 }
@@ -180,12 +180,12 @@ absl::StatusOr<std::string> ParseResult(const Strings& sides, const std::vector<
 
 // Drops each dimension of size 1 whose label has another size elsewhere, which broadcasts it.
 absl::Status DropBroadcasts(OpContext& op, std::vector<Term>& terms) {
-  std::map<char, int64_t> sizes;
+  std::map<char, Dim> sizes;
   for (const Term& term : terms) {
-    const Shape shape = SizesOf(op, term, term.labels);
+    const Dims shape = SizesOf(op, term, term.labels);
     for (size_t i = 0; i < shape.size(); ++i) {
       if (shape[i] == 1) continue;
-      if (const int64_t known = sizes.emplace(term.labels[i], shape[i]).first->second;
+      if (const Dim known = sizes.emplace(term.labels[i], shape[i]).first->second;
           known != shape[i]) {
         return InvalidArgument("attribute 'equation' gives one label to dimensions of ", known,
                                " and ", shape[i]);

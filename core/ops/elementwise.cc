@@ -16,7 +16,7 @@ namespace {
 using Kind = Pointwise::Kind;
 
 // Lines the operand of lower rank up with the other from dimension `axis` on.
-absl::StatusOr<Shape> Align(Shape shape, int64_t rank, int64_t axis) {
+absl::StatusOr<Dims> Align(Dims shape, int64_t rank, int64_t axis) {
   if (std::ssize(shape) == rank || axis == -1) return PadToRank(std::move(shape), rank);
   if (axis < 0 || axis > rank - std::ssize(shape)) {
     return OutOfRange("attribute 'axis' is ", axis, ": it must be -1 or lie in [0, ",
@@ -30,7 +30,7 @@ absl::StatusOr<Shape> Align(Shape shape, int64_t rank, int64_t axis) {
 absl::Status InferBinary(OpContext& op, Kind kind) {
   ABSL_RETURN_IF_ERROR(ExpectNumber(op, "X"));
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X", "Y"}));
-  ABSL_ASSIGN_OR_RETURN(const Shape shape, AlignInputs(op, {"X", "Y"}, op.attrs().Int("axis")));
+  ABSL_ASSIGN_OR_RETURN(const Dims shape, AlignInputs(op, {"X", "Y"}, op.attrs().Int("axis")));
   const Tensor y = op.ConstantOf(op.Input("Y"));
   // A known exponent lets squares and cubes be multiplications.
   if (kind == Kind::kPow && y && y.type().elements() == 1 && IsFloat(y.type().dtype)) {
@@ -89,13 +89,13 @@ OpSchema BinaryOp(std::string name, std::string doc) {
                 .Default(-1));
 }
 
-absl::StatusOr<Shape> AlignInputs(OpContext& op, std::initializer_list<std::string_view> slots,
-                                  int64_t axis) {
+absl::StatusOr<Dims> AlignInputs(OpContext& op, std::initializer_list<std::string_view> slots,
+                                 int64_t axis) {
   int64_t rank = 0;
   for (const std::string_view slot : slots) rank = std::max(rank, op.Type(slot).rank());
-  Shape result(rank, 1);
+  Dims result(rank, 1);
   for (const std::string_view slot : slots) {
-    ABSL_ASSIGN_OR_RETURN(const Shape shape, Align(op.Type(slot).shape, rank, axis));
+    ABSL_ASSIGN_OR_RETURN(const Dims shape, Align(op.Type(slot).shape, rank, axis));
     ABSL_ASSIGN_OR_RETURN(result, Broadcast(result, shape));
     op.SetInput(slot, op.Reshape(op.Input(slot), shape));
   }

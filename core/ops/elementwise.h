@@ -15,8 +15,8 @@ OpSchema BinaryOp(std::string name, std::string doc);
 
 // Reshapes the inputs in `slots` to one rank, and returns the shape to which they broadcast.
 // Those of lower rank start at dimension `axis`; -1 aligns them at the end.
-absl::StatusOr<Shape> AlignInputs(OpContext& op, std::initializer_list<std::string_view> slots,
-                                  int64_t axis = -1);
+absl::StatusOr<Dims> AlignInputs(OpContext& op, std::initializer_list<std::string_view> slots,
+                                 int64_t axis = -1);
 
 }  // namespace opserve
 

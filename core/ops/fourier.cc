@@ -13,16 +13,16 @@ constexpr int64_t kMaxPrimeFactor = 8192;
 
 absl::Status CheckSignal(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "X"));
-  const Shape shape = op.Type("X").shape;
+  const Dims shape = op.Type("X").shape;
   if (shape.size() >= 2 && (shape.back() == 1 || shape.back() == 2)) return absl::OkStatus();
   return InvalidArgument("input X must end in a signal's axis and one of 1 or 2 parts, not be ",
                          ToString(shape));
 }
 
 // Sets the attribute "length" to a single value, and returns it.
-absl::StatusOr<int64_t> ResolveLength(OpContext& op, int64_t fallback) {
+absl::StatusOr<int64_t> ResolveLength(OpContext& op, Dim fallback) {
   const Ints& given = op.attrs().IntList("length");
-  const int64_t length = given.empty() ? fallback : given[0];
+  const int64_t length = given.empty() ? fallback.Pin() : given[0];
   if (length < 1 || length > kMaxLength) {
     return OutOfRange("the transform's length is ", length, ", outside [1, ", kMaxLength, "]");
   }
@@ -38,7 +38,7 @@ absl::StatusOr<int64_t> ResolveLength(OpContext& op, int64_t fallback) {
   return length;
 }
 
-absl::Status CheckTransformWork(int64_t transforms, int64_t length) {
+absl::Status CheckTransformWork(Dim transforms, int64_t length) {
   int64_t sum_of_factors = 1;
   for (int64_t rest = length, factor = 2; rest > 1; ++factor) {
     for (; rest % factor == 0; rest /= factor) sum_of_factors += factor;
@@ -48,7 +48,7 @@ absl::Status CheckTransformWork(int64_t transforms, int64_t length) {
 
 absl::Status InferDft(OpContext& op) {
   ABSL_RETURN_IF_ERROR(CheckSignal(op));
-  TensorType type = op.Type("X").WithLayout(Layout::kPlain);
+  SymbolicType type = op.Type("X").WithLayout(Layout::kPlain);
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, type.rank()));
   if (axis == type.rank() - 1) {
     return OutOfRange("attribute 'axis' names the last axis, which holds a number's parts");
@@ -58,9 +58,9 @@ absl::Status InferDft(OpContext& op) {
   if (onesided && type.shape.back() != (to_real ? 2 : 1)) {
     return InvalidArgument("attribute 'onesided' needs a real signal or a complex spectrum");
   }
-  const int64_t size = type.shape[axis];
+  const Dim size = type.shape[axis];
   ABSL_ASSIGN_OR_RETURN(const int64_t length, ResolveLength(op, to_real ? 2 * (size - 1) : size));
-  const int64_t lines =
+  const Dim lines =
       ProductBefore(type.shape, axis) * ProductAfter(type.shape, axis) / type.shape.back();
   ABSL_RETURN_IF_ERROR(CheckTransformWork(lines, length));
   type.shape[axis] = onesided && !to_real ? length / 2 + 1 : length;
@@ -70,14 +70,14 @@ absl::Status InferDft(OpContext& op) {
 }
 
 absl::Status InferShortTimeDft(OpContext& op) {
-  if (const Shape real = op.Type("X").shape; real.size() == 2) {
+  if (const Dims real = op.Type("X").shape; real.size() == 2) {
     op.SetInput("X", op.Reshape(op.Input("X"), {real[0], real[1], 1}));
     ABSL_RETURN_IF_ERROR(op.status());
   }
   ABSL_RETURN_IF_ERROR(CheckSignal(op));
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", 3));
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X", "Window"}));
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   ABSL_ASSIGN_OR_RETURN(
       const int64_t length,
       ResolveLength(op, op.Has("Window") ? op.Type("Window").elements() : x.shape[1]));
@@ -85,7 +85,7 @@ absl::Status InferShortTimeDft(OpContext& op) {
   if (length > x.shape[1]) {
     return InvalidArgument("a frame of ", length, " does not fit a signal of ", x.shape[1]);
   }
-  const int64_t frames = (x.shape[1] - length) / op.attrs().Int("step") + 1;
+  const Dim frames = (x.shape[1] - length) / op.attrs().Int("step") + 1;
   const int64_t bins = op.attrs().Bool("onesided") ? length / 2 + 1 : length;
   ABSL_RETURN_IF_ERROR(CheckTransformWork(x.shape[0] * frames, length));
   op.AddOutput(x.WithShape({x.shape[0], frames, bins, 2}));

@@ -16,9 +16,9 @@ absl::Status InferChannelGate(OpContext& op) {
   ABSL_RETURN_IF_ERROR(
       ExpectSameDType(op, {"X", "SqueezeFilter", "SqueezeBias", "ExciteFilter", "ExciteBias"}));
   for (const char* slot : {"X", "SqueezeFilter"}) ABSL_RETURN_IF_ERROR(ExpectRank(op, slot, 4));
-  const TensorType x = op.Type("X");
-  const int64_t channels = x.shape[1];
-  const int64_t hidden = op.Type("SqueezeFilter").shape[0];
+  const SymbolicType x = op.Type("X");
+  const Dim channels = x.shape[1];
+  const Dim hidden = op.Type("SqueezeFilter").shape[0];
   if (ProductAfter(x.shape, 1) == 0) {
     return InvalidArgument("input X has an empty image of ", x.shape[2], "x", x.shape[3]);
   }
@@ -34,7 +34,7 @@ absl::Status InferChannelGate(OpContext& op) {
 absl::Status InferInterleave(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X"}));
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", 4));
-  TensorType type = op.Type("X");
+  SymbolicType type = op.Type("X");
   for (const ValueId piece : op.Inputs("X")) {
     if (op.Type(piece).shape == type.shape) continue;
     return InvalidArgument("input X has shapes ", ToString(type.shape), " and ",
@@ -45,7 +45,7 @@ absl::Status InferInterleave(OpContext& op) {
     return InvalidArgument("attribute 'sections' asks for ", sections.size(),
                            " pieces, but slot Out has ", op.OutputCount("Out"), " variables");
   }
-  const int64_t channels = type.shape[1] * std::ssize(op.Inputs("X"));
+  const Dim channels = type.shape[1] * std::ssize(op.Inputs("X"));
   if (channels == 0 || std::reduce(sections.begin(), sections.end()) != channels) {
     return InvalidArgument("attribute 'sections' is ", ToString(sections), ": it must add up to ",
                            channels, " channels, and to at least 1");
@@ -60,24 +60,24 @@ absl::Status InferInterleave(OpContext& op) {
 absl::Status InferConcatEnlarged(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X"}));
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", 4));
-  const Ints& size = op.attrs().IntList("size");
-  Shape shape = {op.Type("X").shape[0], 0, size[0], size[1]};
-  const auto divides = [](int64_t part, int64_t whole) { return part > 0 && whole % part == 0; };
+  const Dims size = op.attrs().SizeList("size");
+  Dims shape = {op.Type("X").shape[0], 0, size[0], size[1]};
+  const auto divides = [](Dim part, Dim whole) { return part > 0 && whole % part == 0; };
   for (const ValueId piece : op.Inputs("X")) {
-    const Shape from = op.Type(piece).shape;
+    const Dims from = op.Type(piece).shape;
     if (from.size() != 4 || from[0] != shape[0] || !divides(from[2], size[0]) ||
         !divides(from[3], size[1])) {
       return InvalidArgument("input X has shape ", ToString(from), ": it must hold ", shape[0],
                              " images whose sides divide attribute 'size', ", ToString(size));
     }
-    shape[1] = std::min(shape[1] + from[1], kMaxElements + 1);
+    if (shape[1] <= kMaxElements) shape[1] += from[1];
   }
   op.AddOutput(op.Type("X").WithShape(shape));
   return absl::OkStatus();
 }
 
 absl::Status InferResidualLayerNorm(OpContext& op) {
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "X"));
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X", "Residual", "Scale", "Bias"}));
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "Residual", x.shape));

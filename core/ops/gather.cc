@@ -7,7 +7,7 @@
 
 namespace opserve {
 
-void SetGather(OpContext& op, TensorType output, const StridedGather& gather) {
+void SetGather(OpContext& op, SymbolicType output, const SymbolicGather& gather) {
   op.attrs() = {{"origin", gather.origin}, {"shape", gather.shape}, {"strides", gather.strides}};
   op.AddOutput(std::move(output));
 }
@@ -61,13 +61,13 @@ absl::StatusOr<int64_t> ResolveIndex(std::string_view slot, int64_t index, int64
 }
 
 absl::Status ResolveAlongAxis(OpContext& op) {
-  const TensorType input = op.Type("Input");
+  const SymbolicType input = op.Type("Input");
   ABSL_RETURN_IF_ERROR(ExpectIndices(op, "Index"));
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "Index", input.rank()));
   ABSL_ASSIGN_OR_RETURN(const int64_t axis,
                         ResolveAxis("Axis", op.attrs().Int("Axis"), input.rank()));
   op.attrs().Set("Axis", axis);
-  const Shape index = op.Type("Index").shape;
+  const Dims index = op.Type("Index").shape;
   for (int64_t i = 0; i < input.rank(); ++i) {
     if (i != axis && index[i] > input.shape[i]) {
       return InvalidArgument("input Index has shape ", ToString(index), ", which exceeds ",
@@ -77,14 +77,14 @@ absl::Status ResolveAlongAxis(OpContext& op) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Shape> ShapeOfNamedBlocks(const OpContext& op, int64_t batch_dims) {
+absl::StatusOr<Dims> ShapeOfNamedBlocks(const OpContext& op, int64_t batch_dims) {
   ABSL_RETURN_IF_ERROR(ExpectIndices(op, "Index"));
-  const Shape x = op.Type("X").shape;
-  Shape shape = op.Type("Index").shape;
+  const Dims x = op.Type("X").shape;
+  Dims shape = op.Type("Index").shape;
   if (std::ssize(shape) <= batch_dims) {
     return InvalidArgument("input Index must have more than ", batch_dims, " dimensions");
   }
-  const int64_t named = batch_dims + shape.back();
+  const int64_t named = batch_dims + shape.back().Pin();
   if (named > std::ssize(x)) {
     return InvalidArgument("input Index of shape ", ToString(shape), " indexes ", named,
                            " dimensions, but X has ", x.size());

@@ -12,14 +12,18 @@ namespace opserve {
 
 // An op whose output, taken row-major in `shape`, is its plain input at origin + position *
 // strides.
-struct StridedGather {
-  int64_t origin = 0;
-  Shape shape;
-  Shape strides;
+template <typename List>
+struct BasicGather {
+  List::value_type origin = 0;
+  List shape;
+  List strides;
 };
 
+using StridedGather = BasicGather<Shape>;
+using SymbolicGather = BasicGather<Dims>;
+
 // Completes the shape rule of an op that is such a gather.
-void SetGather(OpContext& op, TensorType output, const StridedGather& gather);
+void SetGather(OpContext& op, SymbolicType output, const SymbolicGather& gather);
 
 // For a transpose2 or shuffle problem, or one whose rule ended in SetGather.
 StridedGather GatherOf(const Problem& problem);
@@ -49,7 +53,7 @@ absl::StatusOr<int64_t> ResolveIndex(std::string_view slot, int64_t index, int64
 absl::Status ResolveAlongAxis(OpContext& op);
 
 // The shape of the blocks of input X that the tuples in input Index name.
-absl::StatusOr<Shape> ShapeOfNamedBlocks(const OpContext& op, int64_t batch_dims);
+absl::StatusOr<Dims> ShapeOfNamedBlocks(const OpContext& op, int64_t batch_dims);
 
 // Rules for test data: valid values for the two kinds of input Index above.
 ValueRange IndicesAlongAxis(const Problem& problem, const Shape& index);

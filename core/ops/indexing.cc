@@ -11,10 +11,10 @@ namespace {
 
 absl::Status InferTake(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectIndices(op, "Index"));
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, x.rank()));
-  const Shape index = op.Type("Index").shape;
-  Shape shape = x.shape;
+  const Dims index = op.Type("Index").shape;
+  Dims shape = x.shape;
   shape.insert(shape.erase(shape.begin() + axis), index.begin(), index.end());
   op.AddOutput(x.WithShape(std::move(shape)));
   return absl::OkStatus();
@@ -23,7 +23,7 @@ absl::Status InferTake(OpContext& op) {
 absl::Status TakeByList(OpContext& op, std::string_view axis_name) {
   ABSL_ASSIGN_OR_RETURN(const int64_t axis,
                         ResolveAxis(axis_name, op.attrs().Int(axis_name), op.Type("X").rank()));
-  Shape list = op.Type("Index").shape;
+  Dims list = op.Type("Index").shape;
   if (list.size() == 2 && list[1] == 1) list.pop_back();
   if (list.size() > 1) {
     return InvalidArgument("input Index must have shape [], [n] or [n,1], not ", ToString(list));
@@ -43,8 +43,8 @@ absl::Status InferIndexSelect(OpContext& op) { return TakeByList(op, "dim"); }
 absl::Status InferEmbedding(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "W", 2));
   ABSL_RETURN_IF_ERROR(ExpectIndices(op, "Ids"));
-  const TensorType table = op.Type("W");
-  Shape shape = op.Type("Ids").shape;
+  const SymbolicType table = op.Type("W");
+  Dims shape = op.Type("Ids").shape;
   shape.push_back(table.shape[1]);
   op.attrs() = {{"padding_idx", op.attrs().Int("padding_idx")}};
   op.AddOutput(table.WithShape(std::move(shape)));
@@ -52,7 +52,7 @@ absl::Status InferEmbedding(OpContext& op) {
 }
 
 absl::Status InferColumnEmbedding(OpContext& op) {
-  Shape shape = op.Type("Ids").shape;
+  Dims shape = op.Type("Ids").shape;
   if (shape.empty() || shape.back() != 1) {
     return InvalidArgument("input Ids must end in a dimension of 1, not be ", ToString(shape));
   }
@@ -63,7 +63,7 @@ absl::Status InferColumnEmbedding(OpContext& op) {
 }
 
 absl::Status InferGatherNd(OpContext& op) {
-  ABSL_ASSIGN_OR_RETURN(Shape shape, ShapeOfNamedBlocks(op, op.attrs().Int("batch_dims")));
+  ABSL_ASSIGN_OR_RETURN(Dims shape, ShapeOfNamedBlocks(op, op.attrs().Int("batch_dims")));
   op.AddOutput(op.Type("X").WithShape(std::move(shape)));
   return absl::OkStatus();
 }
@@ -83,9 +83,9 @@ absl::Status InferIndexSample(OpContext& op) {
 absl::Status InferOneHot(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectIndices(op, "X"));
   ABSL_RETURN_IF_ERROR(OverrideAttr(op, "depth", {"depth_tensor"}));
-  const int64_t depth = op.attrs().Int("depth");
+  const Dim depth = op.attrs().Size("depth");
   if (depth < 1) return OutOfRange("attribute 'depth' is ", depth, ": must be at least 1");
-  Shape shape = op.Type("X").shape;
+  Dims shape = op.Type("X").shape;
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, std::ssize(shape) + 1));
   shape.insert(shape.begin() + axis, depth);
   op.AddOutput({DTypeOfAttr(op, "dtype"), std::move(shape)});
@@ -93,7 +93,7 @@ absl::Status InferOneHot(OpContext& op) {
 }
 
 absl::Status InferReverseSequence(OpContext& op) {
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   if (x.rank() < 2) return InvalidArgument("input X must have at least 2 dimensions");
   ABSL_RETURN_IF_ERROR(ExpectIndices(op, "Lengths"));
   ABSL_RETURN_IF_ERROR(

@@ -14,14 +14,14 @@
 namespace opserve {
 namespace {
 
-absl::StatusOr<Shape> SlopeShape(OpContext& op) {
-  const Shape x = op.Type("X").shape;
-  const TensorType alpha = op.Type("Alpha");
+absl::StatusOr<Dims> SlopeShape(OpContext& op) {
+  const Dims x = op.Type("X").shape;
+  const SymbolicType alpha = op.Type("Alpha");
   const std::string& mode = op.attrs().String("mode");
-  Shape shape(x.size(), 1);
+  Dims shape(x.size(), 1);
   if (mode == "broadcast") {
     shape = PadToRank(alpha.shape, x.size());
-    if (shape.size() == x.size() && Broadcast(x, shape).value_or(Shape()) == x) return shape;
+    if (shape.size() == x.size() && Broadcast(x, shape).value_or(Dims()) == x) return shape;
     return InvalidArgument("input Alpha of shape ", ToString(alpha.shape),
                            " does not broadcast to X's ", ToString(x));
   }
@@ -40,7 +40,7 @@ absl::StatusOr<Shape> SlopeShape(OpContext& op) {
 absl::Status InferPrelu(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "X"));
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X", "Alpha"}));
-  ABSL_ASSIGN_OR_RETURN(const Shape shape, SlopeShape(op));
+  ABSL_ASSIGN_OR_RETURN(const Dims shape, SlopeShape(op));
   if (const Tensor slope = op.ConstantOf(op.Input("Alpha")); slope && Product(shape) == 1) {
     op.Replace(op.Emit("leaky_relu", {op.Input("X")}, {{"alpha", slope.FloatAt(0)}}));
     return absl::OkStatus();
@@ -51,7 +51,7 @@ absl::Status InferPrelu(OpContext& op) {
 }
 
 absl::Status InferAffineChannel(OpContext& op) {
-  const int64_t channels = op.Type("X").shape[1];
+  const Dim channels = op.Type("X").shape[1];
   for (const char* slot : {"Scale", "Bias"}) {
     ABSL_RETURN_IF_ERROR(ExpectShape(op, slot, {channels}));
   }
@@ -61,13 +61,13 @@ absl::Status InferAffineChannel(OpContext& op) {
 }
 
 absl::Status InferPixelShuffle(OpContext& op) {
-  const Shape x = op.Type("X").shape;
+  const Dims x = op.Type("X").shape;
   const int64_t factor = op.attrs().Int("upscale_factor");
   if (x[1] % (factor * factor) != 0) {
     return InvalidArgument("attribute 'upscale_factor' is ", factor,
                            ", whose square does not divide X's ", x[1], " channels");
   }
-  const int64_t channels = x[1] / (factor * factor);
+  const Dim channels = x[1] / (factor * factor);
   const ValueId blocks = op.Reshape(op.Input("X"), {x[0], channels, factor, factor, x[2], x[3]});
   op.Replace(op.Reshape(Transposed(op, blocks, {0, 1, 4, 2, 5, 3}),
                         {x[0], channels, x[2] * factor, x[3] * factor}));
@@ -75,7 +75,7 @@ absl::Status InferPixelShuffle(OpContext& op) {
 }
 
 absl::Status InferPixelUnshuffle(OpContext& op) {
-  const Shape x = op.Type("X").shape;
+  const Dims x = op.Type("X").shape;
   const int64_t factor = op.attrs().Int("downscale_factor");
   if (x[2] % factor != 0 || x[3] % factor != 0) {
     return InvalidArgument("attribute 'downscale_factor' is ", factor,
@@ -91,7 +91,7 @@ absl::Status InferPixelUnshuffle(OpContext& op) {
 
 absl::Status InferLrn(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "X"));
-  const TensorType type = op.Type("X");
+  const SymbolicType type = op.Type("X");
   const ValueId x = op.Input("X");
   if (type.elements() == 0) {
     op.Replace(x);

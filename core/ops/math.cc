@@ -31,7 +31,7 @@ ValueId Rsqrt(OpContext& op, ValueId x) { return op.Emit("reciprocal", {op.Emit(
 
 absl::Status InferPow(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectNumber(op, "X"));
-  const TensorType type = op.Type("X");
+  const SymbolicType type = op.Type("X");
   const double factor = op.attrs().Float("factor");
   if (op.Has("FactorTensor")) {
     if (op.Type("FactorTensor").elements() != 1) {
@@ -54,7 +54,7 @@ absl::Status InferSquare(OpContext& op) {
 
 absl::Status InferRound(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectNumber(op, "X"));
-  const TensorType type = op.Type("X");
+  const SymbolicType type = op.Type("X");
   const int64_t decimals = op.attrs().Int("decimals");
   const bool to_even = op.attrs().Bool("half_to_even");
   if (!IsFloat(type.dtype)) {

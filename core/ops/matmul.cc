@@ -11,7 +11,8 @@
 namespace opserve {
 namespace {
 
-Shape SwapLastTwo(Shape values, bool swap) {
+template <typename List>
+List SwapLastTwo(List values, bool swap) {
   if (swap) std::swap(values[values.size() - 2], values.back());
   return values;
 }
@@ -23,23 +24,23 @@ MatmulParams::Factor FactorOf(const Shape& stored, bool transposed) {
 absl::Status InferMatmul(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectNumber(op, "X"));
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X", "Y"}));
-  const TensorType x = op.Type("X");
-  const TensorType y = op.Type("Y");
+  const SymbolicType x = op.Type("X");
+  const SymbolicType y = op.Type("Y");
   if (x.rank() == 0 || y.rank() == 0) return InvalidArgument("X and Y must not be scalars");
   // A vector is a row on the left and a column on the right, whatever the flags say.
   if (x.rank() == 1) op.attrs().Set("trans_x", false);
   if (y.rank() == 1) op.attrs().Set("trans_y", false);
   const int64_t rank = std::max({x.rank(), y.rank(), int64_t{2}});
-  const Shape x_stored = PadToRank(x.shape, rank);
-  const Shape y_stored = PadToRank(y.rank() == 1 ? Shape{y.shape[0], 1} : y.shape, rank);
-  const Shape a = SwapLastTwo(x_stored, op.attrs().Bool("trans_x"));
-  const Shape b = SwapLastTwo(y_stored, op.attrs().Bool("trans_y"));
+  const Dims x_stored = PadToRank(x.shape, rank);
+  const Dims y_stored = PadToRank(y.rank() == 1 ? Dims{y.shape[0], 1} : y.shape, rank);
+  const Dims a = SwapLastTwo(x_stored, op.attrs().Bool("trans_x"));
+  const Dims b = SwapLastTwo(y_stored, op.attrs().Bool("trans_y"));
   if (a[rank - 1] != b[rank - 2]) {
     return InvalidArgument("X has ", a[rank - 1], " columns but Y has ", b[rank - 2], " rows");
   }
-  ABSL_ASSIGN_OR_RETURN(Shape shape,
-                        Broadcast(Shape(a.begin(), a.end() - 2), Shape(b.begin(), b.end() - 2)));
-  Shape result = shape;
+  ABSL_ASSIGN_OR_RETURN(Dims shape,
+                        Broadcast(Dims(a.begin(), a.end() - 2), Dims(b.begin(), b.end() - 2)));
+  Dims result = shape;
   if (x.rank() > 1) result.push_back(a[rank - 2]);
   if (y.rank() > 1) result.push_back(b[rank - 1]);
   shape.insert(shape.end(), {a[rank - 2], b[rank - 1]});
@@ -61,7 +62,7 @@ absl::Status InferLegacyMatmul(OpContext& op) {
 
 // A tensor as a matrix whose rows are its first `attr` dimensions.
 absl::StatusOr<ValueId> Flattened(OpContext& op, std::string_view slot, std::string_view attr) {
-  const Shape shape = op.Type(slot).shape;
+  const Dims shape = op.Type(slot).shape;
   const int64_t split = op.attrs().Int(attr);
   if (split >= std::ssize(shape)) {
     return OutOfRange("attribute ", Quote(attr), " is ", split, ", but input ", slot, " has only ",
@@ -73,9 +74,9 @@ absl::StatusOr<ValueId> Flattened(OpContext& op, std::string_view slot, std::str
 absl::Status InferMul(OpContext& op) {
   ABSL_ASSIGN_OR_RETURN(const ValueId left, Flattened(op, "X", "x_num_col_dims"));
   ABSL_ASSIGN_OR_RETURN(const ValueId right, Flattened(op, "Y", "y_num_col_dims"));
-  Shape shape = op.Type("X").shape;
+  Dims shape = op.Type("X").shape;
   shape.resize(op.attrs().Int("x_num_col_dims"));
-  const Shape y = op.Type("Y").shape;
+  const Dims y = op.Type("Y").shape;
   shape.insert(shape.end(), y.begin() + op.attrs().Int("y_num_col_dims"), y.end());
   op.Replace(op.Reshape(op.Emit("matmul_v2", {left, right}), shape));
   return absl::OkStatus();
@@ -109,7 +110,7 @@ absl::Status InferAddmm(OpContext& op) {
   ValueId y = op.Emit("matmul_v2", {op.Input("X"), op.Input("Y")},
                       {{"trans_x", attrs.Bool("trans_x")}, {"trans_y", attrs.Bool("trans_y")}});
   y = op.Emit("scale", {y}, {{"scale", attrs.Float("Alpha")}});
-  const Shape shape = op.Type(y).shape;
+  const Dims shape = op.Type(y).shape;
   if (op.Has("Input") && attrs.Float("Beta") != 0) {
     const ValueId addend = op.Emit("scale", {op.Input("Input")}, {{"scale", attrs.Float("Beta")}});
     y = op.Emit("elementwise_add", {y, addend});

@@ -40,8 +40,8 @@ absl::Status InferTranspose(OpContext& op) {
     op.SetInput("X", before->inputs[0]);
   }
   op.attrs().Set("axis", order);
-  const TensorType x = op.Type("X");
-  const TensorType type = x.WithShape(Permute(x.shape, order));
+  const SymbolicType x = op.Type("X");
+  const SymbolicType type = x.WithShape(Permute(x.shape, order));
   if (std::ranges::is_sorted(order)) {
     op.Replace(op.Input("X"));
   } else if (x.elements() > 0 && std::ranges::equal(order, kNhwcToNchw)) {
@@ -65,36 +65,37 @@ absl::Status InferConcat(OpContext& op) {
     op.Replace(op.Emit("concat", pieces, op.attrs()));
     return absl::OkStatus();
   }
-  const TensorType first = op.Type("X");
+  const SymbolicType first = op.Type("X");
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, first.rank()));
-  TensorType type = first;
+  SymbolicType type = first;
   type.shape[axis] = 0;
   for (const ValueId piece : pieces) {
-    const Shape shape = op.Type(piece).shape;
-    Shape expected = first.shape;
+    const Dims shape = op.Type(piece).shape;
+    Dims expected = first.shape;
     if (shape.size() == expected.size()) expected[axis] = shape[axis];
     if (shape != expected) {
       return InvalidArgument("shapes ", ToString(first.shape), " and ", ToString(shape),
                              " differ in more than axis ", axis);
     }
-    type.shape[axis] = std::min(type.shape[axis] + shape[axis], kMaxElements + 1);
+    // Stop before the sum overflows. The check of the result's size refuses it.
+    if (type.shape[axis] <= kMaxElements) type.shape[axis] += shape[axis];
   }
   op.AddOutput(std::move(type));
   return absl::OkStatus();
 }
 
-absl::StatusOr<Ints> ResolveSections(OpContext& op, int64_t size) {
+absl::StatusOr<Dims> ResolveSections(OpContext& op, Dim size) {
   ABSL_RETURN_IF_ERROR(OverrideAttr(op, "sections", {"SectionsTensorList"}));
   const auto count = static_cast<int64_t>(op.OutputCount("Out"));
-  Ints sections = op.attrs().IntList("sections");
+  Dims sections = op.attrs().SizeList("sections");
   const int64_t asked = sections.empty() ? op.attrs().Int("num") : std::ssize(sections);
   if (asked != count) {
     return InvalidArgument("attribute '", sections.empty() ? "num" : "sections", "' asks for ",
                            asked, " pieces, but slot Out has ", count, " variables");
   }
   if (sections.empty()) {
-    if (size % count == 0) return Ints(count, size / count);
-    if (const int64_t most = CeilDiv(size, count);
+    if (size % count == 0) return Dims(count, size / count);
+    if (const Dim most = CeilDiv(size, count);
         op.attrs().Bool("uneven") && most * (count - 1) <= size) {
       sections.assign(count, most);
       sections.back() = size - most * (count - 1);
@@ -102,8 +103,8 @@ absl::StatusOr<Ints> ResolveSections(OpContext& op, int64_t size) {
     }
     return InvalidArgument("attribute 'num' is ", count, ", which does not divide ", size);
   }
-  int64_t rest = size;
-  for (const int64_t section : sections) {
+  Dim rest = size;
+  for (const Dim section : sections) {
     if (rest >= 0 && section != -1) rest = section < 0 ? -1 : rest - section;
   }
   const auto unknown = std::ranges::count(sections, -1);
@@ -111,16 +112,16 @@ absl::StatusOr<Ints> ResolveSections(OpContext& op, int64_t size) {
     return InvalidArgument("attribute 'sections' is ", ToString(sections), ": it must add up to ",
                            size, ", with at most one -1");
   }
-  std::ranges::replace(sections, -1, rest);
+  std::ranges::replace(sections, Dim(-1), rest);
   return sections;
 }
 
 absl::Status InferSplit(OpContext& op) {
   ABSL_RETURN_IF_ERROR(OverrideAttr(op, "axis", {"AxisTensor"}));
-  TensorType type = op.Type("X");
+  SymbolicType type = op.Type("X");
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, type.rank()));
-  ABSL_ASSIGN_OR_RETURN(const Ints sections, ResolveSections(op, type.shape[axis]));
-  for (const int64_t section : sections) {
+  ABSL_ASSIGN_OR_RETURN(const Dims sections, ResolveSections(op, type.shape[axis]));
+  for (const Dim section : sections) {
     type.shape[axis] = section;
     op.AddOutput(type);
   }
@@ -130,13 +131,13 @@ absl::Status InferSplit(OpContext& op) {
 absl::Status Slice(OpContext& op, const Ints& steps, const std::string& dialect) {
   ABSL_RETURN_IF_ERROR(OverrideAttr(op, "starts", {"StartsTensor", "StartsTensorList"}));
   ABSL_RETURN_IF_ERROR(OverrideAttr(op, "ends", {"EndsTensor", "EndsTensorList"}));
-  const TensorType input = op.Type("Input");
+  const SymbolicType input = op.Type("Input");
   const Attributes& attrs = op.attrs();
-  const SliceBounds bounds{attrs.IntList("axes"),          attrs.IntList("starts"),
-                           attrs.IntList("ends"),          steps,
+  const SliceBounds bounds{attrs.IntList("axes"),          attrs.SizeList("starts"),
+                           attrs.SizeList("ends"),         steps,
                            attrs.IntList("decrease_axis"), dialect};
-  ABSL_ASSIGN_OR_RETURN(const StridedGather slice, ResolveSlice(input.shape, bounds));
-  const Shape result = WithoutAxes(slice.shape, bounds.decreased);
+  ABSL_ASSIGN_OR_RETURN(const SymbolicGather slice, ResolveSlice(input.shape, bounds));
+  const Dims result = WithoutAxes(slice.shape, bounds.decreased);
   if (slice.shape == input.shape && slice.origin == 0) {
     op.Replace(op.Reshape(op.Input("Input"), result));
   } else {

@@ -19,9 +19,9 @@ struct Masks {
   ValueId bias = kNoValue;
 };
 
-ValueId Integer(OpContext& op, int64_t value) { return op.IntConstant({DType::kInt64}, {value}); }
+ValueId Integer(OpContext& op, Dim value) { return op.IntConstant({DType::kInt64}, {value}); }
 
-ValueId Positions(OpContext& op, int64_t count) {
+ValueId Positions(OpContext& op, Dim count) {
   return op.Emit("range", {Integer(op, 0), Integer(op, count), Integer(op, 1)});
 }
 
@@ -31,7 +31,7 @@ ValueId SwapHeadsAndPositions(OpContext& op, ValueId value) {
 
 // Gives [batch, heads, positions, depth].
 absl::StatusOr<ValueId> SplitHeads(OpContext& op, std::string_view slot, std::string_view attr) {
-  const Shape shape = op.Type(slot).shape;
+  const Dims shape = op.Type(slot).shape;
   if (shape.size() == 4) return op.Input(slot);
   if (shape.size() != 3) {
     return InvalidArgument("input ", slot, " must have 3 or 4 dimensions, not ", shape.size());
@@ -47,7 +47,7 @@ absl::StatusOr<ValueId> SplitHeads(OpContext& op, std::string_view slot, std::st
   return result;
 }
 
-absl::Status CheckFactors(const Shape& q, const Shape& k, const Shape& v) {
+absl::Status CheckFactors(const Dims& q, const Dims& k, const Dims& v) {
   if (k[0] != q[0] || k[3] != q[3] || k[1] == 0 || q[1] % k[1] != 0) {
     return InvalidArgument("input K, by head ", ToString(k), ", must have the batch and the depth ",
                            "of Q's ", ToString(q), ", and heads that divide Q's");
@@ -62,7 +62,7 @@ absl::Status CheckFactors(const Shape& q, const Shape& k, const Shape& v) {
 absl::StatusOr<ValueId> AppendToPast(OpContext& op, std::string_view slot, ValueId value) {
   if (!op.Has(slot)) return value;
   ABSL_RETURN_IF_ERROR(ExpectRank(op, slot, 4));
-  Shape shape = op.Type(value).shape;
+  Dims shape = op.Type(value).shape;
   shape[2] = op.Type("PastKey").shape[2];
   ABSL_RETURN_IF_ERROR(ExpectShape(op, slot, shape));
   const ValueId result = op.Emit("concat", {op.Input(slot), value}, {{"axis", 2}});
@@ -71,23 +71,23 @@ absl::StatusOr<ValueId> AppendToPast(OpContext& op, std::string_view slot, Value
 }
 
 // Repeats each head of keys or values for the heads of queries that share it.
-ValueId RepeatHeads(OpContext& op, ValueId value, int64_t heads) {
-  const Shape shape = op.Type(value).shape;
+ValueId RepeatHeads(OpContext& op, ValueId value, Dim heads) {
+  const Dims shape = op.Type(value).shape;
   if (shape[1] == heads) return value;
   const ValueId repeated =
       op.Emit("expand_v2", {op.Reshape(value, {shape[0], shape[1], 1, shape[2], shape[3]})},
-              {{"shape", Ints{shape[0], shape[1], heads / shape[1], shape[2], shape[3]}}});
+              {{"shape", Dims{shape[0], shape[1], heads / shape[1], shape[2], shape[3]}}});
   return op.Reshape(repeated, {shape[0], heads, shape[2], shape[3]});
 }
 
-absl::StatusOr<Masks> ReadMask(OpContext& op, const Shape& scores) {
+absl::StatusOr<Masks> ReadMask(OpContext& op, const Dims& scores) {
   if (!op.Has("Mask")) return Masks();
-  const TensorType given = op.Type("Mask");
-  Shape shape = PadToRank(given.shape, scores.size());
+  const SymbolicType given = op.Type("Mask");
+  Dims shape = PadToRank(given.shape, scores.size());
   ValueId mask = op.Reshape(op.Input("Mask"), shape);
-  const int64_t missing = op.attrs().Bool("pad_mask") ? scores[3] - shape.back() : 0;
+  const Dim missing = op.attrs().Bool("pad_mask") ? scores[3] - shape.back() : 0;
   if (missing > 0) shape.back() = scores[3];
-  if (shape.size() != scores.size() || Broadcast(shape, scores).value_or(Shape()) != scores) {
+  if (shape.size() != scores.size() || Broadcast(shape, scores).value_or(Dims()) != scores) {
     return InvalidArgument("input Mask has shape ", ToString(given.shape),
                            ", which does not broadcast to the scores' ", ToString(scores));
   }
@@ -96,16 +96,16 @@ absl::StatusOr<Masks> ReadMask(OpContext& op, const Shape& scores) {
   if (missing > 0) {
     mask = op.Emit("pad", {mask},
                    {{"axes", Ints{3}},
-                    {"paddings", Ints{0, missing}},
+                    {"paddings", Dims{0, missing}},
                     {"pad_value", selects ? 0.0 : -HUGE_VAL}});
   }
   return selects ? Masks{.visible = mask} : Masks{.bias = mask};
 }
 
 // The keys that causality and the samples' lengths leave visible, or kNoValue for all.
-absl::StatusOr<ValueId> VisibleKeys(OpContext& op, const Shape& scores) {
+absl::StatusOr<ValueId> VisibleKeys(OpContext& op, const Dims& scores) {
   const bool causal = op.attrs().Bool("causal");
-  const int64_t queries = scores[2];
+  const Dim queries = scores[2];
   ValueId bound = kNoValue;  // The first key that is not visible.
   if (op.Has("KeyLengths")) {
     if (op.Has("PastKey"))
@@ -126,7 +126,7 @@ absl::StatusOr<ValueId> VisibleKeys(OpContext& op, const Shape& scores) {
   return op.Emit("less_than", {Positions(op, scores[3]), bound});
 }
 
-absl::StatusOr<Masks> ReadMasks(OpContext& op, const Shape& scores) {
+absl::StatusOr<Masks> ReadMasks(OpContext& op, const Dims& scores) {
   ABSL_ASSIGN_OR_RETURN(Masks masks, ReadMask(op, scores));
   ABSL_ASSIGN_OR_RETURN(const ValueId visible, VisibleKeys(op, scores));
   if (visible != kNoValue) {
@@ -159,7 +159,7 @@ ValueId ZeroWhere(OpContext& op, ValueId condition, ValueId value) {
 // Each factor takes the scale's root, which keeps float16 products from overflowing.
 ValueId ScaledProducts(OpContext& op, ValueId q, ValueId k) {
   const double given = op.attrs().Float("scale");
-  const auto depth = static_cast<double>(op.Type(q).shape[3]);
+  const auto depth = static_cast<double>(op.Type(q).shape[3].Pin());
   const ValueId root = ScalarLike(op, q, std::sqrt(given > 0 ? given : 1 / std::sqrt(depth)));
   return op.Emit("matmul_v2",
                  {op.Emit("elementwise_mul", {q, root}), op.Emit("elementwise_mul", {k, root})},
@@ -184,11 +184,11 @@ absl::Status InferMultiHeadAttention(OpContext& op) {
   ABSL_ASSIGN_OR_RETURN(const ValueId q, SplitHeads(op, "Q", "heads"));
   ABSL_ASSIGN_OR_RETURN(ValueId k, SplitHeads(op, "K", "key_heads"));
   ABSL_ASSIGN_OR_RETURN(ValueId v, SplitHeads(op, "V", "key_heads"));
-  const TensorType queries = op.Type(q);
+  const SymbolicType queries = op.Type(q);
   ABSL_RETURN_IF_ERROR(CheckFactors(queries.shape, op.Type(k).shape, op.Type(v).shape));
   ABSL_ASSIGN_OR_RETURN(k, AppendToPast(op, "PastKey", k));
   ABSL_ASSIGN_OR_RETURN(v, AppendToPast(op, "PastValue", v));
-  const int64_t heads = queries.shape[1];
+  const Dim heads = queries.shape[1];
   ABSL_ASSIGN_OR_RETURN(const Masks masks, ReadMasks(op, {queries.shape[0], heads, queries.shape[2],
                                                           op.Type(k).shape[2]}));
 
@@ -206,7 +206,7 @@ absl::Status InferMultiHeadAttention(OpContext& op) {
   if (all_masked != kNoValue) y = ZeroWhere(op, SwapHeadsAndPositions(op, all_masked), y);
   ABSL_RETURN_IF_ERROR(op.status());
 
-  const Shape shape = op.Type(y).shape;
+  const Dims shape = op.Type(y).shape;
   op.Replace(op.Type("Q").rank() == 4 ? SwapHeadsAndPositions(op, y)
                                       : op.Reshape(y, {shape[0], shape[1], shape[2] * shape[3]}));
   op.Replace(k);

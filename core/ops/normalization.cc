@@ -9,7 +9,7 @@
 namespace opserve {
 namespace {
 
-std::pair<ValueId, ValueId> EmitAffine(OpContext& op, const TensorType& statistics) {
+std::pair<ValueId, ValueId> EmitAffine(OpContext& op, const SymbolicType& statistics) {
   const auto input_or = [&](std::string_view slot, double value) {
     return op.Has(slot) ? op.Input(slot) : op.Constant(statistics, {value});
   };
@@ -24,15 +24,15 @@ std::pair<ValueId, ValueId> EmitAffine(OpContext& op, const TensorType& statisti
 
 // Computes what EmitAffine does, directly, for constant statistics. Constant folding of its five
 // ops would take a quarter of the time to plan a network.
-std::pair<ValueId, ValueId> ComputeAffine(OpContext& op, const TensorType& type) {
+std::pair<ValueId, ValueId> ComputeAffine(OpContext& op, const SymbolicType& type) {
   const auto constant = [&](std::string_view slot) { return op.ConstantOf(op.Input(slot)); };
   const Tensor mean = constant("Mean");
   const Tensor variance = constant("Variance");
   const Tensor scale = constant("Scale");
   const Tensor bias = constant("Bias");
   const double epsilon = op.attrs().Float("epsilon");
-  Floats factors(type.elements());
-  Floats shifts(type.elements());
+  Floats factors(mean.type().elements());
+  Floats shifts(factors.size());
   for (int64_t i = 0; i < std::ssize(factors); ++i) {
     factors[i] = (scale ? scale.FloatAt(i) : 1) / std::sqrt(variance.FloatAt(i) + epsilon);
     shifts[i] = (bias ? bias.FloatAt(i) : 0) - mean.FloatAt(i) * factors[i];
@@ -49,7 +49,7 @@ absl::Status InferBatchNorm(OpContext& op) {
         "attributes 'is_test', 'trainable_statistics' and 'use_global_stats' ask for the batch's "
         "own statistics, but only inference is supported");
   }
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   if (x.rank() < 2) return InvalidArgument("input X must have at least 2 dimensions");
   const int64_t axis = attrs.String("data_layout") == "NHWC" ? x.rank() - 1 : 1;
   for (const char* slot : {"X", "Mean"}) ABSL_RETURN_IF_ERROR(ExpectFloat(op, slot));
@@ -57,8 +57,8 @@ absl::Status InferBatchNorm(OpContext& op) {
   for (const char* slot : {"Mean", "Variance", "Scale", "Bias"}) {
     ABSL_RETURN_IF_ERROR(ExpectShape(op, slot, {x.shape[axis]}));
   }
-  const TensorType statistics = op.Type("Mean");
-  Shape aligned(x.rank(), 1);
+  const SymbolicType statistics = op.Type("Mean");
+  Dims aligned(x.rank(), 1);
   aligned[axis] = x.shape[axis];
   const auto known = [&](const char* slot) {
     return !op.Has(slot) || op.ConstantOf(op.Input(slot));
@@ -74,13 +74,13 @@ absl::Status InferBatchNorm(OpContext& op) {
 }
 
 absl::Status InferLayerNorm(OpContext& op) {
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   ABSL_ASSIGN_OR_RETURN(
       const int64_t axis,
       ResolveAxis("begin_norm_axis", op.attrs().Int("begin_norm_axis"), x.rank()));
   op.attrs().Set("begin_norm_axis", axis);
   for (const char* slot : {"X", "Scale", "Bias"}) ABSL_RETURN_IF_ERROR(ExpectFloat(op, slot));
-  const int64_t size = ProductAfter(x.shape, axis - 1);
+  const Dim size = ProductAfter(x.shape, axis - 1);
   for (const char* slot : {"Scale", "Bias"}) {
     if (op.Type(slot).elements() == size) continue;
     ABSL_RETURN_IF_ERROR(ExpectShape(op, slot, {size}));
@@ -90,17 +90,17 @@ absl::Status InferLayerNorm(OpContext& op) {
 }
 
 // The mean of each row of a matrix, as a column.
-ValueId RowMeans(OpContext& op, ValueId matrix, int64_t rows, int64_t columns) {
+ValueId RowMeans(OpContext& op, ValueId matrix, Dim rows, Dim columns) {
   const ValueId means = op.Emit("pool2d", {op.Reshape(matrix, {1, rows, 1, columns})},
                                 {{"pooling_type", "avg"}, {"global_pooling", true}});
   return op.Reshape(means, {rows, 1});
 }
 
 void ReplaceWithStatistics(OpContext& op, int64_t axis) {
-  const Shape x = op.Type("X").shape;
-  const int64_t rows = ProductBefore(x, axis);
-  const int64_t columns = ProductAfter(x, axis - 1);
-  Shape shape(x.begin(), x.begin() + axis);
+  const Dims x = op.Type("X").shape;
+  const Dim rows = ProductBefore(x, axis);
+  const Dim columns = ProductAfter(x, axis - 1);
+  Dims shape(x.begin(), x.begin() + axis);
   shape.resize(x.size(), 1);
   const ValueId matrix = op.Reshape(Cast(op, op.Input("X"), DType::kFloat32), {rows, columns});
   const ValueId mean = RowMeans(op, matrix, rows, columns);
@@ -114,9 +114,9 @@ void ReplaceWithStatistics(OpContext& op, int64_t axis) {
 
 absl::Status InferLayerNormalization(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X", "Scale", "Bias"}));
-  const Shape x = op.Type("X").shape;
+  const Dims x = op.Type("X").shape;
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, std::ssize(x)));
-  const Shape normalized = PadToRank({x.begin() + axis, x.end()}, x.size());
+  const Dims normalized = PadToRank(Dims(x.begin() + axis, x.end()), x.size());
   const auto fits_kernel = [&](std::string_view slot) {
     return !op.Has(slot) || PadToRank(op.Type(slot).shape, x.size()) == normalized;
   };
@@ -138,9 +138,9 @@ absl::Status InferLayerNormalization(OpContext& op) {
 
 // A group of channels is one row for layer_norm.
 absl::Status NormalizeGroups(OpContext& op, int64_t groups) {
-  const TensorType x = op.Type("X");
-  const int64_t channels = x.shape[1];
-  const int64_t members = groups == 0 ? 0 : channels / groups;
+  const SymbolicType x = op.Type("X");
+  const Dim channels = x.shape[1];
+  const Dim members = groups == 0 ? 0 : channels / groups;
   if (members * groups != channels) {
     return InvalidArgument("attribute 'groups' is ", groups, ", which does not divide X's ",
                            channels, " channels");
@@ -148,7 +148,7 @@ absl::Status NormalizeGroups(OpContext& op, int64_t groups) {
   ValueId y = op.Reshape(op.Input("X"), {x.shape[0], groups, members * ProductAfter(x.shape, 1)});
   y = op.Emit("layer_norm", {y},
               {{"begin_norm_axis", 2}, {"epsilon", op.attrs().Float("epsilon")}});
-  const bool by_group = op.Type("Scale").shape == Shape{groups} && groups != channels;
+  const bool by_group = op.Type("Scale").shape == Dims{groups} && groups != channels;
   if (!by_group) y = op.Reshape(y, x.shape);
   for (const auto& [slot, apply] :
        {std::pair("Scale", "elementwise_mul"), std::pair("Bias", "elementwise_add")}) {
@@ -164,13 +164,13 @@ absl::Status InferGroupNorm(OpContext& op) { return NormalizeGroups(op, op.attrs
 
 absl::Status InferInstanceNorm(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectRankAtLeast(op, "X", 2));
-  return NormalizeGroups(op, op.Type("X").shape[1]);
+  return NormalizeGroups(op, op.Type("X").shape[1].Pin());
 }
 
 absl::Status InferSoftmax(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "X"));
-  const TensorType x = op.Type("X");
-  Shape shape = PadToRank(x.shape, 1);
+  const SymbolicType x = op.Type("X");
+  Dims shape = PadToRank(x.shape, 1);
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, std::ssize(shape)));
   if (op.attrs().Bool("flatten")) {
     shape[axis] = ProductAfter(shape, axis - 1);

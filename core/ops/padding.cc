@@ -12,8 +12,8 @@ namespace opserve {
 namespace {
 
 struct Border {
-  Ints before;
-  Ints after;
+  Dims before;
+  Dims after;
 };
 
 absl::StatusOr<Border> ResolveBorder(const Attributes& attrs, int64_t rank) {
@@ -22,13 +22,13 @@ absl::StatusOr<Border> ResolveBorder(const Attributes& attrs, int64_t rank) {
     axes.resize(rank);
     std::iota(axes.begin(), axes.end(), 0);
   }
-  const Ints& paddings = attrs.IntList("paddings");
+  const Dims paddings = attrs.SizeList("paddings");
   if (paddings.size() != 2 * axes.size()) {
     return InvalidArgument("attribute 'paddings' must have ", 2 * axes.size(), " values, not ",
                            paddings.size());
   }
   const bool by_side = attrs.Bool("by_side");
-  Border border{Ints(rank, 0), Ints(rank, 0)};
+  Border border{Dims(rank, 0), Dims(rank, 0)};
   for (size_t i = 0; i < axes.size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxis("axes", axes[i], rank));
     border.before[axis] = paddings[by_side ? i : 2 * i];
@@ -38,26 +38,26 @@ absl::StatusOr<Border> ResolveBorder(const Attributes& attrs, int64_t rank) {
 }
 
 absl::Status InferPad(OpContext& op) {
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   ABSL_ASSIGN_OR_RETURN(Border border, ResolveBorder(op.attrs(), x.rank()));
   const std::string mode = op.attrs().String("mode");
   if (op.Has("Value") && op.Type("Value").elements() != 1) {
     return InvalidArgument("input Value must hold one value, not ", op.Type("Value").elements());
   }
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X", "Value"}));
-  Shape shape;
-  Ints starts;
-  Ints ends;
+  Dims shape;
+  Dims starts;
+  Dims ends;
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    const int64_t size = x.shape[axis];
+    const Dim size = x.shape[axis];
     shape.push_back(size + border.before[axis] + border.after[axis]);
-    starts.push_back(std::max<int64_t>(-border.before[axis], 0));
-    ends.push_back(size + std::min<int64_t>(border.after[axis], 0));
+    starts.push_back(Max(-border.before[axis], 0));
+    ends.push_back(size + Min(border.after[axis], 0));
     if (starts[axis] > ends[axis]) {
       return OutOfRange("attribute 'paddings' crops more than the ", size, " elements of axis ",
                         axis);
     }
-    if (starts[axis] == ends[axis] && shape[axis] > 0 && mode != "constant") {
+    if (mode != "constant" && starts[axis] == ends[axis] && shape[axis] > 0) {
       return InvalidArgument("attribute 'mode' is ", Quote(mode), ", but axis ", axis,
                              " has no element to repeat");
     }
@@ -87,7 +87,7 @@ absl::Status PadSpace(OpContext& op, Ints axes, std::string_view value_name) {
   }
   const std::string& mode = attrs.String("mode");
   op.Replace(op.Emit("pad", {op.Input("X")},
-                     {{"paddings", attrs.IntList("paddings")},
+                     {{"paddings", attrs.SizeList("paddings")},
                       {"axes", axes},
                       {"mode", mode == "edge" ? "replicate" : mode},
                       {"pad_value", attrs.Float(value_name)}}));

@@ -9,43 +9,44 @@
 namespace opserve {
 namespace {
 
-absl::Status ExpectWithinLimit(const Shape& shape) {
+absl::Status ExpectWithinLimit(const Dims& shape) {
   if (WithinElementLimit(shape)) return absl::OkStatus();
   return ResourceExhausted("windows of shape ", ToString(shape),
                            " would pass any memory limit (--max-memory)");
 }
 
 // Stores the number of windows along each axis in the attribute "positions", for the kernels.
-absl::StatusOr<WindowNd> ResolvePatches(Attributes& attrs, const Shape& image, int64_t channels) {
-  ABSL_ASSIGN_OR_RETURN(WindowNd window,
+absl::StatusOr<SymbolicWindowNd> ResolvePatches(Attributes& attrs, const Dims& image,
+                                                Dim channels) {
+  ABSL_ASSIGN_OR_RETURN(SymbolicWindowNd window,
                         SlideWindowNd(attrs, image, attrs.IntList("kernel_shape")));
-  Shape columns = {channels};
-  for (const WindowAxis& axis : window) columns.insert(columns.end(), {axis.kernel, axis.output});
+  Dims columns = {channels};
+  for (const SymbolicAxis& axis : window) columns.insert(columns.end(), {axis.kernel, axis.output});
   ABSL_RETURN_IF_ERROR(ExpectWithinLimit(columns));
   WriteWindowNd(window, attrs);
-  attrs.Set("positions", Along(window, &WindowAxis::output));
+  attrs.SetSizeList("positions", Along(window, &SymbolicAxis::output));
   return window;
 }
 
 absl::Status InferUnfoldNd(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectRankAtLeast(op, "X", 3));
-  const TensorType x = op.Type("X");
-  ABSL_ASSIGN_OR_RETURN(const WindowNd window,
+  const SymbolicType x = op.Type("X");
+  ABSL_ASSIGN_OR_RETURN(const SymbolicWindowNd window,
                         ResolvePatches(op.attrs(), SpatialDims(x.shape), x.shape[1]));
-  op.AddOutput(x.WithShape({x.shape[0], x.shape[1] * Product(Along(window, &WindowAxis::kernel)),
-                            Product(Along(window, &WindowAxis::output))}));
+  op.AddOutput(x.WithShape({x.shape[0], x.shape[1] * Product(Along(window, &SymbolicAxis::kernel)),
+                            Product(Along(window, &SymbolicAxis::output))}));
   return absl::OkStatus();
 }
 
 absl::Status InferFoldNd(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "X"));
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", 3));
-  const TensorType x = op.Type("X");
-  const Shape image = op.attrs().IntList("image_shape");
+  const SymbolicType x = op.Type("X");
+  const Dims image = op.attrs().SizeList("image_shape");
   if (image.empty()) return InvalidArgument("attribute 'image_shape' is empty");
-  ABSL_ASSIGN_OR_RETURN(const WindowNd window, ResolvePatches(op.attrs(), image, 1));
-  const int64_t taps = Product(Along(window, &WindowAxis::kernel));
-  const int64_t positions = Product(Along(window, &WindowAxis::output));
+  ABSL_ASSIGN_OR_RETURN(const SymbolicWindowNd window, ResolvePatches(op.attrs(), image, 1));
+  const Dim taps = Product(Along(window, &SymbolicAxis::kernel));
+  const Dim positions = Product(Along(window, &SymbolicAxis::output));
   if (x.shape[1] % taps != 0 || x.shape[2] != positions) {
     return InvalidArgument("input X must have shape [batch, channels * ", taps, ", ", positions,
                            "], not ", ToString(x.shape));
@@ -55,7 +56,7 @@ absl::Status InferFoldNd(OpContext& op) {
 }
 
 // The window of Paddle's 2-D ops whose paddings are [top, left, bottom, right], or one pair.
-Attributes PatchAttrs(const Attributes& given, const Ints& kernel) {
+Attributes PatchAttrs(const Attributes& given, const Dims& kernel) {
   Ints pads = given.IntList("paddings");
   if (pads.size() == 2) pads = {pads[0], pads[1], pads[0], pads[1]};
   return {{"kernel_shape", kernel},
@@ -73,7 +74,7 @@ absl::Status InferUnfold(OpContext& op) {
 
 absl::Status InferFold(OpContext& op) {
   Attributes attrs = PatchAttrs(op.attrs(), op.attrs().IntList("kernel_sizes"));
-  attrs.Set("image_shape", op.attrs().IntList("output_sizes"));
+  attrs.SetSizeList("image_shape", op.attrs().SizeList("output_sizes"));
   op.Replace(op.Emit("fold_nd", {op.Input("X")}, attrs));
   return absl::OkStatus();
 }
@@ -82,17 +83,17 @@ absl::Status InferDeformableUnfold(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "Input"));
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"Input", "Offset", "Mask"}));
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "Input", 4));
-  const TensorType x = op.Type("Input");
+  const SymbolicType x = op.Type("Input");
   const int64_t groups = op.attrs().Int("deformable_groups");
   if (x.shape[1] == 0 || x.shape[1] % groups != 0) {
     return InvalidArgument("attribute 'deformable_groups' is ", groups,
                            ", which does not divide Input's ", x.shape[1], " channels");
   }
-  ABSL_ASSIGN_OR_RETURN(const WindowNd window,
+  ABSL_ASSIGN_OR_RETURN(const SymbolicWindowNd window,
                         ResolvePatches(op.attrs(), SpatialDims(x.shape), x.shape[1]));
-  const int64_t taps = window[0].kernel * window[1].kernel;
-  const auto maps = [&](int64_t count) {
-    return Shape{x.shape[0], count * taps, window[0].output, window[1].output};
+  const Dim taps = window[0].kernel * window[1].kernel;
+  const auto maps = [&](Dim count) {
+    return Dims{x.shape[0], count * taps, window[0].output, window[1].output};
   };
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "Offset", maps(2 * groups)));
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "Mask", maps(groups)));
@@ -102,7 +103,7 @@ absl::Status InferDeformableUnfold(OpContext& op) {
 
 absl::Status InferDeformableConv(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "Filter", 4));
-  const Shape w = op.Type("Filter").shape;
+  const Dims w = op.Type("Filter").shape;
   Attributes attrs = PatchAttrs(op.attrs(), SpatialDims(w));
   attrs.Set("deformable_groups", op.attrs().Int("deformable_groups"));
   const ValueId columns = op.Emit("deformable_unfold",

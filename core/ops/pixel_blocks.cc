@@ -8,21 +8,21 @@
 namespace opserve {
 namespace {
 
-ValueId Rearrange(OpContext& op, const Shape& view, const Ints& order, const Shape& result) {
+ValueId Rearrange(OpContext& op, const Dims& view, const Ints& order, const Dims& result) {
   return op.Reshape(op.Emit("transpose2", {op.Reshape(op.Input("X"), view)}, {{"axis", order}}),
                     result);
 }
 
 absl::Status InferChannelsToSpace(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", 4));
-  const Shape x = op.Type("X").shape;
+  const Dims x = op.Type("X").shape;
   const int64_t block = op.attrs().Int("block_size");
   if (x[1] % (block * block) != 0) {
     return InvalidArgument("attribute 'block_size' is ", block, ", whose square does not divide ",
                            x[1], " channels");
   }
-  const int64_t channels = x[1] / (block * block);
-  const Shape result = {x[0], channels, x[2] * block, x[3] * block};
+  const Dim channels = x[1] / (block * block);
+  const Dims result = {x[0], channels, x[2] * block, x[3] * block};
   op.Replace(
       op.attrs().String("mode") == "DCR"
           ? Rearrange(op, {x[0], block, block, channels, x[2], x[3]}, {0, 3, 4, 1, 5, 2}, result)
@@ -32,9 +32,9 @@ absl::Status InferChannelsToSpace(OpContext& op) {
 
 absl::Status InferSpaceToChannels(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", 4));
-  const Shape x = op.Type("X").shape;
+  const Dims x = op.Type("X").shape;
   const int64_t block = op.attrs().Int("block_size");
-  if (x[2] % block != 0 || x[3] % block != 0 || !WithinElementLimit(Shape{x[1], block, block})) {
+  if (x[2] % block != 0 || x[3] % block != 0 || !WithinElementLimit(Dims{x[1], block, block})) {
     return InvalidArgument("attribute 'block_size' is ", block, ", which does not tile images of ",
                            x[2], " by ", x[3]);
   }

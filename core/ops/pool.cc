@@ -15,7 +15,7 @@ namespace {
 absl::Status InferPool(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "X"));
   Attributes& attrs = op.attrs();
-  TensorType type = op.Type("X");
+  SymbolicType type = op.Type("X");
   if (attrs.Bool("global_pooling")) {
     attrs.Set("global_pooling", false);
     attrs.Set("adaptive", true);
@@ -27,17 +27,16 @@ absl::Status InferPool(OpContext& op) {
     return InvalidArgument("input X has an empty image of ", type.shape[2], "x", type.shape[3]);
   }
   if (attrs.Bool("adaptive")) attrs.Set("padding_algorithm", "VALID");
-  const Window window = ResolveWindow(attrs, type.shape, {kernel[0], kernel[1]});
+  SymbolicWindow window = ResolveWindow(attrs, type.shape, {kernel[0], kernel[1]});
   const bool round_up = attrs.Bool("ceil_mode");
   for (size_t i = 0; i < 2; ++i) {
-    const int64_t stride = window[i].stride;
-    const int64_t span = window[i].padded() - kernel[i] + (round_up ? stride - 1 : 0);
+    const Dim stride = window[i].stride;
+    const Dim span = window[i].padded() - kernel[i] + (round_up ? stride - 1 : 0);
     // Paddle divides toward zero, so a single window may overhang by less than a stride.
     if (!attrs.Bool("adaptive") && span <= -stride) return CheckKernelFits(window);
-    type.shape[2 + i] = attrs.Bool("adaptive") ? kernel[i] : span / stride + 1;
+    type.shape[2 + i] = window[i].output = attrs.Bool("adaptive") ? kernel[i] : span / stride + 1;
   }
-  ABSL_RETURN_IF_ERROR(
-      CheckPoolingWork(type.shape, WithOutput(window, type.shape), attrs.Bool("adaptive")));
+  ABSL_RETURN_IF_ERROR(CheckPoolingWork(type.shape, window, attrs.Bool("adaptive")));
   op.AddOutput(std::move(type));
   return absl::OkStatus();
 }

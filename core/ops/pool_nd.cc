@@ -13,42 +13,41 @@ namespace opserve {
 namespace {
 
 // The padding after the input that the last window reaches into.
-int64_t Overhang(const WindowAxis& axis) {
-  return std::max<int64_t>(
-      (axis.output - 1) * axis.stride + axis.extent() - axis.input - axis.pad_before, 0);
+Dim Overhang(const SymbolicAxis& axis) {
+  return Max((axis.output - 1) * axis.stride + axis.extent() - axis.input - axis.pad_before, 0);
 }
 
-bool Pool2dAgrees(const WindowNd& window, bool counts_padding) {
-  return window.size() <= 2 && std::ranges::all_of(window, [&](const WindowAxis& axis) {
+bool Pool2dAgrees(const SymbolicWindowNd& window, bool counts_padding) {
+  return window.size() <= 2 && std::ranges::all_of(window, [&](const SymbolicAxis& axis) {
            // pool2d takes the padding after the image to be as wide as that before it.
-           const bool same_divisor = std::min(Overhang(axis), axis.pad_before) ==
-                                     std::min(Overhang(axis), axis.pad_after);
-           return axis.dilation == 1 && (!counts_padding || same_divisor);
+           return axis.dilation == 1 &&
+                  (!counts_padding ||
+                   Min(Overhang(axis), axis.pad_before) == Min(Overhang(axis), axis.pad_after));
          });
 }
 
-ValueId EmitPool2d(OpContext& op, const std::string& kind, const WindowNd& window,
+ValueId EmitPool2d(OpContext& op, const std::string& kind, const SymbolicWindowNd& window,
                    bool counts_padding) {
-  const Shape x = op.Type("X").shape;
-  Window planar = AsPlanar(window);
-  for (WindowAxis& axis : planar) axis.pad_after = Overhang(axis);
+  const Dims x = op.Type("X").shape;
+  SymbolicWindow planar = AsPlanar(window);
+  for (SymbolicAxis& axis : planar) axis.pad_after = Overhang(axis);
   Attributes attrs = PlanarAttrs(planar);
   attrs.Set("pooling_type", kind);
-  attrs.Set("ksize", Ints{planar[0].kernel, planar[1].kernel});
+  attrs.SetSizeList("ksize", {planar[0].kernel, planar[1].kernel});
   attrs.Set("exclusive", !counts_padding);
   const ValueId image = op.Reshape(op.Input("X"), {x[0], x[1], planar[0].input, planar[1].input});
   return op.Reshape(op.Emit("pool2d", {image}, attrs),
-                    BatchOf(x[0], x[1], Along(window, &WindowAxis::output)));
+                    BatchOf(x[0], x[1], Along(window, &SymbolicAxis::output)));
 }
 
 ValueId EmitGlobalPool2d(OpContext& op, const std::string& kind) {
-  const Shape x = op.Type("X").shape;
+  const Dims x = op.Type("X").shape;
   const ValueId image = op.Reshape(op.Input("X"), {x[0], x[1], x[2], ProductAfter(x, 2)});
   const ValueId y = op.Emit("pool2d", {image}, {{"pooling_type", kind}, {"global_pooling", true}});
-  return op.Reshape(y, BatchOf(x[0], x[1], Shape(x.size() - 2, 1)));
+  return op.Reshape(y, BatchOf(x[0], x[1], Dims(x.size() - 2, 1)));
 }
 
-absl::StatusOr<WindowNd> ResolvePoolWindow(Attributes& attrs, const Shape& input) {
+absl::StatusOr<SymbolicWindowNd> ResolvePoolWindow(Attributes& attrs, const Dims& input) {
   if (attrs.Bool("global_pooling")) {
     attrs.Set("adaptive", true);
     attrs.Set("kernel_shape", Ints(input.size(), 1));
@@ -59,27 +58,27 @@ absl::StatusOr<WindowNd> ResolvePoolWindow(Attributes& attrs, const Shape& input
         attrs, input, kernel,
         attrs.Bool("ceil_mode") ? Overhanging::kLastWindow : Overhanging::kOnlyWindow);
   }
-  ABSL_ASSIGN_OR_RETURN(WindowNd window, ReadWindowNd(attrs, input, kernel));
-  for (WindowAxis& axis : window) axis.output = axis.kernel;
+  ABSL_ASSIGN_OR_RETURN(SymbolicWindowNd window, ReadWindowNd(attrs, input, kernel));
+  for (SymbolicAxis& axis : window) axis.output = axis.kernel;
   return window;
 }
 
 absl::Status InferPoolNd(OpContext& op, const std::string& kind) {
   ABSL_RETURN_IF_ERROR(ExpectRankAtLeast(op, "X", 3));
   Attributes& attrs = op.attrs();
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   ABSL_RETURN_IF_ERROR(kind == "max" ? ExpectNumber(op, "X") : ExpectFloat(op, "X"));
   if (ProductAfter(x.shape, 1) == 0) {
     return InvalidArgument("input X has an empty image of ", ToString(SpatialDims(x.shape)));
   }
   const bool indexed = kind == "max" && op.OutputCount("Indices") > 0;
-  ABSL_ASSIGN_OR_RETURN(WindowNd window, ResolvePoolWindow(attrs, SpatialDims(x.shape)));
+  ABSL_ASSIGN_OR_RETURN(SymbolicWindowNd window, ResolvePoolWindow(attrs, SpatialDims(x.shape)));
   if (kind == "avg" && attrs.Bool("count_overhang") && !attrs.Bool("adaptive")) {
-    for (WindowAxis& axis : window) axis.pad_after = std::max(axis.pad_after, Overhang(axis));
+    for (SymbolicAxis& axis : window) axis.pad_after = Max(axis.pad_after, Overhang(axis));
   }
-  const bool padded = std::ranges::any_of(
-      window, [](const WindowAxis& axis) { return axis.padded() > axis.input; });
-  const bool counts_padding = kind == "avg" && padded && attrs.Bool("count_include_pad");
+  const auto is_padded = [](const SymbolicAxis& axis) { return axis.padded() > axis.input; };
+  const bool counts_padding =
+      kind == "avg" && attrs.Bool("count_include_pad") && std::ranges::any_of(window, is_padded);
   const bool ordinary = IsFloat(x.dtype) && kind != "lp" && !indexed;
   if (ordinary && attrs.Bool("global_pooling")) {
     op.Replace(EmitGlobalPool2d(op, kind));
@@ -88,7 +87,7 @@ absl::Status InferPoolNd(OpContext& op, const std::string& kind) {
   } else {
     ABSL_RETURN_IF_ERROR(CheckPoolingWork(x.shape, window, attrs.Bool("adaptive")));
     WriteWindowNd(window, attrs);
-    const Shape shape = BatchOf(x.shape[0], x.shape[1], Along(window, &WindowAxis::output));
+    const Dims shape = BatchOf(x.shape[0], x.shape[1], Along(window, &SymbolicAxis::output));
     op.AddOutput(x.WithShape(shape));
     if (indexed) op.AddOutput({DType::kInt64, shape});
   }
@@ -98,17 +97,17 @@ absl::Status InferPoolNd(OpContext& op, const std::string& kind) {
 // Pools each depth slice first, and then pools those results along the depth.
 absl::Status InferPool3d(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", 5));
-  const Shape x = op.Type("X").shape;
+  const Dims x = op.Type("X").shape;
   if (op.attrs().Bool("global_pooling")) {
     op.Replace(EmitGlobalPool2d(op, op.attrs().String("pooling_type")));
     return absl::OkStatus();
   }
   const Ints kernel = op.attrs().IntList("ksize");
   if (kernel.empty()) return InvalidArgument("attribute 'ksize' must hold 3 values, not 0");
-  const WindowNd window = ResolveVolumeWindow(op.attrs(), x, kernel);
-  const auto pool = [&](ValueId value, const Shape& shape, const Window& planar) {
+  const SymbolicWindowNd window = ResolveVolumeWindow(op.attrs(), x, kernel);
+  const auto pool = [&](ValueId value, const Dims& shape, const SymbolicWindow& planar) {
     Attributes attrs = PlanarAttrs(planar);
-    attrs.Set("ksize", Ints{planar[0].kernel, planar[1].kernel});
+    attrs.SetSizeList("ksize", {planar[0].kernel, planar[1].kernel});
     for (const char* name : {"pooling_type", "adaptive", "exclusive", "ceil_mode"}) {
       attrs.Set(name, *op.attrs().Find(name));
     }
@@ -116,9 +115,9 @@ absl::Status InferPool3d(OpContext& op) {
   };
   ValueId y = pool(op.Input("X"), {x[0], x[1] * x[2], x[3], x[4]}, {window[1], window[2]});
   ABSL_RETURN_IF_ERROR(op.status());
-  const Shape slices = op.Type(y).shape;
-  const int64_t pixels = slices[2] * slices[3];
-  const WindowAxis unchanged{.kernel = op.attrs().Bool("adaptive") ? pixels : 1};
+  const Dims slices = op.Type(y).shape;
+  const Dim pixels = slices[2] * slices[3];
+  const SymbolicAxis unchanged{.kernel = op.attrs().Bool("adaptive") ? pixels : 1};
   y = pool(y, {x[0], x[1], x[2], pixels}, {window[0], unchanged});
   ABSL_RETURN_IF_ERROR(op.status());
   op.Replace(op.Reshape(y, {x[0], x[1], op.Type(y).shape[2], slices[2], slices[3]}));
@@ -129,7 +128,7 @@ absl::Status InferPool3d(OpContext& op) {
 absl::Status InferPoolWithIndex(OpContext& op, int64_t rank) {
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", rank + 2));
   const Attributes& given = op.attrs();
-  const Shape x = op.Type("X").shape;
+  const Dims x = op.Type("X").shape;
   if (ProductAfter(x, 1) > std::numeric_limits<int32_t>::max()) {
     return InvalidArgument("input X has more cells in a channel than int32 can index");
   }
@@ -142,11 +141,11 @@ absl::Status InferPoolWithIndex(OpContext& op, int64_t rank) {
   ABSL_RETURN_IF_ERROR(op.status());
   op.Replace(y);
   if (op.OutputCount("Mask") == 0) return absl::OkStatus();
-  const Shape output = SpatialDims(op.Type(y).shape);
+  const Dims output = SpatialDims(op.Type(y).shape);
   const bool adaptive = given.Bool("adaptive") || given.Bool("global_pooling");
-  WindowNd window(rank);
+  SymbolicWindowNd window(rank);
   for (int64_t i = 0; i < rank; ++i) {
-    WindowAxis& axis = window[i];
+    SymbolicAxis& axis = window[i];
     axis = {.input = x[2 + i], .output = output[i], .kernel = output[i]};
     if (adaptive) continue;
     axis.kernel = given.IntList("ksize")[i];
@@ -162,23 +161,23 @@ absl::Status InferPoolWithIndex(OpContext& op, int64_t rank) {
 
 absl::Status InferMaxUnpool(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectRankAtLeast(op, "X", 3));
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "Indices", x.shape));
   if (const DType dtype = op.Type("Indices").dtype; dtype != DType::kInt64) {
     return InvalidArgument("input Indices must be int64, not ", Name(dtype));
   }
   const Attributes& attrs = op.attrs();
   if (attrs.String("auto_pad") != "NOTSET") return Unimplemented("attribute 'auto_pad' is set");
-  ABSL_ASSIGN_OR_RETURN(const WindowNd window,
+  ABSL_ASSIGN_OR_RETURN(const SymbolicWindowNd window,
                         ReadWindowNd(attrs, SpatialDims(x.shape), attrs.IntList("kernel_shape")));
-  Shape shape = {x.shape[0], x.shape[1]};
-  for (const WindowAxis& axis : window) {
+  Dims shape = {x.shape[0], x.shape[1]};
+  for (const SymbolicAxis& axis : window) {
     shape.push_back((axis.input - 1) * axis.stride + axis.extent() - axis.pad_before -
                     axis.pad_after);
     if (shape.back() <= 0) return InvalidArgument("attribute 'pads' leaves no output");
   }
   // ONNX and ONNX Runtime disagree about which of the two shapes the indices then refer to.
-  if (const Ints& asked = attrs.IntList("output_shape"); !asked.empty() && asked != shape) {
+  if (const Dims asked = attrs.SizeList("output_shape"); !asked.empty() && asked != shape) {
     return Unimplemented("attribute 'output_shape' is ", ToString(asked), ", but only the ",
                          ToString(shape), " that the window implies is supported");
   }

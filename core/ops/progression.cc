@@ -1,6 +1,7 @@
-// Ops whose elements follow from their positions. All become constants of the plan.
+// Ops whose elements follow from their positions. All become constants of a plan.
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "core/base/numbers.h"
@@ -18,68 +19,102 @@ absl::StatusOr<Tensor> ReplaceWithZeros(OpContext& op, const TensorType& type) {
   return op.ConstantOf(value);
 }
 
-absl::StatusOr<Tensor> Scalar(const OpContext& op, std::string_view slot) {
-  if (const int64_t count = op.Type(slot).elements(); count != 1) {
+double AsFloat(DType dtype, int64_t element) {
+  return IsFloat(dtype) ? std::bit_cast<double>(element) : static_cast<double>(element);
+}
+
+// The slot's one element, as in TypedValue::elements.
+absl::StatusOr<Dim> Scalar(const OpContext& op, std::string_view slot) {
+  if (const Dim count = op.Type(slot).elements(); count != 1) {
     return InvalidArgument("input ", slot, " must hold one value, not ", count);
   }
-  ABSL_ASSIGN_OR_RETURN(const Floats values, op.FloatValues(slot));
-  if (!std::isfinite(values[0])) {
-    return InvalidArgument("input ", slot, " must be finite, not ", values[0]);
+  ABSL_ASSIGN_OR_RETURN(const Dims elements, op.Elements(op.Input(slot), slot));
+  if (const double value = AsFloat(op.Type(slot).dtype, elements[0].example());
+      !std::isfinite(value)) {
+    return InvalidArgument("input ", slot, " must be finite, not ", value);
   }
-  return op.ConstantOf(op.Input(slot));
+  return elements[0];
 }
 
-absl::StatusOr<Tensor> ReplaceWithList(OpContext& op, DType dtype, double count) {
-  if (count > kMaxElements) {
-    return ResourceExhausted("a list of ", count,
-                             " elements would pass any memory limit (--max-memory)");
+absl::StatusOr<double> FloatScalar(const OpContext& op, std::string_view slot) {
+  ABSL_ASSIGN_OR_RETURN(const Dim element, Scalar(op, slot));
+  return AsFloat(op.Type(slot).dtype, element.Pin());
+}
+
+absl::Status CheckLength(double count) {
+  if (count <= kMaxElements) return absl::OkStatus();
+  return ResourceExhausted("a list of ", count,
+                           " elements would pass any memory limit (--max-memory)");
+}
+
+// `bounds` are the start, the end and the step. The result may be too large for any integer.
+double RangeLength(DType dtype, std::span<const int64_t> bounds) {
+  if (IsFloat(dtype)) {
+    double steps =
+        (AsFloat(dtype, bounds[1]) - AsFloat(dtype, bounds[0])) / AsFloat(dtype, bounds[2]);
+    if (!std::isfinite(AsFloat(dtype, bounds[0])) || !std::isfinite(AsFloat(dtype, bounds[1]))) {
+      return HUGE_VAL;
+    }
+    // More precision than the inputs have would make 0.3 / 0.1 exceed 3.
+    if (dtype != DType::kFloat64 && std::abs(steps) < kMaxElements) {
+      steps = static_cast<float>(steps);
+    }
+    return std::max(std::ceil(steps), 0.0);
   }
-  return ReplaceWithZeros(op, {dtype, {static_cast<int64_t>(std::max(count, 0.0))}});
+  // Unsigned arithmetic holds the distance between any two integers.
+  const auto first = static_cast<uint64_t>(bounds[0]);
+  const auto last = static_cast<uint64_t>(bounds[1]);
+  const auto stride = static_cast<uint64_t>(bounds[2]);
+  if (bounds[2] > 0) return bounds[1] > bounds[0] ? CeilDiv(last - first, stride) : 0;
+  return bounds[1] < bounds[0] ? CeilDiv(first - last, -stride) : 0;
 }
 
-// Unsigned arithmetic holds the distance between any two integers.
-absl::Status IntegerRange(OpContext& op, DType dtype, int64_t start, int64_t end, int64_t step) {
-  const auto first = static_cast<uint64_t>(start);
-  const auto last = static_cast<uint64_t>(end);
-  const auto stride = static_cast<uint64_t>(step);
-  uint64_t count = 0;
-  if (step > 0 && end > start) count = CeilDiv(last - first, stride);
-  if (step < 0 && end < start) count = CeilDiv(first - last, -stride);
-  ABSL_ASSIGN_OR_RETURN(const Tensor out, ReplaceWithList(op, dtype, static_cast<double>(count)));
-  for (uint64_t i = 0; i < count; ++i) StoreInt(dtype, out.data(), i, first + i * stride);
-  return absl::OkStatus();
+absl::StatusOr<Dim> SymbolicRangeLength(DType dtype, Dim start, Dim end, int64_t step) {
+  ABSL_RETURN_IF_ERROR(CheckLength(RangeLength(dtype, Ints{start.example(), end.example(), step})));
+  const auto is_small = [](Dim bound) { return bound > -kMaxElements && bound < kMaxElements; };
+  if (!IsFloat(dtype) && is_small(start) && is_small(end) && is_small(step)) {
+    return Max(step > 0 ? CeilDiv(end - start, step) : CeilDiv(start - end, -step), 0);
+  }
+  const auto length = [dtype](std::span<const int64_t> bounds) {
+    const double count = RangeLength(dtype, bounds);
+    return count <= kMaxElements ? std::optional(static_cast<int64_t>(count)) : std::nullopt;
+  };
+  return Apply(absl::StrCat("range ", Name(dtype)), {start, end, step}, length).value_or(0);
 }
 
+// Becomes Start + Step * [0, 1, 2, ...], computed in 64 bits.
 absl::Status InferRange(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectNumber(op, "Start"));
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"Start", "End", "Step"}));
-  ABSL_ASSIGN_OR_RETURN(const Tensor start, Scalar(op, "Start"));
-  ABSL_ASSIGN_OR_RETURN(const Tensor end, Scalar(op, "End"));
-  ABSL_ASSIGN_OR_RETURN(const Tensor step, Scalar(op, "Step"));
-  if (step.FloatAt(0) == 0) return InvalidArgument("input Step must not be 0");
-  const DType dtype = start.type().dtype;
-  if (!IsFloat(dtype)) return IntegerRange(op, dtype, start.IntAt(0), end.IntAt(0), step.IntAt(0));
-  double steps = (end.FloatAt(0) - start.FloatAt(0)) / step.FloatAt(0);
-  // More precision than the inputs have would make 0.3 / 0.1 exceed 3.
-  if (dtype != DType::kFloat64 && std::abs(steps) < kMaxElements) steps = static_cast<float>(steps);
-  ABSL_ASSIGN_OR_RETURN(const Tensor out, ReplaceWithList(op, dtype, std::ceil(steps)));
-  for (int64_t i = 0; i < out.type().shape[0]; ++i) {
-    StoreFloat(dtype, out.data(), i, start.FloatAt(0) + i * step.FloatAt(0));
-  }
+  ABSL_ASSIGN_OR_RETURN(const Dim start, Scalar(op, "Start"));
+  ABSL_ASSIGN_OR_RETURN(const Dim end, Scalar(op, "End"));
+  ABSL_ASSIGN_OR_RETURN(const Dim step, Scalar(op, "Step"));
+  const DType dtype = op.Type("Start").dtype;
+  if (AsFloat(dtype, step.Pin()) == 0) return InvalidArgument("input Step must not be 0");
+  ABSL_ASSIGN_OR_RETURN(const Dim count, SymbolicRangeLength(dtype, start, end, step.Pin()));
+  const DType wide = IsFloat(dtype) ? DType::kFloat64 : DType::kInt64;
+  const auto scalar = [&](std::string_view slot) {
+    return Cast(op, op.Reshape(op.Input(slot), {}), wide);
+  };
+  ValueId list = op.Emit("cumsum", {op.IntConstant({wide, {count}}, {1})}, {{"exclusive", true}});
+  if (AsFloat(dtype, step.Pin()) != 1) list = op.Emit("elementwise_mul", {list, scalar("Step")});
+  if (!AlwaysEqual(start, 0)) list = op.Emit("elementwise_add", {list, scalar("Start")});
+  op.Replace(Cast(op, list, dtype));
   return absl::OkStatus();
 }
 
 absl::Status InferLinspace(OpContext& op) {
-  ABSL_ASSIGN_OR_RETURN(const Tensor start, Scalar(op, "Start"));
-  ABSL_ASSIGN_OR_RETURN(const Tensor stop, Scalar(op, "Stop"));
-  ABSL_ASSIGN_OR_RETURN(const Tensor num, Scalar(op, "Num"));
-  const int64_t count = num.IntAt(0);
-  if (count < 0) return OutOfRange("input Num is ", count, ": must be at least 0");
+  ABSL_ASSIGN_OR_RETURN(const double start, FloatScalar(op, "Start"));
+  ABSL_ASSIGN_OR_RETURN(const double stop, FloatScalar(op, "Stop"));
+  ABSL_ASSIGN_OR_RETURN(const double number, FloatScalar(op, "Num"));
+  if (number <= -1) return OutOfRange("input Num is ", number, ": must be at least 0");
+  ABSL_RETURN_IF_ERROR(CheckLength(number));
+  const auto count = static_cast<int64_t>(number);
   const DType dtype = DTypeOfAttr(op, "dtype");
-  const double first = IsFloat(dtype) ? start.FloatAt(0) : std::trunc(start.FloatAt(0));
-  const double last = IsFloat(dtype) ? stop.FloatAt(0) : std::trunc(stop.FloatAt(0));
+  const double first = IsFloat(dtype) ? start : std::trunc(start);
+  const double last = IsFloat(dtype) ? stop : std::trunc(stop);
   const double step = count > 1 ? (last - first) / (count - 1) : 0;
-  ABSL_ASSIGN_OR_RETURN(const Tensor out, ReplaceWithList(op, dtype, count));
+  ABSL_ASSIGN_OR_RETURN(const Tensor out, ReplaceWithZeros(op, {dtype, {count}}));
   for (int64_t i = 0; i < count; ++i) {
     // Each half of the list counts from its own end, so that both ends are exact.
     const bool early = i < count / 2 || count == 1;
@@ -107,7 +142,8 @@ absl::Status InferEye(OpContext& op) {
 
 absl::Status InferEyeLike(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", 2));
-  return ReplaceWithEye(op, op.Type("X").WithLayout(Layout::kPlain), op.attrs().Int("diagonal"));
+  return ReplaceWithEye(op, op.Type("X").WithLayout(Layout::kPlain).Pin(),
+                        op.attrs().Int("diagonal"));
 }
 
 }  // namespace

@@ -18,16 +18,16 @@ constexpr int64_t kDerived = -1;
 // Converts Scale to float32, 0-D if there is only one value, and gives ZeroPoint the same shape.
 absl::Status ResolveScales(OpContext& op, DType quantized) {
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "Scale"));
-  const TensorType x = op.Type("X");
-  const TensorType scale = op.Type("Scale");
+  const SymbolicType x = op.Type("X");
+  const SymbolicType scale = op.Type("Scale");
   const int64_t block = op.attrs().Int("block_size");
-  Shape shape;
+  Dims shape;
   if (scale.elements() == 1 && scale.rank() <= 1) {
     op.attrs() = {{"axis", int64_t{0}}, {"block_size", int64_t{0}}};
     if (op.Type("ZeroPoint").elements() != 1) return ExpectShape(op, "ZeroPoint", scale.shape);
   } else {
     ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, x.rank()));
-    shape = block == 0 ? Shape{x.shape[axis]} : x.shape;
+    shape = block == 0 ? Dims{x.shape[axis]} : x.shape;
     if (block > 0) shape[axis] = CeilDiv(shape[axis], block);
     for (const char* slot : {"Scale", "ZeroPoint"}) {
       ABSL_RETURN_IF_ERROR(ExpectShape(op, slot, shape));
@@ -68,7 +68,7 @@ absl::Status InferQuantize(OpContext& op) {
 }
 
 absl::Status InferDequantize(OpContext& op) {
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   if (!IsByte(x.dtype) && x.dtype != DType::kInt16 && x.dtype != DType::kInt32) {
     return InvalidArgument("input X must be int8, uint8, int16 or int32, not ", Name(x.dtype));
   }
@@ -91,7 +91,7 @@ absl::Status InferQuantizationRange(OpContext& op) {
 }
 
 // Gives a factor the shape `stored`, and a zero point that is constant along the axis `summed`.
-absl::Status ResolveFactor(OpContext& op, const std::string& slot, const Shape& stored,
+absl::Status ResolveFactor(OpContext& op, const std::string& slot, const Dims& stored,
                            size_t summed) {
   const DType dtype = op.Type(slot).dtype;
   if (!IsByte(dtype)) {
@@ -100,10 +100,10 @@ absl::Status ResolveFactor(OpContext& op, const std::string& slot, const Shape& 
   const std::string zero_slot = slot + "ZeroPoint";
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {slot, zero_slot}));
   const ValueId zero = op.Has(zero_slot) ? op.Input(zero_slot) : op.IntConstant({dtype, {}}, {0});
-  Shape shape = op.Type(zero).shape;
+  Dims shape = op.Type(zero).shape;
   if (shape.size() == 1 && summed + 1 == stored.size()) shape.push_back(1);
   shape = PadToRank(shape, stored.size());
-  const auto fits = [](int64_t size, int64_t full) { return size == 1 || size == full; };
+  const auto fits = [](Dim size, Dim full) { return size == 1 || size == full; };
   if (!std::ranges::equal(shape, stored, fits) || shape[summed] != 1) {
     return InvalidArgument("input ", zero_slot, " of shape ", ToString(op.Type(zero).shape),
                            " does not fit ", slot, " of shape ", ToString(op.Type(slot).shape));
@@ -114,20 +114,20 @@ absl::Status ResolveFactor(OpContext& op, const std::string& slot, const Shape& 
 }
 
 absl::Status InferIntegerMatmul(OpContext& op) {
-  const TensorType x = op.Type("X");
-  const TensorType y = op.Type("Y");
+  const SymbolicType x = op.Type("X");
+  const SymbolicType y = op.Type("Y");
   if (x.rank() == 0 || y.rank() == 0) return InvalidArgument("X and Y must not be scalars");
   const int64_t rank = std::max({x.rank(), y.rank(), int64_t{2}});
-  const Shape a = PadToRank(x.shape, rank);
-  const Shape b = PadToRank(y.rank() == 1 ? Shape{y.shape[0], 1} : y.shape, rank);
+  const Dims a = PadToRank(x.shape, rank);
+  const Dims b = PadToRank(y.rank() == 1 ? Dims{y.shape[0], 1} : y.shape, rank);
   if (a[rank - 1] != b[rank - 2]) {
     return InvalidArgument("X has ", a[rank - 1], " columns but Y has ", b[rank - 2], " rows");
   }
   ABSL_RETURN_IF_ERROR(ResolveFactor(op, "X", a, rank - 1));
   ABSL_RETURN_IF_ERROR(ResolveFactor(op, "Y", b, rank - 2));
-  ABSL_ASSIGN_OR_RETURN(Shape shape,
-                        Broadcast(Shape(a.begin(), a.end() - 2), Shape(b.begin(), b.end() - 2)));
-  Shape result = shape;
+  ABSL_ASSIGN_OR_RETURN(Dims shape,
+                        Broadcast(Dims(a.begin(), a.end() - 2), Dims(b.begin(), b.end() - 2)));
+  Dims result = shape;
   if (x.rank() > 1) result.push_back(a[rank - 2]);
   if (y.rank() > 1) result.push_back(b[rank - 1]);
   shape.insert(shape.end(), {a[rank - 2], b[rank - 1]});

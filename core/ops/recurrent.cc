@@ -28,13 +28,13 @@ absl::Status InferRecurrence(OpContext& op) {
       ExpectSameDType(op, {"Gates", "Weight", "Bias", "InitH", "InitC", "Peepholes"}));
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "Gates", 4));
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "Weight", 3));
-  const TensorType gates = op.Type("Gates");
-  const int64_t steps = gates.shape[0];
-  const int64_t batch = gates.shape[1];
+  const SymbolicType gates = op.Type("Gates");
+  const Dim steps = gates.shape[0];
+  const Dim batch = gates.shape[1];
   const int64_t directions = DirectionCount(op.attrs());
-  const int64_t hidden = op.Type("Weight").shape[2];
-  const int64_t width = GateCount(op.attrs()) * hidden;
-  const Shape state = {directions, batch, hidden};
+  const Dim hidden = op.Type("Weight").shape[2];
+  const Dim width = GateCount(op.attrs()) * hidden;
+  const Dims state = {directions, batch, hidden};
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "Weight", {directions, width, hidden}));
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "Gates", {steps, batch, directions, width}));
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "Bias", {directions, width}));
@@ -57,8 +57,8 @@ absl::Status InferRecurrence(OpContext& op) {
 // Computes the input's term of every gate at every step. `weight` has one row per direction and
 // gate.
 ValueId Project(OpContext& op, ValueId x, ValueId weight, ValueId bias, int64_t directions,
-                int64_t width) {
-  const Shape shape = op.Type(x).shape;
+                Dim width) {
+  const Dims shape = op.Type(x).shape;
   if (!op.status().ok()) return kNoValue;
   const ValueId rows = op.Reshape(weight, {directions * width, shape[2]});
   const ValueId product = op.Emit("matmul_v2", {x, rows}, {{"trans_y", true}});
@@ -76,7 +76,7 @@ absl::Status CheckRnn(OpContext& op, int64_t directions) {
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "Input"));
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "Input", 3));
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"Input", "PreState", "WeightList"}));
-  const Shape input = op.Type("Input").shape;
+  const Dims input = op.Type("Input").shape;
   const int64_t hidden = attrs.Int("hidden_size");
   const int64_t width = GateCount(attrs) * hidden;
   const size_t states = attrs.String("mode") == "LSTM" ? 2 : 1;
@@ -85,8 +85,8 @@ absl::Status CheckRnn(OpContext& op, int64_t directions) {
                            " states, but slots PreState and State have ",
                            op.Inputs("PreState").size(), " and ", op.OutputCount("State"));
   }
-  const auto expect = [&](std::string_view slot, int64_t index, const Shape& wanted) {
-    const Shape shape = op.Type(op.Inputs(slot)[index]).shape;
+  const auto expect = [&](std::string_view slot, int64_t index, const Dims& wanted) {
+    const Dims shape = op.Type(op.Inputs(slot)[index]).shape;
     if (shape == wanted) return absl::OkStatus();
     return InvalidArgument("input ", slot, "[", index, "] must have shape ", ToString(wanted),
                            ", not ", ToString(shape));
@@ -101,7 +101,7 @@ absl::Status CheckRnn(OpContext& op, int64_t directions) {
                            op.Inputs("WeightList").size());
   }
   for (int64_t i = 0; i < 2 * cells; ++i) {
-    const int64_t features = i < 2 * directions ? input[2] : directions * hidden;
+    const Dim features = i < 2 * directions ? input[2] : directions * hidden;
     ABSL_RETURN_IF_ERROR(expect("WeightList", i, {width, i % 2 == 0 ? features : hidden}));
     ABSL_RETURN_IF_ERROR(expect("WeightList", 2 * cells + i, {width}));
   }
@@ -114,7 +114,7 @@ absl::Status InferRnn(OpContext& op) {
   const int64_t layers = op.attrs().Int("num_layers");
   const int64_t hidden = op.attrs().Int("hidden_size");
   const int64_t width = GateCount(op.attrs()) * hidden;
-  const Shape input = op.Type("Input").shape;
+  const Dims input = op.Type("Input").shape;
   const Attributes cell = {{"mode", op.attrs().String("mode")},
                            {"direction", directions == 2 ? "bidirectional" : "forward"}};
   // Joins a layer's directions, which lie two apart in the list.
@@ -155,11 +155,11 @@ absl::Status InferRecurrentLayer(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X", "W", "R", "B"}));
   for (const char* slot : {"X", "R"}) ABSL_RETURN_IF_ERROR(ExpectRank(op, slot, 3));
   const Attributes& attrs = op.attrs();
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   const int64_t directions = DirectionCount(attrs);
-  const int64_t hidden =
+  const Dim hidden =
       attrs.Int("hidden_size") > 0 ? attrs.Int("hidden_size") : op.Type("R").shape[2];
-  const int64_t width = GateCount(attrs) * hidden;
+  const Dim width = GateCount(attrs) * hidden;
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "R", {directions, width, hidden}));
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "W", {directions, width, x.shape[2]}));
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "B", {directions, 2 * width}));

@@ -34,9 +34,9 @@ absl::StatusOr<Ints> ReducedAxes(const Attributes& attrs, int64_t rank) {
 // Kernels reduce one run of adjacent axes, so any others are first moved to the end.
 absl::Status FinishReduction(OpContext& op, std::string_view name, ValueId x) {
   ABSL_RETURN_IF_ERROR(op.status());
-  const TensorType type = op.Type(x);
+  const SymbolicType type = op.Type(x);
   ABSL_ASSIGN_OR_RETURN(Ints axes, ReducedAxes(op.attrs(), type.rank()));
-  Shape shape;
+  Dims shape;
   Ints order;
   for (int64_t axis = 0; axis < type.rank(); ++axis) {
     const bool kept = std::ranges::count(axes, axis) == 0;

@@ -11,15 +11,15 @@ namespace {
 
 absl::Status InferReshape(OpContext& op) {
   ABSL_RETURN_IF_ERROR(OverrideAttr(op, "shape", {"ShapeTensor", "Shape"}));
-  const TensorType x = op.Type("X");
-  const Ints& asked = op.attrs().IntList("shape");
+  const SymbolicType x = op.Type("X");
+  const Dims asked = op.attrs().SizeList("shape");
   if (asked.size() > kMaxRank)
     return WithContext(Validate(x.WithShape(asked)), "attribute 'shape'");
   const auto refuse = [&](std::string_view why) {
     return InvalidArgument("attribute 'shape' is ", ToString(asked), ": ", why);
   };
   if (std::ranges::count(asked, -1) > 1) return refuse("only one dimension can be -1");
-  Shape shape = asked;
+  Dims shape = asked;
   for (size_t i = 0; i < shape.size(); ++i) {
     if (asked[i] < -1) return refuse("a dimension is below -1");
     if (asked[i] == -1) shape[i] = 1;
@@ -40,7 +40,7 @@ absl::Status InferReshape(OpContext& op) {
 }
 
 absl::Status InferFlatten(OpContext& op) {
-  Shape shape = PadToRank(op.Type("X").shape, 1);
+  Dims shape = PadToRank(op.Type("X").shape, 1);
   const int64_t rank = std::ssize(shape);
   ABSL_ASSIGN_OR_RETURN(const int64_t start,
                         ResolveAxis("start_axis", op.attrs().Int("start_axis"), rank));
@@ -56,7 +56,7 @@ absl::Status InferFlatten(OpContext& op) {
 }
 
 absl::Status InferMatrix(OpContext& op) {
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   int64_t axis = op.attrs().Int("axis");
   if (axis < -x.rank() || axis > x.rank()) {
     return OutOfRange("attribute 'axis' is ", axis, ", outside [", -x.rank(), ", ", x.rank(), "]");
@@ -68,14 +68,14 @@ absl::Status InferMatrix(OpContext& op) {
 }
 
 absl::Status InferSqueeze(OpContext& op) {
-  const Shape input = PadToRank(op.Type("X").shape, 1);
+  const Dims input = PadToRank(op.Type("X").shape, 1);
   const Ints& axes = op.attrs().IntList("axes");
   std::vector<bool> named(input.size(), axes.empty());
   for (const int64_t given : axes) {
     ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxis("axes", given, std::ssize(input)));
     named[axis] = true;
   }
-  Shape shape;
+  Dims shape;
   for (size_t i = 0; i < input.size(); ++i) {
     if (!named[i] || input[i] != 1) shape.push_back(input[i]);
   }
@@ -85,7 +85,7 @@ absl::Status InferSqueeze(OpContext& op) {
 
 absl::Status InferUnsqueeze(OpContext& op) {
   ABSL_RETURN_IF_ERROR(OverrideAttr(op, "axes", {"AxesTensorList", "AxesTensor"}));
-  TensorType type = op.Type("X");
+  SymbolicType type = op.Type("X");
   Ints axes = op.attrs().IntList("axes");
   if (op.attrs().Bool("axes_of_output")) {
     for (int64_t& axis : axes) {

@@ -1,10 +1,12 @@
 #include "core/ops/resize.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "core/base/numbers.h"
 #include "core/ops/channels_last.h"
 #include "core/ops/layers.h"
 #include "core/ops/ops.h"
@@ -18,7 +20,7 @@ constexpr double kMaxScale = 1 << 16;
 
 // The output's size, and the scales that set the step if there are any.
 struct Target {
-  Ints size;
+  Dims size;
   Floats scale;
 };
 
@@ -38,14 +40,12 @@ absl::StatusOr<Floats> ReadScale(OpContext& op, int64_t rank) {
   return scale.size() == 1 ? Floats(rank, scale[0]) : scale;
 }
 
-absl::StatusOr<Ints> ReadSize(OpContext& op, const Shape& image, const Floats& scale) {
+absl::StatusOr<Dims> ReadSize(OpContext& op, const Dims& image, const Floats& scale) {
   if (op.Has("SizeTensor")) return op.IntValues("SizeTensor");
   if (op.Has("OutSize")) return op.IntValues("OutSize");
-  Ints size = {op.attrs().Int("out_d"), op.attrs().Int("out_h"), op.attrs().Int("out_w")};
+  Dims size = {op.attrs().Size("out_d"), op.attrs().Size("out_h"), op.attrs().Size("out_w")};
   size.erase(size.begin(), size.end() - std::ssize(image));
-  for (size_t i = 0; i < scale.size(); ++i) {
-    size[i] = static_cast<int64_t>(static_cast<float>(image[i]) * static_cast<float>(scale[i]));
-  }
+  for (size_t i = 0; i < scale.size(); ++i) size[i] = ScaledSize(image[i], scale[i]);
   return size;
 }
 
@@ -53,13 +53,13 @@ absl::StatusOr<Ints> ReadSize(OpContext& op, const Shape& image, const Floats& s
 absl::StatusOr<Target> ReadTarget(OpContext& op, int64_t rank) {
   ABSL_RETURN_IF_ERROR(ExpectNumber(op, "X"));
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", rank + 2));
-  const Shape image = SpatialDims(op.Type("X").shape);
+  const Dims image = SpatialDims(op.Type("X").shape);
   if (Product(image) == 0) {
     return InvalidArgument("input X has an empty image of ", absl::StrJoin(image, "x"));
   }
   ABSL_ASSIGN_OR_RETURN(const Floats scale, ReadScale(op, rank));
-  ABSL_ASSIGN_OR_RETURN(const Ints size, ReadSize(op, image, scale));
-  if (std::ssize(size) != rank || std::ranges::min(size) <= 0) {
+  ABSL_ASSIGN_OR_RETURN(const Dims size, ReadSize(op, image, scale));
+  if (std::ssize(size) != rank || std::ranges::any_of(size, [](Dim side) { return side <= 0; })) {
     return InvalidArgument("the output's size must be ", rank, " positive numbers, not ",
                            ToString(size),
                            "; give SizeTensor, OutSize, 'scale', or 'out_h' and 'out_w'");
@@ -69,10 +69,10 @@ absl::StatusOr<Target> ReadTarget(OpContext& op, int64_t rank) {
 
 absl::Status InferResize(OpContext& op) {
   ABSL_ASSIGN_OR_RETURN(const Target target, ReadTarget(op, 2));
-  TensorType type = op.Type("X");
+  SymbolicType type = op.Type("X");
   op.attrs().Set("scale", target.scale);
-  op.attrs().Set("out_h", type.shape[2] = target.size[0]);
-  op.attrs().Set("out_w", type.shape[3] = target.size[1]);
+  op.attrs().SetSize("out_h", type.shape[2] = target.size[0]);
+  op.attrs().SetSize("out_w", type.shape[3] = target.size[1]);
   op.AddOutput(std::move(type));
   return absl::OkStatus();
 }
@@ -95,10 +95,10 @@ absl::Status InferOlderResize(OpContext& op, const std::string& method) {
 // One axis after the other, each as the height of an image.
 absl::Status InferNearestVolume(OpContext& op) {
   ABSL_ASSIGN_OR_RETURN(const Target target, ReadTarget(op, 3));
-  Shape shape = op.Type("X").shape;
+  Dims shape = op.Type("X").shape;
   ValueId y = op.Input("X");
   for (int64_t i = 0; i < 3 && op.status().ok(); ++i) {
-    const int64_t inner = ProductAfter(shape, 2 + i);
+    const Dim inner = ProductAfter(shape, 2 + i);
     const Floats scale = target.scale.empty() ? Floats() : Floats{target.scale[i], 1};
     y = op.Reshape(y, {1, ProductBefore(shape, 2 + i), shape[2 + i], inner});
     y = EmitResize(op, "nearest", y, {{target.size[i], inner}, scale});
@@ -195,6 +195,19 @@ OpSchema FirstVersion(const std::string& method) {
 }
 
 }  // namespace
+
+Dim ScaledSize(Dim size, double scale) {
+  const auto factor = static_cast<float>(scale);
+  // Single precision holds whole numbers up to this exactly.
+  constexpr int64_t kExact = 1 << 24;
+  if (factor == std::trunc(factor) && size * static_cast<int64_t>(factor) <= kExact) {
+    return size * static_cast<int64_t>(factor);
+  }
+  const auto multiply = [factor](std::span<const int64_t> sizes) {
+    return static_cast<int64_t>(static_cast<float>(std::min(sizes[0], kMaxElements)) * factor);
+  };
+  return Apply("times " + FormatNumber(factor), {size}, multiply).value_or(0);
+}
 
 ResizeParams::ResizeParams(const Problem& problem)
     : nearest_(problem.attrs.String("interp_method") == "nearest"),

@@ -8,6 +8,9 @@
 
 namespace opserve {
 
+// A size times a positive scale, computed in single precision and rounded down.
+Dim ScaledSize(Dim size, double scale);
+
 // Maps output positions to input pixels for a nearest_interp_v2 or bilinear_interp_v2 problem. It
 // never changes once constructed, so any thread may call it.
 class ResizeParams {

@@ -6,12 +6,12 @@
 namespace opserve {
 
 absl::Status ExpectRank(const OpContext& op, std::string_view slot, int64_t rank) {
-  const TensorType type = op.Type(slot);
+  const SymbolicType type = op.Type(slot);
   if (type.rank() == rank) return absl::OkStatus();
   return InvalidArgument("input ", slot, " must have ", rank, " dimensions, not ", type.rank());
 }
 
-absl::Status ExpectShape(const OpContext& op, std::string_view slot, const Shape& shape) {
+absl::Status ExpectShape(const OpContext& op, std::string_view slot, const Dims& shape) {
   if (!op.Has(slot) || op.Type(slot).shape == shape) return absl::OkStatus();
   return InvalidArgument("input ", slot, " must have shape ", ToString(shape), ", not ",
                          ToString(op.Type(slot).shape));
@@ -60,11 +60,11 @@ absl::Status OverrideAttr(OpContext& op, std::string_view name,
                           std::initializer_list<std::string_view> slots) {
   for (const std::string_view slot : slots) {
     if (!op.Has(slot)) continue;
-    ABSL_ASSIGN_OR_RETURN(Ints values, op.IntValues(slot));
-    if (TypeOf(*op.attrs().Find(name)) == AttrType::kInts) {
-      op.attrs().Set(name, std::move(values));
+    ABSL_ASSIGN_OR_RETURN(const Dims values, op.IntValues(slot));
+    if (TypeOf(*op.attrs().FindExample(name)) == AttrType::kInts) {
+      op.attrs().SetSizeList(name, values);
     } else if (values.size() == 1) {
-      op.attrs().Set(name, values[0]);
+      op.attrs().SetSize(name, values[0]);
     } else {
       return InvalidArgument("input ", slot, " must hold one value, not ", values.size());
     }
@@ -73,18 +73,18 @@ absl::Status OverrideAttr(OpContext& op, std::string_view name,
   return absl::OkStatus();
 }
 
-Shape PadToRank(Shape shape, size_t rank) {
-  if (shape.size() < rank) shape.insert(shape.begin(), rank - shape.size(), 1);
-  return shape;
-}
-
-absl::StatusOr<Shape> Broadcast(const Shape& a, const Shape& b) {
-  Shape result = a;
+absl::StatusOr<Dims> Broadcast(const Dims& a, const Dims& b) {
+  Dims result = a;
   for (size_t i = 0; i < a.size(); ++i) {
-    if (a[i] == 1) {
+    // These come first because they need no guard.
+    if (AlwaysEqual(b[i], 1) || AlwaysEqual(a[i], b[i])) continue;
+    if (AlwaysEqual(a[i], 1)) {
       result[i] = b[i];
-    } else if (b[i] != 1 && b[i] != a[i]) {
-      return InvalidArgument("shapes ", ToString(a), " and ", ToString(b), " do not broadcast");
+    } else if (a[i] != b[i]) {
+      if (a[i] != 1 && b[i] != 1) {
+        return InvalidArgument("shapes ", ToString(a), " and ", ToString(b), " do not broadcast");
+      }
+      if (a[i] == 1) result[i] = b[i];
     }
   }
   return result;

@@ -10,7 +10,7 @@
 namespace opserve {
 
 absl::Status ExpectRank(const OpContext& op, std::string_view slot, int64_t rank);
-absl::Status ExpectShape(const OpContext& op, std::string_view slot, const Shape& shape);
+absl::Status ExpectShape(const OpContext& op, std::string_view slot, const Dims& shape);
 absl::Status ExpectFloat(const OpContext& op, std::string_view slot);
 absl::Status ExpectNumber(const OpContext& op, std::string_view slot);
 
@@ -29,10 +29,14 @@ absl::Status OverrideAttr(OpContext& op, std::string_view name,
                           std::initializer_list<std::string_view> slots);
 
 // Puts dimensions of size 1 in front.
-Shape PadToRank(Shape shape, size_t rank);
+template <typename List>
+List PadToRank(List shape, size_t rank) {
+  if (shape.size() < rank) shape.insert(shape.begin(), rank - shape.size(), 1);
+  return shape;
+}
 
 // Broadcasts two shapes of the same rank by NumPy's rule.
-absl::StatusOr<Shape> Broadcast(const Shape& a, const Shape& b);
+absl::StatusOr<Dims> Broadcast(const Dims& a, const Dims& b);
 
 ValueId Cast(OpContext& op, ValueId value, DType dtype);
 

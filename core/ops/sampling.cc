@@ -22,14 +22,14 @@ constexpr float kTieWidth = 1e-6F;
 
 // How one axis is resized.
 struct AxisResize {
-  int64_t input = 1;
-  int64_t output = 1;
+  Dim input = 1;
+  Dim output = 1;
   double scale = 0;  // 0 where the sizes alone give it.
   double start = 0;
   double end = 1;
 
   bool changes() const {
-    return output != input || (scale != 0 && scale != 1) || start != 0 || end != 1;
+    return (scale != 0 && scale != 1) || start != 0 || end != 1 || output != input;
   }
 };
 
@@ -50,23 +50,23 @@ absl::StatusOr<Ints> ResolveAxes(Ints axes, int64_t rank) {
 void KeepAspectRatio(const Ints& axes, bool not_larger, std::vector<AxisResize>& resizes) {
   float scale = not_larger ? HUGE_VALF : 0;
   for (const int64_t axis : axes) {
-    const float own =
-        static_cast<float>(resizes[axis].output) / static_cast<float>(resizes[axis].input);
+    const float own = static_cast<float>(resizes[axis].output.Pin()) /
+                      static_cast<float>(resizes[axis].input.Pin());
     scale = not_larger ? std::min(scale, own) : std::max(scale, own);
   }
   for (const int64_t axis : axes) {
     AxisResize& resize = resizes[axis];
     resize.scale = scale;
-    resize.output = std::llround(
-        std::min(scale * static_cast<float>(resize.input), static_cast<float>(2 * kMaxElements)));
+    resize.output = std::llround(std::min(scale * static_cast<float>(resize.input.Pin()),
+                                          static_cast<float>(2 * kMaxElements)));
   }
 }
 
 absl::StatusOr<std::vector<AxisResize>> ReadAxisResizes(const Attributes& attrs,
-                                                        const Shape& shape) {
+                                                        const Dims& shape) {
   ABSL_ASSIGN_OR_RETURN(const Ints axes, ResolveAxes(attrs.IntList("axes"), std::ssize(shape)));
   const Floats& scales = attrs.FloatList("scales");
-  const Ints& sizes = attrs.IntList("sizes");
+  const Dims sizes = attrs.SizeList("sizes");
   const Floats& roi = attrs.FloatList("roi");
   const bool crops = attrs.String("coordinate_transformation_mode") == kCrop;
   const size_t count = axes.size();
@@ -81,13 +81,11 @@ absl::StatusOr<std::vector<AxisResize>> ReadAxisResizes(const Attributes& attrs,
   const std::string& policy = attrs.String("keep_aspect_ratio_policy");
   const bool keeps_ratio = policy != "stretch" && scales.empty();
   std::vector<AxisResize> resizes;
-  for (const int64_t size : shape) resizes.push_back({.input = size, .output = size});
+  for (const Dim size : shape) resizes.push_back({.input = size, .output = size});
   for (size_t i = 0; i < count; ++i) {
     AxisResize& resize = resizes[axes[i]];
     if (!scales.empty()) resize.scale = scales[i];
-    resize.output = !sizes.empty() ? sizes[i]
-                                   : static_cast<int64_t>(static_cast<float>(resize.input) *
-                                                          static_cast<float>(resize.scale));
+    resize.output = sizes.empty() ? ScaledSize(resize.input, resize.scale) : sizes[i];
     if (crops) {
       resize.start = roi[i];
       resize.end = roi[count + i];
@@ -111,17 +109,18 @@ void WriteAxisResizes(const AxisResize& down, const AxisResize& across, Attribut
   const auto scale_of = [](const AxisResize& axis) { return axis.scale == 0 ? 1 : axis.scale; };
   const bool scaled = down.scale != 0 || across.scale != 0;
   attrs.Set("axes", Ints{2, 3});
-  attrs.Set("sizes", Ints{down.output, across.output});
+  attrs.SetSizeList("sizes", {down.output, across.output});
   attrs.Set("scales", scaled ? Floats{scale_of(down), scale_of(across)} : Floats());
   attrs.Set("roi", Floats{down.start, across.start, down.end, across.end});
   attrs.Set("keep_aspect_ratio_policy", "stretch");
 }
 
 // How many cells an output reads along an axis, where antialiasing widens the filter.
-int64_t WidenedTaps(const AxisResize& axis) {
+Dim WidenedTaps(const AxisResize& axis) {
   if (!axis.changes()) return 1;
-  const double scale = axis.scale != 0 ? axis.scale : static_cast<double>(axis.output) / axis.input;
-  return static_cast<int64_t>(std::clamp(4 / scale, 4.0, 8.0 * axis.input));
+  const Dim taps =
+      axis.scale != 0 ? static_cast<int64_t>(4 / axis.scale) : 4 * axis.input / axis.output;
+  return Min(Max(taps, 4), 8 * axis.input);
 }
 
 // As in ONNX Runtime, integers are truncated, but rounded after antialiasing.
@@ -138,7 +137,7 @@ ValueId InterpolateIntegers(OpContext& op) {
 
 // ONNX Runtime and PyTorch copy a tensor whose scales change none of its sizes.
 bool IsCopy(const Attributes& attrs, const std::vector<AxisResize>& axes) {
-  const bool only_steps = !attrs.FloatList("scales").empty() && !attrs.IntList("sizes").empty();
+  const bool only_steps = !attrs.FloatList("scales").empty() && !attrs.SizeList("sizes").empty();
   return !only_steps && std::ranges::all_of(axes, [](const AxisResize& axis) {
     return axis.output == axis.input && axis.start == 0 && axis.end == 1;
   });
@@ -152,7 +151,7 @@ bool IsPowerOfTwo(float value) {
 // Kernels resize the last two axes of an image; anything else is made of such steps.
 absl::Status InferResizeNd(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectRankAtLeast(op, "X", 1));
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   Attributes& attrs = op.attrs();
   const bool blends_integers = !IsFloat(x.dtype) && attrs.String("mode") != "nearest";
   if (blends_integers && (x.dtype == DType::kBool || x.dtype == DType::kInt64)) {
@@ -160,7 +159,7 @@ absl::Status InferResizeNd(OpContext& op) {
                          Name(x.dtype), " can only be resized to the nearest cell");
   }
   ABSL_ASSIGN_OR_RETURN(const std::vector<AxisResize> axes, ReadAxisResizes(attrs, x.shape));
-  Shape result;
+  Dims result;
   for (const AxisResize& axis : axes) result.push_back(axis.output);
   const bool image = x.rank() == 4 && !axes[0].changes();
   ValueId y = op.Input("X");
@@ -184,10 +183,10 @@ absl::Status InferResizeNd(OpContext& op) {
     y = op.Emit("resize", {Transposed(op, y, {0, 3, 1, 2})}, attrs);
     op.Replace(Transposed(op, y, {0, 2, 3, 1}));
   } else {
-    Shape shape = x.shape;
+    Dims shape = x.shape;
     for (int64_t i = 0; i < x.rank() && op.status().ok(); ++i) {
       if (!axes[i].changes()) continue;
-      const int64_t inner = ProductAfter(shape, i);
+      const Dim inner = ProductAfter(shape, i);
       WriteAxisResizes(axes[i], {.input = inner, .output = inner}, attrs);
       y = op.Emit("resize", {op.Reshape(y, {1, ProductBefore(shape, i), shape[i], inner})}, attrs);
       shape[i] = axes[i].output;
@@ -200,9 +199,9 @@ absl::Status InferResizeNd(OpContext& op) {
 absl::Status InferGridSampler(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectRankAtLeast(op, "X", 3));
   for (const char* slot : {"X", "Grid"}) ABSL_RETURN_IF_ERROR(ExpectFloat(op, slot));
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   if (x.rank() > 5) return Unimplemented("input X has more than 3 spatial dimensions");
-  const Shape grid = op.Type("Grid").shape;
+  const Dims grid = op.Type("Grid").shape;
   if (std::ssize(grid) != x.rank() || grid[0] != x.shape[0] || grid.back() != x.rank() - 2) {
     return InvalidArgument("input Grid must have ", x.rank(), " dimensions, the first ", x.shape[0],
                            " and the last ", x.rank() - 2, ", not the shape ", ToString(grid));
@@ -230,7 +229,7 @@ absl::Status InferAffineGrid(OpContext& op) {
   const int64_t rank = std::ssize(size) - 2;
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "Theta", {size[0], rank, rank + 1}));
   const auto column = [&](int64_t index) {
-    Shape shape(rank + 2, 1);
+    Dims shape(rank + 2, 1);
     shape.front() = size[0];
     shape.back() = rank;
     const Attributes bounds = {
@@ -239,7 +238,7 @@ absl::Status InferAffineGrid(OpContext& op) {
   };
   ValueId grid = column(rank);
   for (int64_t axis = 0; axis < rank; ++axis) {
-    Shape shape(rank + 2, 1);
+    Dims shape(rank + 2, 1);
     shape[1 + axis] = size[2 + axis];
     const ValueId centres = Cast(op, CellCentres(op, size[2 + axis]), op.Type("Theta").dtype);
     // A point's coordinates run from the last axis to the first.
@@ -275,7 +274,7 @@ AxisSampler::AxisSampler(const Problem& problem, size_t dimension)
     return;
   }
   const auto input = static_cast<float>(input_);
-  const auto output = static_cast<float>(resize.output);
+  const auto output = static_cast<float>(resize.output.Pin());
   scale_ = scales.empty() ? output / input : static_cast<float>(resize.scale);
   // The output's length before it was made a whole number.
   const float length = input * scale_;

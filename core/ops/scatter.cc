@@ -14,7 +14,7 @@ namespace {
 
 absl::Status InferScatterNd(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X", "Updates"}));
-  ABSL_ASSIGN_OR_RETURN(const Shape shape, ShapeOfNamedBlocks(op, 0));
+  ABSL_ASSIGN_OR_RETURN(const Dims shape, ShapeOfNamedBlocks(op, 0));
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "Updates", shape));
   op.AddOutput(op.Type("X").WithLayout(Layout::kPlain));
   return absl::OkStatus();
@@ -22,7 +22,7 @@ absl::Status InferScatterNd(OpContext& op) {
 
 absl::Status InferScatter(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectIndices(op, "Ids"));
-  Shape tuples = op.Type("Ids").shape;
+  Dims tuples = op.Type("Ids").shape;
   if (tuples.size() < 2) tuples.push_back(1);
   if (tuples.size() > 2 || tuples.back() != 1) {
     return InvalidArgument("input Ids must have shape [], [n] or [n,1], not ", ToString(tuples));
@@ -43,9 +43,9 @@ absl::Status InferScatter(OpContext& op) {
 absl::Status InferPutAlongAxis(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"Input", "Value"}));
   ABSL_RETURN_IF_ERROR(ResolveAlongAxis(op));
-  const TensorType input = op.Type("Input");
-  const Shape index = op.Type("Index").shape;
-  const Shape value = PadToRank(op.Type("Value").shape, index.size());
+  const SymbolicType input = op.Type("Input");
+  const Dims index = op.Type("Index").shape;
+  const Dims value = PadToRank(op.Type("Value").shape, index.size());
   for (size_t i = 0; i < value.size(); ++i) {
     if (value.size() > index.size() || (value[i] != 1 && value[i] < index[i])) {
       return InvalidArgument("input Value of shape ", ToString(value), " does not cover Index's, ",
@@ -63,7 +63,7 @@ absl::Status InferPutAlongAxis(OpContext& op) {
 
 // The bounds are left to the kernel, so that one plan serves every iteration of a loop.
 absl::Status InferSetValue(OpContext& op) {
-  const TensorType input = op.Type("Input");
+  const SymbolicType input = op.Type("Input");
   if (!op.Has("ValueTensor")) {
     ABSL_ASSIGN_OR_RETURN(const ValueId value, ListedValues(op, input.dtype));
     op.SetInput("ValueTensor", value);
@@ -73,7 +73,7 @@ absl::Status InferSetValue(OpContext& op) {
       WithContext(CheckRank(op.attrs().IntList("none_axes").size()), "attribute 'none_axes'"));
   for (const char* slot : {"StartsTensorList", "EndsTensorList", "StepsTensorList"}) {
     for (const ValueId bound : op.Inputs(slot)) {
-      if (const TensorType type = op.Type(bound);
+      if (const SymbolicType type = op.Type(bound);
           IsFloat(type.dtype) || type.elements() > int64_t{kMaxRank}) {
         return InvalidArgument("input ", slot, " must hold an integer per axis, not ",
                                ToString(type));
@@ -86,12 +86,12 @@ absl::Status InferSetValue(OpContext& op) {
 
 absl::Status InferTensorScatter(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X", "Updates"}));
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, x.rank()));
   if (axis == 0) return OutOfRange("attribute 'axis' names axis 0, which is the batch");
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "Updates", x.rank()));
-  Shape updates = x.shape;
-  updates[axis] = std::min(x.shape[axis], op.Type("Updates").shape[axis]);
+  Dims updates = x.shape;
+  updates[axis] = Min(x.shape[axis], op.Type("Updates").shape[axis]);
   ABSL_RETURN_IF_ERROR(ExpectShape(op, "Updates", updates));
   if (!op.Has("Starts")) op.SetInput("Starts", op.IntConstant({DType::kInt64, {x.shape[0]}}, {0}));
   ABSL_RETURN_IF_ERROR(ExpectIndices(op, "Starts"));

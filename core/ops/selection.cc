@@ -45,7 +45,8 @@ absl::Status MaskedSelect(EagerContext& op) {
   const size_t rank = std::max(x.type().rank(), mask.type().rank());
   const Shape x_shape = PadToRank(x.type().shape, rank);
   const Shape mask_shape = PadToRank(mask.type().shape, rank);
-  ABSL_ASSIGN_OR_RETURN(const Shape shape, Broadcast(x_shape, mask_shape));
+  ABSL_ASSIGN_OR_RETURN(const Dims dims, Broadcast(x_shape, mask_shape));
+  const Shape shape = dims.Pin();
   ABSL_RETURN_IF_ERROR(Validate(x.type().WithShape(shape)));
   const int64_t copies = Product(shape) / std::max<int64_t>(Product(mask_shape), 1);
   const int64_t count = CountNonZero(mask) * copies;

@@ -12,13 +12,13 @@ namespace {
 
 // Returns the size of the shuffled axis.
 absl::StatusOr<int64_t> CheckGroups(OpContext& op) {
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, x.rank()));
   if (const int64_t group = op.attrs().Int("group"); x.shape[axis] % group != 0) {
     return InvalidArgument(group, " groups do not divide the ", x.shape[axis],
                            " channels of input X");
   }
-  return x.shape[axis];
+  return x.shape[axis].Pin();
 }
 
 absl::Status InferShuffle(OpContext& op) {

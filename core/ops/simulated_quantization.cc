@@ -21,8 +21,8 @@ absl::StatusOr<ValueId> AlignScale(OpContext& op) {
                          ", but only int8 is supported");
   }
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "Scale"));
-  const TensorType x = op.Type("X");
-  Shape shape(x.rank(), 1);
+  const SymbolicType x = op.Type("X");
+  Dims shape(x.rank(), 1);
   if (attrs.Int("quant_axis") >= 0) {
     ABSL_ASSIGN_OR_RETURN(const int64_t axis,
                           ResolveAxis("quant_axis", attrs.Int("quant_axis"), x.rank()));

@@ -10,23 +10,27 @@ namespace opserve {
 namespace {
 
 struct AxisRange {
-  int64_t first = 0;
-  int64_t count = 0;
+  Dim first = 0;
+  Dim count = 0;
   int64_t step = 1;
 };
 
-AxisRange ResolveRange(int64_t size, int64_t start, int64_t end, int64_t step,
-                       std::string_view dialect) {
+Dim Clamp(Dim value, Dim low, Dim high) { return Min(Max(value, low), high); }
+
+AxisRange ResolveRange(Dim size, Dim start, Dim end, int64_t step, std::string_view dialect) {
   if (size == 0) return {};
-  const auto wrap = [size](int64_t bound) { return bound < 0 ? bound + size : bound; };
-  step = std::clamp(step, -size, size);
+  const auto wrap = [size](Dim bound) {
+    return bound < 0 ? Max(bound, -2 * kMaxElements) + size : bound;
+  };
+  if (step > size) step = size.Pin();
+  if (step < -size) step = -size.Pin();
   if (step > 0) {
-    const int64_t first = std::clamp<int64_t>(wrap(start), 0, size);
-    return {first, CeilDiv(std::clamp(wrap(end), first, size) - first, step), step};
+    const Dim first = Clamp(wrap(start), 0, size);
+    return {first, CeilDiv(Clamp(wrap(end), first, size) - first, step), step};
   }
-  const int64_t first = std::clamp<int64_t>(wrap(start), dialect == "numpy" ? -1 : 0, size - 1);
-  if (end != -1 || dialect != "paddle2") end = wrap(end);
-  return {first, CeilDiv(first - std::clamp<int64_t>(end, -1, first), -step), step};
+  const Dim first = Clamp(wrap(start), dialect == "numpy" ? -1 : 0, size - 1);
+  if (dialect != "paddle2" || end != -1) end = wrap(end);
+  return {first, CeilDiv(first - Clamp(end, -1, first), -step), step};
 }
 
 }  // namespace
@@ -35,7 +39,7 @@ bool NamesAxis(const Ints& axes, int64_t axis, int64_t rank) {
   return std::ranges::count(axes, axis) + std::ranges::count(axes, axis - rank) > 0;
 }
 
-absl::StatusOr<StridedGather> ResolveSlice(const Shape& shape, const SliceBounds& bounds) {
+absl::StatusOr<SymbolicGather> ResolveSlice(const Dims& shape, const SliceBounds& bounds) {
   const int64_t rank = std::ssize(shape);
   Ints axes = bounds.axes;
   if (axes.empty()) {
@@ -49,16 +53,16 @@ absl::StatusOr<StridedGather> ResolveSlice(const Shape& shape, const SliceBounds
   if (!bounds.steps.empty() && bounds.steps.size() != axes.size()) {
     return InvalidArgument("there are ", bounds.steps.size(), " steps for ", axes.size(), " axes");
   }
-  const Shape strides = RowMajorStrides(shape);
-  StridedGather slice{0, shape, strides};
-  Ints firsts(rank, 0);
+  const Dims strides = RowMajorStrides(shape);
+  SymbolicGather slice{0, shape, strides};
+  Dims firsts(rank, 0);
   for (size_t i = 0; i < axes.size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxis("axes", axes[i], rank));
     const int64_t step = bounds.steps.empty() ? 1 : bounds.steps[i];
     if (step == 0) return InvalidArgument("the step along axis ", axis, " is 0");
     // Paddle writes x[i] as the range from i to i + 1, even where i turns out to be -1.
-    const bool last = step > 0 && bounds.starts[i] == -1 && bounds.ends[i] == 0 &&
-                      NamesAxis(bounds.decreased, axis, rank);
+    const bool last = step > 0 && NamesAxis(bounds.decreased, axis, rank) &&
+                      bounds.starts[i] == -1 && bounds.ends[i] == 0;
     const AxisRange range = ResolveRange(shape[axis], bounds.starts[i],
                                          last ? shape[axis] : bounds.ends[i], step, bounds.dialect);
     firsts[axis] = range.first;
@@ -72,12 +76,12 @@ absl::StatusOr<StridedGather> ResolveSlice(const Shape& shape, const SliceBounds
                         ", of which the bounds keep ", slice.shape[axis], " elements instead of 1");
     }
   }
-  slice.origin = std::inner_product(firsts.begin(), firsts.end(), strides.begin(), int64_t{0});
+  slice.origin = std::inner_product(firsts.begin(), firsts.end(), strides.begin(), Dim(0));
   return slice;
 }
 
-Shape WithoutAxes(const Shape& values, const Ints& axes) {
-  Shape kept;
+Dims WithoutAxes(const Dims& values, const Ints& axes) {
+  Dims kept;
   for (int64_t i = 0; i < std::ssize(values); ++i) {
     if (!NamesAxis(axes, i, std::ssize(values))) kept.push_back(values[i]);
   }

@@ -17,7 +17,7 @@ absl::StatusOr<int64_t> ResolveLineAxis(OpContext& op) {
   return ResolveAxisAttr(op, std::max<int64_t>(op.Type("X").rank(), 1));
 }
 
-int64_t LengthAlong(const Shape& shape, int64_t axis) { return shape.empty() ? 1 : shape[axis]; }
+Dim LengthAlong(const Dims& shape, int64_t axis) { return shape.empty() ? 1 : shape[axis]; }
 
 absl::Status ApplyFlatten(OpContext& op) {
   if (!op.attrs().Bool("flatten")) return absl::OkStatus();
@@ -38,7 +38,7 @@ absl::Status InferArgExtreme(OpContext& op) {
   const bool flatten = op.attrs().Bool("flatten");
   ABSL_RETURN_IF_ERROR(ApplyFlatten(op));
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveLineAxis(op));
-  Shape shape = op.Type("X").shape;
+  Dims shape = op.Type("X").shape;
   if (LengthAlong(shape, axis) == 0) {
     return InvalidArgument("input X has no elements along axis ", axis);
   }
@@ -59,10 +59,10 @@ absl::Status InferArgExtreme(OpContext& op) {
 absl::Status InferTopK(OpContext& op) {
   ABSL_RETURN_IF_ERROR(OverrideAttr(op, "k", {"K"}));
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveLineAxis(op));
-  TensorType type = op.Type("X");
-  const int64_t k = op.attrs().Int("k");
+  SymbolicType type = op.Type("X");
+  const Dim k = op.attrs().Size("k");
   const int64_t least = type.shape.empty() ? 1 : 0;
-  if (const int64_t length = LengthAlong(type.shape, axis); k < least || k > length) {
+  if (const Dim length = LengthAlong(type.shape, axis); k < least || k > length) {
     return OutOfRange("k is ", k, ", outside [", least, ", ", length, "]");
   }
   if (!type.shape.empty()) type.shape[axis] = k;
@@ -90,15 +90,15 @@ absl::Status InferArgsort(OpContext& op) {
 
 absl::Status InferHardmax(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "X"));
-  const TensorType type = op.Type("X");
+  const SymbolicType type = op.Type("X");
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, type.rank()));
   if (type.elements() == 0) {
     op.Replace(op.Input("X"));
     return absl::OkStatus();
   }
-  const int64_t outer = ProductBefore(type.shape, axis);
-  const int64_t inner = op.attrs().Bool("to_last_axis") ? 1 : ProductAfter(type.shape, axis);
-  const int64_t length = type.elements() / outer / inner;
+  const Dim outer = ProductBefore(type.shape, axis);
+  const Dim inner = op.attrs().Bool("to_last_axis") ? 1 : ProductAfter(type.shape, axis);
+  const Dim length = type.elements() / outer / inner;
   const ValueId best = op.Emit("arg_max", {op.Reshape(op.Input("X"), {outer, length, inner})},
                                {{"axis", 1}, {"keepdims", true}});
   const ValueId positions = op.Emit("cumsum", {op.IntConstant({DType::kInt64, {length, 1}}, {1})},
@@ -117,7 +117,7 @@ absl::Status InferCumsum(OpContext& op) {
 
 absl::Status InferCumprod(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectNumber(op, "X"));
-  const TensorType type = op.Type("X");
+  const SymbolicType type = op.Type("X");
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxis("dim", op.attrs().Int("dim"),
                                                         std::max<int64_t>(type.rank(), 1)));
   op.attrs().Set("axis", axis);

@@ -16,13 +16,13 @@ namespace {
 
 absl::Status InferExpand(OpContext& op) {
   ABSL_RETURN_IF_ERROR(OverrideAttr(op, "shape", {"Shape", "expand_shapes_tensor"}));
-  const TensorType x = op.Type("X");
-  const Ints& asked = op.attrs().IntList("shape");
+  const SymbolicType x = op.Type("X");
+  const Dims asked = op.attrs().SizeList("shape");
   const bool two_way = op.attrs().Bool("two_way");
-  Shape shape = two_way ? PadToRank(asked, x.rank()) : asked;
+  Dims shape = two_way ? PadToRank(asked, x.rank()) : asked;
   if (shape.size() > kMaxRank)
     return WithContext(Validate(x.WithShape(shape)), "attribute 'shape'");
-  const Shape from = PadToRank(x.shape, shape.size());
+  const Dims from = PadToRank(x.shape, shape.size());
   bool fits = from.size() == shape.size();
   for (size_t i = 0; fits && i < shape.size(); ++i) {
     if (shape[i] == (two_way ? 1 : -1)) shape[i] = from[i];
@@ -41,19 +41,19 @@ absl::Status InferExpand(OpContext& op) {
 }
 
 absl::Status InferExpandAs(OpContext& op) {
-  const Shape shape = op.Has("Y") ? op.Type("Y").shape : op.attrs().IntList("target_shape");
+  const Dims shape = op.Has("Y") ? op.Type("Y").shape : op.attrs().SizeList("target_shape");
   op.Replace(op.Emit("expand_v2", {op.Input("X")}, {{"shape", shape}}));
   return absl::OkStatus();
 }
 
 absl::Status InferTile(OpContext& op) {
   ABSL_RETURN_IF_ERROR(OverrideAttr(op, "repeat_times", {"RepeatTimes", "repeat_times_tensor"}));
-  const TensorType x = op.Type("X");
-  const Ints repeats = PadToRank(op.attrs().IntList("repeat_times"), x.rank());
+  const SymbolicType x = op.Type("X");
+  const Dims repeats = PadToRank(op.attrs().SizeList("repeat_times"), x.rank());
   ABSL_RETURN_IF_ERROR(WithContext(Validate(x.WithShape(repeats)), "attribute 'repeat_times'"));
-  const Shape from = PadToRank(x.shape, repeats.size());
-  const Shape strides = RowMajorStrides(from);
-  StridedGather gather;
+  const Dims from = PadToRank(x.shape, repeats.size());
+  const Dims strides = RowMajorStrides(from);
+  SymbolicGather gather;
   for (size_t i = 0; i < from.size(); ++i) {
     gather.shape.insert(gather.shape.end(), {repeats[i], from[i]});
     gather.strides.insert(gather.strides.end(), {0, strides[i]});
@@ -62,7 +62,7 @@ absl::Status InferTile(OpContext& op) {
     return ResourceExhausted("attribute 'repeat_times' is ", ToString(repeats),
                              ": the result would pass any memory limit (--max-memory)");
   }
-  Shape shape = from;
+  Dims shape = from;
   for (size_t i = 0; i < shape.size(); ++i) shape[i] *= repeats[i];
   if (shape == from) {
     op.Replace(op.Reshape(op.Input("X"), shape));
@@ -74,7 +74,7 @@ absl::Status InferTile(OpContext& op) {
 
 absl::Status InferOlderTile(OpContext& op) {
   ABSL_RETURN_IF_ERROR(OverrideAttr(op, "expand_times", {"ExpandTimes", "expand_times_tensor"}));
-  const Ints& times = op.attrs().IntList("expand_times");
+  const Dims times = op.attrs().SizeList("expand_times");
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "X", std::ssize(times)));
   op.Replace(op.Emit("tile", {op.Input("X")}, {{"repeat_times", times}}));
   return absl::OkStatus();
@@ -88,14 +88,14 @@ absl::Status InferMeshgrid(OpContext& op) {
     return InvalidArgument("slots X and Out must have equally many variables, not ", lists.size(),
                            " and ", op.OutputCount("Out"));
   }
-  Shape grid;
+  Dims grid;
   for (const ValueId list : lists) {
-    const TensorType type = op.Type(list);
+    const SymbolicType type = op.Type(list);
     if (type.rank() > 1) return InvalidArgument("input X must be lists, not ", ToString(type));
     grid.push_back(type.elements());
   }
   for (size_t i = 0; i < lists.size(); ++i) {
-    Shape line(grid.size(), 1);
+    Dims line(grid.size(), 1);
     line[i] = grid[i];
     op.Replace(op.Emit("expand_v2", {op.Reshape(lists[i], line)}, {{"shape", grid}}));
   }
@@ -103,11 +103,11 @@ absl::Status InferMeshgrid(OpContext& op) {
 }
 
 absl::Status InferStack(OpContext& op) {
-  const Shape first = op.Type("X").shape;
+  const Dims first = op.Type("X").shape;
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, std::ssize(first) + 1));
   std::vector<ValueId> pieces;
   for (const ValueId piece : op.Inputs("X")) {
-    Shape shape = op.Type(piece).shape;
+    Dims shape = op.Type(piece).shape;
     if (shape != first) {
       return InvalidArgument("input X has shapes ", ToString(first), " and ", ToString(shape),
                              ", which differ");
@@ -120,10 +120,10 @@ absl::Status InferStack(OpContext& op) {
 }
 
 absl::Status Unstack(OpContext& op, std::string_view slot) {
-  const Shape shape = op.Type("X").shape;
+  const Dims shape = op.Type("X").shape;
   ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxisAttr(op, std::ssize(shape)));
   const size_t count = op.OutputCount(slot);
-  if (count == 0 || std::cmp_not_equal(count, shape[axis])) {
+  if (count == 0 || shape[axis] != count) {
     return InvalidArgument("axis ", axis, " has ", shape[axis], " entries, but slot ", slot,
                            " has ", count, " variables");
   }
@@ -149,26 +149,29 @@ absl::Status InferFlip(OpContext& op) {
 
 absl::Status InferRoll(OpContext& op) {
   ABSL_RETURN_IF_ERROR(OverrideAttr(op, "shifts", {"ShiftsTensor"}));
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   const Ints& shifts = op.attrs().IntList("shifts");
   Ints axes = op.attrs().IntList("axis");
-  const Shape shape = axes.empty() ? Shape{x.elements()} : x.shape;
+  const Dims shape = axes.empty() ? Dims{x.elements()} : x.shape;
   if (axes.empty()) axes = {0};
   if (shifts.size() != axes.size()) {
     return InvalidArgument("attribute 'shifts' must have ", axes.size(), " values, not ",
                            shifts.size());
   }
-  Ints totals(shape.size(), 0);
+  Dims totals(shape.size(), 0);
   for (size_t i = 0; i < axes.size(); ++i) {
     ABSL_ASSIGN_OR_RETURN(const int64_t axis, ResolveAxis("axis", axes[i], std::ssize(shape)));
-    const int64_t size = std::max<int64_t>(shape[axis], 1);
-    totals[axis] = (totals[axis] + shifts[i] % size + size) % size;
+    const Dim size = Max(shape[axis], 1);
+    // Most shifts are shorter than the axis, and need no division.
+    Dim total = shifts[i] > -size && shifts[i] < size ? shifts[i] : shifts[i] % size;
+    total += totals[axis] + (shifts[i] < 0 ? size : 0);
+    totals[axis] = total < size ? total : total % size;
   }
   ValueId value = op.Reshape(op.Input("X"), shape);
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     if (totals[axis] == 0) continue;
     const std::vector<ValueId> parts =
-        op.EmitAll("split", {value}, {{"axis", axis}, {"sections", Ints{-1, totals[axis]}}}, 2);
+        op.EmitAll("split", {value}, {{"axis", axis}, {"sections", Dims{-1, totals[axis]}}}, 2);
     value = op.Emit("concat", {parts[1], parts[0]}, {{"axis", axis}});
   }
   op.Replace(op.Reshape(value, x.shape));
@@ -176,7 +179,7 @@ absl::Status InferRoll(OpContext& op) {
 }
 
 absl::Status InferTriangle(OpContext& op) {
-  const TensorType x = op.Type("X");
+  const SymbolicType x = op.Type("X");
   if (x.rank() < 2) return InvalidArgument("input X must have at least 2 dimensions");
   op.AddOutput(x.WithLayout(Layout::kPlain));
   return absl::OkStatus();

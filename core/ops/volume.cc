@@ -17,97 +17,98 @@ struct Convolution {
   ValueId filter;
   ValueId bias;
   int64_t groups;
-  WindowNd window;
+  SymbolicWindowNd window;
 };
 
 // Swaps dimensions 1 and 2 of `value`, seen as `shape`, and gives the result the shape `result`.
-ValueId SwapMiddle(OpContext& op, ValueId value, const Shape& shape, const Shape& result) {
+ValueId SwapMiddle(OpContext& op, ValueId value, const Dims& shape, const Dims& result) {
   return op.Reshape(Transposed(op, op.Reshape(value, shape), {0, 2, 1, 3}), result);
 }
 
 // The attributes that slide `axis` down the rows of an image.
-Attributes DownRows(const WindowAxis& axis) {
+Attributes DownRows(const SymbolicAxis& axis) {
   Attributes attrs;
-  WriteWindowNd({axis, WindowAxis()}, attrs);
+  WriteWindowNd({axis, SymbolicAxis()}, attrs);
   return attrs;
 }
 
 absl::StatusOr<ValueId> EmitPlanar(OpContext& op, const Convolution& conv, bool transposed) {
-  const Window window = AsPlanar(conv.window);
+  const SymbolicWindow window = AsPlanar(conv.window);
   const auto& [down, across] = window;
-  const Shape x = op.Type(conv.input).shape;
-  const Shape w = op.Type(conv.filter).shape;
+  const Dims x = op.Type(conv.input).shape;
+  const Dims w = op.Type(conv.filter).shape;
   Attributes attrs = PlanarAttrs(window);
-  attrs.Set("dilations", Ints{down.dilation, across.dilation});
+  attrs.SetSizeList("dilations", {down.dilation, across.dilation});
   attrs.Set("groups", conv.groups);
-  if (transposed) attrs.Set("output_size", Ints{down.output, across.output});
+  if (transposed) attrs.SetSizeList("output_size", {down.output, across.output});
   const ValueId y =
       op.Emit(transposed ? "conv2d_transpose" : "conv2d",
               {op.Reshape(conv.input, {x[0], x[1], down.input, across.input}),
                op.Reshape(conv.filter, {w[0], w[1], down.kernel, across.kernel}), conv.bias},
               attrs);
   ABSL_RETURN_IF_ERROR(op.status());
-  return op.Reshape(y, BatchOf(x[0], op.Type(y).shape[1], Along(conv.window, &WindowAxis::output)));
+  return op.Reshape(y,
+                    BatchOf(x[0], op.Type(y).shape[1], Along(conv.window, &SymbolicAxis::output)));
 }
 
 // The convolution over the other axes, whose filter has the first axis' taps in its channels.
 Convolution WithoutFirstAxis(OpContext& op, Convolution conv) {
-  const Shape w = op.Type(conv.filter).shape;
+  const Dims w = op.Type(conv.filter).shape;
   conv.window.erase(conv.window.begin());
-  conv.filter =
-      op.Reshape(conv.filter, BatchOf(w[0], w[1] * w[2], Along(conv.window, &WindowAxis::kernel)));
+  conv.filter = op.Reshape(conv.filter,
+                           BatchOf(w[0], w[1] * w[2], Along(conv.window, &SymbolicAxis::kernel)));
   return conv;
 }
 
 absl::StatusOr<ValueId> EmitForward(OpContext& op, const Convolution& conv) {
   ABSL_RETURN_IF_ERROR(op.status());
   if (conv.window.size() <= 2) return EmitPlanar(op, conv, false);
-  const WindowAxis& depth = conv.window[0];
-  const Shape x = op.Type(conv.input).shape;
-  const int64_t pixels = ProductAfter(x, 2);
+  const SymbolicAxis& depth = conv.window[0];
+  const Dims x = op.Type(conv.input).shape;
+  const Dim pixels = ProductAfter(x, 2);
   if (pixels == 0) return Unimplemented("input Input has the empty shape ", ToString(x));
   const ValueId slices =
       op.Emit("unfold_nd", {op.Reshape(conv.input, {x[0], x[1], x[2], pixels})}, DownRows(depth));
   ABSL_RETURN_IF_ERROR(op.status());
-  const int64_t stacked = x[1] * depth.kernel;
+  const Dim stacked = x[1] * depth.kernel;
   Convolution rest = WithoutFirstAxis(op, conv);
   rest.input =
       SwapMiddle(op, slices, {x[0], stacked, depth.output, pixels},
-                 BatchOf(x[0] * depth.output, stacked, Along(rest.window, &WindowAxis::input)));
+                 BatchOf(x[0] * depth.output, stacked, Along(rest.window, &SymbolicAxis::input)));
   ABSL_ASSIGN_OR_RETURN(const ValueId y, EmitForward(op, rest));
   ABSL_RETURN_IF_ERROR(op.status());
-  const Shape planes = op.Type(y).shape;
+  const Dims planes = op.Type(y).shape;
   return SwapMiddle(op, y, {x[0], depth.output, planes[1], ProductAfter(planes, 1)},
-                    BatchOf(x[0], planes[1], Along(conv.window, &WindowAxis::output)));
+                    BatchOf(x[0], planes[1], Along(conv.window, &SymbolicAxis::output)));
 }
 
 absl::StatusOr<ValueId> EmitTransposed(OpContext& op, const Convolution& conv) {
   ABSL_RETURN_IF_ERROR(op.status());
   if (conv.window.size() <= 2) return EmitPlanar(op, conv, true);
-  const WindowAxis& depth = conv.window[0];
+  const SymbolicAxis& depth = conv.window[0];
   if (depth.output + depth.pad_before + depth.pad_after >=
       depth.input * depth.stride + depth.extent()) {
     return Unimplemented("an output of depth ", depth.output, " is a whole stride or more larger ",
                          "than the convolution reaches");
   }
-  const Shape x = op.Type(conv.input).shape;
+  const Dims x = op.Type(conv.input).shape;
   Convolution rest = WithoutFirstAxis(op, conv);
   rest.bias = kNoValue;
   rest.input = SwapMiddle(op, conv.input, {x[0], x[1], x[2], ProductAfter(x, 2)},
-                          BatchOf(x[0] * x[2], x[1], Along(rest.window, &WindowAxis::input)));
+                          BatchOf(x[0] * x[2], x[1], Along(rest.window, &SymbolicAxis::input)));
   ABSL_ASSIGN_OR_RETURN(ValueId y, EmitTransposed(op, rest));
   ABSL_RETURN_IF_ERROR(op.status());
-  const Shape planes = op.Type(y).shape;
-  const int64_t pixels = ProductAfter(planes, 1);
-  const int64_t channels = planes[1] / depth.kernel;
+  const Dims planes = op.Type(y).shape;
+  const Dim pixels = ProductAfter(planes, 1);
+  const Dim channels = planes[1] / depth.kernel;
   ABSL_RETURN_IF_ERROR(conv.bias == kNoValue ? absl::OkStatus()
                                              : ExpectShape(op, "Bias", {channels}));
-  if (!WithinElementLimit(Shape{x[2], pixels})) return InvalidArgument("the output is too large");
+  if (!WithinElementLimit(Dims{x[2], pixels})) return InvalidArgument("the output is too large");
   y = SwapMiddle(op, y, {x[0], x[2], planes[1], pixels}, {x[0], planes[1], x[2] * pixels});
   Attributes attrs = DownRows(depth);
-  attrs.Set("image_shape", Ints{depth.output, pixels});
+  attrs.SetSizeList("image_shape", {depth.output, pixels});
   y = op.Reshape(op.Emit("fold_nd", {y}, attrs),
-                 BatchOf(x[0], channels, Along(conv.window, &WindowAxis::output)));
+                 BatchOf(x[0], channels, Along(conv.window, &SymbolicAxis::output)));
   return conv.bias == kNoValue ? y : op.Emit("elementwise_add", {y, conv.bias}, {{"axis", 1}});
 }
 
@@ -133,7 +134,7 @@ absl::Status InferConvTransposeNd(OpContext& op) {
   ABSL_ASSIGN_OR_RETURN(conv.window, ReadWindowNd(attrs, SpatialDims(op.Type("Input").shape),
                                                   SpatialDims(op.Type("Filter").shape)));
   const size_t rank = conv.window.size();
-  Ints sizes = attrs.IntList("output_shape");
+  Dims sizes = attrs.SizeList("output_shape");
   if (sizes.size() == rank + 2) {
     sizes = SpatialDims(sizes);
   } else {
@@ -143,22 +144,22 @@ absl::Status InferConvTransposeNd(OpContext& op) {
   const Ints& extras = attrs.IntList("output_padding");
   const std::string& auto_pad = attrs.String("auto_pad");
   for (size_t i = 0; i < rank; ++i) {
-    WindowAxis& axis = conv.window[i];
-    const int64_t reach = (axis.input - 1) * axis.stride + axis.extent();
-    const int64_t unpadded = reach + (extras.empty() ? 0 : extras[i]);
+    SymbolicAxis& axis = conv.window[i];
+    const Dim reach = (axis.input - 1) * axis.stride + axis.extent();
+    const Dim unpadded = reach + (extras.empty() ? 0 : extras[i]);
     if (sizes.empty() && !auto_pad.starts_with("SAME")) {
       if (auto_pad == "VALID") SplitPadding(axis, 0, true);
       axis.output = unpadded - axis.pad_before - axis.pad_after;
     } else {
       // As in ONNX Runtime, SAME only ever crops, even if the kernel is shorter than the stride.
-      axis.output = sizes.empty() ? std::min(axis.input * axis.stride, unpadded) : sizes[i];
+      axis.output = sizes.empty() ? Min(axis.input * axis.stride, unpadded) : sizes[i];
       SplitPadding(axis, unpadded - axis.output, auto_pad == "SAME_UPPER");
     }
     if (axis.input == 0 || axis.output <= 0) {
       return InvalidArgument("an input of ", axis.input, " with attribute 'pads' ",
                              ToString(attrs.IntList("pads")), " leaves no output");
     }
-    axis.pad_after = std::max<int64_t>(reach - axis.pad_before - axis.output, 0);
+    axis.pad_after = Max(reach - axis.pad_before - axis.output, 0);
   }
   ABSL_ASSIGN_OR_RETURN(const ValueId y, EmitTransposed(op, conv));
   op.Replace(y);
@@ -166,7 +167,7 @@ absl::Status InferConvTransposeNd(OpContext& op) {
 }
 
 // Paddle's window, for both of its 3-D convolutions.
-absl::StatusOr<WindowNd> ReadVolumeWindow(OpContext& op) {
+absl::StatusOr<SymbolicWindowNd> ReadVolumeWindow(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "Input", 5));
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "Filter", 5));
   return ResolveVolumeWindow(op.attrs(), op.Type("Input").shape,
@@ -174,7 +175,7 @@ absl::StatusOr<WindowNd> ReadVolumeWindow(OpContext& op) {
 }
 
 absl::Status InferConv3d(OpContext& op) {
-  ABSL_ASSIGN_OR_RETURN(const WindowNd window, ReadVolumeWindow(op));
+  ABSL_ASSIGN_OR_RETURN(const SymbolicWindowNd window, ReadVolumeWindow(op));
   Attributes attrs = {{"groups", op.attrs().Int("groups")}};
   WriteWindowNd(window, attrs);
   op.Replace(op.Emit("conv_nd", {op.Input("Input"), op.Input("Filter")}, attrs));
@@ -182,11 +183,11 @@ absl::Status InferConv3d(OpContext& op) {
 }
 
 absl::Status InferConv3dTranspose(OpContext& op) {
-  ABSL_ASSIGN_OR_RETURN(const WindowNd window, ReadVolumeWindow(op));
-  Ints extras = op.attrs().IntList("output_padding");
-  if (Ints sizes = op.attrs().IntList("output_size"); !sizes.empty()) {
+  ABSL_ASSIGN_OR_RETURN(const SymbolicWindowNd window, ReadVolumeWindow(op));
+  Dims extras = op.attrs().SizeList("output_padding");
+  if (Dims sizes = op.attrs().SizeList("output_size"); !sizes.empty()) {
     for (size_t i = 0; i < sizes.size(); ++i) {
-      const WindowAxis& axis = window[i];
+      const SymbolicAxis& axis = window[i];
       sizes[i] -= (axis.input - 1) * axis.stride + axis.extent() - axis.pad_before - axis.pad_after;
       if (sizes[i] < 0) return InvalidArgument("attribute 'output_size' is too small on axis ", i);
     }

@@ -6,6 +6,25 @@
 #include "core/base/numbers.h"
 
 namespace opserve {
+namespace {
+
+template <typename List>
+auto Read(const Attributes& attrs, const List& image, const List& paddings,
+          std::array<int64_t, 2> kernel) {
+  const bool dilated = attrs.Find("dilations") != nullptr;
+  std::array<BasicWindowAxis<typename List::value_type>, 2> window;
+  for (size_t i = 0; i < 2; ++i) {
+    window[i] = {.input = image[2 + i],
+                 .kernel = kernel[i],
+                 .stride = attrs.IntList("strides")[i],
+                 .dilation = dilated ? attrs.IntList("dilations")[i] : 1,
+                 .pad_before = paddings[2 * i],
+                 .pad_after = paddings[2 * i + 1]};
+  }
+  return window;
+}
+
+}  // namespace
 
 AttrSpec PairAttr(std::string name, std::string doc) {
   return IntsAttr(std::move(name), std::move(doc))
@@ -31,37 +50,30 @@ AttrSpec PaddingAlgorithmAttr() {
 }
 
 Window ReadWindow(const Attributes& attrs, const Shape& image, std::array<int64_t, 2> kernel) {
-  const Ints& paddings = attrs.IntList("paddings");
-  const bool dilated = attrs.Find("dilations") != nullptr;
-  Window window;
-  for (size_t i = 0; i < 2; ++i) {
-    window[i] = {.input = image[2 + i],
-                 .kernel = kernel[i],
-                 .stride = attrs.IntList("strides")[i],
-                 .dilation = dilated ? attrs.IntList("dilations")[i] : 1,
-                 .pad_before = paddings[2 * i],
-                 .pad_after = paddings[2 * i + 1]};
-  }
-  return window;
+  return Read(attrs, image, attrs.IntList("paddings"), kernel);
 }
 
-Window ResolveWindow(Attributes& attrs, const Shape& image, std::array<int64_t, 2> kernel) {
+SymbolicWindow ReadWindow(const Attributes& attrs, const Dims& image,
+                          std::array<int64_t, 2> kernel) {
+  return Read(attrs, image, attrs.SizeList("paddings"), kernel);
+}
+
+SymbolicWindow ResolveWindow(Attributes& attrs, const Dims& image, std::array<int64_t, 2> kernel) {
   const std::string algorithm = attrs.String("padding_algorithm");
-  const Ints& given = attrs.IntList("paddings");
-  Ints paddings = given.size() == 4 ? given : Ints{given[0], given[0], given[1], given[1]};
+  const Dims given = attrs.SizeList("paddings");
+  Dims paddings = given.size() == 4 ? given : Dims{given[0], given[0], given[1], given[1]};
   if (algorithm == "VALID") paddings.assign(4, 0);
   if (algorithm == "SAME") {
     for (size_t i = 0; i < 2; ++i) {
-      const int64_t input = image[2 + i];
+      const Dim input = image[2 + i];
       const int64_t stride = attrs.IntList("strides")[i];
-      const int64_t total =
-          std::max<int64_t>((CeilDiv(input, stride) - 1) * stride + kernel[i] - input, 0);
+      const Dim total = Max((CeilDiv(input, stride) - 1) * stride + kernel[i] - input, 0);
       paddings[2 * i] = total / 2;
       paddings[2 * i + 1] = total - total / 2;
     }
     if (attrs.Find("dilations") != nullptr) attrs.Set("dilations", Ints{1, 1});
   }
-  attrs.Set("paddings", std::move(paddings));
+  attrs.SetSizeList("paddings", paddings);
   attrs.Set("padding_algorithm", "EXPLICIT");
   return ReadWindow(attrs, image, kernel);
 }
@@ -72,7 +84,7 @@ Window WithOutput(Window window, const Shape& output) {
   return window;
 }
 
-absl::Status CheckKernelFits(const Window& window) {
+absl::Status CheckKernelFits(const SymbolicWindow& window) {
   const auto& [height, width] = window;
   if (height.extent() <= height.padded() && width.extent() <= width.padded()) {
     return absl::OkStatus();

@@ -8,12 +8,12 @@
 namespace opserve {
 namespace {
 
-WindowNd ReadChecked(const Attributes& attrs, const Shape& input, const Shape& kernel) {
+SymbolicWindowNd ReadChecked(const Attributes& attrs, const Dims& input, const Dims& kernel) {
   const auto setting = [&](std::string_view name, size_t index, int64_t fallback) {
-    const Ints& values = attrs.IntList(name);
+    const Dims values = attrs.SizeList(name);
     return values.empty() ? fallback : values[index];
   };
-  WindowNd window;
+  SymbolicWindowNd window;
   for (size_t i = 0; i < input.size(); ++i) {
     window.push_back({.input = input[i],
                       .kernel = kernel[i],
@@ -26,7 +26,7 @@ WindowNd ReadChecked(const Attributes& attrs, const Shape& input, const Shape& k
 }
 
 // What both ends need together for an output of ceil(input / stride).
-int64_t SamePadding(const WindowAxis& axis) {
+Dim SamePadding(const SymbolicAxis& axis) {
   return (CeilDiv(axis.input, axis.stride) - 1) * axis.stride + axis.extent() - axis.input;
 }
 
@@ -58,34 +58,32 @@ OpSchema WithWindowAttrs(OpSchema schema) {
                 .OneOf({"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}));
 }
 
-Shape SpatialDims(const Shape& shape) { return {shape.begin() + 2, shape.end()}; }
-
-Shape BatchOf(int64_t batch, int64_t channels, const Shape& spatial) {
-  Shape shape = spatial;
+Dims BatchOf(Dim batch, Dim channels, const Dims& spatial) {
+  Dims shape = spatial;
   shape.insert(shape.begin(), {batch, channels});
   return shape;
 }
 
-Ints Along(const WindowNd& window, int64_t WindowAxis::* member) {
-  Ints values;
-  for (const WindowAxis& axis : window) values.push_back(axis.*member);
+Dims Along(const SymbolicWindowNd& window, Dim SymbolicAxis::* member) {
+  Dims values;
+  for (const SymbolicAxis& axis : window) values.push_back(axis.*member);
   return values;
 }
 
 absl::Status ExpectLength(const Attributes& attrs, std::string_view name, size_t length) {
-  const Ints& values = attrs.IntList(name);
+  const Dims values = attrs.SizeList(name);
   if (values.empty() || values.size() == length) return absl::OkStatus();
   return InvalidArgument("attribute ", Quote(name), " must hold ", length, " values, not ",
                          values.size());
 }
 
-absl::StatusOr<WindowNd> ReadWindowNd(const Attributes& attrs, const Shape& input,
-                                      const Shape& kernel) {
+absl::StatusOr<SymbolicWindowNd> ReadWindowNd(const Attributes& attrs, const Dims& input,
+                                              const Dims& kernel) {
   if (kernel.size() != input.size() || std::ranges::count(kernel, 0) > 0) {
     return InvalidArgument("the kernel's shape must be ", input.size(), " positive numbers, not ",
                            ToString(kernel));
   }
-  if (const Ints& stated = attrs.IntList("kernel_shape"); !stated.empty() && stated != kernel) {
+  if (const Dims stated = attrs.SizeList("kernel_shape"); !stated.empty() && stated != kernel) {
     return InvalidArgument("attribute 'kernel_shape' is ", ToString(stated),
                            ", but the filter's is ", ToString(kernel));
   }
@@ -95,56 +93,63 @@ absl::StatusOr<WindowNd> ReadWindowNd(const Attributes& attrs, const Shape& inpu
   return ReadChecked(attrs, input, kernel);
 }
 
-absl::StatusOr<WindowNd> SlideWindowNd(const Attributes& attrs, const Shape& input,
-                                       const Shape& kernel, Overhanging overhanging) {
+absl::StatusOr<SymbolicWindowNd> SlideWindowNd(const Attributes& attrs, const Dims& input,
+                                               const Dims& kernel, Overhanging overhanging) {
   const bool round_up = overhanging == Overhanging::kLastWindow;
-  ABSL_ASSIGN_OR_RETURN(WindowNd window, ReadWindowNd(attrs, input, kernel));
+  ABSL_ASSIGN_OR_RETURN(SymbolicWindowNd window, ReadWindowNd(attrs, input, kernel));
   const std::string& auto_pad = attrs.String("auto_pad");
-  for (WindowAxis& axis : window) {
+  for (SymbolicAxis& axis : window) {
     if (auto_pad != "NOTSET") {
       SplitPadding(axis, auto_pad == "VALID" ? 0 : SamePadding(axis), auto_pad == "SAME_UPPER");
     }
-    const int64_t span = axis.padded() - axis.extent() + (round_up ? axis.stride - 1 : 0);
-    if (span <= (overhanging == Overhanging::kOnlyWindow ? -axis.stride : -1)) {
+    const Dim span = axis.padded() - axis.extent() + (round_up ? axis.stride - 1 : 0);
+    if (span <= (overhanging == Overhanging::kOnlyWindow ? -axis.stride : Dim(-1))) {
       return InvalidArgument("the kernel spans ", axis.extent(), ", more than the padded input's ",
                              axis.padded());
     }
     axis.output = span / axis.stride + 1;
-    if (round_up && (axis.output - 1) * axis.stride >= axis.input + axis.pad_before) --axis.output;
+    // The last window must start inside the input or the padding before it.
+    if (round_up) {
+      axis.output = Max(axis.output - 1,
+                        Min(axis.output, CeilDiv(axis.input + axis.pad_before, axis.stride)));
+    }
   }
   return window;
 }
 
-void SplitPadding(WindowAxis& axis, int64_t total, bool odd_cell_last) {
-  total = std::max<int64_t>(total, 0);
+void SplitPadding(SymbolicAxis& axis, Dim total, bool odd_cell_last) {
+  total = Max(total, 0);
   axis.pad_before = odd_cell_last ? total / 2 : total - total / 2;
   axis.pad_after = total - axis.pad_before;
 }
 
-void WriteWindowNd(const WindowNd& window, Attributes& attrs) {
-  Ints pads = Along(window, &WindowAxis::pad_before);
-  for (const WindowAxis& axis : window) pads.push_back(axis.pad_after);
-  attrs.Set("kernel_shape", Along(window, &WindowAxis::kernel));
-  attrs.Set("strides", Along(window, &WindowAxis::stride));
-  attrs.Set("dilations", Along(window, &WindowAxis::dilation));
-  attrs.Set("pads", std::move(pads));
+void WriteWindowNd(const SymbolicWindowNd& window, Attributes& attrs) {
+  Dims pads = Along(window, &SymbolicAxis::pad_before);
+  for (const SymbolicAxis& axis : window) pads.push_back(axis.pad_after);
+  attrs.SetSizeList("kernel_shape", Along(window, &SymbolicAxis::kernel));
+  attrs.SetSizeList("strides", Along(window, &SymbolicAxis::stride));
+  attrs.SetSizeList("dilations", Along(window, &SymbolicAxis::dilation));
+  attrs.SetSizeList("pads", pads);
   attrs.Set("auto_pad", "NOTSET");
 }
 
 WindowNd WrittenWindowNd(const Attributes& attrs, const Shape& input, const Shape& output) {
-  WindowNd window = ReadChecked(attrs, input, attrs.IntList("kernel_shape"));
-  for (size_t i = 0; i < window.size(); ++i) window[i].output = output[i];
+  WindowNd window;
+  for (const SymbolicAxis& axis : ReadChecked(attrs, input, attrs.IntList("kernel_shape"))) {
+    window.push_back({axis.input.Pin(), output[window.size()], axis.kernel.Pin(), axis.stride.Pin(),
+                      axis.dilation.Pin(), axis.pad_before.Pin(), axis.pad_after.Pin()});
+  }
   return window;
 }
 
-Window AsPlanar(const WindowNd& window) {
-  return {window.size() == 1 ? WindowAxis{.input = 1, .output = 1} : window[0], window.back()};
+SymbolicWindow AsPlanar(const SymbolicWindowNd& window) {
+  return {window.size() == 1 ? SymbolicAxis{.input = 1, .output = 1} : window[0], window.back()};
 }
 
-Attributes PlanarAttrs(const Window& window) {
+Attributes PlanarAttrs(const SymbolicWindow& window) {
   const auto& [down, across] = window;
-  return {{"strides", Ints{down.stride, across.stride}},
-          {"paddings", Ints{down.pad_before, down.pad_after, across.pad_before, across.pad_after}}};
+  return {{"strides", Dims{down.stride, across.stride}},
+          {"paddings", Dims{down.pad_before, down.pad_after, across.pad_before, across.pad_after}}};
 }
 
 AttrSpec TripleAttr(std::string name, std::string doc) {
@@ -159,14 +164,15 @@ OpSchema WithVolumeAttrs(OpSchema schema) {
               .Default(Ints{0, 0, 0}));
 }
 
-WindowNd ResolveVolumeWindow(const Attributes& attrs, const Shape& volume, const Shape& kernel) {
+SymbolicWindowNd ResolveVolumeWindow(const Attributes& attrs, const Dims& volume,
+                                     const Dims& kernel) {
   const std::string& algorithm = attrs.String("padding_algorithm");
   const Ints& paddings = attrs.IntList("paddings");
   const bool paired = paddings.size() == 6;
   const bool dilated = attrs.Find("dilations") != nullptr && algorithm != "SAME";
-  WindowNd window(3);
+  SymbolicWindowNd window(3);
   for (size_t i = 0; i < window.size(); ++i) {
-    WindowAxis& axis = window[i];
+    SymbolicAxis& axis = window[i];
     axis = {.input = volume[2 + i],
             .kernel = kernel[i],
             .stride = attrs.IntList("strides")[i],

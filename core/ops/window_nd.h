@@ -14,6 +14,7 @@
 namespace opserve {
 
 using WindowNd = std::vector<WindowAxis>;
+using SymbolicWindowNd = std::vector<SymbolicAxis>;
 
 // An attribute that lists window settings of at least `least`, and is empty by default.
 AttrSpec SettingsAttr(std::string name, std::string doc, int64_t least = 1);
@@ -25,18 +26,21 @@ AttrSpec SizesAttr(std::string name, std::string doc, int64_t least = 1);
 OpSchema WithWindowAttrs(OpSchema schema);
 
 // The dimensions after the batch and the channels, and the reverse.
-Shape SpatialDims(const Shape& shape);
-Shape BatchOf(int64_t batch, int64_t channels, const Shape& spatial);
+template <typename List>
+List SpatialDims(const List& shape) {
+  return List(shape.begin() + 2, shape.end());
+}
+Dims BatchOf(Dim batch, Dim channels, const Dims& spatial);
 
 // One member of each axis, such as the kernel's size.
-Ints Along(const WindowNd& window, int64_t WindowAxis::* member);
+Dims Along(const SymbolicWindowNd& window, Dim SymbolicAxis::* member);
 
 // Refuses a list attribute that is neither empty nor of this length.
 absl::Status ExpectLength(const Attributes& attrs, std::string_view name, size_t length);
 
 // Reads the window as it is written: auto_pad is not applied and `output` is left at 0.
-absl::StatusOr<WindowNd> ReadWindowNd(const Attributes& attrs, const Shape& input,
-                                      const Shape& kernel);
+absl::StatusOr<SymbolicWindowNd> ReadWindowNd(const Attributes& attrs, const Dims& input,
+                                              const Dims& kernel);
 
 // Which window may overhang the padded input, by less than a stride.
 enum class Overhanging : uint8_t {
@@ -46,28 +50,29 @@ enum class Overhanging : uint8_t {
 };
 
 // Also applies auto_pad and fills in `output`.
-absl::StatusOr<WindowNd> SlideWindowNd(const Attributes& attrs, const Shape& input,
-                                       const Shape& kernel,
-                                       Overhanging overhanging = Overhanging::kNone);
+absl::StatusOr<SymbolicWindowNd> SlideWindowNd(const Attributes& attrs, const Dims& input,
+                                               const Dims& kernel,
+                                               Overhanging overhanging = Overhanging::kNone);
 
 // Shares `total` cells of padding between the two ends.
-void SplitPadding(WindowAxis& axis, int64_t total, bool odd_cell_last);
+void SplitPadding(SymbolicAxis& axis, Dim total, bool odd_cell_last);
 
 // Writes the window as explicit attributes.
-void WriteWindowNd(const WindowNd& window, Attributes& attrs);
+void WriteWindowNd(const SymbolicWindowNd& window, Attributes& attrs);
 
 // For kernels: the window that WriteWindowNd wrote, with these sizes of output.
 WindowNd WrittenWindowNd(const Attributes& attrs, const Shape& input, const Shape& output);
 
 // These turn a window of one or two axes into a 2-D one, and that into the attributes of a 2-D op.
-Window AsPlanar(const WindowNd& window);
-Attributes PlanarAttrs(const Window& window);
+SymbolicWindow AsPlanar(const SymbolicWindowNd& window);
+Attributes PlanarAttrs(const SymbolicWindow& window);
 
 // For Paddle's 3-D ops: an attribute of three steps, `strides` and `paddings`, and the window that
 // these give with `padding_algorithm` and any `dilations`. `output` is left at 0.
 AttrSpec TripleAttr(std::string name, std::string doc);
 OpSchema WithVolumeAttrs(OpSchema schema);
-WindowNd ResolveVolumeWindow(const Attributes& attrs, const Shape& volume, const Shape& kernel);
+SymbolicWindowNd ResolveVolumeWindow(const Attributes& attrs, const Dims& volume,
+                                     const Dims& kernel);
 
 }  // namespace opserve
 

@@ -1,11 +1,11 @@
 #ifndef OPSERVE_CORE_OPS_WORK_H_
 #define OPSERVE_CORE_OPS_WORK_H_
 
+#include <algorithm>
 #include <cstdint>
 
 #include "core/base/limits.h"
 #include "core/ops/window.h"
-#include "core/tensor/shape.h"
 
 // A deadline cannot stop a running kernel. So if the sizes of an op's tensors do not bound its
 // running time, its shape rule must check the amount of work.
@@ -17,21 +17,23 @@ inline constexpr int64_t kCellWork = 16;
 
 // The work is the product of the factors and of the dimensions, which may overflow any integer
 // type.
-inline absl::Status CheckWork(Shape factors, const Shape& dims = {}) {
+inline absl::Status CheckWork(Dims factors, const Dims& dims = {}) {
   factors.insert(factors.end(), dims.begin(), dims.end());
   double work = 1;
-  for (const int64_t factor : factors) {
+  for (const Dim factor : factors) {
     if (factor == 0) return absl::OkStatus();
-    work *= static_cast<double>(factor);
+    work *= static_cast<double>(factor.example());
   }
-  return CheckOpWork(work);
+  ABSL_RETURN_IF_ERROR(CheckOpWork(work));
+  GuardRange(Product(factors), 0, std::min<uint64_t>(GetLimits().op_work, INT64_MAX));
+  return absl::OkStatus();
 }
 
 // `window` must have its `output` sizes filled in.
-inline absl::Status CheckPoolingWork(const Shape& input, std::span<const WindowAxis> window,
+inline absl::Status CheckPoolingWork(const Dims& input, std::span<const SymbolicAxis> window,
                                      bool adaptive) {
-  Shape cells;
-  for (const WindowAxis& axis : window) {
+  Dims cells;
+  for (const SymbolicAxis& axis : window) {
     cells.push_back(adaptive ? axis.input + axis.output : axis.output * axis.kernel);
   }
   return CheckWork({kCellWork, input[0], input[1]}, cells);

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "core/autotune/rules/active_rules.h"
 #include "core/base/exceptions.h"
 #include "core/runtime/time_slicer.h"
 
@@ -24,14 +25,9 @@ constexpr uint64_t kHotterRatio = 2;
 
 thread_local bool is_background_thread = false;
 
-const PlanRecipe& RecipeOf(const CachedPlan& provisional) {
-  return *provisional.recipe;  // NOLINT(bugprone-unchecked-optional-access)
-}
-
 uint64_t RunCountOf(const CachedPlan& plan) {
   uint64_t runs = 0;
-  for (const auto& item : plan.dependencies.pending)
-    runs = std::max<uint64_t>(runs, item->run_count);
+  for (const auto& item : plan.pending) runs = std::max<uint64_t>(runs, item->run_count);
   return runs;
 }
 
@@ -40,7 +36,7 @@ uint64_t RunCountOf(const CachedPlan& plan) {
 bool IsSmall(const CachedPlan& plan) {
   constexpr size_t kMaxSteps = 16;
   constexpr size_t kMaxBytes = 512 << 10;
-  return plan.plan.steps.size() <= kMaxSteps && plan.dependencies.pending_bytes <= kMaxBytes;
+  return plan.plan.steps.size() <= kMaxSteps && plan.pending_bytes <= kMaxBytes;
 }
 
 // Any other thread preempts a SCHED_IDLE thread at once. Leaving SCHED_IDLE needs a privilege and
@@ -158,7 +154,7 @@ std::optional<BackgroundTuner::Task> BackgroundTuner::TryToTune(const Task& task
                                                                 Cancellation& cancellation) {
   const PlanPtr old = task.plan.lock();
   if (old == nullptr) return std::nullopt;
-  const std::shared_ptr<const Model> model = RecipeOf(*old).owner.lock();
+  const std::shared_ptr<const Model> model = old->recipe.owner.lock();
   const auto rebuild_on_new_thread = [&] {
     return std::async(std::launch::async, [&] { return Rebuild(*old, cancellation); }).get();
   };
@@ -172,7 +168,7 @@ std::optional<BackgroundTuner::Task> BackgroundTuner::TryToTune(const Task& task
     // Other replicas are measuring the rest.
     return Task{*better, Clock::now() + kRetryInterval};
   }
-  if (absl::IsAborted(status) || absl::IsCancelled(status)) return task;
+  if (absl::IsCancelled(status)) return task;
   if (model != nullptr) spdlog::warn("cannot tune a plan in the background: {}", status.message());
   if (absl::IsResourceExhausted(status)) {
     constexpr int kMaxBackoffs = 10;
@@ -180,7 +176,7 @@ std::optional<BackgroundTuner::Task> BackgroundTuner::TryToTune(const Task& task
     return Task{task.plan, Clock::now() + kRetryInterval * (1 << backoffs), backoffs};
   }
   // Drop the plan. The next request builds it again, and reports the error if it persists.
-  deps_.plans.EraseByPrefix(old->key);
+  deps_.plans.EraseByPrefix(old->recipe.key.text);
   return std::nullopt;
 }
 
@@ -189,7 +185,7 @@ absl::StatusOr<PlanPtr> BackgroundTuner::Rebuild(const CachedPlan& old,
   is_background_thread = true;
   if (!IsSmall(old)) SetIdleThread(gettid());
   const absl::Cleanup forget_thread = [this] { SetIdleThread(0); };
-  Device& device = *RecipeOf(old).options.device;
+  Device& device = *old.recipe.options.device;
   WorkerPool& pool = *deps_.pools.at(&device);
   // This thread needs a CPU core even to tune a GPU, so the host's workers must leave it time too.
   const std::array slots = {pool.RequestBackgroundSlots(),
@@ -202,21 +198,25 @@ absl::StatusOr<PlanPtr> BackgroundTuner::Rebuild(const CachedPlan& old,
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker,
                         Worker::Create(deps_.platform, device));
   const HostAllocator& allocator = deps_.platform.allocator();
-  const Tuner::Options tuning{
-      Tuner::Policy::kMeasureIfFree,
-      std::min(deps_.max_bytes, allocator.limit_bytes() - allocator.used_bytes()),
-      [&] { return YieldToHotterPlan(old); }};
+  // Tuning can last minutes, and must stop timing a tactic that is banned meanwhile.
+  const ActiveRules& rules = deps_.planner.rules();
+  const auto check = [&, generation = rules.generation()] {
+    return generation == rules.generation() ? YieldToHotterPlan(old)
+                                            : absl::CancelledError("the rules have changed");
+  };
+  const size_t max_bytes =
+      std::min(deps_.max_bytes, allocator.limit_bytes() - allocator.used_bytes());
   Progress unused;
-  return deps_.planner.Build(old.key, RecipeOf(old),
-                             {*worker, cancellation, unused, tuning, &slicer});
+  return deps_.planner.TuneAndBind(old.recipe, {*worker, cancellation, unused, &slicer},
+                                   {/*blocking=*/false, max_bytes, check});
 }
 
 absl::Status BackgroundTuner::YieldToHotterPlan(const CachedPlan& current) {
   // TryToTune holds one reference, so a count of one means that the model was unloaded.
-  if (RecipeOf(current).owner.use_count() <= 1) return absl::AbortedError("its model has gone");
+  if (current.recipe.owner.use_count() <= 1) return absl::CancelledError("its model has gone");
   const std::scoped_lock lock(mutex_);
   if (Hottest(kHotterRatio * RunCountOf(current) + 1) == tasks_.end()) return attempt_->Check();
-  return absl::AbortedError("another plan is hotter");
+  return absl::CancelledError("another plan is hotter");
 }
 
 }  // namespace opserve

@@ -13,13 +13,14 @@
 #include <optional>
 #include <thread>
 
+#include "core/runtime/plan_cache.h"
 #include "core/runtime/planner.h"
 #include "core/runtime/worker_pool.h"
 
 namespace opserve {
 
-// Tunes provisional plans, which run with estimated kernels. It builds each plan again while timing
-// the candidates, then replaces the plan in the cache. It starts with the plan whose untuned
+// Tunes provisional plans, which run with estimated kernels. It times the candidates that a plan
+// lacks, binds it again, and replaces the plan in the cache. It starts with the plan whose untuned
 // problems have run most often, and uses the workers only when requests leave them time.
 // Thread-safe.
 class BackgroundTuner {

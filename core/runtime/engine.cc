@@ -1,5 +1,6 @@
 #include "core/runtime/engine.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -10,11 +11,15 @@
 #include "core/runtime/hot_shapes.h"
 #include "core/runtime/placement.h"
 #include "core/runtime/time_slicer.h"
+#include "core/runtime/weight_spiller.h"
 
 namespace opserve {
 namespace {
 
-using Policy = Tuner::Policy;
+using State = Execution::State;
+
+// The plans and compiled graphs of one model may take this much, or a 32nd of --max-memory.
+constexpr size_t kPlanBytesPerModel = size_t{64} << 20;
 
 bool Measures(TuningMode mode) {
   return mode == TuningMode::kBackground || mode == TuningMode::kBlocking;
@@ -32,12 +37,6 @@ Strings FingerprintsOf(const Platform& platform) {
   return fingerprints;
 }
 
-// A worker never measures, because that would keep other requests waiting.
-Policy PolicyOnWorker(TuningMode mode) {
-  if (mode == TuningMode::kBackground) return Policy::kDefer;
-  return mode == TuningMode::kBlocking ? Policy::kRefuse : Policy::kIgnore;
-}
-
 uint64_t FlowOf(const Model& model) { return absl::HashOf(model.handle()); }
 
 }  // namespace
@@ -50,29 +49,23 @@ std::string_view Name(TuningMode mode) {
 // Runs one admitted request, and decides which thread builds its plans.
 class Engine::Call {
  public:
-  Call(Engine& engine, const Model& model, Scope& scope, ExecutionOptions options,
-       RunControl& control)
+  Call(Engine& engine, const Model& model, Scope& scope, RunControl& control, Device& device)
       : engine_(engine),
-        pool_(*engine.pools_.at(options.plan.device)),
+        device_(device),
+        pool_(*engine.pools_.at(&device)),
         model_(model),
         scope_(scope),
-        options_(options),
         control_(control) {}
 
-  // Tries a worker first. If that returns ABORTED, because planning would take long or has to
-  // measure, the calling thread starts again.
-  absl::Status Run() {
-    if (options_.measure_first) return RunOnCallingThread(Policy::kMeasure);
-    const Policy policy = PolicyOnWorker(engine_.config_.tuning);
-    if (options_.warm_up) return RunOnCallingThread(policy);
-    absl::Status status = RunOnWorker(policy);
-    if (absl::IsAborted(status)) {
-      status = RunOnCallingThread(policy == Policy::kRefuse ? Policy::kMeasure : policy);
-    }
+  absl::Status Run(ExecutionOptions options) {
+    bool unverified = false;
+    absl::Status status = Attempt(options, unverified);
     // An unverified tactic may have failed. Measuring verifies the tactics and finds one that
     // works.
-    if (absl::IsInternal(status) && unverified_ && options_.plan.device->Health().ok()) {
-      status = RunOnCallingThread(Policy::kMeasure);
+    if (absl::IsInternal(status) && unverified && !options.warm_up &&
+        Measures(engine_.config_.tuning) && device_.Health().ok()) {
+      options.measure_first = options.exact = true;
+      status = Attempt(options, unverified);
     }
     return status;
   }
@@ -80,54 +73,61 @@ class Engine::Call {
   RunResult& result() { return result_; }
 
  private:
-  // Plans and runs as a single job on a worker.
-  absl::Status RunOnWorker(Policy policy) {
-    const Stopwatch watch;
-    const auto work = [&](Worker& worker) {
-      result_.queue_seconds = watch.seconds();
-      return Execute({worker, control_.cancellation, control_.progress, {policy}});
-    };
-    return pool_.Execute(work, control_.cancellation, control_.poll, FlowOf(model_));
-  }
-
-  // Plans on the calling thread, and queues a job for each timed sample and each segment.
-  absl::Status RunOnCallingThread(Policy policy) {
-    WorkerPool::Ticket suspension;
-    if (policy == Policy::kMeasure && engine_.background_ != nullptr) {
-      suspension = engine_.background_->Suspend();
-    }
-    TimeSlicer slicer(pool_, TimeSlicer::Priority::kRequest, control_.cancellation, control_.poll,
-                      engine_.discarded_samples_);
-    ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker,
-                          Worker::Create(engine_.platform_, *options_.plan.device));
-    const Tuner::Options tuning{.policy = policy,
-                                .check_cancelled = [&] { return slicer.Check(); }};
-    return Execute({*worker, control_.cancellation, control_.progress, tuning, &slicer});
-  }
-
-  absl::Status Execute(const PlanningContext& planning) {
+  absl::Status Attempt(const ExecutionOptions& options, bool& unverified) {
     const EngineConfig& config = engine_.config_;
-    result_ = {.device = options_.plan.device->info().name(),
-               .queue_seconds = result_.queue_seconds};
-    const Stopwatch watch;
+    result_ = {.device = device_.info().name(), .queue_seconds = result_.queue_seconds};
     Execution execution(
         {engine_.platform_.allocator(), *engine_.planner_, *engine_.plans_,
          engine_.background_.get(), config.max_loop_iterations, config.max_output_bytes},
-        options_, planning, result_);
-    absl::Status status = execution.Run(model_, scope_);
-    result_.compute_seconds = watch.seconds();
-    unverified_ = execution.unverified();
-    return status;
+        options, model_, scope_, result_);
+    absl::StatusOr<State> state = State::kNeedsOwnThread;
+    if (!options.warm_up) state = ContinueOnWorker(execution);
+    if (state.ok() && *state == State::kNeedsOwnThread) {
+      state = ContinueOnCallingThread(execution, options.measure_first);
+    }
+    unverified = execution.unverified();
+    return state.status();
+  }
+
+  // Plans and runs as a single job on a worker.
+  absl::StatusOr<State> ContinueOnWorker(Execution& execution) {
+    const Stopwatch watch;
+    State state = State::kFinished;
+    const auto work = [&](Worker& worker) -> absl::Status {
+      result_.queue_seconds = watch.seconds();
+      ABSL_ASSIGN_OR_RETURN(
+          state, Continue(execution, {worker, control_.cancellation, control_.progress}));
+      return absl::OkStatus();
+    };
+    ABSL_RETURN_IF_ERROR(pool_.Execute(work, control_.cancellation, control_.poll, FlowOf(model_)));
+    return state;
+  }
+
+  // Plans on the calling thread, and queues a job for each timed sample and each segment.
+  absl::StatusOr<State> ContinueOnCallingThread(Execution& execution, bool measures) {
+    WorkerPool::Ticket suspension;
+    if (measures && engine_.background_ != nullptr) suspension = engine_.background_->Suspend();
+    TimeSlicer slicer(pool_, TimeSlicer::Priority::kRequest, control_.cancellation, control_.poll,
+                      engine_.discarded_samples_);
+    ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker,
+                          Worker::Create(engine_.platform_, device_));
+    return Continue(execution, {*worker, control_.cancellation, control_.progress, &slicer});
+  }
+
+  absl::StatusOr<State> Continue(Execution& execution, const PlanningContext& planning) {
+    const Stopwatch watch;
+    absl::StatusOr<State> state = execution.Continue(planning);
+    result_.compute_seconds += watch.seconds();
+    return state;
   }
 
   Engine& engine_;
+  Device& device_;
   WorkerPool& pool_;
   const Model& model_;
   Scope& scope_;
-  const ExecutionOptions options_;
   RunControl& control_;
   RunResult result_;
-  bool unverified_ = false;
 };
 
 Engine::Engine(const Platform& platform, EngineConfig config)
@@ -137,8 +137,10 @@ Engine::Engine(const Platform& platform, EngineConfig config)
       rules_(config_.rules, cache_.rules()),
       hot_shapes_(std::make_unique<HotShapes>(cache_.hot_shapes())),
       placement_(std::make_unique<Placement>(platform)),
-      planner_(std::make_unique<Planner>(platform, cache_, rules_)),
-      plans_(std::make_unique<PlanCache>(platform.allocator().limit_bytes() / 4)) {
+      planner_(std::make_unique<Planner>(platform, cache_, rules_,
+                                         config_.tuning == TuningMode::kBackground)),
+      plans_(std::make_unique<PlanCache>(
+          std::min(kPlanBytesPerModel, platform.allocator().limit_bytes() / 32))) {
   cache_.DeclareFamily(ReorderSchema().family());
   cache_.DeclareFamily("plan");
   for (const auto& [name, schema] : platform.ops().schemas()) {
@@ -162,6 +164,9 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(const Platform& platform,
         BackgroundTuner::Dependencies{platform, *engine->planner_, *engine->plans_, engine->pools_,
                                       kept.tuning_memory, engine->discarded_samples_});
   }
+  if (!kept.spill_folder.empty()) {
+    engine->spiller_ = StartWeightSpiller(*engine->plans_, kept.spill_folder);
+  }
   return engine;
 }
 
@@ -183,16 +188,18 @@ absl::StatusOr<PlanOptions> Engine::PlanOptionsOf(const RunOptions& options) con
 
 absl::StatusOr<RunResult> Engine::Run(const Model& model, const NamedTensors& feeds,
                                       const RunOptions& options, RunControl& control) {
-  return Serve(model, feeds, options, Purpose::kRun, control);
+  return Serve(model, feeds, options, {.measure_first = config_.tuning == TuningMode::kBlocking},
+               control);
 }
 
 absl::StatusOr<RunResult> Engine::Tune(const Model& model, const NamedTensors& feeds,
                                        const RunOptions& options, RunControl& control) {
-  return Serve(model, feeds, options, Purpose::kTune, control);
+  return Serve(model, feeds, options,
+               {.measure_first = Measures(config_.tuning), .retry_unmeasured = true}, control);
 }
 
 absl::StatusOr<RunResult> Engine::Serve(const Model& model, const NamedTensors& feeds,
-                                        const RunOptions& options, Purpose purpose,
+                                        const RunOptions& options, ExecutionOptions execution,
                                         RunControl& control) {
   ABSL_ASSIGN_OR_RETURN(PlanOptions plan, PlanOptionsOf(options));
   ABSL_ASSIGN_OR_RETURN(Scope scope, Scope::Create(model, feeds));
@@ -201,13 +208,17 @@ absl::StatusOr<RunResult> Engine::Serve(const Model& model, const NamedTensors& 
   if (!control.admitted) {
     ABSL_ASSIGN_OR_RETURN(admission, pools_.at(plan.device)->Admit(FlowOf(model)));
   }
-  const bool warm_up = purpose == Purpose::kWarmStart || purpose == Purpose::kWarmUp;
-  const bool measure_first =
-      plan.tuned && ((purpose == Purpose::kTune && Measures(config_.tuning)) ||
-                     (purpose == Purpose::kWarmUp && config_.tuning == TuningMode::kBlocking));
-  Call call(*this, model, scope, {plan, options.profile, warm_up, measure_first}, control);
-  const absl::Status status = call.Run();
-  if (!options.untuned) cache_.Count(call.result().lookups, call.result().saved_seconds);
+  execution.plan = plan;
+  execution.profile = options.profile;
+  execution.measure_first &= plan.tuned;
+  Call call(*this, model, scope, control, *plan.device);
+  const absl::Status status = call.Run(execution);
+  if (!options.untuned) {
+    cache_.Count(call.result().lookups, call.result().saved_seconds);
+    const LookupCounts total = Total(call.result().lookups);
+    model.stats()->hits += total.hits();
+    model.stats()->misses += total.misses();
+  }
   if (absl::IsInvalidArgument(status)) {
     return InvalidArgument(status.message(), scope.DescribeUnexpectedShapes());
   }
@@ -237,10 +248,9 @@ absl::StatusOr<Explanation> Engine::Explain(const Problem& problem, const RunOpt
   const bool tuned = config_.tuning != TuningMode::kOff;
   Explanation explanation;
   ABSL_RETURN_IF_ERROR(RunOnWorker(options, control, [&](CompileContext context) -> absl::Status {
-    Tuner tuner(planner_->tuning_state(), {Policy::kIgnore});
-    if (tuned) context.tuner = &tuner;
-    ABSL_ASSIGN_OR_RETURN(explanation,
-                          opserve::Explain(problem, context, tuned ? &cache_ : nullptr));
+    TimingLookup timings(planner_->tuning_state());
+    if (tuned) context.timings = &timings;
+    ABSL_ASSIGN_OR_RETURN(explanation, opserve::Explain(problem, context));
     return absl::OkStatus();
   }));
   return explanation;
@@ -248,6 +258,7 @@ absl::StatusOr<Explanation> Engine::Explain(const Problem& problem, const RunOpt
 
 void Engine::Forget(const std::string& handle) {
   plans_->EraseByPrefix(handle);
+  planner_->graphs().EraseByPrefix(handle);
   placement_->Forget(handle);
   hot_shapes_->Forget(handle);
 }

@@ -3,9 +3,11 @@
 
 #include <atomic>
 #include <cstdint>
+#include <filesystem>
 #include <limits>
 #include <memory>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "core/autotune/cache/tuning_cache.h"
@@ -21,6 +23,7 @@ class BackgroundTuner;
 class HotShapes;
 class Placement;
 class Planner;
+struct ExecutionOptions;
 
 // What happens to a problem that has no measurements. docs/autotuning.md describes the modes.
 enum class TuningMode : uint8_t { kOff, kFrozen, kBackground, kBlocking };
@@ -34,6 +37,8 @@ struct EngineConfig {
   // Background tuning's share of a busy device's time, and the memory that it may take.
   double tuning_share = 0.1;
   size_t tuning_memory = std::numeric_limits<size_t>::max();
+  // Where the originals of packed weights go. If it is empty they stay in memory.
+  std::filesystem::path spill_folder;
   size_t warm_shapes = 8;  // Per model.
   int workers = 1;         // Per device.
   size_t max_queue = 128;  // Per device.
@@ -46,7 +51,7 @@ struct TuningStats {
   uint64_t discarded_samples = 0;
 };
 
-// The entry point of the runtime. It queues a request for a device's workers, finds or compiles the
+// The entry point of the runtime. It queues a request for a device's workers, finds or builds the
 // model's plans and runs them. It owns the plan cache and the autotune cache. Thread-safe.
 class Engine {
  public:
@@ -87,7 +92,7 @@ class Engine {
                                         const RunOptions& options, RunControl& control);
 
   // Queues `work` like a request, and calls it on a worker of the device that `options` name. The
-  // context has no tuner.
+  // context has no timings.
   absl::Status RunOnWorker(const RunOptions& options, RunControl& control,
                            absl::FunctionRef<absl::Status(const CompileContext&)> work);
 
@@ -116,17 +121,18 @@ class Engine {
   WorkerPool::Load load() const;
 
  private:
-  enum class Purpose : uint8_t { kRun, kTune, kWarmStart, kWarmUp };
   class Call;
 
   Engine(const Platform& platform, EngineConfig config);
 
   absl::StatusOr<PlanOptions> PlanOptionsOf(const RunOptions& options) const;
+  // Fills in `execution.plan` and `execution.profile` from `options`.
   absl::StatusOr<RunResult> Serve(const Model& model, const NamedTensors& feeds,
-                                  const RunOptions& options, Purpose purpose, RunControl& control);
-  absl::StatusOr<RunResult> ServeOnEachWorker(const Model& model, const NamedTensors& feeds,
-                                              const RunOptions& options, Purpose purpose,
-                                              RunControl& control);
+                                  const RunOptions& options, ExecutionOptions execution,
+                                  RunControl& control);
+  absl::StatusOr<RunResult> WarmUpEachWorker(const Model& model, const NamedTensors& feeds,
+                                             const RunOptions& options, bool measure_first,
+                                             RunControl& control);
 
   const Platform& platform_;
   const EngineConfig config_;
@@ -139,6 +145,7 @@ class Engine {
   std::atomic<uint64_t> discarded_samples_ = 0;
   WorkerPools pools_;
   std::unique_ptr<BackgroundTuner> background_;  // Null unless tuning is in the background.
+  std::jthread spiller_;
 };
 
 }  // namespace opserve

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "core/runtime/engine.h"
+#include "core/runtime/execution.h"
 #include "core/runtime/hot_shapes.h"
 
 namespace opserve {
@@ -31,12 +32,12 @@ absl::StatusOr<size_t> Engine::WarmStart(const Model& model, RunControl& control
   std::vector<HotShape> shapes = hot_shapes_->ForModel(model.handle());
   if (shapes.empty() && !predecessor.empty()) shapes = hot_shapes_->ForModel(predecessor);
   shapes.resize(std::min(shapes.size(), config_.warm_shapes));
-  const Purpose purpose = predecessor.empty() ? Purpose::kWarmStart : Purpose::kWarmUp;
+  const bool measure_first = !predecessor.empty() && config_.tuning == TuningMode::kBlocking;
   size_t warmed = 0;
   // Run the most used shape last, so that the plan cache would evict it last.
   for (const HotShape& shape : std::views::reverse(shapes)) {
     const absl::StatusOr<NamedTensors> zeros = ZerosOf(shape, platform_.allocator());
-    if (zeros.ok() && ServeOnEachWorker(model, *zeros, shape.options, purpose, control).ok()) {
+    if (zeros.ok() && WarmUpEachWorker(model, *zeros, shape.options, measure_first, control).ok()) {
       ++warmed;
     }
     control.poll();
@@ -47,26 +48,26 @@ absl::StatusOr<size_t> Engine::WarmStart(const Model& model, RunControl& control
 
 absl::StatusOr<RunResult> Engine::WarmUpPlans(const Model& model, const NamedTensors& feeds,
                                               const RunOptions& options, RunControl& control) {
-  return ServeOnEachWorker(model, feeds, options, Purpose::kWarmUp, control);
+  return WarmUpEachWorker(model, feeds, options, config_.tuning == TuningMode::kBlocking, control);
 }
 
-absl::StatusOr<RunResult> Engine::ServeOnEachWorker(const Model& model, const NamedTensors& feeds,
-                                                    const RunOptions& options, Purpose purpose,
-                                                    RunControl& control) {
+absl::StatusOr<RunResult> Engine::WarmUpEachWorker(const Model& model, const NamedTensors& feeds,
+                                                   const RunOptions& options, bool measure_first,
+                                                   RunControl& control) {
   // Synthetic feeds may keep a model's loop from ending, so set a deadline.
-  const bool measures = purpose == Purpose::kWarmUp && config_.tuning == TuningMode::kBlocking;
-  const std::chrono::seconds timeout(measures ? 300 : 20);
+  const std::chrono::seconds timeout(measure_first ? 300 : 20);
   RunControl bounded{Cancellation(Cancellation::Clock::now() + timeout)};
   bounded.admitted = true;
   bounded.poll = [&] {
     control.poll();
     if (!control.cancellation.Check().ok()) bounded.cancellation.Cancel();
   };
+  const ExecutionOptions execution{.warm_up = true, .measure_first = measure_first};
   // Idle workers wake in rotation, so this lets each of them allocate and touch its own arena.
   for (int i = 1; i < config_.workers; ++i) {
-    ABSL_RETURN_IF_ERROR(Serve(model, feeds, options, purpose, bounded).status());
+    ABSL_RETURN_IF_ERROR(Serve(model, feeds, options, execution, bounded).status());
   }
-  return Serve(model, feeds, options, purpose, bounded);
+  return Serve(model, feeds, options, execution, bounded);
 }
 
 }  // namespace opserve

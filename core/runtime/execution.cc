@@ -1,62 +1,147 @@
 #include "core/runtime/execution.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
-#include <limits>
+#include <bit>
 #include <ranges>
 #include <utility>
 
-#include "core/autotune/cache/tuning_cache.h"
+#include "core/base/fault_points.h"
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
 #include "core/base/stopwatch.h"
 #include "core/graph/eager_context.h"
 #include "core/runtime/background_tuner.h"
-#include "core/runtime/time_slicer.h"
 #include "core/tensor/memory_checks.h"
 
 namespace opserve {
 namespace {
 
-// Whether a plan takes the input as a feed, and not as a constant.
-bool IsFed(const Segment::Input& input, const Scope& scope) {
-  return scope.Owns(input.id) && !input.by_value;
+using Kind = SegmentInput::Kind;
+
+Kind KindOf(const Segment::Input& input, const Scope& scope) {
+  return scope.Owns(input.id) ? SegmentInput::KindOf(input, scope.Get(input.id).type())
+                              : Kind::kConstant;
 }
 
-// Packing a large model's weights on a worker would keep other requests waiting.
+// Also appends the inputs' sizes to `sizes`.
+PlanKey KeyOf(const Model& model, const Segment& segment, const Scope& scope,
+              const PlanOptions& options, Shape& sizes) {
+  std::string text =
+      absl::StrCat(model.handle(), " ", segment.begin, " ", options.device->info().name(), " ",
+                   static_cast<int>(options.backend), options.reference ? " reference" : "",
+                   options.tuned ? " tuned " : " ", static_cast<int>(options.precision),
+                   options.deterministic ? " deterministic" : "");
+  for (const Segment::Input& input : segment.inputs) {
+    if (!scope.Owns(input.id)) continue;
+    const Tensor& tensor = scope.Get(input.id);
+    const TensorType& type = tensor.type();
+    const Kind kind = SegmentInput::KindOf(input, type);
+    if (kind == Kind::kFeed) {
+      absl::StrAppend(&text, " ", input.id, "=", Name(type.dtype), "/", type.rank());
+    } else {
+      absl::StrAppend(&text, " ", input.id, "=", ToString(type),
+                      kind == Kind::kConstant ? tensor.bytes() : "");
+    }
+    AppendSizes(kind, tensor, sizes);
+  }
+  text += ';';
+  const size_t segment_length = text.size();
+  text.append(reinterpret_cast<const char*>(sizes.data()), sizes.size() * sizeof(int64_t));
+  return {std::move(text), segment_length};
+}
+
 bool IsLarge(const Model& model) { return model.bytes() > size_t{8} << 20; }
 
-// ABORTED makes the engine start the request again on the calling thread.
-absl::Status SlowBuild() { return absl::AbortedError("its plan takes long to build"); }
+// Call it when a request has had to compile a model or pack its weights.
+void CountIfRebuilt(const Model& model) {
+  ModelStats& stats = *model.stats();
+  if (!stats.evicted.exchange(false)) return;
+  // A server that thrashes does so on every request, so the warnings become rarer.
+  if (const uint64_t count = ++stats.rebuilds; std::has_single_bit(count)) {
+    spdlog::warn(
+        "model {} was evicted and had to be rebuilt, for time number {}; raise --max-memory or "
+        "--max-plans, or serve fewer models",
+        model.handle(), count);
+  }
+}
 
 }  // namespace
 
-absl::Status Execution::Run(const Model& model, Scope& scope) {
-  root_ = &model;
-  memory_ = RequestMemory(scope.fed_bytes());
+absl::Status CheckOutputSize(size_t bytes, size_t limit) {
+  if (bytes <= limit) return absl::OkStatus();
+  return ResourceExhausted("the outputs take ", FormatBytes(bytes), ", past the limit of ",
+                           FormatBytes(limit), " (--max-message-size)");
+}
+
+Execution::Execution(const Dependencies& deps, const ExecutionOptions& options, const Model& model,
+                     Scope& scope, RunResult& result)
+    : deps_(deps),
+      options_(options),
+      root_(model),
+      scope_(scope),
+      result_(result),
+      memory_(scope.fed_bytes()) {
   result_.tuned = options_.plan.tuned;
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, RunGraph(model, scope));
+}
+
+absl::StatusOr<Execution::State> Execution::Continue(const PlanningContext& planning) {
+  planning_ = &planning;
+  for (; next_segment_ < root_.segments().size(); ++next_segment_) {
+    ABSL_ASSIGN_OR_RETURN(const bool ran, RunSegment(root_, root_.segments()[next_segment_], scope_,
+                                                     /*may_stop=*/planning.slicer == nullptr));
+    if (!ran) return State::kNeedsOwnThread;
+  }
+  ABSL_RETURN_IF_ERROR(Finish());
+  return State::kFinished;
+}
+
+absl::Status Execution::Finish() {
   size_t bytes = 0;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    result_.outputs.emplace_back(model.graph().values[model.graph().outputs[i]].name, outputs[i]);
-    bytes += outputs[i].type().bytes();
+  for (const ValueId output : root_.graph().outputs) {
+    result_.outputs.emplace_back(root_.graph().values[output].name, scope_.Get(output));
+    bytes += scope_.Get(output).type().bytes();
   }
   result_.plan_fingerprint =
       absl::StrCat(absl::Hex(Checksum(result_.plan_fingerprint), absl::kZeroPad16));
   return CheckOutputSize(bytes, deps_.max_output_bytes);
 }
 
-absl::StatusOr<std::vector<Tensor>> Execution::RunGraph(const Model& model, Scope& scope) {
-  for (const Segment& segment : model.segments()) {
-    ABSL_RETURN_IF_ERROR(planning_.slicer == nullptr ? planning_.cancellation.Check()
-                                                     : planning_.slicer->Check());
-    const Node& first = model.graph().nodes[segment.begin];
-    ABSL_RETURN_IF_ERROR(first.schema->eager()
-                             ? WithContext(RunEager(model, segment.begin, scope), first.label)
-                             : RunPlanned(model, segment, scope));
+absl::Status Execution::Check() const {
+  return planning_->slicer == nullptr ? planning_->cancellation.Check()
+                                      : planning_->slicer->Check();
+}
+
+absl::StatusOr<std::vector<Tensor>> Execution::RunBody(const Model& body,
+                                                       std::span<const Tensor> inputs) {
+  ABSL_ASSIGN_OR_RETURN(Scope scope, Scope::ForBody(body, inputs));
+  for (const Segment& segment : body.segments()) {
+    ABSL_RETURN_IF_ERROR(RunSegment(body, segment, scope, /*may_stop=*/false).status());
   }
   std::vector<Tensor> outputs;
-  for (const ValueId output : model.graph().outputs) outputs.push_back(scope.Get(output));
+  for (const ValueId output : body.graph().outputs) outputs.push_back(scope.Get(output));
   return outputs;
+}
+
+absl::StatusOr<bool> Execution::RunSegment(const Model& model, const Segment& segment, Scope& scope,
+                                           bool may_stop) {
+  ABSL_RETURN_IF_ERROR(Check());
+  const Node& first = model.graph().nodes[segment.begin];
+  if (!first.schema->eager()) return RunPlanned(model, segment, scope, may_stop);
+  if (may_stop && BodiesNeedOwnThread(model, segment.begin)) return false;
+  ABSL_RETURN_IF_ERROR(WithContext(RunEager(model, segment.begin, scope), first.label));
+  return true;
+}
+
+// An op cannot stop in the middle of a body, so this has to be known before it starts.
+bool Execution::BodiesNeedOwnThread(const Model& model, size_t index) const {
+  for (size_t i = 0; i < model.graph().nodes[index].bodies.size(); ++i) {
+    const Model& body = model.body(index, i);
+    const bool packs = IsLarge(body) && body.weights()->bytes_made() == 0;
+    if (body.has_tunable_ops() && (options_.measure_first || packs)) return true;
+  }
+  return false;
 }
 
 absl::Status Execution::RunEager(const Model& model, size_t index, Scope& scope) {
@@ -65,14 +150,11 @@ absl::Status Execution::RunEager(const Model& model, size_t index, Scope& scope)
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
     for (const ValueId input : node.inputs[slot]) inputs[slot].push_back(scope.Get(input));
   }
-  const auto run_body =
-      [&](size_t which, std::span<const Tensor> arguments) -> absl::StatusOr<std::vector<Tensor>> {
-    const Model& body = model.body(index, which);
-    ABSL_ASSIGN_OR_RETURN(Scope inner, Scope::ForBody(body, arguments));
-    return RunGraph(body, inner);
+  const auto run_body = [&](size_t which, std::span<const Tensor> arguments) {
+    return RunBody(model.body(index, which), arguments);
   };
   EagerContext op(node, std::move(inputs),
-                  {deps_.allocator, planning_.cancellation, deps_.max_loop_iterations, run_body});
+                  {deps_.allocator, planning_->cancellation, deps_.max_loop_iterations, run_body});
   ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> outputs, op.Run());
   size_t next = 0;
   for (const ValueId output : std::views::join(node.outputs)) {
@@ -83,105 +165,112 @@ absl::Status Execution::RunEager(const Model& model, size_t index, Scope& scope)
   return absl::OkStatus();
 }
 
-absl::Status Execution::RunPlanned(const Model& model, const Segment& segment, Scope& scope) {
+absl::StatusOr<bool> Execution::RunPlanned(const Model& model, const Segment& segment, Scope& scope,
+                                           bool may_stop) {
   const Stopwatch watch;
-  ABSL_ASSIGN_OR_RETURN(const PlanPtr cached, FindPlan(model, segment, scope));
+  ABSL_ASSIGN_OR_RETURN(const PlanPtr cached, FindPlan(model, segment, scope, may_stop));
+  if (cached == nullptr) return false;
   result_.plan_seconds += watch.seconds();
   ABSL_RETURN_IF_ERROR(memory_.CheckRoomFor(cached->plan));
   CountLookups(*cached);
   std::vector<Tensor> feeds;
   for (const Segment::Input& input : segment.inputs) {
-    if (IsFed(input, scope)) feeds.push_back(scope.Get(input.id));
+    if (KindOf(input, scope) == Kind::kFeed) feeds.push_back(scope.Get(input.id));
   }
   Floats seconds;
   std::vector<Tensor> outputs;
   const auto run = [&](Worker& worker) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(outputs, worker.Run(cached->plan, feeds, planning_.cancellation,
+    ABSL_ASSIGN_OR_RETURN(outputs, worker.Run(cached->plan, feeds, planning_->cancellation,
                                               options_.profile ? &seconds : nullptr));
     return absl::OkStatus();
   };
-  ABSL_RETURN_IF_ERROR(planning_.slicer == nullptr ? run(planning_.worker)
-                                                   : planning_.slicer->RunOnWorker(run));
+  ABSL_RETURN_IF_ERROR(planning_->slicer == nullptr ? run(planning_->worker)
+                                                    : planning_->slicer->RunOnWorker(run));
   for (size_t i = 0; i < outputs.size(); ++i) {
     ABSL_RETURN_IF_ERROR(memory_.Track(outputs[i]));
     scope.Set(segment.outputs[i], std::move(outputs[i]));
   }
   AddToResult(segment, *cached, seconds);
-  return absl::OkStatus();
+  return true;
 }
 
 absl::StatusOr<PlanPtr> Execution::FindPlan(const Model& model, const Segment& segment,
-                                            const Scope& scope) {
-  const std::string key = PlanKey(model, segment, scope);
-  const bool on_worker = planning_.slicer == nullptr;
-  const bool measures = planning_.tuning.policy == Tuner::Policy::kMeasure;
+                                            const Scope& scope, bool may_stop) {
+  Shape sizes;
+  const PlanKey key = KeyOf(model, segment, scope, options_.plan, sizes);
+  // Only a body that BodiesNeedOwnThread has let run on a worker gets here without a slicer.
+  const bool measures = options_.measure_first && (may_stop || planning_->slicer != nullptr);
   const auto is_usable = [&](const CachedPlan& cached) {
-    return !(measures && cached.provisional()) &&
-           !(options_.measure_first && cached.dependencies.short_of_memory) &&
-           deps_.planner.IsCurrent(cached);
+    const bool needs_tuning = cached.provisional() ||
+                              (options_.retry_unmeasured && cached.short_of_memory) ||
+                              (options_.exact && cached.unverified);
+    return !(measures && needs_tuning) && deps_.planner.IsCurrent(cached);
+  };
+  if (PlanPtr ready = deps_.plans.Find(key.text, is_usable)) {
+    unverified_ |= ready->unverified;
+    return ready;
+  }
+  const bool is_first = !deps_.planner.graphs().HasPlan(key.segment());
+  if (may_stop && (measures || (is_first && IsLarge(model)))) return nullptr;
+
+  const auto inputs = [&] {
+    std::vector<SegmentInput> all;
+    for (const Segment::Input& input : segment.inputs) {
+      all.push_back({KindOf(input, scope), scope.Get(input.id)});
+    }
+    return all;
   };
   bool built = false;
-  const auto build = [&]() -> absl::StatusOr<PlanPtr> {
-    if (on_worker && model.weights().bytes_made() == 0 && IsLarge(model)) return SlowBuild();
+  const auto build = [&](const PlanPtr& outdated) {
     built = true;
-    return deps_.planner.Build(key, RecipeOf(model, segment, scope), planning_);
+    return BuildPlan({key, root_, model, segment, options_.plan, sizes, inputs},
+                     /*is_new_shape=*/!is_first && outdated == nullptr);
   };
-  const auto keep_waiting = [&] {
-    if (!on_worker) return planning_.slicer->Check();
-    return IsLarge(model) ? SlowBuild() : planning_.cancellation.Check();
-  };
+  // The first plan packs the weights, so requests for other shapes wait for it too.
   absl::StatusOr<PlanPtr> cached =
-      deps_.plans.FindOrBuild({key, measures, is_usable, build, keep_waiting});
-  if (built && root_->unloaded()) deps_.plans.EraseByPrefix(root_->handle());
-  unverified_ |=
-      cached.ok() ? (*cached)->provisional() : planning_.tuning.policy == Tuner::Policy::kDefer;
-  if (built && cached.ok() && (*cached)->provisional()) deps_.background->Add(*cached);
+      deps_.plans.FindOrBuild({key.text, is_first ? key.segment() : key.text, measures, is_usable,
+                               build, [this] { return Check(); }});
+  if (built && root_.unloaded()) deps_.plans.EraseByPrefix(root_.handle());
+  unverified_ |= cached.ok() ? (*cached)->unverified : options_.plan.tuned;
+  if (built && cached.ok() && (*cached)->provisional() && deps_.background != nullptr) {
+    deps_.background->Add(*cached);
+  }
   return cached;
 }
 
-std::string Execution::PlanKey(const Model& model, const Segment& segment,
-                               const Scope& scope) const {
-  const PlanOptions& options = options_.plan;
-  std::string key =
-      absl::StrCat(model.handle(), " ", segment.begin, " ", options.device->info().name(), " ",
-                   static_cast<int>(options.backend), options.reference ? " reference" : "",
-                   options.tuned ? " tuned " : " ", static_cast<int>(options.precision),
-                   options.deterministic ? " deterministic" : "");
-  for (const Segment::Input& input : segment.inputs) {
-    if (!scope.Owns(input.id)) continue;
-    const Tensor& tensor = scope.Get(input.id);
-    absl::StrAppend(&key, " ", input.id, "=", ToString(tensor.type()),
-                    input.by_value ? tensor.bytes() : "");
+absl::StatusOr<PlanPtr> Execution::BuildPlan(const PlanRequest& request, bool is_new_shape) {
+  PausePoint("plan");
+  Planner& planner = deps_.planner;
+  const WeightPool& weights = *root_.weights();
+  const size_t packed_before = weights.bytes_made();
+  const uint64_t compiled_before = root_.stats()->recompilations;
+  ABSL_ASSIGN_OR_RETURN(const Planner::Compiled compiled, planner.Compile(request, *planning_));
+  if (&request.segment == &root_.segments().back()) {
+    size_t bytes = 0;
+    for (const SymbolicType& type : compiled.recipe.graph->output_types) {
+      bytes += type.At(compiled.recipe.sizes).bytes();
+    }
+    ABSL_RETURN_IF_ERROR(CheckOutputSize(bytes, deps_.max_output_bytes));
   }
-  return key;
-}
-
-PlanRecipe Execution::RecipeOf(const Model& model, const Segment& segment,
-                               const Scope& scope) const {
-  const bool last = &segment == &root_->segments().back();
-  PlanRecipe recipe{
-      .owner = root_->weak_from_this(),
-      .model = &model,
-      .segment = &segment,
-      .options = options_.plan,
-      .max_output_bytes = last ? deps_.max_output_bytes : std::numeric_limits<size_t>::max()};
-  for (const Segment::Input& input : segment.inputs) {
-    const Tensor& tensor = scope.Get(input.id);
-    recipe.inputs.push_back({tensor.type(), IsFed(input, scope) ? Tensor() : tensor});
+  absl::StatusOr<PlanPtr> plan =
+      options_.measure_first && planning_->slicer != nullptr
+          ? planner.TuneAndBind(compiled.recipe, *planning_,
+                                {.check_cancelled = [this] { return Check(); }}, options_.exact)
+          : planner.Bind(compiled, *planning_, /*hurried=*/is_new_shape && !options_.warm_up);
+  if (weights.bytes_made() != packed_before || root_.stats()->recompilations != compiled_before) {
+    CountIfRebuilt(root_);
   }
-  return recipe;
+  return plan;
 }
 
 void Execution::CountLookups(const CachedPlan& cached) {
   if (options_.warm_up) return;
-  const PlanRecord& record = cached.plan.record;
-  Accumulate(cached.has_run.exchange(true) ? record.later_lookups : record.first_lookups,
+  Accumulate(cached.has_run.exchange(true) ? cached.later_lookups : cached.first_lookups,
              result_.lookups);
-  result_.tuned &= !cached.provisional() && Total(record.later_lookups).misses() == 0;
-  result_.saved_seconds += record.saved_seconds;
-  for (const auto& item : cached.dependencies.pending) ++item->run_count;
-  if (!cached.dependencies.entries.empty())
-    deps_.planner.tuning_state().cache.Use(cached.dependencies.entries);
+  result_.tuned &= !cached.incomplete && Total(cached.later_lookups).misses() == 0;
+  result_.saved_seconds += cached.plan.record.saved_seconds;
+  for (const auto& item : cached.pending) ++item->run_count;
+  if (!cached.entries.empty()) deps_.planner.tuning_state().cache.Use(cached.entries);
 }
 
 void Execution::AddToResult(const Segment& segment, const CachedPlan& cached,
@@ -194,14 +283,10 @@ void Execution::AddToResult(const Segment& segment, const CachedPlan& cached,
   std::ranges::copy(plan.record.fallbacks, std::back_inserter(result_.fallbacks));
   for (size_t i = 0; i < seconds.size(); ++i) {
     const Step& step = plan.steps[i];
-    result_.steps.push_back({step.label, step.problem, step.tactic, seconds[i], step.runner_up});
+    result_.steps.push_back({std::string(step.label), std::string(step.problem),
+                             std::string(step.tactic()), seconds[i],
+                             step.option == nullptr ? RunnerUp() : step.option->runner_up});
   }
-}
-
-absl::Status CheckOutputSize(size_t bytes, size_t limit) {
-  if (bytes <= limit) return absl::OkStatus();
-  return ResourceExhausted("the outputs take ", FormatBytes(bytes), ", past the limit of ",
-                           FormatBytes(limit), " (--max-message-size)");
 }
 
 }  // namespace opserve

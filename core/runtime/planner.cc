@@ -1,33 +1,24 @@
 #include "core/runtime/planner.h"
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 
-#include "core/autotune/cache/tuning_cache.h"
+#include "absl/container/flat_hash_set.h"
 #include "core/autotune/rules/active_rules.h"
-#include "core/base/fault_points.h"
 #include "core/base/hash.h"
-#include "core/runtime/execution.h"
+#include "core/base/stopwatch.h"
+#include "core/compiler/plan_builder.h"
+#include "core/compiler/selection.h"
 
 namespace opserve {
 namespace {
 
 std::string FingerprintOf(const Plan& plan, const CompileContext& context) {
-  std::string text =
+  const std::string text =
       absl::StrCat(context.site.device.info().fingerprint, "\n",
-                   context.host.device.info().fingerprint, "\n", plan.record.versions);
-  for (const Step& step : plan.steps) absl::StrAppend(&text, step.problem, " ", step.tactic, "\n");
+                   context.host.device.info().fingerprint, "\n", plan.record.checksum);
   return absl::StrCat(absl::Hex(Checksum(text), absl::kZeroPad16));
-}
-
-absl::StatusOr<Plan> CompileRecipe(const PlanRecipe& recipe, const CompileContext& context,
-                                   Progress& progress) {
-  ABSL_ASSIGN_OR_RETURN(TypedGraph graph,
-                        Optimize(*recipe.model, *recipe.segment, recipe.inputs, context));
-  size_t bytes = 0;
-  for (const ValueId output : graph.outputs) bytes += graph.values[output].type.bytes();
-  ABSL_RETURN_IF_ERROR(CheckOutputSize(bytes, recipe.max_output_bytes));
-  return Compile(*recipe.model, std::move(graph), context, progress);
 }
 
 }  // namespace
@@ -36,7 +27,6 @@ absl::Status Planner::WithCompileContext(const PlanOptions& options, Worker& wor
                                          const Cancellation& cancellation,
                                          absl::FunctionRef<absl::Status(CompileContext&)> work) {
   const std::shared_ptr<const AlgorithmSelector> rules = rules_.selector();
-  bool excluded_by_rule = false;
   CompileContext context{.platform = platform_,
                          .site = worker.site(),
                          .host = worker.host(),
@@ -46,60 +36,142 @@ absl::Status Planner::WithCompileContext(const PlanOptions& options, Worker& wor
                          .precision = options.precision,
                          .deterministic = options.deterministic,
                          .rules = rules.get(),
-                         .candidate_cache = &candidate_cache_,
-                         .excluded_by_rule = &excluded_by_rule};
+                         .candidate_cache = &candidate_cache_};
   return work(context);
 }
 
-absl::StatusOr<PlanPtr> Planner::Build(const std::string& key, PlanRecipe recipe,
-                                       const PlanningContext& planning) {
-  PausePoint("plan");
-  auto cached = std::make_shared<CachedPlan>();
-  cached->key = key;
-  cached->cache_generation = tuning_state_.cache.generation();
-  cached->failures = tuning_state_.failures;
-  Tuner::Options tuning = planning.tuning;
-  const Tuner::Policy policy = tuning.policy;
-  if (policy == Tuner::Policy::kMeasureIfFree) {
-    // Background tuning can last minutes, and must stop timing a tactic that is banned meanwhile.
-    tuning.check_cancelled = [&, rules = rules_.generation()] {
-      return rules == rules_.generation() ? planning.tuning.check_cancelled()
-                                          : absl::AbortedError("the rules have changed");
-    };
+absl::StatusOr<Planner::Compiled> Planner::Compile(const PlanRequest& request,
+                                                   const PlanningContext& planning) {
+  const Stopwatch watch;
+  ModelStats& stats = *request.root.stats();
+  Compiled compiled{{request.key, request.root.weak_from_this(), request.root.stats(),
+                     request.options, nullptr, rules_.generation()}};
+  PlanRecipe& recipe = compiled.recipe;
+  if (auto match = graphs_.Find(request.key.segment(), recipe.rules_generation, request.sizes)) {
+    recipe.graph = std::move(match->graph);
+    recipe.sizes = std::move(match->sizes);
+    compiled.previous = std::move(match->latest);
+    stats.bind_seconds += watch.seconds();
+    return compiled;
   }
-  Tuner tuner(tuning_state_, std::move(tuning));
-  const auto build = [&](CompileContext& context) -> absl::Status {
-    if (recipe.options.tuned) context.tuner = &tuner;
-    context.timer = planning.slicer;
-    ABSL_ASSIGN_OR_RETURN(cached->plan, CompileRecipe(recipe, context, planning.progress));
-    // The compiler skips an alternative that returns an error. If the error came from the tuner,
-    // the alternative was never tried, so the plan must not be kept.
-    ABSL_RETURN_IF_ERROR(tuner.status());
-    cached->fingerprint = FingerprintOf(cached->plan, context);
-    cached->rules_generation = context.rules->generation();
+  const auto compile = [&](const CompileContext& context) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(
+        recipe.graph, opserve::Compile(request.model, request.segment, request.inputs(), context));
+    return absl::OkStatus();
+  };
+  const absl::Status status =
+      WithCompileContext(request.options, planning.worker, planning.cancellation, compile);
+  stats.compile_seconds += watch.seconds();
+  ABSL_RETURN_IF_ERROR(status);
+  ++stats.compilations;
+  if (request.model.MarkCompiled(request.segment)) ++stats.recompilations;
+  recipe.sizes = recipe.graph->symbols->Examples();
+  graphs_.Record(recipe, nullptr);
+  return compiled;
+}
+
+absl::StatusOr<PlanPtr> Planner::Bind(const Compiled& compiled, const PlanningContext& planning,
+                                      bool hurried) {
+  const Stopwatch watch;
+  const PlanRecipe& recipe = compiled.recipe;
+  TimingLookup timings(tuning_state_);
+  PlanPtr plan;
+  const auto bind = [&](CompileContext& context) -> absl::Status {
+    if (recipe.options.tuned) context.timings = &timings;
+    context.hurried = hurried && defers_;
+    ABSL_ASSIGN_OR_RETURN(plan, Bind(recipe, compiled.previous.get(), context));
     return absl::OkStatus();
   };
   ABSL_RETURN_IF_ERROR(
-      WithCompileContext(recipe.options, planning.worker, planning.cancellation, build));
-  if (policy == Tuner::Policy::kMeasure || policy == Tuner::Policy::kMeasureIfFree) {
-    // Do not invalidate the plan for entries that it has just written.
-    cached->cache_generation = tuning_state_.cache.generation();
-    cached->failures = tuning_state_.failures;
-  }
-  cached->dependencies = tuner.dependencies();
-  if (cached->provisional()) cached->recipe = std::move(recipe);
+      WithCompileContext(recipe.options, planning.worker, planning.cancellation, bind));
+  ++recipe.stats->bindings;
+  recipe.stats->bind_seconds += watch.seconds();
+  return plan;
+}
+
+absl::StatusOr<PlanPtr> Planner::TuneAndBind(const PlanRecipe& recipe,
+                                             const PlanningContext& planning,
+                                             Tuner::Options options, bool exact) {
+  const bool for_request = options.blocking;
+  TimingLookup timings(tuning_state_);
+  Tuner tuner(timings, std::move(options));
+  PlanPtr plan;
+  const auto tune = [&](CompileContext& context) -> absl::Status {
+    context.timings = &timings;
+    ABSL_RETURN_IF_ERROR(Autotune(recipe.graph, recipe.sizes,
+                                  {context, tuner, *planning.slicer, planning.progress, exact}));
+    const Stopwatch watch;
+    ABSL_ASSIGN_OR_RETURN(plan, Bind(recipe, nullptr, context));
+    if (for_request) {
+      ++recipe.stats->bindings;
+      recipe.stats->bind_seconds += watch.seconds();
+    }
+    return absl::OkStatus();
+  };
+  ABSL_RETURN_IF_ERROR(
+      WithCompileContext(recipe.options, planning.worker, planning.cancellation, tune));
+  return plan;
+}
+
+absl::StatusOr<PlanPtr> Planner::Bind(const PlanRecipe& recipe, const CachedPlan* previous,
+                                      const CompileContext& context) {
+  auto cached = std::make_shared<CachedPlan>();
+  cached->recipe = recipe;
+  cached->cache_generation = tuning_state_.cache.generation();
+  cached->failures = tuning_state_.failures;
+  const Plan* const earlier = previous == nullptr ? nullptr : &previous->plan;
+  ABSL_ASSIGN_OR_RETURN(Selection selection, Select(*recipe.graph, recipe.sizes, context,
+                                                    earlier == nullptr ? nullptr : &earlier->ops));
+  ABSL_ASSIGN_OR_RETURN(cached->plan, BuildPlan(recipe.graph, selection.graph, selection.assignment,
+                                                context, earlier));
+  cached->fingerprint = FingerprintOf(cached->plan, context);
+  RecordLookups(selection.Lookups(), context.timings, *cached);
+  // A plan whose kernels were chosen under newer rules than its graph's must not be copied from.
+  if (context.rules->generation() == recipe.rules_generation) graphs_.Record(recipe, cached);
   return cached;
 }
 
+void Planner::RecordLookups(std::span<const CacheLookup* const> lookups,
+                            const TimingLookup* timings, CachedPlan& cached) {
+  // What the first step that depends on them counts as, by entry.
+  absl::flat_hash_map<EntryId, LookupOutcome> first_outcomes;
+  for (const CacheLookup* const lookup : lookups) {
+    cached.entries.push_back(lookup->entry);
+    std::ranges::copy(lookup->sources, std::back_inserter(cached.entries));
+    cached.incomplete |= lookup->can_be_measured();
+    cached.partial |= lookup->partial;
+    cached.short_of_memory |= lookup->outcome == LookupOutcome::kUnmeasured;
+    cached.unverified |= lookup->can_be_measured() || lookup->by_range;
+    if (defers_ && lookup->can_be_measured()) {
+      Backlog::Added added = tuning_state_.backlog.Add(lookup->range);
+      if (added.is_new) first_outcomes[lookup->entry] = lookup->outcome;
+      cached.pending.push_back(std::move(added.item));
+      cached.pending_bytes = std::max(cached.pending_bytes, lookup->bytes_to_measure);
+    } else if (const TimingLookup::Attempt* const attempt = timings->AttemptAt(lookup->entry);
+               attempt != nullptr && lookup->outcome == LookupOutcome::kHit) {
+      first_outcomes[lookup->entry] = attempt->reason;
+    }
+  }
+  for (const auto& [op, steps] : cached.plan.record.counted) {
+    const CacheLookup lookup = op->choices.lookup.value_or(CacheLookup());
+    const std::string& family = op->query.problem.schema->family();
+    const LookupOutcome later =
+        defers_ && lookup.can_be_measured() ? LookupOutcome::kPending : lookup.outcome;
+    const auto first = first_outcomes.extract(lookup.entry);
+    cached.later_lookups[family][later] += steps;
+    cached.first_lookups[family][later] += steps - 1;
+    ++cached.first_lookups[family][first.empty() ? later : first.mapped()];
+  }
+}
+
 bool Planner::IsCurrent(const CachedPlan& cached) const {
-  if (cached.rules_generation != rules_.generation()) return false;
+  if (cached.recipe.rules_generation != rules_.generation()) return false;
   // Background tuning will replace a provisional plan, so new measurements do not invalidate it. A
   // new failure may, because the plan could be running the tactic that failed.
-  if (cached.provisional() && cached.failures == tuning_state_.failures) return true;
+  if (defers_ && cached.provisional() && cached.failures == tuning_state_.failures) return true;
   const uint64_t generation = tuning_state_.cache.generation();
   if (generation == cached.cache_generation) return true;
-  if (tuning_state_.cache.ChangedSince(cached.cache_generation, cached.dependencies.entries))
-    return false;
+  if (tuning_state_.cache.ChangedSince(cached.cache_generation, cached.entries)) return false;
   cached.cache_generation = generation;
   return true;
 }

@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/compiler/compiler.h"
+#include "core/compiler/autotune.h"
+#include "core/compiler/model.h"
 
 // The options and the result of a run.
 

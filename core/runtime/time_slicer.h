@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "core/compiler/compile_context.h"
+#include "core/compiler/autotune.h"
 #include "core/runtime/worker_pool.h"
 
 namespace opserve {

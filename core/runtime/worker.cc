@@ -179,7 +179,7 @@ absl::Status Worker::CheckSteps(const Plan& plan, std::span<const Tensor> feeds,
       return absl::OkStatus();
     });
     if (absl::IsInternal(status)) {
-      status = Internal(status.message(), ", by ", step.tactic, " on ", step.problem);
+      status = Internal(status.message(), ", by ", step.tactic(), " on ", step.problem);
     }
     ABSL_RETURN_IF_ERROR(WithContext(status, step.label));
     if (seconds != nullptr) seconds->push_back(taken);

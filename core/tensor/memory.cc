@@ -10,7 +10,9 @@
 #include "core/base/fault_points.h"
 #include "core/base/heap_reserve.h"
 #include "core/base/numbers.h"
+#include "core/tensor/host_block.h"
 #include "core/tensor/memory_checks.h"
+#include "core/tensor/spill.h"
 
 namespace opserve {
 namespace {
@@ -38,14 +40,17 @@ absl::Status OutOfMemoryError(size_t bytes, std::string_view purpose) {
 
 }  // namespace
 
+void HostBlock::operator()(std::byte* /*data*/) const {
+  // The heap must never get back pages that it cannot write to.
+  if (spilled_bytes == 0 || Unspill(data, spilled_bytes)) std::free(data);
+  *tracked_bytes -= bytes - spilled_bytes;
+}
+
 absl::StatusOr<Buffer> HostAllocator::Allocate(size_t bytes, std::string_view purpose) {
   ABSL_RETURN_IF_ERROR(Track(bytes, purpose));
   const size_t guards = ChecksMemory() ? 2 * kGuardBytes : 0;
-  Buffer buffer(AllocateAligned(bytes + guards),
-                [tracked = tracked_bytes_, bytes](std::byte* data) {
-                  std::free(data);
-                  *tracked -= bytes;
-                });
+  std::byte* const data = AllocateAligned(bytes + guards);
+  Buffer buffer(data, HostBlock{tracked_bytes_, data, bytes});
   if (buffer == nullptr) return OutOfMemoryError(bytes, purpose);
   if (guards > 0) return WithGuards(std::move(buffer), bytes, purpose);
   return buffer;

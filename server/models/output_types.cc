@@ -1,5 +1,6 @@
-// A graph has no output shapes until its input shapes are known. So several input shapes are tried,
-// and an output size that differs between them is reported as free.
+// The shape rules run on symbolic sizes, and an output size that depends on one is reported as
+// free. They need an example of each symbol that the model accepts, so a few likely ones are
+// offered.
 
 #include "server/models/output_types.h"
 
@@ -9,6 +10,7 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "core/compiler/compiler.h"
 #include "server/models/model_config.h"
 #include "server/models/warm_up.h"
 
@@ -17,8 +19,8 @@ namespace {
 
 using Types = std::vector<TensorType>;
 
-// The value to try for a free size, by axis.
-using Sizes = std::array<int64_t, kMaxRank>;
+// The example for a free size, by axis.
+using Examples = std::array<int64_t, kMaxRank>;
 
 // Typical image sizes and sequence lengths come first, then typical channel counts.
 constexpr std::array<int64_t, 6> kLikelySizes = {32, 48, 64, 224, 3, 1};
@@ -55,14 +57,15 @@ class OutputTypeProbe {
     }
     for (const int64_t size : kLikelySizes) {
       for (const int64_t first : {int64_t{2}, int64_t{1}, size}) {
-        Sizes sizes;
+        Examples sizes;
         sizes.fill(size);
         sizes[0] = first;
-        ABSL_ASSIGN_OR_RETURN(std::optional<Types> types, Try(sizes));
-        if (!types) continue;
-        if (!HasShapeRules()) return types;
-        ABSL_RETURN_IF_ERROR(Vary(sizes, *types));
-        return types;
+        ABSL_ASSIGN_OR_RETURN(std::optional<OutputTypes> outputs, Try(sizes));
+        if (!outputs) continue;
+        if (outputs->pinned) {
+          ABSL_RETURN_IF_ERROR(FreePinnedSizes(sizes, outputs->types));
+        }
+        return std::move(outputs->types);
       }
     }
     return std::nullopt;
@@ -80,23 +83,20 @@ class OutputTypeProbe {
            });
   }
 
-  absl::Status Vary(const Sizes& base, Types& types) {
-    std::vector<Sizes> variations = {base};
+  // A size that the example has pinned is free after all if the model also takes another value.
+  absl::Status FreePinnedSizes(const Examples& base, Types& types) {
+    std::vector<Examples> variations = {base};
     for (int64_t& size : variations[0]) size *= 2;
-    for (size_t axis = 0; axis < kMaxRank; ++axis) {
-      for (const int64_t size : {int64_t{1}, base[axis] * 4}) {
-        variations.emplace_back(base)[axis] = size;
-      }
-    }
-    for (const Sizes& sizes : variations) {
-      ABSL_ASSIGN_OR_RETURN(const std::optional<Types> other, Try(sizes));
-      if (other) Merge(*other, types);
+    for (size_t axis = 0; axis < kMaxRank; ++axis) variations.emplace_back(base)[axis] *= 4;
+    for (const Examples& sizes : variations) {
+      ABSL_ASSIGN_OR_RETURN(const std::optional<OutputTypes> other, Try(sizes));
+      if (other) Merge(other->types, types);
     }
     return absl::OkStatus();
   }
 
   // Nothing if the model refuses these sizes, or if they have been tried.
-  absl::StatusOr<std::optional<Types>> Try(const Sizes& sizes) {
+  absl::StatusOr<std::optional<OutputTypes>> Try(const Examples& sizes) {
     InputTypes inputs = patterns_;
     for (auto& [name, type] : inputs) {
       for (size_t axis = 0; axis < std::min(type.shape.size(), kMaxRank); ++axis) {
@@ -106,7 +106,8 @@ class OutputTypeProbe {
     }
     if (std::ranges::count(tried_, inputs) > 0) return std::nullopt;
     tried_.push_back(inputs);
-    absl::StatusOr<Types> types = HasShapeRules() ? ApplyShapeRules(inputs) : RunOnZeros(inputs);
+    absl::StatusOr<OutputTypes> types =
+        HasShapeRules() ? ApplyShapeRules(inputs) : RunOnZeros(inputs);
     if (types.ok()) return *std::move(types);
     ABSL_RETURN_IF_ERROR(control_.cancellation.Check());
     // A full queue says nothing about the model, but a tensor that is too large does.
@@ -116,43 +117,47 @@ class OutputTypeProbe {
     return std::nullopt;
   }
 
-  absl::StatusOr<Types> ApplyShapeRules(const InputTypes& inputs) const {
+  absl::StatusOr<OutputTypes> ApplyShapeRules(const InputTypes& examples) const {
     const Graph& graph = model_.graph();
     const Segment& segment = model_.segments().front();
-    const auto source = [&](ValueId id) -> absl::StatusOr<TypedValue> {
+    const auto pattern_of = [&](ValueId id) -> absl::StatusOr<TensorType> {
       const Value& value = graph.values[id];
-      if (value.constant) return TypedValue{value.constant.type(), value.constant};
-      const auto found = inputs.find(value.name);
-      if (found == inputs.end()) return InvalidArgument(Quote(value.name), " has no type");
-      return TypedValue{found->second};
+      if (value.constant) return value.constant.type();
+      const auto found = patterns_.find(value.name);
+      if (found == patterns_.end()) return InvalidArgument(Quote(value.name), " has no type");
+      return found->second;
     };
-    std::vector<TypedValue> values;
+    std::vector<SegmentInput> inputs;
+    FreeSizes free;
     for (const Segment::Input& input : segment.inputs) {
-      ABSL_ASSIGN_OR_RETURN(values.emplace_back(), source(input.id));
-    }
-    absl::flat_hash_map<ValueId, TensorType> computed;
-    const auto bind = [&](const CompileContext& context) -> absl::Status {
-      ABSL_ASSIGN_OR_RETURN(const TypedGraph typed, Optimize(model_, segment, values, context));
-      for (size_t i = 0; i < segment.outputs.size(); ++i) {
-        computed[segment.outputs[i]] = typed.values[typed.outputs[i]].type;
+      const Value& value = graph.values[input.id];
+      if (value.constant) {
+        inputs.push_back({SegmentInput::Kind::kConstant, value.constant});
+        continue;
       }
+      ABSL_ASSIGN_OR_RETURN(const TensorType pattern, pattern_of(input.id));
+      for (const int64_t size : pattern.shape) free.push_back(size < 0);
+      inputs.push_back({SegmentInput::Kind::kFeed, Tensor(examples.at(value.name), nullptr)});
+    }
+    OutputTypes computed;
+    const auto infer = [&](const CompileContext& context) -> absl::Status {
+      ABSL_ASSIGN_OR_RETURN(computed, InferOutputTypes(model_, segment, inputs, free, context));
       return absl::OkStatus();
     };
-    // With `reference`, the compiler infers shapes but rewrites nothing.
-    ABSL_RETURN_IF_ERROR(engine_.RunOnWorker({.reference = true}, control_, bind));
-    Types types;
+    ABSL_RETURN_IF_ERROR(engine_.RunOnWorker({.reference = true}, control_, infer));
+    OutputTypes outputs{.pinned = computed.pinned};
     for (const ValueId id : graph.outputs) {
-      if (!computed.contains(id)) {
-        ABSL_ASSIGN_OR_RETURN(const TypedValue value, source(id));
-        computed[id] = value.type;
-      }
-      types.push_back(computed[id]);
+      const auto found = std::ranges::find(segment.outputs, id);
+      ABSL_ASSIGN_OR_RETURN(outputs.types.emplace_back(),
+                            found == segment.outputs.end()
+                                ? pattern_of(id)
+                                : computed.types[found - segment.outputs.begin()]);
     }
-    return types;
+    return outputs;
   }
 
   // Where shapes depend on data, only dtypes and ranks can be known.
-  absl::StatusOr<Types> RunOnZeros(const InputTypes& inputs) const {
+  absl::StatusOr<OutputTypes> RunOnZeros(const InputTypes& inputs) const {
     ABSL_ASSIGN_OR_RETURN(const NamedTensors feeds, ZeroFeeds(inputs, allocator_));
     RunOptions options = loaded_.defaults;
     options.untuned = true;
@@ -166,7 +171,7 @@ class OutputTypeProbe {
     for (const auto& [name, tensor] : result.outputs) {
       types.push_back(tensor.type().WithShape(Shape(tensor.type().rank(), -1)));
     }
-    return types;
+    return OutputTypes{types, false};
   }
 
   const LoadedModel& loaded_;

@@ -11,6 +11,7 @@
 #include "core/base/version.h"
 #include "server/memory/process_usage.h"
 #include "server/telemetry/metrics_page.h"
+#include "server/telemetry/model_metrics.h"
 
 namespace opserve {
 namespace {
@@ -80,13 +81,15 @@ void AddSharing(const SharingStats& stats, MetricsPage& page) {
 
 void AddPlans(const PlanStats& plans, MetricsPage& page) {
   page.Metric("plan_cache_entries", "Ready plans.").Sample(plans.entries);
-  page.Metric("plan_cache_bytes", "Their size.").Sample(plans.bytes);
+  page.Metric("plan_cache_bytes", "Their size, with their packed weights.").Sample(plans.bytes);
   page.Metric("plan_cache_hits_total", "Runs that found their plan ready.").Sample(plans.hits);
   page.Metric("plan_cache_misses_total", "Plans built for a run or a warm start.")
       .Sample(plans.misses);
   page.Metric("plan_cache_swaps_total", "Plans that background tuning replaced.")
       .Sample(plans.swaps);
   page.Metric("plan_cache_evictions_total", "Plans dropped for room.").Sample(plans.evictions);
+  page.Metric("spilled_weight_bytes", "Originals of packed weights that are in --spill-dir.")
+      .Sample(plans.spilled_bytes);
 }
 
 void AddRuns(const RunMetrics::ByModel& runs, MetricsPage& page) {
@@ -151,7 +154,9 @@ class Collector : public prometheus::Collectable {
     page.Metric("requests_queued", "Requests that wait to be read or for a worker.")
         .Sample(load.queued + sources_.reads.waiting());
     page.Metric("requests_running", "Requests on a worker.").Sample(load.running);
-    page.Metric("models_loaded", "Loaded models.").Sample(sources_.models.List().size());
+    const std::vector<LoadedModel> models = sources_.models.List();
+    page.Metric("models_loaded", "Loaded models.").Sample(models.size());
+    model_metrics_.Add(models, page);
     page.Metric("memory_used_bytes", "Host memory that counts toward --max-memory.")
         .Sample(sources_.allocator.used_bytes());
     page.Metric("memory_limit_bytes", "--max-memory.").Sample(sources_.allocator.limit_bytes());
@@ -164,6 +169,7 @@ class Collector : public prometheus::Collectable {
 
  private:
   MetricSources sources_;
+  mutable ModelMetrics model_metrics_;
 };
 
 }  // namespace

@@ -6,8 +6,6 @@
 namespace opserve {
 namespace {
 
-constexpr size_t kMaxNamedModels = 100;
-
 constexpr std::array kSeconds = {0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025,
                                  0.05,   0.1,     0.25,   0.5,   1.0,    2.5,   10.0, 60.0};
 constexpr std::array kRows = {1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0};

@@ -13,6 +13,9 @@
 
 namespace opserve {
 
+// The most models that have series of their own.
+inline constexpr size_t kMaxNamedModels = 100;
+
 struct Histogram {
   explicit Histogram(std::span<const double> upper_bounds)
       : bounds(upper_bounds), counts(upper_bounds.size() + 1) {}

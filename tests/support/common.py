@@ -39,6 +39,14 @@ def conv_feeds(side=8):
     return {"x": noise(1, 8, side, side), "w": noise(8, 8, 3, 3, seed=1)}
 
 
+def distant_sides(count):
+    """Sides for conv_feeds, from 8 up, of which none is in the range of another's cache entry."""
+    outputs = [6]
+    while len(outputs) < count:
+        outputs.append(outputs[-1] * 6 // 5 + 1)
+    return [side + 2 for side in outputs]
+
+
 @contextmanager
 def refused(code, *parts):
     with pytest.raises(opserve.Error) as caught:

@@ -21,7 +21,7 @@ from tests.support.front_ends import KServe, KServeStream, Python
 EXHAUSTIVE = bool(os.environ.get("OPSERVE_TEST_EXHAUSTIVE"))
 PROTOCOLS = [Python, KServe, KServeStream]
 
-_widths = itertools.count(1)
+_strides = itertools.count(2)
 
 
 def some(cases, count):
@@ -54,10 +54,10 @@ SCALER_TACTICS = [scripted("conv2d", "a"), scripted("conv2d", "b", 2.0), scripte
 class Scaler:
     """A model on the test device that computes relu(factor * x), exactly, with a tunable op."""
 
-    def __init__(self, front, batched=False, factor=2, name=None):
+    def __init__(self, front, batched=False, factor=2, name=None, stride=1):
         self.front, self.factor = front, factor
         self.name = front.load(
-            [conv(out="a"), unary("relu", "a")],
+            [conv(out="a", strides=[stride, 1]), unary("relu", "a")],
             name,
             constants={"w": np.full((1, 1, 1, 1), factor, np.float32)},
             device="test",
@@ -72,9 +72,13 @@ class Scaler:
         return self.front.server.client.model(self.name).tune({"x": x})
 
 
-def new_shape():
-    """An input for a Scaler, of a shape that no server has seen."""
-    width = next(_widths) + 2
+def new_scaler(front, batched=False, **options):
+    """A Scaler whose problem no server has seen. The stride has no effect on a single row."""
+    return Scaler(front, batched, stride=next(_strides), **options)
+
+
+def ramp(width=5):
+    """An input for a Scaler."""
     return np.arange(-1, width - 1, dtype=np.float32).reshape(1, 1, 1, width)
 
 

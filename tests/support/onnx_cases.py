@@ -7,9 +7,12 @@ from onnx import helper, numpy_helper
 from tests.support.front_ends import wire_field
 
 
-def save_model(path, nodes, feeds, outputs, weights=None, opset=17):
+def save_model(path, nodes, feeds, outputs, weights=None, opset=17, free=False):
+    """With `free`, the model leaves every size of its inputs free."""
     inputs = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+        helper.make_tensor_value_info(
+            name, helper.np_dtype_to_tensor_dtype(x.dtype), [None] * x.ndim if free else x.shape
+        )
         for name, x in feeds.items()
     ]
     results = [helper.make_empty_tensor_value_info(name) for name in outputs]

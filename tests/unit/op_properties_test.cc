@@ -95,12 +95,12 @@ TEST_F(OpPropertiesTest, NewOpIsTreatedAsItsSchemaSays) {
   const TensorType type{DType::kFloat32, {4}};
   TypedNode node{{.schema = &plain, .inputs = {{"X", type}}, .outputs = {type}}};
   EXPECT_FALSE(ToleratesHalf(node, DType::kFloat16));
-  EXPECT_FALSE(bench::IsExact(node.problem));
-  EXPECT_EQ(bench::InputRange(node.problem, 0), ValueRange::Symmetric(4));
+  EXPECT_FALSE(bench::IsExact(Pin(node.problem)));
+  EXPECT_EQ(bench::InputRange(Pin(node.problem), 0), ValueRange::Symmetric(4));
   node.problem.schema = &copy;
   EXPECT_TRUE(ToleratesHalf(node, DType::kFloat16));
-  EXPECT_TRUE(bench::IsExact(node.problem));
-  EXPECT_TRUE(bench::InputRange(node.problem, 0).any_bits);
+  EXPECT_TRUE(bench::IsExact(Pin(node.problem)));
+  EXPECT_TRUE(bench::InputRange(Pin(node.problem), 0).any_bits);
 }
 
 TEST_F(OpPropertiesTest, ExactnessDependsOnAttributesAndEpilogue) {
@@ -111,10 +111,13 @@ TEST_F(OpPropertiesTest, ExactnessDependsOnAttributesAndEpilogue) {
 }
 
 TEST_F(OpPropertiesTest, OnlyAttentionsMaskIsAMask) {
+  const auto is_mask = [](const Problem& problem, size_t input) {
+    return IsMask({.schema = problem.schema, .inputs = {{problem.inputs[input].slot}}}, 0);
+  };
   const Problem attention = Parse("attention Q=float32[1,4,3,2,8] Mask=float32[1,1,4,4]");
-  EXPECT_FALSE(IsMask(attention, 0));
-  EXPECT_TRUE(IsMask(attention, 1));
-  EXPECT_FALSE(IsMask(ReorderProblem({DType::kFloat32, {1, 8, 2, 2}}, Layout::kChannelsLast), 0));
+  EXPECT_FALSE(is_mask(attention, 0));
+  EXPECT_TRUE(is_mask(attention, 1));
+  EXPECT_FALSE(is_mask(ReorderProblem({DType::kFloat32, {1, 8, 2, 2}}, Layout::kChannelsLast), 0));
 }
 
 TEST_F(OpPropertiesTest, CountsOperationsAndBytes) {

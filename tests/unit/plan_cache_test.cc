@@ -14,16 +14,31 @@ namespace {
 
 constexpr size_t kPlanBytes = 1000;
 
-PlanPtr TunedPlan(const std::string& key, size_t bytes = kPlanBytes) {
+// A compiled graph of a model. The graph itself takes no memory.
+PlanRecipe NewGraph(std::shared_ptr<ModelStats> model = std::make_shared<ModelStats>()) {
+  auto graph = std::make_shared<CompiledGraph>(TypedGraph(), std::make_unique<SymbolTable>(),
+                                               Dims(), std::make_shared<WeightPool>());
+  graph->bytes = 0;
+  return {.stats = std::move(model), .graph = std::move(graph)};
+}
+
+const PlanRecipe& UsualGraph() {
+  static const PlanRecipe kRecipe = NewGraph();
+  return kRecipe;
+}
+
+PlanPtr TunedPlan(const std::string& key, size_t bytes = kPlanBytes,
+                  const PlanRecipe& recipe = UsualGraph()) {
   auto plan = std::make_shared<CachedPlan>();
-  plan->key = key;
+  plan->recipe = recipe;
+  plan->recipe.key.text = key;
   plan->plan.bytes = bytes;
   return plan;
 }
 
-PlanPtr ProvisionalPlan(const std::string& key, size_t bytes = kPlanBytes) {
-  const auto plan = std::const_pointer_cast<CachedPlan>(TunedPlan(key, bytes));
-  plan->dependencies.pending.emplace_back();
+PlanPtr ProvisionalPlan(const std::string& key) {
+  const auto plan = std::const_pointer_cast<CachedPlan>(TunedPlan(key));
+  plan->incomplete = true;
   return plan;
 }
 
@@ -44,13 +59,14 @@ class PlanCacheTest : public ::testing::Test {
 
   Result Get(const std::string& key, const std::function<Result()>& build,
              const QueryOptions& options = {}) {
+    const auto rebuild = [&](const PlanPtr& /*outdated*/) { return build(); };
     return cache_.FindOrBuild(
-        {key, options.measures, options.is_usable, build, options.keep_waiting});
+        {key, key, options.measures, options.is_usable, rebuild, options.keep_waiting});
   }
 
   // Asks for the key of `plan`, with a build that gives `plan`.
   PlanPtr Offer(const PlanPtr& plan, const QueryOptions& options = {}) {
-    return Get(plan->key, [&] { return plan; }, options).value();
+    return Get(plan->recipe.key.text, [&] { return plan; }, options).value();
   }
 
   // The cached plan, or null. A plan that is found becomes the most recently used.
@@ -76,7 +92,7 @@ class PlanCacheTest : public ::testing::Test {
     return slow_build_.get();
   }
 
-  PlanCache cache_{3 * kPlanBytes + kPlanBytes / 2};  // Room for three plans and their keys.
+  PlanCache cache_{3 * kPlanBytes, /*model_plans=*/1};
 
  private:
   absl::Notification started_;
@@ -92,7 +108,7 @@ TEST_F(PlanCacheTest, BuildsOnceAndThenHits) {
   EXPECT_EQ(stats.misses, 1);
   EXPECT_EQ(stats.hits, 1);
   EXPECT_EQ(stats.entries, 1);
-  EXPECT_EQ(stats.bytes, kPlanBytes + plan->key.size());
+  EXPECT_EQ(stats.bytes, kPlanBytes);
 }
 
 TEST_F(PlanCacheTest, EvictsTheLeastRecentlyUsedToStayWithinItsBytes) {
@@ -165,11 +181,30 @@ TEST_F(PlanCacheTest, TuningReplacesOnlyAProvisionalPlan) {
   EXPECT_EQ(cache_.stats().swaps, 1);
 }
 
-TEST_F(PlanCacheTest, AReplacementCountsTheWeightsThatItInherits) {
-  Offer(ProvisionalPlan("a"));
-  const size_t bytes = cache_.stats().bytes;
-  ASSERT_TRUE(cache_.ReplaceProvisional(TunedPlan("a", 1)));
-  EXPECT_EQ(cache_.stats().bytes, bytes);
+TEST_F(PlanCacheTest, OneModelsManyShapesEvictNoPlanOfAnother) {
+  const PlanRecipe quiet = NewGraph();
+  Offer(TunedPlan("quiet", kPlanBytes, quiet));
+  for (const char* key : {"a", "b", "c", "d", "e"}) Offer(TunedPlan(key));
+  EXPECT_NE(Find("quiet"), nullptr);
+  EXPECT_FALSE(quiet.stats->evicted);
+}
+
+TEST_F(PlanCacheTest, KeepsTheLastPlanOfEachCompiledGraph) {
+  Offer(TunedPlan("prompt", kPlanBytes, NewGraph(UsualGraph().stats)));
+  for (const char* key : {"a", "b", "c", "d", "e"}) Offer(TunedPlan(key));
+  for (const char* key : {"prompt", "d", "e"}) EXPECT_NE(Find(key), nullptr) << key;
+}
+
+TEST_F(PlanCacheTest, MarksAModelThatLosesAPlanForLackOfMemory) {
+  const PlanRecipe model = NewGraph();
+  Offer(TunedPlan("a", kPlanBytes, model));
+  EXPECT_TRUE(cache_.EvictOldest());
+  EXPECT_TRUE(model.stats->evicted);
+}
+
+TEST_F(PlanCacheTest, DropsThePlansOfModelsThatHaveGone) {
+  for (int i = 0; i < 100; ++i) Offer(TunedPlan(absl::StrCat(i), kPlanBytes, NewGraph()));
+  EXPECT_LT(cache_.stats().entries, 25);
 }
 
 TEST_F(PlanCacheTest, ConcurrentCallersShareOneBuild) {

@@ -3,6 +3,7 @@
 #include "core/autotune/selector.h"
 #include "core/compiler/layout_choice.h"
 #include "core/compiler/memory_planner.h"
+#include "core/ops/reorder.h"
 #include "tests/unit/support.h"
 
 namespace opserve {
@@ -43,21 +44,23 @@ TEST(PlanArenaTest, AChainNeedsRoomForTwo) {
 // takes 2 s.
 std::vector<size_t> ChooseOnChain(const Floats& blocked_seconds) {
   const TensorType type{DType::kFloat32, {1, 8, 4, 4}};
-  TypedGraph graph;
-  ValueId value = graph.AddValue({type});
-  std::vector<std::vector<LayoutOption>> options;
+  BoundGraph graph;
+  graph.values.assign(blocked_seconds.size() + 1, {&type});
   for (const double seconds : blocked_seconds) {
-    const ValueId input = std::exchange(value, graph.AddValue({type}));
-    graph.nodes.push_back({.inputs = {input}, .outputs = {value}});
-    options.push_back({{{Layout::kPlain}, {Layout::kPlain}, 10},
-                       {{Layout::kBlocked8}, {Layout::kBlocked8}, seconds}});
+    const auto op = std::make_shared<BoundOp>(KernelQuery(ReorderProblem(type, Layout::kPlain)));
+    op->layouts = {{{Layout::kPlain}, {Layout::kPlain}, 10},
+                   {{Layout::kBlocked8}, {Layout::kBlocked8}, seconds}};
+    graph.ops.push_back(op);
+    const auto input = static_cast<ValueId>(graph.nodes.size());
+    graph.outputs = graph.Keep(std::vector{input + 1});
+    graph.nodes.push_back({op.get(), 0, graph.Keep(std::vector{input}), graph.outputs});
   }
-  graph.outputs = {value};
-  return ChooseLayouts(graph, options, [](const Reorder&) { return 2.0; }).options;
+  return ChooseLayouts(graph, graph.nodes, [](const Reorder&) { return 2.0; }).options;
 }
 
 TEST(LayoutChoiceTest, ChangesLayoutOnlyWhereTheReordersPay) {
   EXPECT_THAT(ChooseOnChain({7}), ElementsAre(0));
+  EXPECT_THAT(ChooseOnChain({11, 10}), ElementsAre(0, 0));
   EXPECT_THAT(ChooseOnChain({7, 7}), ElementsAre(1, 1));
   EXPECT_THAT(ChooseOnChain({5, 12, 5}), ElementsAre(1, 1, 1));
   EXPECT_THAT(ChooseOnChain({5, 20, 5}), ElementsAre(1, 0, 1));

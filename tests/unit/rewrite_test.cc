@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_join.h"
 #include "core/backends/cpu/cpu_device.h"
+#include "core/compiler/folding.h"
 #include "core/compiler/passes/fuse_epilogues.h"
 #include "core/compiler/passes/simplify.h"
 #include "core/graph/op_context.h"
@@ -49,7 +50,8 @@ class Net {
     ABSL_RETURN_IF_ERROR(context_.status());
     Share(result);
     TypedGraph graph = std::move(builder_).Finish(outputs_);
-    for (const ValueId input : graph.inputs) feeds_[input] = Noise(graph.values[input].type.shape);
+    for (const ValueId input : graph.inputs)
+      feeds_[input] = Noise(graph.values[input].type.shape.Pin());
     return graph;
   }
 
@@ -64,8 +66,8 @@ class Net {
         node.problem.inputs[i].constant = constant ? constant : values.at(node.inputs[i]);
       }
       const bool reshapes = node.view && node.view->input == node.view->output;
-      const std::vector<Tensor> results =
-          reshapes ? std::vector{node.problem.inputs[0].constant} : Evaluate(node.problem).value();
+      const std::vector<Tensor> results = reshapes ? std::vector{node.problem.inputs[0].constant}
+                                                   : Evaluate(Pin(node.problem)).value();
       for (size_t i = 0; i < results.size(); ++i) values[node.outputs[i]] = results[i];
     }
     Floats elements;
@@ -118,7 +120,7 @@ class Net {
 std::string OpsOf(const TypedGraph& graph) {
   Strings ops;
   for (const TypedNode& node : graph.nodes) {
-    const Problem& problem = node.problem;
+    const SymbolicProblem& problem = node.problem;
     if (problem.schema->name() == "reshape2") continue;
     ops.push_back(problem.schema->name());
     for (size_t i = problem.pointwise ? 1 : 0; i < problem.epilogue.size(); ++i) {
@@ -130,7 +132,7 @@ std::string OpsOf(const TypedGraph& graph) {
 
 Strings ProblemsOf(const TypedGraph& graph) {
   Strings problems;
-  for (const TypedNode& node : graph.nodes) problems.push_back(ToString(node.problem));
+  for (const TypedNode& node : graph.nodes) problems.push_back(KeyOf(node.problem));
   return problems;
 }
 
@@ -172,7 +174,9 @@ class RewriteTest : public ::testing::Test {
 
   void CheckSimplify(const std::vector<Row>& rows, bool has_fast_kernels = true) {
     Check(rows, [&](TypedGraph& graph, Net& net) {
+      WeightPool weights;
       return Simplify(graph, {platform_.ops(), platform_.allocator(), net.evaluator(),
+                              MakeConstantFolder(weights, platform_.allocator()),
                               [&](const Problem&) { return has_fast_kernels; }});
     });
   }

@@ -5,6 +5,7 @@
 #include <map>
 #include <random>
 
+#include "core/autotune/profiler.h"
 #include "core/autotune/test_data.h"
 #include "core/backends/cpu/cpu_device.h"
 #include "core/compiler/compiler.h"
@@ -39,7 +40,7 @@ class Case {
     const Tensor tensor =
         Tensor::Allocate({DType::kFloat32, shape}, platform_.allocator(), "").value();
     FillWithTestData(tensor, tensors_.size());
-    tensors_[name] = {tensor.type(), constant ? tensor : Tensor()};
+    tensors_[name] = {constant ? SegmentInput::Kind::kConstant : SegmentInput::Kind::kFeed, tensor};
     return name;
   }
 
@@ -70,13 +71,13 @@ class Case {
   std::vector<Problem> Problems(const CompileContext& context) && {
     const Model model("", std::move(builder_).Finish({}).value());
     if (model.segments().empty()) return {};
-    std::vector<TypedValue> inputs;
+    std::vector<SegmentInput> inputs;
     for (const Segment::Input& input : model.segments()[0].inputs) {
       inputs.push_back(tensors_.at(model.graph().values[input.id].name));
     }
-    TypedGraph graph = Optimize(model, model.segments()[0], inputs, context).value();
+    const auto graph = Compile(model, model.segments()[0], inputs, context).value();
     std::vector<Problem> problems;
-    for (TypedNode& node : graph.nodes) problems.push_back(std::move(node.problem));
+    for (const CompiledGraph::Op& op : graph->ops) problems.push_back(ExampleOf(op.problem));
     return problems;
   }
 
@@ -84,7 +85,7 @@ class Case {
   std::mt19937 random_;
   Platform& platform_;
   GraphBuilder builder_;
-  std::map<std::string, TypedValue> tensors_;
+  std::map<std::string, SegmentInput> tensors_;
 };
 
 class TacticsTest : public ::testing::Test {

@@ -16,17 +16,10 @@ namespace opserve {
 namespace {
 
 using ::testing::IsEmpty;
-using Policy = Tuner::Policy;
+using Outcome = Tuner::Outcome;
 
 constexpr char kFingerprint[] = "fake cpu";
 constexpr char kProblem[] = "copy X=float32[64] -> float32[64]";
-
-// Fails the test if the candidate has no measurement.
-Measurement Known(const Timings& timings, size_t candidate) {
-  const std::optional<Measurement>& measurement = timings.measurements.at(candidate);
-  EXPECT_TRUE(measurement.has_value()) << "candidate " << candidate;
-  return measurement.value_or(Measurement{});
-}
 
 class FakeDevice : public Device {
  public:
@@ -62,12 +55,8 @@ class BusyPeers : public Peers {
 
 class TunerTest : public ::testing::Test {
  protected:
-  Tuner MakeTuner(Policy policy, size_t max_bytes = 1 << 20) {
-    return Tuner(shared_, {policy, max_bytes, [this] { return cancelled_; }});
-  }
-
-  // Asks for the timings of `keys_`. Measuring gives what `results_` holds.
-  absl::StatusOr<Timings> Time(Tuner& tuner) {
+  // Completes the entry for `keys_`. Measuring gives what `results_` holds.
+  absl::StatusOr<Outcome> Complete(bool blocking = true, size_t max_bytes = 1 << 20) {
     const auto measure =
         [this](std::span<const size_t> missing) -> absl::StatusOr<std::vector<Measurement>> {
       ABSL_RETURN_IF_ERROR(measure_error_);
@@ -80,31 +69,33 @@ class TunerTest : public ::testing::Test {
       }
       return measurements;
     };
-    return tuner.Time(device_, {kProblem, "copy", keys_, /*bytes=*/1000, measure, banned_});
+    return Tuner(timings_, {blocking, max_bytes, [this] { return cancelled_; }})
+        .Complete(device_, {kProblem, "copy", keys_, /*bytes=*/1000, measure});
   }
 
-  absl::StatusOr<Timings> Time(Policy policy) {
-    Tuner tuner = MakeTuner(policy);
-    return Time(tuner);
-  }
-
-  void Store(const std::string& tactic, double seconds, const std::string& problem = kProblem) {
-    cache_.Add({{kFingerprint, problem, "copy", {tactic, "1", seconds}}}, 0);
+  void Store(const std::string& tactic, double seconds) {
+    cache_.Add({{kFingerprint, kProblem, "copy", {tactic, "1", seconds}}}, 0);
   }
 
   std::vector<Measurement> Stored() { return cache_.Find(kFingerprint, kProblem).measurements; }
 
-  // The estimated time of the only tactic, or -1 if no problem is near.
-  double Estimate(const std::string& problem) {
-    const std::vector<Measurement> found = shared_.nearest.Find(kFingerprint, "copy", problem);
-    return found.empty() ? -1 : found.front().seconds;
+  // What binding would find for the candidate. Its tactic is empty if there is nothing.
+  Measurement Known(size_t candidate) {
+    const TuningCache::Entry entry = timings_.Find(kFingerprint, kProblem);
+    const Measurement* const found = keys_[candidate].FindIn(entry.measurements);
+    return found == nullptr ? Measurement() : *found;
+  }
+
+  LookupOutcome Reason(const std::vector<CandidateKey>& banned = {}) {
+    return timings_.ReasonFor(EntryIdOf(kFingerprint, kProblem),
+                              MissReason(cache_.Find(kFingerprint, kProblem), keys_, banned));
   }
 
   FakeDevice device_;
   TuningCache cache_{{}, {kFingerprint}};
   SharedTuningState shared_{cache_};
+  TimingLookup timings_{shared_};
   std::vector<CandidateKey> keys_ = {{"lib/a", "1"}, {"lib/b", "1"}};
-  std::vector<CandidateKey> banned_;
   std::map<std::string, Measurement> results_ = {{"lib/a", {.seconds = 2}},
                                                  {"lib/b", {.seconds = 1}}};
   absl::Status measure_error_;
@@ -113,13 +104,11 @@ class TunerTest : public ::testing::Test {
 };
 
 TEST_F(TunerTest, MeasuresANewProblemOnce) {
-  const Timings first = Time(Policy::kMeasure).value();
-  EXPECT_EQ(first.outcome, LookupOutcome::kNew);
-  EXPECT_TRUE(first.complete());
-  const Timings second = Time(Policy::kMeasure).value();
-  EXPECT_EQ(second.outcome, LookupOutcome::kHit);
-  EXPECT_EQ(Known(second, 0).seconds, 2);
-  EXPECT_EQ(Known(second, 1).seconds, 1);
+  EXPECT_EQ(Reason(), LookupOutcome::kNew);
+  EXPECT_THAT(Complete(), IsOkAndHolds(Outcome::kComplete));
+  EXPECT_THAT(Complete(), IsOkAndHolds(Outcome::kComplete));
+  EXPECT_EQ(Known(0).seconds, 2);
+  EXPECT_EQ(Known(1).seconds, 1);
   EXPECT_THAT(measured_, ElementsAre("lib/a", "lib/b"));
 }
 
@@ -127,95 +116,65 @@ TEST_F(TunerTest, MeasuresOnlyTheTacticWhoseVersionChanged) {
   Store("lib/a", 5);
   Store("lib/b", 7);
   keys_[1].version = "2";
-  const Timings timings = Time(Policy::kMeasure).value();
-  EXPECT_EQ(timings.outcome, LookupOutcome::kStale);
+  EXPECT_EQ(Reason(), LookupOutcome::kStale);
+  ASSERT_THAT(Complete(), IsOk());
   EXPECT_THAT(measured_, ElementsAre("lib/b"));
-  EXPECT_EQ(Known(timings, 0).seconds, 5);
-  EXPECT_EQ(Known(timings, 1).seconds, 1);
+  EXPECT_EQ(Known(0).seconds, 5);
+  EXPECT_EQ(Known(1).seconds, 1);
   EXPECT_EQ(Stored().size(), 3);
 }
 
 TEST_F(TunerTest, CountsAMissAsBannedOnlyIfNoAllowedTacticIsKnown) {
   Store("lib/old", 1);
-  banned_ = {{"lib/old", "1"}};
-  EXPECT_EQ(Time(Policy::kIgnore).value().outcome, LookupOutcome::kBanned);
+  EXPECT_EQ(Reason({{"lib/old", "1"}}), LookupOutcome::kBanned);
   Store("lib/a", 2);
-  EXPECT_EQ(Time(Policy::kIgnore).value().outcome, LookupOutcome::kStale);
+  EXPECT_EQ(Reason({{"lib/old", "1"}}), LookupOutcome::kStale);
 }
 
 TEST_F(TunerTest, RemembersAFailure) {
   results_["lib/b"].failure = "wrong result";
-  ASSERT_THAT(Time(Policy::kMeasure), IsOk());
+  ASSERT_THAT(Complete(), IsOk());
+  ASSERT_THAT(Complete(), IsOk());
   EXPECT_EQ(shared_.failures, 1);
-  EXPECT_FALSE(Known(Time(Policy::kMeasure).value(), 1).usable());
+  EXPECT_FALSE(Known(1).usable());
   EXPECT_EQ(measured_.size(), 2);
 }
 
-TEST_F(TunerTest, IgnoresAMiss) {
-  Tuner tuner = MakeTuner(Policy::kIgnore);
-  EXPECT_FALSE(tuner.CanTime(device_, kProblem));
-  EXPECT_FALSE(Time(tuner).value().complete());
-  EXPECT_FALSE(tuner.all_measured());
-  EXPECT_THAT(measured_, IsEmpty());
-  EXPECT_EQ(shared_.backlog.size(), 0);
-}
-
-TEST_F(TunerTest, RefusesAMissAndKeepsTheError) {
-  Tuner tuner = MakeTuner(Policy::kRefuse);
-  EXPECT_THAT(Time(tuner), StatusIs(StatusCode::kAborted));
-  ASSERT_THAT(Time(Policy::kMeasure), IsOk());
-  EXPECT_THAT(Time(tuner), StatusIs(StatusCode::kAborted));
-  EXPECT_THAT(Time(Policy::kRefuse), IsOk());
-}
-
-TEST_F(TunerTest, KeepsADeferredProblemInTheBacklogUntilItIsMeasured) {
-  Tuner tuner = MakeTuner(Policy::kDefer);
-  EXPECT_EQ(Time(tuner).value().outcome, LookupOutcome::kNew);
-  EXPECT_EQ(Time(Policy::kDefer).value().outcome, LookupOutcome::kPending);
-  EXPECT_EQ(shared_.backlog.size(), 1);
-  EXPECT_THAT(measured_, IsEmpty());
-  ASSERT_THAT(Time(Policy::kMeasure), IsOk());
-  EXPECT_EQ(shared_.backlog.size(), 0);
-}
-
-TEST_F(TunerTest, DropsADeferredProblemThatNoPlanNeeds) {
-  ASSERT_THAT(Time(Policy::kDefer), IsOk());
-  EXPECT_EQ(shared_.backlog.size(), 0);
+TEST_F(TunerTest, APlanKeepsItsMeasurementsWhenTheCacheLosesThem) {
+  ASSERT_THAT(Complete(), IsOk());
+  ASSERT_THAT(cache_.Clear(), IsOk());
+  EXPECT_EQ(Known(1).seconds, 1);
 }
 
 TEST_F(TunerTest, SkipsAMeasurementThatNeedsTooMuchMemory) {
-  Tuner tuner = MakeTuner(Policy::kMeasure, /*max_bytes=*/999);
-  EXPECT_EQ(Time(tuner).value().outcome, LookupOutcome::kUnmeasured);
-  EXPECT_TRUE(tuner.dependencies().short_of_memory);
+  EXPECT_THAT(Complete(true, /*max_bytes=*/999), IsOkAndHolds(Outcome::kShortOfMemory));
+  EXPECT_EQ(Reason(), LookupOutcome::kUnmeasured);
   measure_error_ = ResourceExhausted("out of memory");
-  EXPECT_EQ(Time(Policy::kMeasure).value().outcome, LookupOutcome::kUnmeasured);
+  EXPECT_THAT(Complete(), IsOkAndHolds(Outcome::kShortOfMemory));
   EXPECT_THAT(Stored(), IsEmpty());
 }
 
 TEST_F(TunerTest, StoresNothingAfterAnErrorOrACancellation) {
   measure_error_ = absl::UnavailableError("busy");
-  EXPECT_THAT(Time(Policy::kMeasure), StatusIs(StatusCode::kUnavailable));
+  EXPECT_THAT(Complete(), StatusIs(StatusCode::kUnavailable));
   cancelled_ = absl::CancelledError();
-  EXPECT_THAT(Time(Policy::kMeasure), StatusIs(StatusCode::kCancelled));
+  EXPECT_THAT(Complete(), StatusIs(StatusCode::kCancelled));
   EXPECT_THAT(Stored(), IsEmpty());
 }
 
 TEST_F(TunerTest, ExcludesATacticWhenTheDeviceIsLostUnderItTwice) {
   device_.lost = true;
   results_["lib/b"].failure = kDeviceLost;
-  EXPECT_THAT(Time(Policy::kMeasure), StatusIs(StatusCode::kUnavailable, HasSubstr("is lost")));
-  EXPECT_EQ(Time(Policy::kIgnore).value().measurements[1], std::nullopt);
-  EXPECT_THAT(Time(Policy::kMeasure), StatusIs(StatusCode::kUnavailable));
-  const Timings timings = Time(Policy::kIgnore).value();
-  EXPECT_EQ(timings.measurements[0], std::nullopt);
-  EXPECT_EQ(Known(timings, 1).failure, kDeviceLost);
+  EXPECT_THAT(Complete(), StatusIs(StatusCode::kUnavailable, HasSubstr("is lost")));
+  EXPECT_EQ(Known(1).tactic, "");
+  EXPECT_THAT(Complete(), StatusIs(StatusCode::kUnavailable));
+  EXPECT_EQ(Known(0).tactic, "");
+  EXPECT_EQ(Known(1).failure, kDeviceLost);
 }
 
-TEST_F(TunerTest, DefersWhatAnotherReplicaIsMeasuring) {
+TEST_F(TunerTest, LeavesWhatAnotherReplicaIsMeasuring) {
   cache_.SetPeers(std::make_unique<BusyPeers>());
-  Tuner tuner = MakeTuner(Policy::kMeasureIfFree);
-  EXPECT_FALSE(Time(tuner).value().complete());
-  EXPECT_EQ(shared_.backlog.size(), 1);
+  EXPECT_THAT(Complete(/*blocking=*/false), IsOkAndHolds(Outcome::kLeased));
   EXPECT_THAT(measured_, IsEmpty());
 }
 
@@ -226,27 +185,20 @@ TEST_F(TunerTest, WaitsForWhatAnotherReplicaIsMeasuring) {
     Store("lib/a", 8);
     Store("lib/b", 9);
   }));
-  EXPECT_EQ(Known(Time(Policy::kMeasure).value(), 1).seconds, 9);
+  EXPECT_THAT(Complete(), IsOkAndHolds(Outcome::kComplete));
+  EXPECT_EQ(Known(1).seconds, 9);
   EXPECT_THAT(measured_, IsEmpty());
 }
 
-TEST_F(TunerTest, ScalesTheTimesOfTheNearestShape) {
-  Store("lib/a", 1, "copy X=float32[10] -> float32[10]");
-  Store("lib/a", 50, "copy X=float32[100] -> float32[100]");
-  EXPECT_NEAR(Estimate("copy X=float32[20] -> float32[20]"), 2, 1e-3);
-  EXPECT_NEAR(Estimate("copy X=float32[80] -> float32[80]"), 40, 1e-3);
-  EXPECT_NEAR(Estimate("copy X=float32[800] -> float32[800]"), 400, 1e-2);
-  EXPECT_EQ(Estimate("copy X=float32[900] -> float32[900]"), -1);
-}
-
-TEST_F(TunerTest, EstimatesOnlyFromProblemsThatDifferInVariableDimensions) {
-  Store("lib/a", 1, "copy X=float32[4] W=const:float32[8] axis=0 -> float32[4]");
-  EXPECT_GT(Estimate("copy X=float32[5] W=const:float32[8] axis=0 -> float32[5]"), 0);
-  EXPECT_EQ(Estimate("copy X=float32[5] W=const:float32[9] axis=0 -> float32[5]"), -1);
-  EXPECT_EQ(Estimate("copy X=float32[5] W=const:float32[8] axis=1 -> float32[5]"), -1);
-  EXPECT_EQ(Estimate("copy X=float16[5] W=const:float32[8] axis=0 -> float16[5]"), -1);
-  ASSERT_THAT(cache_.Clear(), IsOk());
-  EXPECT_EQ(Estimate("copy X=float32[5] W=const:float32[8] axis=0 -> float32[5]"), -1);
+TEST(BacklogTest, HoldsAProblemWhileAPlanNeedsItAndUntilItIsMeasured) {
+  Backlog backlog;
+  const Backlog::Added first = backlog.Add(7);
+  EXPECT_TRUE(first.is_new);
+  EXPECT_FALSE(backlog.Add(7).is_new);
+  backlog.Add(8);
+  EXPECT_EQ(backlog.size(), 1);
+  backlog.Remove(7);
+  EXPECT_EQ(backlog.size(), 0);
 }
 
 // Its clock shows whatever the last kernel set it to.

@@ -61,6 +61,12 @@ TuningCache::Entry EntryTable::Find(const std::string& device, const std::string
   return found;
 }
 
+bool EntryTable::Contains(EntryId id) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = slots_.find(id);
+  return found != slots_.end() && !found->second.entry.measurements.empty();
+}
+
 std::optional<CacheEntry> EntryTable::Get(EntryId id) const {
   const std::scoped_lock lock(mutex_);
   const auto slot = slots_.find(id);

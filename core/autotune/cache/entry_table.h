@@ -32,6 +32,7 @@ class EntryTable {
   uint64_t max_bytes() const { return max_bytes_; }
 
   TuningCache::Entry Find(const std::string& device, const std::string& problem) const;
+  bool Contains(EntryId id) const;  // Whether it has measurements.
   std::optional<CacheEntry> Get(EntryId id) const;
   std::vector<std::string> Problems(const std::string& device, const std::string& family,
                                     uint64_t since) const;

@@ -37,6 +37,10 @@ TuningCache::Entry TuningCache::Find(const std::string& device, const std::strin
   return entries_->Find(device, problem);
 }
 
+bool TuningCache::Contains(const std::string& device, const std::string& problem) const {
+  return entries_->Contains(EntryIdOf(device, problem));
+}
+
 std::vector<std::string> TuningCache::Problems(const std::string& device, const std::string& family,
                                                uint64_t since) const {
   return entries_->Problems(device, family, since);

@@ -83,6 +83,8 @@ class TuningCache {
   // Does not count as a use.
   Entry Find(const std::string& device, const std::string& problem) const;
 
+  bool Contains(const std::string& device, const std::string& problem) const;
+
   // The problems that have measurements, and that changed after generation `since`.
   std::vector<std::string> Problems(const std::string& device, const std::string& family,
                                     uint64_t since = 0) const;

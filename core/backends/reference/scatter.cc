@@ -114,10 +114,10 @@ Ints BoundsOf(const Problem& problem, const KernelArgs& args, std::string_view s
 }
 
 // The slice with the axes that the assigned value has.
-StridedGather AsAssigned(const StridedGather& slice, const Attributes& attrs) {
+StridedGather AsAssigned(const SymbolicGather& slice, const Attributes& attrs) {
   const Ints& decreased = attrs.IntList("decrease_axes");
   const int64_t rank = std::ssize(slice.shape);
-  StridedGather view{.origin = slice.origin};
+  StridedGather view{.origin = slice.origin.Pin()};
   for (int64_t axis = 0; axis <= rank; ++axis) {
     for (const int64_t before : attrs.IntList("none_axes")) {
       if (std::min(before, rank) != axis) continue;
@@ -125,8 +125,8 @@ StridedGather AsAssigned(const StridedGather& slice, const Attributes& attrs) {
       view.strides.push_back(0);
     }
     if (axis == rank || NamesAxis(decreased, axis, rank)) continue;
-    view.shape.push_back(slice.shape[axis]);
-    view.strides.push_back(slice.strides[axis]);
+    view.shape.push_back(slice.shape[axis].Pin());
+    view.strides.push_back(slice.strides[axis].Pin());
   }
   return view;
 }
@@ -138,7 +138,7 @@ absl::Status SetValue(const Problem& problem, const KernelArgs& args) {
                            BoundsOf(problem, args, "StepsTensorList", "steps"),
                            problem.attrs.IntList("decrease_axes"),
                            problem.attrs.String("dialect")};
-  ABSL_ASSIGN_OR_RETURN(const StridedGather slice, ResolveSlice(problem.input().shape, bounds));
+  ABSL_ASSIGN_OR_RETURN(const SymbolicGather slice, ResolveSlice(problem.input().shape, bounds));
   const auto [origin, shape, strides] = AsAssigned(slice, problem.attrs);
   const Target target(problem, args, 1);
   if (Product(shape) == 0) return absl::OkStatus();

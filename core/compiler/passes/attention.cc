@@ -30,7 +30,7 @@ struct Scores {
   std::vector<Masking> masks;  // In the order in which they apply.
 };
 
-bool SameMatrices(const Shape& a, const Shape& b) {
+bool SameMatrices(const Dims& a, const Dims& b) {
   return a.size() >= 2 && b.size() >= 2 && std::equal(a.end() - 2, a.end(), b.end() - 2);
 }
 
@@ -69,7 +69,7 @@ struct MaskInputs {
 std::optional<MaskInputs> JoinMasks(Rewriter& graph, const std::vector<Masking>& masks) {
   MaskInputs joined;
   for (const auto& [node, side] : masks) {
-    const TensorType& scores = node->problem.output();
+    const SymbolicType& scores = node->problem.output();
     if (scores.shape != masks[0].node->problem.output().shape) return {};
     if (!IsOp(*node, "where")) {
       const ValueId term = node->inputs[1 - side];
@@ -101,8 +101,8 @@ ValueId NanGuardInput(const Rewriter& graph, ValueId id) {
 
 // Whether neither operand broadcasts over the batch, and the left one is not transposed.
 bool IsBatchedMatmul(const TypedNode& node) {
-  const Shape& x = node.problem.input(0).shape;
-  const Shape& y = node.problem.input(1).shape;
+  const Dims& x = node.problem.input(0).shape;
+  const Dims& y = node.problem.input(1).shape;
   return !node.problem.attrs.Bool("trans_x") && std::equal(x.begin(), x.end() - 2, y.begin());
 }
 
@@ -118,10 +118,9 @@ Scaled ExtractScale(Rewriter& graph, ValueId id, int moves_left = 4) {
 }
 
 // Brings a batch of matrices to [batch, positions, heads, depth].
-ValueId ToAttentionLayout(Rewriter& graph, ValueId id, int64_t batch, int64_t heads,
-                          bool depth_first) {
+ValueId ToAttentionLayout(Rewriter& graph, ValueId id, Dim batch, Dim heads, bool depth_first) {
   if (id == kNoValue) return id;
-  const Shape shape = graph.ShapeOf(id);
+  const Dims shape = graph.ShapeOf(id);
   id = graph.Reshape(id, {batch, heads, shape[shape.size() - 2], shape.back()});
   return graph.Transpose(id, depth_first ? Ints{0, 3, 1, 2} : Ints{0, 2, 1, 3});
 }
@@ -131,7 +130,7 @@ Values EmitAttention(Rewriter& graph, const TypedNode& output_matmul, const Scor
   const TypedNode& qk_matmul = *scores.qk_matmul;
   const Scaled q = ExtractScale(graph, qk_matmul.inputs[0]);
   const Scaled k = ExtractScale(graph, qk_matmul.inputs[1]);
-  Shape shape = (scores.masks.empty() ? qk_matmul : *scores.masks[0].node).problem.output().shape;
+  Dims shape = (scores.masks.empty() ? qk_matmul : *scores.masks[0].node).problem.output().shape;
   if (shape.size() != 3 && shape.size() != 4) return {};
   std::optional<MaskInputs> masks = JoinMasks(graph, scores.masks);
   if (!masks) return {};
@@ -173,10 +172,10 @@ Values FuseAttention(Rewriter& graph, const TypedNode& node) {
   }
   const std::optional<Scores> scores = FindScores(graph, softmax->inputs[0], kMaxMasks);
   if (!scores || !IsBatchedMatmul(*scores->qk_matmul)) return {};
-  const Problem& qk_matmul = scores->qk_matmul->problem;
+  const SymbolicProblem& qk_matmul = scores->qk_matmul->problem;
   // A matmul with constant weights has faster kernels of its own.
   if (qk_matmul.inputs[1].constant || node.problem.inputs[1].constant ||
-      std::max(qk_matmul.input().shape.back(), node.problem.output().shape.back()) > kMaxDepth) {
+      Max(qk_matmul.input().shape.back(), node.problem.output().shape.back()) > kMaxDepth) {
     return {};
   }
   return EmitAttention(graph, node, *scores, unguarded != kNoValue);

@@ -21,42 +21,53 @@ bool AlongChannels(const TypedNode& node, std::string_view op) {
 // of channels.
 std::optional<std::pair<int64_t, int64_t>> ChannelRange(const TypedNode& node) {
   if (!IsOp(node, "slice") && !IsOp(node, "strided_slice")) return {};
-  Shape shape = node.problem.input().shape;
+  Dims shape = node.problem.input().shape;
   const std::optional<Box> box = BoxOf(node, node.outputs[0]);
-  if (!box || shape.size() != 4 || box->sizes[1] == 0) return {};
+  if (!box || shape.size() != 4 || !box->firsts[1].is_constant() || !box->sizes[1].is_constant() ||
+      box->sizes[1] == 0) {
+    return {};
+  }
   shape[1] = box->sizes[1];
-  if (shape != node.problem.output().shape) return {};
-  return std::pair(box->firsts[1], shape[1]);
+  if (!std::ranges::equal(shape, node.problem.output().shape, AlwaysEqual)) return {};
+  return std::pair(box->firsts[1].Pin(), shape[1].Pin());
 }
 
-// Whether the node is a nearest-neighbour resize by whole factors, which repeats each pixel.
+// Whether a nearest-neighbour resize repeats each pixel along the height (0) or the width (1).
+bool RepeatsPixels(const Problem& problem, size_t dimension) {
+  constexpr int64_t kMaxSide = 1 << 14;
+  const int64_t from = problem.input().shape[2 + dimension];
+  const int64_t to = problem.output().shape[2 + dimension];
+  if (from <= 0 || to < from || to % from != 0 || to > kMaxSide) return false;
+  const auto repeats = [&](const auto& tap_of) {
+    int64_t position = 0;
+    while (position < to && tap_of(position).low == position / (to / from)) ++position;
+    return position == to;
+  };
+  if (problem.schema->name() != "resize") {
+    const ResizeParams resize(problem);
+    return repeats([&](int64_t position) { return resize.TapOf(dimension, position); });
+  }
+  const AxisSampler axis(problem, dimension);
+  return axis.nearest() && axis.has_two_taps() &&
+         repeats([&](int64_t position) { return axis.TapOf(position); });
+}
+
+// Whether the node is a nearest-neighbour resize by whole factors. That depends on how positions
+// round, so it is checked again for each shape.
 bool IsIntegerUpsample(const TypedNode* node) {
   if (node == nullptr || (!IsOp(*node, "resize") && !IsOp(*node, "nearest_interp_v2")))
     return false;
-  constexpr int64_t kMaxSide = 1 << 14;
-  const Problem& problem = node->problem;
-  for (size_t i = 0; i < 2; ++i) {
-    const int64_t from = problem.input().shape[2 + i];
-    const int64_t to = problem.output().shape[2 + i];
-    if (from == 0 || to % from != 0 || to > kMaxSide) return false;
-    const auto repeats = [&](const auto& tap_of) {
-      int64_t position = 0;
-      while (position < to && tap_of(position).low == position / (to / from)) ++position;
-      return position == to;
-    };
-    if (IsOp(*node, "resize")) {
-      const AxisSampler axis(problem, i);
-      if (!axis.nearest() || !axis.has_two_taps() ||
-          !repeats([&](int64_t position) { return axis.TapOf(position); })) {
-        return false;
-      }
-    } else if (!repeats([i, resize = ResizeParams(problem)](int64_t position) {
-                 return resize.TapOf(i, position);
-               })) {
-      return false;
-    }
-  }
-  return true;
+  Problem example = ExampleOf(node->problem);
+  example.inputs[0].constant = Tensor();
+  const auto repeats = [example](std::span<const int64_t> sides) {
+    Problem problem = example;
+    std::copy_n(sides.begin(), 2, problem.inputs[0].type.shape.begin() + 2);
+    std::copy_n(sides.begin() + 2, 2, problem.outputs[0].shape.begin() + 2);
+    return RepeatsPixels(problem, 0) && RepeatsPixels(problem, 1) ? 1 : 0;
+  };
+  const Dims& from = node->problem.input().shape;
+  const Dims& to = node->problem.output().shape;
+  return Apply("repeats " + ToString(example), {from[2], from[3], to[2], to[3]}, repeats) == Dim(1);
 }
 
 // The slices of one image's channels.
@@ -75,7 +86,7 @@ struct ChannelSlices {
       sections.push_back(size);
       next += size;
     }
-    if (overlap || next != graph.ShapeOf(image)[1]) return;
+    if (overlap || !AlwaysEqual(next, graph.ShapeOf(image)[1])) return;
     const Values results =
         graph.EmitAll("split", {image}, {{"axis", 1}, {"sections", sections}}, sections.size());
     for (const auto& [first, size] : sizes) pieces.emplace(first, results[pieces.size()]);
@@ -121,8 +132,8 @@ Values FuseInterleave(Rewriter& graph, const TypedNode& node) {
                    node.problem.attrs.Int("group") != std::ssize(source->inputs))) {
     return {};
   }
-  Ints sections;
-  for (const TensorType& output : node.problem.outputs) sections.push_back(output.shape[1]);
+  Dims sections;
+  for (const SymbolicType& output : node.problem.outputs) sections.push_back(output.shape[1]);
   return graph.EmitAll("interleave", source->inputs, {{"sections", sections}}, sections.size());
 }
 
@@ -135,8 +146,8 @@ Values FuseUpsampleConcat(Rewriter& graph, const TypedNode& node) {
     }
   }
   if (inputs == node.inputs) return {};
-  const Shape& shape = node.problem.output().shape;
-  return {graph.Emit("concat_enlarged", inputs, {{"size", Ints{shape[2], shape[3]}}})};
+  const Dims& shape = node.problem.output().shape;
+  return {graph.Emit("concat_enlarged", inputs, {{"size", Dims{shape[2], shape[3]}}})};
 }
 
 }  // namespace opserve

@@ -1,7 +1,6 @@
 // Rules for reshapes and transposes. A "move" is either of the two.
 
 #include <algorithm>
-#include <functional>
 #include <numeric>
 
 #include "core/compiler/passes/matching.h"
@@ -18,15 +17,18 @@ bool Copies(const TypedNode* move) { return !move->view; }
 bool Transposes(const TypedNode* move) { return IsOp(*move, "transpose2"); }
 
 Values AsShuffle(Rewriter& graph, ValueId source, const StridedView& view) {
-  const Shape shape = graph.ShapeOf(source);
+  const Dims shape = graph.ShapeOf(source);
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-    const int64_t inner = ProductAfter(shape, axis);
+    const Dim inner = ProductAfter(shape, axis);
     for (const auto [group, stride] : view.loops()) {
-      if (group * stride != shape[axis] * inner || shape[axis] % group != 0) continue;
+      if (!AlwaysEqual(group * stride, shape[axis] * inner) || !group.is_constant() ||
+          !ExactQuotient(shape[axis], group)) {
+        continue;
+      }
       const StridedView shuffled(0, {ProductBefore(shape, axis), shape[axis] / group, group, inner},
                                  {shape[axis] * inner, inner, stride, 1});
       if (view != shuffled) continue;
-      return {graph.Emit("shuffle", {source}, {{"axis", axis}, {"group", group}})};
+      return {graph.Emit("shuffle", {source}, {{"axis", axis}, {"group", group.Pin()}})};
     }
   }
   return {};
@@ -34,25 +36,25 @@ Values AsShuffle(Rewriter& graph, ValueId source, const StridedView& view) {
 
 // Matches a conversion between an image and the sequence of its pixels. In the channels-last layout
 // the two have the same bytes, so nothing has to be copied.
-Values AsChangeOfFormat(Rewriter& graph, ValueId source, const Shape& result,
+Values AsChangeOfFormat(Rewriter& graph, ValueId source, const Dims& result,
                         const StridedView& view) {
   if (!IsFloat(graph.Type(source).dtype)) return {};
-  const Shape from = graph.ShapeOf(source);
+  const Dims from = graph.ShapeOf(source);
   const StridedView whole = StridedView::Whole(Product(from));
   if (from.size() == 4 && result.size() == 3 && view == whole.Transposed(from, kNchwToNhwc)) {
     return {graph.Reshape(graph.Transpose(source, {0, 2, 3, 1}), result)};
   }
   if (from.size() != 3 || result.size() != 4) return {};
-  const Shape pixels = Permute(result, kNchwToNhwc);
+  const Dims pixels = Permute(result, kNchwToNhwc);
   if (view != whole.Transposed(pixels, kNhwcToNchw)) return {};
   return {graph.Transpose(graph.Reshape(source, pixels), {0, 3, 1, 2})};
 }
 
-Values AsOneTranspose(Rewriter& graph, ValueId source, const Shape& result,
+Values AsOneTranspose(Rewriter& graph, ValueId source, const Dims& result,
                       const StridedView& view) {
   StridedView::Loops stored = view.loops();
-  std::ranges::sort(stored, std::greater(), &StridedView::Loop::stride);
-  Shape shape;
+  std::ranges::stable_sort(stored, [](auto a, auto b) { return a.stride > b.stride; });
+  Dims shape;
   for (const StridedView::Loop loop : stored) shape.push_back(loop.size);
   Ints order;
   for (const StridedView::Loop loop : view.loops()) {
@@ -69,13 +71,13 @@ Values Compose(Rewriter& graph, Moves moves) {
   const std::optional<StridedView> view = ViewThrough(moves, last.outputs[0]);
   if (!view) return {};
   const ValueId source = moves[0]->inputs[0];
-  const Shape& result = last.problem.output().shape;
+  const Dims& result = last.problem.output().shape;
   if (view->loops().size() <= 1) return {graph.Reshape(source, result)};
   const bool shared = std::ranges::any_of(
       moves.subspan(1), [&](const TypedNode* move) { return graph.Uses(move->inputs[0]) != 1; });
   // A transpose that is a view costs nothing if the layouts suit it.
   if (shared || copies != transposes) return {};
-  Values cheaper = result == graph.ShapeOf(source) && moves.size() > 2
+  Values cheaper = moves.size() > 2 && result == graph.ShapeOf(source)
                        ? AsShuffle(graph, source, *view)
                        : AsChangeOfFormat(graph, source, result, *view);
   if (cheaper.empty() && copies > 1) return AsOneTranspose(graph, source, result, *view);
@@ -90,14 +92,13 @@ bool SwapsLastTwo(Ints order) {
 
 // Returns the shape that `operand` needs to broadcast to `to` in the way that it now broadcasts to
 // `from`.
-std::optional<Shape> ReshapedBroadcastShape(const Shape& operand, const Shape& from,
-                                            const Shape& to) {
+std::optional<Dims> ReshapedBroadcastShape(const Dims& operand, const Dims& from, const Dims& to) {
   const auto dimensions = StridedView(0, from, BroadcastStrides(operand)).ByDimension(to);
   if (!dimensions) return {};
-  Shape shape;
+  Dims shape;
   for (const StridedView::Loops& loops : *dimensions) {
     if (loops.size() > 1) return {};
-    shape.push_back(loops.empty() || loops[0].stride == 0 ? 1 : loops[0].size);
+    shape.push_back(loops.empty() || AlwaysEqual(loops[0].stride, 0) ? 1 : loops[0].size);
   }
   return shape;
 }
@@ -112,7 +113,7 @@ Values MergeReshapesAndTransposes(Rewriter& graph, const TypedNode& node) {
     Values result = Compose(graph, Moves(moves).subspan(first));
     if (!result.empty()) return result;
   }
-  const Shape& shape = node.problem.output().shape;
+  const Dims& shape = node.problem.output().shape;
   const bool redundant =
       shape == node.problem.input().shape || graph.Producer(node.inputs[0], "reshape2") != nullptr;
   return redundant && !Transposes(&node) ? Values{graph.Reshape(node.inputs[0], shape)} : Values();
@@ -135,7 +136,7 @@ Values FoldTransposeIntoMatmul(Rewriter& graph, const TypedNode& node) {
 
 Values HoistOverReshape(Rewriter& graph, const TypedNode& node) {
   if (!node.problem.pointwise) return {};
-  const Shape& result = node.problem.output().shape;
+  const Dims& result = node.problem.output().shape;
   const auto fuses = [&](ValueId id) {
     return graph.Type(id).elements() == Product(result) && TakesEpilogue(graph.SoleProducer(id));
   };
@@ -143,10 +144,10 @@ Values HoistOverReshape(Rewriter& graph, const TypedNode& node) {
   for (const ValueId input : node.inputs) {
     const ValueId source = PeelReshapes(graph, input);
     if (!fuses(source)) continue;
-    const Shape shape = graph.ShapeOf(source);
+    const Dims shape = graph.ShapeOf(source);
     Values inputs;
     for (const ValueId operand : node.inputs) {
-      const std::optional<Shape> alike =
+      const std::optional<Dims> alike =
           ReshapedBroadcastShape(graph.ShapeOf(operand), result, shape);
       if (!alike) return {};
       inputs.push_back(graph.Reshape(operand, *alike));

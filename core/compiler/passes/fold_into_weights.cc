@@ -20,16 +20,17 @@ struct Affine {
   Floats offsets;
 };
 
-bool HasConstantWeights(const Problem& problem) {
+bool HasConstantWeights(const SymbolicProblem& problem) {
   const std::string& op = problem.schema->name();
   return (op == "conv2d" || op == "conv2d_transpose") && problem.dtype() == DType::kFloat32 &&
          problem.input(1).elements() > 0 &&
-         std::all_of(problem.inputs.begin() + 1, problem.inputs.end(),
-                     [](const Operand& input) { return static_cast<bool>(input.constant); });
+         std::all_of(
+             problem.inputs.begin() + 1, problem.inputs.end(),
+             [](const SymbolicOperand& input) { return static_cast<bool>(input.constant); });
 }
 
-std::optional<Affine> AffineOf(const Pointwise& step, const Problem& consumer) {
-  const int64_t channels = consumer.output().shape[1];
+std::optional<Affine> AffineOf(const Pointwise& step, const SymbolicProblem& consumer) {
+  const int64_t channels = consumer.output().shape[1].Pin();
   if (step.kind == Kind::kLinear) {
     return Affine{Floats(channels, step.alpha), Floats(channels, step.beta)};
   }
@@ -44,27 +45,31 @@ std::optional<Affine> AffineOf(const Pointwise& step, const Problem& consumer) {
   return affine;
 }
 
-absl::StatusOr<Tensor> ScaleFilter(const Problem& problem, const Floats& factors,
-                                   HostAllocator& allocator) {
-  const ConvParams conv(problem);
+absl::StatusOr<Tensor> ScaleFilter(const SymbolicProblem& problem, const Floats& factors,
+                                   const ConstantFolder& fold) {
+  const ConvParams conv(ExampleOf(problem));  // Only for the channels, which the filter fixes.
   const Tensor& filter = problem.inputs[1].constant;
   const Shape& shape = filter.type().shape;
-  ABSL_ASSIGN_OR_RETURN(Tensor scaled,
-                        Tensor::Allocate(filter.type(), allocator, "folded weights"));
   // Each run of this many weights belongs to one output channel.
   const int64_t run = ProductAfter(shape, conv.transposed ? 1 : 0);
-  for (int64_t index = 0; index < Product(shape) / run; ++index) {
-    const int64_t group = index / (conv.group_inputs * conv.group_outputs);
-    const auto factor = static_cast<float>(
-        factors[conv.transposed ? group * conv.group_outputs + index % conv.group_outputs : index]);
-    std::transform(filter.as<float>() + index * run, filter.as<float>() + (index + 1) * run,
-                   scaled.as<float>() + index * run,
-                   [factor](float weight) { return weight * factor; });
-  }
-  return scaled;
+  const auto fill = [&](const Tensor& scaled) {
+    for (int64_t index = 0; index < Product(shape) / run; ++index) {
+      const int64_t group = index / (conv.group_inputs * conv.group_outputs);
+      const auto factor = static_cast<float>(
+          factors[conv.transposed ? group * conv.group_outputs + index % conv.group_outputs
+                                  : index]);
+      std::transform(filter.as<float>() + index * run, filter.as<float>() + (index + 1) * run,
+                     scaled.as<float>() + index * run,
+                     [factor](float weight) { return weight * factor; });
+    }
+  };
+  const std::string_view factor_bytes(reinterpret_cast<const char*>(factors.data()),
+                                      factors.size() * sizeof(double));
+  return fold(absl::StrCat("scale ", conv.transposed, " ", conv.groups, " ", factor_bytes), filter,
+              filter.type(), fill);
 }
 
-absl::StatusOr<Tensor> NewBias(const Problem& problem, const Affine& affine,
+absl::StatusOr<Tensor> NewBias(const SymbolicProblem& problem, const Affine& affine,
                                HostAllocator& allocator) {
   const int64_t channels = std::ssize(affine.offsets);
   const int old = problem.Find("Bias");
@@ -89,7 +94,7 @@ void SetInput(TypedGraph& graph, TypedNode& node, size_t position, const Tensor&
 
 }  // namespace
 
-absl::Status FoldIntoWeights(TypedGraph& graph, HostAllocator& allocator) {
+absl::Status FoldIntoWeights(TypedGraph& graph, const SimplifyContext& context) {
   return AbsorbPointwiseOps(
       graph,
       [&](TypedNode& conv, Pointwise step, const TypedNode& consumer) -> absl::StatusOr<bool> {
@@ -102,12 +107,12 @@ absl::Status FoldIntoWeights(TypedGraph& graph, HostAllocator& allocator) {
         }
         if (std::ranges::any_of(affine->factors, [](double x) { return x != 1; })) {
           ABSL_ASSIGN_OR_RETURN(const Tensor filter,
-                                ScaleFilter(conv.problem, affine->factors, allocator));
+                                ScaleFilter(conv.problem, affine->factors, context.fold));
           // A weight that overflows to infinity would turn an input of zero into NaN.
           if (HasNonFinite(filter)) return false;
           SetInput(graph, conv, 1, filter);
         }
-        ABSL_ASSIGN_OR_RETURN(const Tensor bias, NewBias(conv.problem, *affine, allocator));
+        ABSL_ASSIGN_OR_RETURN(const Tensor bias, NewBias(conv.problem, *affine, context.allocator));
         SetInput(graph, conv, 2, bias);
         return true;
       });

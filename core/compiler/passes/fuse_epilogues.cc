@@ -8,7 +8,7 @@ namespace opserve {
 namespace {
 
 // Turns adding or multiplying by a constant scalar into a linear step, which needs no operand.
-Pointwise InlineScalar(const Pointwise& step, const Operand& operand) {
+Pointwise InlineScalar(const Pointwise& step, const SymbolicOperand& operand) {
   using Kind = Pointwise::Kind;
   if (!operand.constant || operand.type.elements() != 1 || !IsFloat(operand.type.dtype))
     return step;
@@ -26,13 +26,17 @@ absl::Status FuseEpilogues(TypedGraph& graph, absl::FunctionRef<bool(const Probl
         TypedNode fused = producer;
         if (step.binary()) step = InlineScalar(step, consumer.problem.inputs[step.operand]);
         if (step.binary()) {
-          const Operand& operand = consumer.problem.inputs[step.operand];
+          const SymbolicOperand& operand = consumer.problem.inputs[step.operand];
+          // Kernels tell from the sizes of 1 how an operand broadcasts, so those must not change.
+          for (const Dim size : operand.type.shape) {
+            if (size == 1) size.Pin();
+          }
           fused.inputs.push_back(consumer.inputs[step.operand]);
           fused.problem.inputs.push_back({kEpilogueSlot, operand.type, operand.constant});
           step.operand = static_cast<int>(producer.inputs.size());
         }
         fused.problem.epilogue.push_back(step);
-        if (!can_fuse(fused.problem)) return false;
+        if (!can_fuse(ExampleOf(fused.problem))) return false;
         producer = std::move(fused);
         return true;
       });

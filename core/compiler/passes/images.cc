@@ -6,7 +6,6 @@
 #include "core/compiler/passes/non_finite.h"
 #include "core/compiler/passes/rewrite_rules.h"
 #include "core/ops/channels_last.h"
-#include "core/ops/reduction.h"
 
 namespace opserve {
 namespace {
@@ -18,22 +17,25 @@ bool TransposesBy(const TypedNode* node, std::span<const int64_t> order) {
 
 // If the node reduces over all pixels of an image, returns that image. Otherwise returns kNoValue.
 ValueId ReducedImage(const Rewriter& graph, const TypedNode& node) {
-  const Lines lines = ReducedLines(node.problem);
+  const Ints& axes = node.problem.attrs.IntList("dim");
+  const Dim outer = ProductBefore(node.problem.input().shape, axes.front());
+  const Dim inner = ProductAfter(node.problem.input().shape, axes.back());
   ValueId source = PeelReshapes(graph, node.inputs[0]);
   const TypedNode* const before = graph.Producer(source);
   if (before == nullptr) return kNoValue;
   if (TransposesBy(before, kNchwToNhwc)) {
-    const Shape& image = before->problem.input().shape;
-    return lines.outer == image[0] && lines.inner == image[1] ? before->inputs[0] : kNoValue;
+    const Dims& image = before->problem.input().shape;
+    return AlwaysEqual(outer, image[0]) && AlwaysEqual(inner, image[1]) ? before->inputs[0]
+                                                                        : kNoValue;
   }
   // The model may take the mean over height and width with two separate ops.
   if (graph.SoleProducer(source, "reduce_mean") != nullptr &&
       before->problem.attrs.IntList("dim").front() >= 2) {
     source = before->inputs[0];
   }
-  const Shape image = graph.ShapeOf(source);
+  const Dims image = graph.ShapeOf(source);
   const bool per_channel =
-      image.size() == 4 && lines.outer == image[0] * image[1] && lines.inner == 1;
+      image.size() == 4 && AlwaysEqual(outer, image[0] * image[1]) && AlwaysEqual(inner, 1);
   return per_channel ? source : kNoValue;
 }
 
@@ -52,21 +54,21 @@ Values FoldPadIntoConv(Rewriter& graph, const TypedNode& node) {
   }
   Values inputs = node.inputs;
   inputs[0] = pad->inputs[0];
-  Ints before = pad->problem.attrs.IntList("before");
+  Dims before = pad->problem.attrs.SizeList("before");
   if (channels_last) {
     inputs[0] = graph.Transpose(inputs[0], {0, 3, 1, 2});
     before = Permute(before, kNhwcToNchw);
   }
-  const Shape from = graph.ShapeOf(inputs[0]);
-  const Shape& to = node.problem.input().shape;
+  const Dims from = graph.ShapeOf(inputs[0]);
+  const Dims& to = node.problem.input().shape;
   if (from.size() != 4 || from[0] != to[0] || from[1] != to[1]) return {};
   Attributes attrs = node.problem.attrs;
-  Ints paddings = attrs.IntList("paddings");
+  Dims paddings = attrs.SizeList("paddings");
   for (size_t i = 0; i < 2; ++i) {
     paddings[2 * i] += before[2 + i];
     paddings[2 * i + 1] += to[2 + i] - from[2 + i] - before[2 + i];
   }
-  attrs.Set("paddings", paddings);
+  attrs.SetSizeList("paddings", paddings);
   return {graph.Emit("conv2d", inputs, attrs)};
 }
 

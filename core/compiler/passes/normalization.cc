@@ -33,7 +33,7 @@ const TypedNode* TrailingMean(const Rewriter& graph, ValueId id) {
   const TypedNode* const node = graph.SoleProducer(PeelReshapes(graph, id), "reduce_mean");
   if (node == nullptr) return nullptr;
   const Ints& axes = node->problem.attrs.IntList("dim");
-  Shape kept = node->problem.input().shape;
+  Dims kept = node->problem.input().shape;
   std::fill(kept.begin() + axes.front(), kept.end(), 1);
   return axes.back() + 1 == std::ssize(kept) && graph.ShapeOf(id) == kept ? node : nullptr;
 }
@@ -78,8 +78,8 @@ Values FuseLayerNormAffine(Rewriter& graph, const TypedNode& node) {
   const ValueId operand = node.inputs[1 - side];
   if (norm == nullptr || !graph.ConstantOf(operand) || norm->problem.Find("Bias") >= 0) return {};
   const bool has_scale = norm->problem.Find("Scale") >= 0;
-  const Shape& shape = norm->problem.output().shape;
-  const Shape normalized(shape.begin() + norm->problem.attrs.Int("begin_norm_axis"), shape.end());
+  const Dims& shape = norm->problem.output().shape;
+  const Dims normalized(shape.begin() + norm->problem.attrs.Int("begin_norm_axis"), shape.end());
   if ((scales && has_scale) || graph.ShapeOf(operand) != PadToRank(normalized, shape.size())) {
     return {};
   }

@@ -39,7 +39,10 @@ class HalfPrecisionRewriter {
   HalfPrecisionRewriter(TypedGraph& graph, DType half, const PrecisionContext& context)
       : graph_(graph), half_(half), context_(context), states_(graph.values.size()) {
     for (size_t id = 0; id < states_.size(); ++id) {
-      states_[id].needs_float32 = NeedsFloat32(graph.values[id].constant, half);
+      const TypedValue& value = graph.values[id];
+      // A size may be an integer of any number of digits.
+      states_[id].needs_float32 = NeedsFloat32(value.constant, half) ||
+                                  (!value.elements.empty() && value.type.dtype == DType::kFloat32);
     }
   }
 
@@ -71,8 +74,8 @@ class HalfPrecisionRewriter {
       states_[output].needs_float32 = needs_float32 && IsFloat32(output);
     if (input_needs_float32) node.problem.math.tf32 = false;
     if (!input_needs_float32 && !needs_float32 && Benefits(node) && ToleratesHalf(node, half_)) {
-      Problem narrowed = Narrowed(node.problem);
-      if (node.view || context_.has_kernel(narrowed)) {
+      SymbolicProblem narrowed = Narrowed(node.problem);
+      if (node.view || context_.has_kernel(ExampleOf(narrowed))) {
         node.problem = std::move(narrowed);
         return AddNarrowed(std::move(node));
       }
@@ -99,11 +102,11 @@ class HalfPrecisionRewriter {
   }
 
   // Changes only the types. Constants are converted later, once the node is sure to move.
-  Problem Narrowed(Problem problem) const {
-    for (Operand& input : problem.inputs) {
+  SymbolicProblem Narrowed(SymbolicProblem problem) const {
+    for (SymbolicOperand& input : problem.inputs) {
       if (input.type.dtype == DType::kFloat32) input.type.dtype = half_;
     }
-    for (TensorType& output : problem.outputs) output.dtype = half_;
+    for (SymbolicType& output : problem.outputs) output.dtype = half_;
     problem.math.tf32 = false;
     return problem;
   }
@@ -123,8 +126,8 @@ class HalfPrecisionRewriter {
     return absl::OkStatus();
   }
 
-  TensorType HalfType(ValueId id) const {
-    TensorType type = graph_.values[id].type;
+  SymbolicType HalfType(ValueId id) const {
+    SymbolicType type = graph_.values[id].type;
     type.dtype = half_;
     return type;
   }
@@ -136,13 +139,13 @@ class HalfPrecisionRewriter {
     if (state.half != kNoValue) return state.half;
     const float limit = state.needs_float32 ? static_cast<float>(MaskLimit(half_)) : kNoLimit;
     if (const Tensor wide = graph_.values[id].constant) {
+      const auto fill = [&](const Tensor& narrow) {
+        (half_ == DType::kFloat16 ? ToFloat16 : ToBFloat16)(
+            wide.as<float>(), wide.type().elements(), limit, narrow.data());
+      };
       ABSL_ASSIGN_OR_RETURN(const Tensor narrow,
-                            Tensor::Allocate(HalfType(id), context_.allocator, "rounded weights"));
-      if (half_ == DType::kFloat16) {
-        ToFloat16(wide.as<float>(), wide.type().elements(), limit, narrow.data());
-      } else {
-        ToBFloat16(wide.as<float>(), wide.type().elements(), limit, narrow.data());
-      }
+                            context_.fold(absl::StrCat("round ", Name(half_), " ", limit), wide,
+                                          HalfType(id).Pin(), fill));
       state.half = graph_.AddValue({narrow.type(), narrow});
       return state.half;
     }
@@ -168,7 +171,7 @@ class HalfPrecisionRewriter {
     return AddUnary("cast", from, to, {.attrs = {{"in_dtype", int64_t{-1}}, {"out_dtype", dtype}}});
   }
 
-  absl::Status AddUnary(std::string_view op, ValueId from, ValueId to, Problem problem) {
+  absl::Status AddUnary(std::string_view op, ValueId from, ValueId to, SymbolicProblem problem) {
     ABSL_ASSIGN_OR_RETURN(problem.schema, context_.ops.Find(op));
     problem.inputs = {{problem.schema->inputs().front().name, graph_.values[from].type}};
     problem.outputs = {graph_.values[to].type};
@@ -190,7 +193,7 @@ absl::Status ApplyPrecision(TypedGraph& graph, const PrecisionContext& context) 
   // that stay in float32.
   const bool tf32 = context.precision != Precision::kFloat32;
   for (TypedNode& node : graph.nodes) {
-    Problem& problem = node.problem;
+    SymbolicProblem& problem = node.problem;
     const bool multiplies = problem.schema->has(kMatrixProduct);
     problem.math = {tf32 && multiplies && problem.dtype() == DType::kFloat32,
                     context.deterministic};

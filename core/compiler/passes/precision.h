@@ -3,6 +3,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "core/base/status.h"
+#include "core/compiler/passes/constant_folder.h"
 #include "core/graph/op_registry.h"
 #include "core/graph/typed_graph.h"
 
@@ -12,7 +13,7 @@ struct PrecisionContext {
   Precision precision;
   bool deterministic;
   const OpRegistry& ops;
-  HostAllocator& allocator;
+  ConstantFolder fold;
   absl::FunctionRef<bool(const Problem&)> has_kernel;  // Asked of the target device.
 };
 

@@ -93,7 +93,7 @@ bool IsWideInteger(DType dtype) {
 }  // namespace
 
 bool ToleratesHalf(const TypedNode& node, DType half) {
-  const Problem& problem = node.problem;
+  const SymbolicProblem& problem = node.problem;
   const bool op_is_safe = problem.schema->has(kHalfSafe) || problem.schema->has(kMatrixProduct);
   if (!node.view && !problem.pointwise && !op_is_safe) return false;
   // An attribute may overflow too, as when an op pads with the lowest float32.
@@ -102,8 +102,9 @@ bool ToleratesHalf(const TypedNode& node, DType half) {
     return number != nullptr && TooLarge(*number, half);
   };
   return std::ranges::none_of(problem.attrs, too_large) &&
-         std::ranges::none_of(problem.inputs,
-                              [&](const Operand& in) { return Underflows(in.constant, half); }) &&
+         std::ranges::none_of(
+             problem.inputs,
+             [&](const SymbolicOperand& in) { return Underflows(in.constant, half); }) &&
          std::ranges::all_of(problem.epilogue, [&](const Pointwise& step) {
            return StepToleratesHalf(step, node, half);
          });
@@ -118,7 +119,7 @@ bool NeedsFloat32(const Tensor& constant, DType half) {
           std::ranges::any_of(values, [&](float x) { return LosesDigits(x, half); }));
 }
 
-bool ResultNeedsFloat32(const Problem& problem, bool input_needs_float32, DType half) {
+bool ResultNeedsFloat32(const SymbolicProblem& problem, bool input_needs_float32, DType half) {
   bool needs_float32 = input_needs_float32 && !problem.schema->has(kNormalizes);
   if (problem.schema->has(kConvertsDType)) needs_float32 = IsWideInteger(problem.dtype());
   for (const Pointwise& step : problem.epilogue) {
@@ -131,7 +132,7 @@ bool ResultNeedsFloat32(const Problem& problem, bool input_needs_float32, DType 
   return needs_float32;
 }
 
-bool IsMask(const Problem& problem, size_t input) {
+bool IsMask(const SymbolicProblem& problem, size_t input) {
   const std::vector<SlotSpec>& slots = problem.schema->inputs();
   const size_t slot = FindSlot(slots, problem.inputs[input].slot);
   return slot < slots.size() && slots[slot].is(kScoreMask);

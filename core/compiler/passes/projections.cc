@@ -1,6 +1,6 @@
 // Rules for the matmuls that produce an attention's Q, K and V.
 
-#include <array>
+#include <algorithm>
 
 #include "core/compiler/passes/matching.h"
 #include "core/compiler/passes/rewrite_rules.h"
@@ -12,14 +12,15 @@ namespace {
 constexpr int64_t kParts = 3;
 
 bool IsSelfAttention(const TypedNode& node) {
-  const Problem& problem = node.problem;
-  return IsOp(node, "attention") && problem.Find("K") >= 0 &&
-         problem.input(0).shape == problem.input(1).shape &&
-         problem.input(0).shape == problem.input(2).shape;
+  const SymbolicProblem& problem = node.problem;
+  const auto is_like_q = [&](size_t input) {
+    return std::ranges::equal(problem.input(0).shape, problem.input(input).shape, AlwaysEqual);
+  };
+  return IsOp(node, "attention") && problem.Find("K") >= 0 && is_like_q(1) && is_like_q(2);
 }
 
 Values EmitPacked(Rewriter& graph, const TypedNode& node, ValueId packed) {
-  Shape shape = node.problem.input().shape;
+  Dims shape = node.problem.input().shape;
   shape.insert(shape.begin() + 2, kParts);
   Values inputs = {graph.Reshape(packed, shape), kNoValue, kNoValue};
   for (const char* slot : {"Mask", "Keep"}) {
@@ -35,12 +36,12 @@ struct Projection {
   ValueId bias = kNoValue;
 };
 
-std::optional<Projection> AsProjection(const Rewriter& graph, ValueId id, int64_t width) {
+std::optional<Projection> AsProjection(const Rewriter& graph, ValueId id, Dim width) {
   Projection projection;
   id = PeelReshapes(graph, id);
   if (const TypedNode* add = graph.SoleProducer(id); IsStep(add, Pointwise::Kind::kAdd)) {
     const size_t side = graph.ConstantOf(add->inputs[0]) ? 0 : 1;
-    const TensorType& bias = add->problem.input(side);
+    const SymbolicType& bias = add->problem.input(side);
     if (!graph.ConstantOf(add->inputs[side]) || bias.rank() == 0 || bias.shape.back() != width ||
         bias.elements() != width || add->problem.input(1 - side).shape != graph.ShapeOf(id)) {
       return {};
@@ -50,8 +51,8 @@ std::optional<Projection> AsProjection(const Rewriter& graph, ValueId id, int64_
   }
   projection.matmul = graph.SoleProducer(id, "matmul_v2");
   if (projection.matmul == nullptr) return {};
-  const Problem& problem = projection.matmul->problem;
-  const TensorType& weights = problem.input(1);
+  const SymbolicProblem& problem = projection.matmul->problem;
+  const SymbolicType& weights = problem.input(1);
   if (!problem.inputs[1].constant || problem.attrs.Bool("trans_x") ||
       problem.output().shape.back() != width ||
       ProductBefore(weights.shape, weights.rank() - 2) != 1) {
@@ -64,15 +65,15 @@ std::optional<Projection> AsProjection(const Rewriter& graph, ValueId id, int64_
 
 Values ReadPackedQkv(Rewriter& graph, const TypedNode& node) {
   if (!IsSelfAttention(node)) return {};
-  const Shape& shape = node.problem.input().shape;
-  const int64_t rows = shape[0] * shape[1];
-  const int64_t width = shape[2] * shape[3];
+  const Dims& shape = node.problem.input().shape;
+  const Dim rows = shape[0] * shape[1];
+  const Dim width = shape[2] * shape[3];
   ValueId packed = kNoValue;
   for (int64_t part = 0; part < kParts; ++part) {
     const std::vector<const TypedNode*> moves = MovementOpsBefore(graph, node.inputs[part], true);
     if (moves.empty() || (part > 0 && moves[0]->inputs[0] != packed)) return {};
     packed = moves[0]->inputs[0];
-    if (graph.Type(packed).elements() != rows * kParts * width ||
+    if (!AlwaysEqual(graph.Type(packed).elements(), rows * kParts * width) ||
         ViewThrough(moves, node.inputs[part]) !=
             StridedView(part * width, {rows, width}, {kParts * width, 1})) {
       return {};
@@ -83,7 +84,7 @@ Values ReadPackedQkv(Rewriter& graph, const TypedNode& node) {
 
 Values MergeQkvProjections(Rewriter& graph, const TypedNode& node) {
   if (!IsSelfAttention(node)) return {};
-  const TensorType row =
+  const SymbolicType row =
       node.problem.input().WithShape({ProductAfter(node.problem.input().shape, 1)});
   const TypedNode* first = nullptr;
   Values weights;

@@ -48,7 +48,7 @@ Values Rewriter::Try(const Rule& rule, const TypedNode& node) {
     if (ConstantOf(results[i]) || ShapeOf(results[i]) != node.problem.outputs[i].shape) return {};
   }
   for (size_t i = first_new; i < nodes_.size(); ++i) {
-    const Problem& problem = nodes_[i].problem;
+    const SymbolicProblem& problem = nodes_[i].problem;
     if (nodes_[i].view || IsFast(problem)) continue;
     // A backend without pointwise kernels may still take the step as an epilogue.
     if (!problem.pointwise || !node.problem.pointwise || IsFast(node.problem)) return {};
@@ -57,14 +57,15 @@ Values Rewriter::Try(const Rule& rule, const TypedNode& node) {
 }
 
 // Listing tactics is slow in some libraries, and a model's layers repeat.
-bool Rewriter::IsFast(const Problem& problem) {
-  const auto [entry, is_new] = fast_.try_emplace(ToString(problem));
-  if (is_new) entry->second = context_.has_fast_kernel(problem);
+bool Rewriter::IsFast(const SymbolicProblem& problem) {
+  const Problem example = ExampleOf(problem);
+  const auto [entry, is_new] = fast_.try_emplace(ToString(example));
+  if (is_new) entry->second = context_.has_fast_kernel(example);
   return entry->second;
 }
 
-TensorType Rewriter::Type(ValueId id) const {
-  return id == kNoValue ? TensorType() : graph_.values[id].type;
+SymbolicType Rewriter::Type(ValueId id) const {
+  return id == kNoValue ? SymbolicType() : graph_.values[id].type;
 }
 
 std::optional<double> Rewriter::ScalarOf(ValueId id) const {
@@ -118,7 +119,7 @@ Values Rewriter::EmitAll(std::string_view op, const Values& inputs, const Attrib
   return results;
 }
 
-ValueId Rewriter::Reshape(ValueId id, const Shape& shape) {
+ValueId Rewriter::Reshape(ValueId id, const Dims& shape) {
   while (ShapeOf(id) != shape && Producer(id, "reshape2") != nullptr) id = Producer(id)->inputs[0];
   return ShapeOf(id) == shape ? id : Emit("reshape2", {id}, {{"shape", shape}});
 }
@@ -127,11 +128,12 @@ ValueId Rewriter::Transpose(ValueId id, const Ints& order) {
   return Emit("transpose2", {id}, {{"axis", order}});
 }
 
-ValueId Rewriter::Fill(const TensorType& type, double value) {
-  const absl::StatusOr<Tensor> tensor = Tensor::Allocate(type, context_.allocator, "a constant");
+ValueId Rewriter::Fill(const SymbolicType& type, double value) {
+  const absl::StatusOr<Tensor> tensor =
+      Tensor::Allocate(type.Pin(), context_.allocator, "a constant");
   failed_ = failed_ || !tensor.ok();
   if (failed_) return kNoValue;
-  for (int64_t i = 0, count = type.elements(); i < count; ++i) {
+  for (int64_t i = 0, count = tensor->type().elements(); i < count; ++i) {
     StoreFloat(type.dtype, tensor->data(), i, value);
   }
   return AddValue({type, *tensor});
@@ -145,7 +147,7 @@ ValueId Rewriter::EmitStep(std::string_view op, ValueId x, const Pointwise& step
   return node->outputs[0];
 }
 
-ValueId Rewriter::EmitLike(const TypedNode& node, const Values& inputs, const Shape& shape) {
+ValueId Rewriter::EmitLike(const TypedNode& node, const Values& inputs, const Dims& shape) {
   if (failed_) return kNoValue;
   TypedNode copy = node;
   copy.inputs = inputs;

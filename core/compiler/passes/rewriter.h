@@ -29,9 +29,10 @@ class Rewriter {
   // new ops all have fast kernels. Rules do not see the new ops as roots until the next sweep.
   void Sweep(std::initializer_list<Rule> rules);
 
-  TensorType Type(ValueId id) const;
-  Shape ShapeOf(ValueId id) const { return Type(id).shape; }
+  SymbolicType Type(ValueId id) const;
+  Dims ShapeOf(ValueId id) const { return Type(id).shape; }
   Tensor ConstantOf(ValueId id) const { return graph_.values[id].constant; }
+  const Dims& ElementsOf(ValueId id) const { return graph_.values[id].elements; }
   // Returns the value of a float constant that has one element.
   std::optional<double> ScalarOf(ValueId id) const;
   // How often the value is read. Being an output counts.
@@ -48,17 +49,17 @@ class Rewriter {
   // is dropped.
   ValueId Emit(std::string_view op, const Values& inputs, const Attributes& attrs = {});
   Values EmitAll(std::string_view op, const Values& inputs, const Attributes& attrs, size_t pieces);
-  ValueId Reshape(ValueId id, const Shape& shape);
+  ValueId Reshape(ValueId id, const Dims& shape);
   ValueId Transpose(ValueId id, const Ints& order);
-  ValueId Fill(const TensorType& type, double value);
+  ValueId Fill(const SymbolicType& type, double value);
   // Emits the pointwise `op` with parameters that its attributes may not be able to express.
   ValueId EmitStep(std::string_view op, ValueId x, const Pointwise& step);
   // Emits the pointwise `node` again, on other inputs of one rank.
-  ValueId EmitLike(const TypedNode& node, const Values& inputs, const Shape& shape);
+  ValueId EmitLike(const TypedNode& node, const Values& inputs, const Dims& shape);
 
  private:
   Values Try(const Rule& rule, const TypedNode& node);
-  bool IsFast(const Problem& problem);
+  bool IsFast(const SymbolicProblem& problem);
   ValueId AddValue(TypedValue value);
   void Append(TypedNode node);
   bool IsUnused(const TypedNode& node) const;

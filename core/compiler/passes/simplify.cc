@@ -13,7 +13,7 @@ absl::Status Simplify(TypedGraph& graph, const SimplifyContext& context) {
                   MergeSlicesIntoSplit(graph)});
   rewriter.Sweep({ReadPackedQkv, MergeQkvProjections, FoldTransposeIntoMatmul, HoistOverReshape,
                   ReplaceMeanWithPool});
-  ABSL_RETURN_IF_ERROR(FoldIntoWeights(graph, context.allocator));
+  ABSL_RETURN_IF_ERROR(FoldIntoWeights(graph, context));
   rewriter.Sweep({HoistPoolOverConv, FuseChannelGate, FactorGatedResidual, FuseInterleave,
                   FuseUpsampleConcat, FuseResidualLayerNorm});
   return absl::OkStatus();

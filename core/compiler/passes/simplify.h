@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "core/base/status.h"
+#include "core/compiler/passes/constant_folder.h"
 #include "core/graph/typed_graph_builder.h"
 
 namespace opserve {
@@ -12,6 +13,7 @@ struct SimplifyContext {
   const OpRegistry& ops;
   HostAllocator& allocator;
   Evaluator evaluate;
+  ConstantFolder fold;
   // Whether a kernel other than the reference takes the problem where the request wants it.
   std::function<bool(const Problem&)> has_fast_kernel;
 };

@@ -30,8 +30,13 @@ absl::StatusOr<TypedGraph> Specialize(const Graph& graph, const Segment& segment
                                       const Cancellation& cancellation) {
   absl::flat_hash_map<ValueId, ValueId> typed;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    typed[segment.inputs[i].id] = inputs[i].constant ? builder.AddConstant(inputs[i].constant)
-                                                     : builder.AddInput(inputs[i].type);
+    const auto& [type, constant, elements] = inputs[i];
+    ValueId& id = typed[segment.inputs[i].id];
+    if (elements.empty()) {
+      id = constant ? builder.AddConstant(constant) : builder.AddInput(type);
+    } else {
+      ABSL_ASSIGN_OR_RETURN(id, builder.AddList(type.Pin(), elements));
+    }
   }
   for (size_t index = segment.begin; index < segment.end; ++index) {
     ABSL_RETURN_IF_ERROR(cancellation.Check());

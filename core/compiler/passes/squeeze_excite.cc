@@ -5,9 +5,7 @@
 
 #include "core/compiler/passes/matching.h"
 #include "core/compiler/passes/rewrite_rules.h"
-#include "core/ops/conv.h"
 #include "core/ops/fused.h"
-#include "core/ops/pool.h"
 
 namespace opserve {
 namespace {
@@ -17,20 +15,23 @@ using Kind = Pointwise::Kind;
 // Whether the node is a 1x1 convolution without groups, stride or padding.
 bool IsPointwiseConv(const TypedNode* node) {
   if (node == nullptr || !IsOp(*node, "conv2d")) return false;
-  const ConvParams conv(node->problem);
-  return conv.groups == 1 && std::ranges::all_of(conv.window, [](const WindowAxis& axis) {
-           return axis.kernel == 1 && axis.output == axis.input && axis.padded() == axis.input;
-         });
+  const SymbolicProblem& conv = node->problem;
+  const auto keeps_size = [&](size_t axis) {
+    return AlwaysEqual(conv.input().shape[axis], conv.output().shape[axis]);
+  };
+  return conv.attrs.Int("groups") == 1 && ProductAfter(conv.input(1).shape, 1) == 1 &&
+         keeps_size(2) && keeps_size(3) && conv.attrs.SizeList("paddings") == Dims(4, 0);
 }
 
 bool IsGlobalAverage(const TypedNode* node) {
   if (node == nullptr || !IsOp(*node, "pool2d")) return false;
-  const PoolParams pool(node->problem);
-  return pool.adaptive && !pool.max && ProductAfter(node->problem.output().shape, 1) == 1;
+  const SymbolicProblem& pool = node->problem;
+  return pool.attrs.Bool("adaptive") && pool.attrs.String("pooling_type") == "avg" &&
+         ProductAfter(pool.output().shape, 1) == 1;
 }
 
 ValueId BiasOf(Rewriter& graph, const TypedNode& conv) {
-  const TensorType& output = conv.problem.output();
+  const SymbolicType& output = conv.problem.output();
   return conv.inputs.size() > 2 ? conv.inputs[2]
                                 : graph.Fill(output.WithShape({output.shape[1]}), 0);
 }
@@ -48,7 +49,8 @@ Values HoistPoolOverConv(Rewriter& graph, const TypedNode& node) {
 }
 
 Values FuseChannelGate(Rewriter& graph, const TypedNode& node) {
-  if (!IsPointwiseConv(&node) || ProductAfter(node.problem.output().shape, 1) != 1) return {};
+  if (!IsPointwiseConv(&node) || !AlwaysEqual(ProductAfter(node.problem.output().shape, 1), 1))
+    return {};
   const TypedNode* const activation = graph.SoleProducer(node.inputs[0]);
   if (activation == nullptr || !activation->problem.pointwise) return {};
   const Pointwise& step = activation->problem.epilogue[0];

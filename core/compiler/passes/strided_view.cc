@@ -1,43 +1,47 @@
 #include "core/compiler/passes/strided_view.h"
 
 #include <algorithm>
-
-#include "core/ops/gather.h"
+#include <utility>
 
 namespace opserve {
 
-StridedView::StridedView(int64_t origin, const Shape& shape, const Shape& strides)
-    : origin_(origin) {
+StridedView::StridedView(Dim origin, const Dims& shape, const Dims& strides) : origin_(origin) {
   for (size_t i = 0; i < shape.size(); ++i) Append({shape[i], strides[i]});
 }
 
 void StridedView::Append(Loop loop) {
-  if (loop.size == 1) return;
-  if (!loops_.empty() && loops_.back().stride == loop.size * loop.stride) {
+  if (AlwaysEqual(loop.size, 1)) return;
+  if (!loops_.empty() && AlwaysEqual(loops_.back().stride, loop.size * loop.stride)) {
     loops_.back() = {loops_.back().size * loop.size, loop.stride};
   } else {
     loops_.push_back(loop);
   }
 }
 
-std::optional<std::vector<StridedView::Loops>> StridedView::ByDimension(const Shape& shape) const {
+std::optional<std::vector<StridedView::Loops>> StridedView::ByDimension(const Dims& shape) const {
   std::vector<Loops> dimensions(shape.size());
   Loops rest(loops_.rbegin(), loops_.rend());
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    for (int64_t missing = shape[axis]; missing > 1;) {
+    for (Dim missing = shape[axis]; !AlwaysEqual(missing, 1);) {
+      if (rest.empty()) return {};
       Loop& next = rest.back();
-      const int64_t taken = std::min(missing, next.size);
-      if (std::max(missing, next.size) % taken != 0) return {};
-      missing /= taken;
-      next.size /= taken;
-      dimensions[axis].push_back({taken, next.stride * next.size});
-      if (next.size == 1) rest.pop_back();
+      if (const std::optional<Dim> still_missing = ExactQuotient(missing, next.size)) {
+        missing = *still_missing;
+        dimensions[axis].push_back(next);
+        rest.pop_back();
+      } else if (const std::optional<Dim> left = ExactQuotient(next.size, missing)) {
+        next.size = *left;
+        dimensions[axis].push_back({std::exchange(missing, 1), next.stride * next.size});
+      } else {
+        return {};
+      }
     }
   }
+  if (!rest.empty()) return {};
   return dimensions;
 }
 
-std::optional<StridedView> StridedView::Transposed(const Shape& shape,
+std::optional<StridedView> StridedView::Transposed(const Dims& shape,
                                                    std::span<const int64_t> order) const {
   const std::optional<std::vector<Loops>> dimensions = ByDimension(shape);
   if (!dimensions) return {};
@@ -48,14 +52,14 @@ std::optional<StridedView> StridedView::Transposed(const Shape& shape,
   return view;
 }
 
-std::optional<StridedView> StridedView::Sliced(const Shape& shape, const Shape& firsts,
-                                               const Shape& sizes) const {
+std::optional<StridedView> StridedView::Sliced(const Dims& shape, const Dims& firsts,
+                                               const Dims& sizes) const {
   std::optional<std::vector<Loops>> dimensions = ByDimension(shape);
   if (!dimensions) return {};
   StridedView view(origin_, {}, {});
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     Loops& loops = (*dimensions)[axis];
-    if (sizes[axis] != shape[axis]) {
+    if (!AlwaysEqual(sizes[axis], shape[axis])) {
       if (loops.size() != 1) return {};
       view.origin_ += firsts[axis] * loops[0].stride;
       loops[0].size = sizes[axis];
@@ -66,10 +70,10 @@ std::optional<StridedView> StridedView::Sliced(const Shape& shape, const Shape& 
 }
 
 std::optional<Box> BoxOf(const TypedNode& node, ValueId result) {
-  const Problem& problem = node.problem;
+  const SymbolicProblem& problem = node.problem;
   if (problem.inputs.empty() || problem.HasEmptyOperand()) return {};
-  const Shape& shape = problem.input().shape;
-  Box box{Shape(shape.size(), 0), shape};
+  const Dims& shape = problem.input().shape;
+  Box box{Dims(shape.size(), 0), shape};
   if (IsOp(node, "split")) {
     const int64_t axis = problem.attrs.Int("axis");
     size_t piece = 0;
@@ -83,12 +87,14 @@ std::optional<Box> BoxOf(const TypedNode& node, ValueId result) {
     box.sizes[axis] = 1;
     if (box.firsts[axis] < 0 || box.firsts[axis] >= shape[axis]) return {};
   } else if (IsOp(node, "slice") || IsOp(node, "strided_slice")) {
-    const StridedGather slice = GatherOf(problem);
-    if (slice.strides != RowMajorStrides(shape)) return {};
+    const Dims strides = RowMajorStrides(shape);
+    if (!std::ranges::equal(problem.attrs.SizeList("strides"), strides, AlwaysEqual)) return {};
+    Dim origin = problem.attrs.Size("origin");
     for (size_t i = 0; i < shape.size(); ++i) {
-      box.firsts[i] = slice.origin / slice.strides[i] % shape[i];
+      box.sizes[i] = problem.attrs.SizeList("shape")[i];
+      if (!AlwaysEqual(box.sizes[i], shape[i])) box.firsts[i] = FloorDiv(origin, strides[i]);
+      origin -= box.firsts[i] * strides[i];
     }
-    box.sizes = slice.shape;
   } else {
     return {};
   }
@@ -115,7 +121,7 @@ std::optional<StridedView> ViewThrough(std::span<const TypedNode* const> moves, 
   std::optional<StridedView> view = StridedView::Whole(moves[0]->problem.input().elements());
   for (size_t i = 0; view && i < moves.size(); ++i) {
     const TypedNode& node = *moves[i];
-    const Shape& shape = node.problem.input().shape;
+    const Dims& shape = node.problem.input().shape;
     if (IsOp(node, "transpose2")) {
       view = view->Transposed(shape, node.problem.attrs.IntList("axis"));
     } else if (const std::optional<Box> box =

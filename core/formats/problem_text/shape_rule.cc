@@ -192,7 +192,7 @@ class ShapeRuleRunner {
     }
     for (size_t i = 0; i < graph.outputs.size(); ++i) {
       const auto& [token, type] = syntax_.outputs[i];
-      const TensorType& made = graph.values[graph.outputs[i]].type;
+      const TensorType made = graph.values[graph.outputs[i]].type.Pin();
       if (type.dtype != made.dtype ||
           (IsReduction(schema_) ? type.elements() != made.elements() : type.shape != made.shape)) {
         return token.Annotate(InvalidArgument("the output is ", ToString(made)));
@@ -212,7 +212,7 @@ class ShapeRuleRunner {
     for (const ValueId id : constants_) known[id] = true;
     std::vector<Problem> problems;
     for (TypedNode& node : graph.nodes) {
-      Problem& problem = node.problem;
+      Problem problem = Pin(node.problem);
       if (std::ranges::all_of(node.inputs, [&](ValueId id) { return known[id]; }) &&
           problem.schema->folds() && &node != &graph.nodes.back()) {
         for (const ValueId id : node.outputs) known[id] = true;

@@ -26,6 +26,27 @@ v1::PlanCacheStats Describe(const PlanStats& stats) {
   proto.set_misses(stats.misses);
   proto.set_swaps(stats.swaps);
   proto.set_evictions(stats.evictions);
+  proto.set_spilled_bytes(stats.spilled_bytes);
+  return proto;
+}
+
+v1::ModelCacheStats DescribeCosts(const LoadedModel& loaded) {
+  const ModelStats& stats = *loaded.model->stats();
+  v1::ModelCacheStats proto;
+  proto.set_name(loaded.name);
+  proto.set_handle(loaded.model->handle());
+  proto.set_hits(stats.hits);
+  proto.set_misses(stats.misses);
+  if (proto.hits() > 0) {
+    proto.set_hit_rate(static_cast<double>(proto.hits()) /
+                       static_cast<double>(proto.hits() + proto.misses()));
+  }
+  proto.set_compilations(stats.compilations);
+  proto.set_recompilations(stats.recompilations);
+  proto.set_compile_seconds(stats.compile_seconds);
+  proto.set_bindings(stats.bindings);
+  proto.set_bind_seconds(stats.bind_seconds);
+  proto.set_rebuilds(stats.rebuilds);
   return proto;
 }
 
@@ -175,7 +196,8 @@ v1::DeviceInfo Describe(const DeviceInfo& device, const BackendNames& backends, 
   return proto;
 }
 
-v1::GetCacheStatsResponse DescribeTuning(const Engine& engine) {
+v1::GetCacheStatsResponse DescribeTuning(const Engine& engine,
+                                         std::span<const LoadedModel> models) {
   const CacheStats stats = engine.cache_stats();
   const TuningStats tuning = engine.tuning_stats();
   v1::GetCacheStatsResponse proto;
@@ -204,6 +226,7 @@ v1::GetCacheStatsResponse DescribeTuning(const Engine& engine) {
   proto.set_evictions(stats.evictions);
   *proto.mutable_plans() = Describe(engine.plan_stats());
   *proto.mutable_sharing() = Describe(stats.sharing);
+  for (const LoadedModel& loaded : models) *proto.add_models() = DescribeCosts(loaded);
   return proto;
 }
 

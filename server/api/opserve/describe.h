@@ -19,7 +19,7 @@ v1::ModelFailure Describe(const ModelRepository::Failure& failure);
 v1::InspectResponse Describe(const ModelSummary& summary);
 v1::OpInfo Describe(const OpSchema& schema);
 v1::DeviceInfo Describe(const DeviceInfo& device, const BackendNames& backends, int workers);
-v1::GetCacheStatsResponse DescribeTuning(const Engine& engine);
+v1::GetCacheStatsResponse DescribeTuning(const Engine& engine, std::span<const LoadedModel> models);
 
 }  // namespace opserve
 

@@ -215,8 +215,10 @@ absl::Status HandleListDevices(const ServerParts& parts, v1::ListDevicesResponse
   return absl::OkStatus();
 }
 
-absl::Status HandleGetCacheStats(const ServerParts& parts, v1::GetCacheStatsResponse& response) {
-  response = DescribeTuning(parts.engine);
+absl::Status HandleGetCacheStats(const ServerParts& parts, v1::GetCacheStatsResponse& response,
+                                 const absl::Status& may_administer) {
+  response = DescribeTuning(
+      parts.engine, may_administer.ok() ? parts.models.List() : parts.models.ListForUser("", ""));
   return absl::OkStatus();
 }
 
@@ -271,8 +273,8 @@ Service MakeOpserveService(const ServerParts& parts) {
         return HandleListDevices(parts, response);
       });
   service.AddUnary<v1::GetCacheStatsRequest, v1::GetCacheStatsResponse>(
-      {"GetCacheStats", Access::kUse}, [&](const auto& /*request*/, auto& response, Call&) {
-        return HandleGetCacheStats(parts, response);
+      {"GetCacheStats", Access::kUse}, [&](const auto& /*request*/, auto& response, Call& call) {
+        return HandleGetCacheStats(parts, response, parts.access.Check(Access::kAdmin, call));
       });
   return service;
 }

@@ -47,7 +47,7 @@ def test_everything_that_matters_is_in_the_key_and_nothing_else(start):
     x, w = conv_feeds().values()
     distinct = [
         ({}, x, w),
-        ({}, x[:, :, :7], w),
+        ({}, x[:, :, :5], w),
         ({}, x, w[:4]),
         ({"strides": [2, 1]}, x, w),
         ({"paddings": [1, 1]}, x, w),

@@ -217,7 +217,8 @@ def test_a_model_is_benched_and_the_cache_stays_as_it_was(start, tuning):
     assert {case.problem.split()[0] for case in report.cases} >= {"shuffle", "conv2d", "softmax"}
     assert any("| relu" in case.problem for case in report.cases)
     # The run that finds the problems has a plan, which is apart from the tuned ones.
-    assert dataclasses.replace(client.cache_stats(), plans=before.plans) == before
+    after = dataclasses.replace(client.cache_stats(), plans=before.plans, models=before.models)
+    assert after == before
     assert model.run(feeds).cache.hits == 0
 
 

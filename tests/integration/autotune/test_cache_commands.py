@@ -58,7 +58,7 @@ def test_explain(tuned):
     assert re.search(rf"test/fast .*1\.000 ms.*{rule.id}.*wrong at night", text)
     assert re.search(r"winner +test/second", text)
 
-    new = client.explain(CONV.replace("8,8,8]", "8,9,9]"), device="test")
+    new = client.explain(CONV.replace("8,8,8]", "8,16,16]"), device="test")
     assert [x.measured for x in new.candidates] == [False] * 4
     assert client.cache_stats().measurements == measurements
     with refused(Code.NOT_FOUND, "0123456789abcdef"):

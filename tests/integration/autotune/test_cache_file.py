@@ -32,6 +32,7 @@ from tests.support.common import (
     conv,
     conv_feeds,
     device_flags,
+    distant_sides,
     noise,
     refused,
     unary,
@@ -310,7 +311,7 @@ def test_size_limit_evicts_the_least_used_from_memory_and_from_the_file(start, d
         run(server)
     server.stop()
     server = start(*flags)
-    sides = range(9, 30)
+    sides = distant_sides(16)[1:]
     for side in sides:
         run(server, side)
     stats = server.client.cache_stats()

@@ -22,7 +22,7 @@ from tests.support.cache import (
     run,
     two_tactics,
 )
-from tests.support.common import ROOT, conv, conv_feeds, wait_until
+from tests.support.common import ROOT, conv, conv_feeds, distant_sides, wait_until
 from tests.support.front_ends import KServe, OneShot
 from tests.support.harness.cache_records import export_text, sealed
 from tests.support.harness.server import Server
@@ -207,7 +207,7 @@ def test_slow_store_is_not_waited_for_but_gets_the_entries(replica, valkey):
     link = SlowLink(valkey)
     server = replica(link.url)
     link.delay = 0.6
-    sides = range(8, 16)
+    sides = distant_sides(8)
     for side, kind in zip(sides, itertools.cycle((OneShot, KServe))):
         assert misses(server, side, kind, device="test") == 1
     link.delay = 0
@@ -261,7 +261,7 @@ def test_faulty_shared_values_are_counted_misses_and_are_repaired(replica, valke
         lambda _: b"\xff\x00",
         lambda _: "x" * (5 << 20),
     ]
-    sides = range(8, 8 + len(faults))
+    sides = distant_sides(len(faults))
     first = replica(valkey.url)
     for side in sides:
         run(first, side)

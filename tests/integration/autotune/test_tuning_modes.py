@@ -89,7 +89,7 @@ def test_new_shape_borrows_from_the_nearest_tuned_one(on_device):
             run(server.client, side)
     for mode in ("frozen", "background"):
         client = on_device(tactics, "--tuning", mode).client
-        for side, winner in ((10, "small"), (28, "large"), (400, "default")):
+        for side, winner in ((10, "small"), (24, "large"), (400, "default")):
             result = run(client, side)
             assert (result.tactics, result.cache.misses) == ([f"test/{winner}"], 1)
         other = client.run([conv(strides=[2, 2])], conv_feeds(8), device="test")
@@ -102,11 +102,11 @@ def test_hottest_problem_is_tuned_first(on_device, gate, log):
     with closed(gate):
         run(server.client, 8)
         wait_until(log.read_text)
-        for side in (9, 10, 11, 10, 10, 11):
+        for side in (10, 12, 15, 12, 12, 15):
             run(server.client, side)
     wait_until(lambda: server.client.cache_stats().size == 4)
     order = re.findall(r"test/held takes .* Input=float32\[1,8,(\d+)", server.log())
-    assert order == ["8", "10", "11", "9"]
+    assert order == ["8", "12", "15", "10"]
 
 
 def test_tuning_ends_under_steady_load_and_discards_what_that_disturbs(on_device, gate, log):
@@ -169,7 +169,7 @@ def test_request_waits_for_one_measurement_of_another_model(on_device, gate, log
 def test_sixteen_clients_are_right_before_during_and_after_the_swap(start):
     server = start(*TWO_WORKERS, "--log-level", "debug")
     model = server.client.load([conv(out="a"), conv("a")], constants={"w": noise(8, 8, 3, 3)})
-    feeds = {"x": noise(1, 8, 16, 16)}
+    feeds = {"x": noise(1, 8, 12, 12)}
     expected = model.run(feeds, reference=True)["y"]
 
     def is_tuned():

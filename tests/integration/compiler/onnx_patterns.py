@@ -39,20 +39,20 @@ def masked(net, scores, kind, batch, length):
     return scores
 
 
-def projected(net, x, batch, length, heads, depth):
+def projected(net, x, batch, heads, depth):
     """Q, K and V as [batch, heads, length, depth], in one of the ways that models make them."""
     width = heads * depth
     way = net.one_of("three", "three", "split", "gather")
     if way == "gather":
-        packed = net.Reshape(net.linear(x, width, 3 * width), [batch, length, 3, heads, depth])
+        packed = net.Reshape(net.linear(x, width, 3 * width), [0, 0, 3, heads, depth])
         packed = net.Transpose(packed, perm=[2, 0, 3, 1, 4])
         return [net.Gather(packed, part) for part in range(3)]
     if way == "split":
         packed = net.linear(net.Reshape(x, [-1, width]), width, 3 * width)
-        parts = net.Split(net.Reshape(packed, [batch, length, -1]), axis=2, outputs=3)
+        parts = net.Split(net.Reshape(packed, [batch, -1, 3 * width]), axis=2, outputs=3)
     else:
         parts = [net.linear(x, width, width, bias=net.between(0, 2) > 0) for _ in range(3)]
-    shape = [batch, length, heads, depth]
+    shape = [0, 0, heads, depth]
     return [net.Transpose(net.Reshape(part, shape), perm=[0, 2, 1, 3]) for part in parts]
 
 

@@ -3,7 +3,9 @@
 Every block keeps its values near 1 and is smooth, so that rounding errors stay small.
 """
 
+from itertools import takewhile
 from math import prod
+from operator import eq
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +71,14 @@ class Graph(Net):
         return self.feed(data) if self.chance(0.5) else data
 
     def reshaped(self, x, *shape):
-        return Value(self.Reshape(x.name, list(shape), allowzero=1), shape)
+        """As exporters do, it computes the target from x's shape, so that other sizes work too."""
+        copied = len(list(takewhile(bool, map(eq, x.shape, shape))))
+        rest = list(shape[copied:])
+        if rest and prod(shape) > 0:
+            rest[rest.index(max(rest))] = -1
+        front = self.Slice(self.Shape(x.name), [0], [copied])
+        target = self.Concat(front, np.array(rest, np.int64), axis=0)
+        return Value(self.Reshape(x.name, target, allowzero=1), shape)
 
     def transposed(self, x, order):
         return Value(self.Transpose(x.name, perm=order), tuple(x.shape[i] for i in order))
@@ -380,7 +389,7 @@ def attention(g, x):
     x = g.cropped(x, 2, 70, 64) if x.shape[0] > 0 else g.new_input(1, 9, 5)
     x = g.projected(Value(g.Tanh(x.name), x.shape), heads * depth)
     batch, length, _ = x.shape
-    q, k, v = projected(g, x.name, batch, length, heads, depth)
+    q, k, v = projected(g, x.name, batch, heads, depth)
     q = g.Mul(q, 0.5) if g.chance(0.5) else q
     scores = g.Div(g.MatMul(q, g.Transpose(k, perm=[0, 1, 3, 2])), depth**0.5)
     # A row that -10000 masks whole would keep too few digits of its scores.

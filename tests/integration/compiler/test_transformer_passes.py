@@ -27,7 +27,7 @@ def test_self_attention_is_three_steps(check, seed):
     batch, heads, depth = net.between(1, 2), net.between(1, 4), net.one_of(4, 15, 16, 32)
     length, width = net.one_of(2, 7, 33, 64, 210), heads * depth
     x = net.input(batch, length, width)
-    q, k, v = projected(net, x, batch, length, heads, depth)
+    q, k, v = projected(net, x, batch, heads, depth)
     if net.between(0, 1):
         k = net.Transpose(k, perm=[0, 1, 3, 2])
     else:

@@ -201,7 +201,7 @@ class CacheSession:
             assert read(file, "PRAGMA integrity_check") == {("ok",)}
 
     def _run_model(self, server):
-        return server.client.load([conv()], device="test").run(conv_feeds(9))
+        return server.client.load([conv()], device="test").run(conv_feeds(12))
 
 
 def read(database, query):

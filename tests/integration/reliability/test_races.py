@@ -22,11 +22,11 @@ from tests.support.faults import (
     PROTOCOLS,
     SCALER_TACTICS,
     Cable,
-    Scaler,
     finished_calls,
     is_healthy,
     leaving,
-    new_shape,
+    new_scaler,
+    ramp,
     scripted,
     some,
     wait_for_queue,
@@ -114,7 +114,7 @@ def held_at(stage, server, points, pool):
 @each_protocol
 @batched_or_not
 def test_burst_past_the_queue_is_refused_at_once(server, front, points, pool, batched):
-    model, x = Scaler(front, batched), new_shape()
+    model, x = new_scaler(front, batched), ramp()
     model.check(x)
     with points.pause("step") as held:
         admitted = [pool.submit(model.check, x)]
@@ -135,7 +135,7 @@ def test_burst_past_the_queue_is_refused_at_once(server, front, points, pool, ba
 @each_protocol
 @batched_or_not
 def test_work_that_expires_in_the_queue_never_runs(server, front, points, pool, batched):
-    model, x = Scaler(front, batched), new_shape()
+    model, x = new_scaler(front, batched), ramp()
     model.check(x)
     with points.count("step") as one_run:
         model.check(x)
@@ -153,7 +153,7 @@ def test_work_that_expires_in_the_queue_never_runs(server, front, points, pool, 
 
 @at_each_stage("cancel", "disconnect")
 def test_call_whose_client_leaves_ends_once(server, front, points, pool, stage, batched, how, kind):
-    model, x = Scaler(front, batched), new_shape()
+    model, x = new_scaler(front, batched), ramp()
     expected = finished_calls(server, *RUNS) + 1 + (stage == "queue")
     with (
         held_at(stage, server, points, pool) as wait,
@@ -293,7 +293,7 @@ def test_repository_load_whose_client_leaves_can_be_repeated(server, front, poin
 def test_call_finishes_on_the_model_that_it_began_with(
     server, front, points, pool, stage, batched, how
 ):
-    old, x = Scaler(front, batched), new_shape()
+    old, x = new_scaler(front, batched), ramp()
     with held_at(stage, server, points, pool) as wait:
         running = pool.submit(old.check, x)
         wait()
@@ -303,7 +303,7 @@ def test_call_finishes_on_the_model_that_it_began_with(
                 old.check(x)
         else:
             # A model that has been run before would be warmed, and wait for the held worker.
-            new = Scaler(front, batched, factor=x.size + 2, name=old.name)
+            new = new_scaler(front, batched, factor=x.size + 2, name=old.name)
     running.result()
     if how == "replace":
         new.check(x)
@@ -333,7 +333,7 @@ def test_call_finishes_on_the_repository_version_that_it_began_with(
 @each_protocol
 @batched_or_not
 def test_sixteen_clients_on_a_new_shape_tune_it_once(server, front, points, pool, batched):
-    model, x = Scaler(front, batched), new_shape()
+    model, x = new_scaler(front, batched), ramp()
     before = server.client.cache_stats()
     with points.pause("dispatch") as held:
         calls = [pool.submit(model.check, x + client) for client in range(16)]
@@ -350,14 +350,14 @@ def test_sixteen_clients_on_a_new_shape_tune_it_once(server, front, points, pool
 @each_protocol
 @batched_or_not
 def test_model_serves_while_another_loads_and_is_tuned(front, points, pool, batched):
-    serving, x = Scaler(front, batched), new_shape()
+    serving, x = new_scaler(front, batched), ramp()
     serving.check(x)
     with ExitStack() as stack:
         aside = [stack.enter_context(points.pause(x)) for x in ("import", "publish", "plan")]
         # The reference runs again for the probes.
         aside.append(stack.enter_context(points.pause("slow-kernel", lambda number: number == 1)))
         samples = stack.enter_context(points.pause("sample"))
-        tuning = pool.submit(lambda: Scaler(front, factor=x.size + 2).tune(new_shape()))
+        tuning = pool.submit(lambda: new_scaler(front, factor=x.size + 2).tune(ramp()))
         for held in aside:
             held.wait()
             serving.check(x)

@@ -28,7 +28,7 @@ from tests.support.faults import (
     SCALER_TACTICS,
     Scaler,
     is_healthy,
-    new_shape,
+    ramp,
     scripted,
     wait_for_queue,
 )
@@ -64,7 +64,7 @@ def test_sigterm_drains_the_calls_of_every_protocol(start_held, points, pool, tm
     models = [
         Scaler(kind(server, tmp_path), batched) for kind in PROTOCOLS for batched in (False, True)
     ]
-    x = new_shape()
+    x = ramp()
     with points.pause(stage) as held:
         calls = [pool.submit(model.check, x) for model in models]
         held.wait(len(calls) if stage == "dispatch" else 1)
@@ -95,10 +95,10 @@ def test_sigterm_while_a_client_loads(start_held, points, pool, tmp_path, kind, 
 @pytest.mark.parametrize("tuning", ["background", "blocking"])
 def test_sigterm_while_tuning_keeps_what_was_measured(start_held, points, pool, tmp_path, tuning):
     server = start_held("--tuning", tuning, "--drain-seconds=0")
-    model, x = Scaler(Python(server, tmp_path)), new_shape()
+    model, x = Scaler(Python(server, tmp_path)), ramp()
     model.tune(x)
     with points.pause("sample") as held:
-        pool.submit(model.check, new_shape())
+        pool.submit(model.check, ramp(50))
         held.wait()
         terminate(server)
     assert server.process.wait(30) == 0

@@ -44,6 +44,28 @@ class PlanCacheStats:
     misses: int
     swaps: int
     evictions: int
+    spilled_bytes: int
+    """The originals of packed weights that have moved from memory to --spill-dir."""
+
+
+@dataclass(frozen=True)
+class ModelCacheStats:
+    """What a loaded model has cost since its load."""
+
+    name: str
+    handle: str
+    hits: int
+    misses: int
+    hit_rate: float
+    compilations: int
+    recompilations: int
+    """The compilations that were not a segment's first."""
+    compile_seconds: float
+    bindings: int
+    bind_seconds: float
+    """Includes the packing of the weights."""
+    rebuilds: int
+    """How often it had to be compiled or packed again because it had been evicted."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +100,7 @@ class CacheStats(FamilyStats):
     evictions: int
     plans: PlanCacheStats
     sharing: SharedCacheStats
+    models: list[ModelCacheStats]
 
 
 @dataclass(frozen=True)
@@ -281,6 +304,7 @@ def to_cache_stats(proto: Any) -> CacheStats:
         families={name: FamilyStats(**_family(x)) for name, x in sorted(proto.families.items())},
         plans=record(PlanCacheStats, proto.plans),
         sharing=record(SharedCacheStats, proto.sharing),
+        models=[record(ModelCacheStats, model) for model in proto.models],
         **_family(proto.total),
     )
 

@@ -1,4 +1,4 @@
-#include "core/compiler/passes/conv_blocks.h"
+#include "core/compiler/conv_blocks.h"
 
 #include <algorithm>
 #include <utility>
@@ -31,59 +31,58 @@ bool IsPointwise(const Problem& problem) {
          problem.attrs.IntList("paddings") == Ints(4, 0);
 }
 
-ConvBlock Join(const TypedGraph& graph, std::vector<size_t> parts, const OpSchema& schema) {
+ConvBlock Join(const BoundGraph& graph, std::vector<size_t> parts, const OpSchema& schema) {
   std::vector<const Problem*> problems;
   std::vector<ValueId> inputs = {graph.nodes[parts.front()].inputs[0]};
   for (const size_t part : parts) {
-    const TypedNode& node = graph.nodes[part];
-    problems.push_back(&node.problem);
+    const BoundNode& node = graph.nodes[part];
+    problems.push_back(&node.problem());
     inputs.insert(inputs.end(), node.inputs.begin() + 1, node.inputs.end());
   }
-  const TypedNode& last = graph.nodes[parts.back()];
-  return {{JoinConvBlock(problems, schema), std::move(inputs), last.outputs, std::nullopt,
-           graph.nodes[parts.front()].label + " to " + last.label},
-          std::move(parts)};
+  return {JoinConvBlock(problems, schema), std::move(inputs), std::move(parts)};
 }
 
 }  // namespace
 
-std::vector<ConvBlock> FindConvBlocks(const TypedGraph& graph, const OpSchema& schema,
+std::vector<ConvBlock> FindConvBlocks(const BoundGraph& graph, const OpSchema& schema,
                                       absl::FunctionRef<bool(const Problem&)> has_kernel) {
-  const std::vector<int> uses = graph.CountUses();
+  const auto has_depthwise = [](const auto& op) { return IsDepthwise(op->query.problem); };
+  if (std::ranges::none_of(graph.ops, has_depthwise)) return {};
+  const std::vector<int> uses = graph.CountUses(graph.nodes);
   // These are set only for a value that one convolution reads as its image, and nothing else reads.
   std::vector<int> producers(graph.values.size(), kNoNode);
   std::vector<int> readers(graph.values.size(), kNoNode);
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
-    const TypedNode& node = graph.nodes[index];
-    if (!FitsConvBlock(node.problem, /*last=*/true)) continue;
+    const BoundNode& node = graph.nodes[index];
+    if (!FitsConvBlock(node.problem(), /*last=*/true) || node.op->query.reference_only) continue;
     if (uses[node.inputs[0]] == 1) readers[node.inputs[0]] = index;
-    if (uses[node.outputs[0]] == 1 && FitsConvBlock(node.problem, /*last=*/false)) {
+    if (uses[node.outputs[0]] == 1 && FitsConvBlock(node.problem(), /*last=*/false)) {
       producers[node.outputs[0]] = index;
     }
   }
 
   std::vector<ConvBlock> blocks;
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
-    const TypedNode& node = graph.nodes[index];
-    if (!IsDepthwise(node.problem)) continue;
+    const BoundNode& node = graph.nodes[index];
+    if (!IsDepthwise(node.problem()) || node.op->query.reference_only) continue;
     std::vector<size_t> parts = {index};
     size_t intermediate_bytes = 0;
     if (const int before = producers[node.inputs[0]];
-        before != kNoNode && IsCheapToRecompute(graph.nodes[before].problem)) {
+        before != kNoNode && IsCheapToRecompute(graph.nodes[before].problem())) {
       parts.insert(parts.begin(), before);
-      intermediate_bytes += node.problem.input().bytes();
+      intermediate_bytes += node.problem().input().bytes();
     }
     if (const int after = readers[node.outputs[0]]; after != kNoNode &&
                                                     producers[node.outputs[0]] != kNoNode &&
-                                                    IsPointwise(graph.nodes[after].problem)) {
+                                                    IsPointwise(graph.nodes[after].problem())) {
       parts.push_back(after);
-      intermediate_bytes += node.problem.output().bytes();
+      intermediate_bytes += node.problem().output().bytes();
     }
     if (intermediate_bytes < kWorthMeasuringBytes) continue;
     ConvBlock block = Join(graph, std::move(parts), schema);
-    if (!has_kernel(block.node.problem)) continue;
+    if (!has_kernel(block.problem)) continue;
     block.likely_faster = intermediate_bytes >= kLikelyFasterBytes;
-    producers[block.node.outputs[0]] = kNoNode;
+    producers[graph.nodes[block.parts.back()].outputs[0]] = kNoNode;
     blocks.push_back(std::move(block));
   }
   return blocks;

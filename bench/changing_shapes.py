@@ -1,0 +1,220 @@
+"""Traffic whose shapes change, from an empty cache and on default flags."""
+
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import opserve
+from bench import memory, new_shapes
+from bench.cases import find_case
+from bench.comparison import Settings
+from bench.peers import onnxruntime_streams, openvino_streams
+from bench.table import print_head, print_row
+from tests.support.harness.compare import TOLERANCE, relative_error
+from tests.support.harness.server import Server
+from tests.zoo.case import Feeds, UnavailableError
+from tests.zoo.hub_models import MINILM_VOCABULARY
+
+_REQUESTS = 240
+_PASSES = 5
+_DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_MOST_TUNING_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    value: float
+    target: float
+    at_most: bool = True
+    unit: str = ""
+    detail: str = ""
+
+    @property
+    def met(self) -> bool:
+        return self.value <= self.target if self.at_most else self.value >= self.target
+
+
+@contextmanager
+def _fresh_server(*flags: str) -> Iterator[Server]:
+    with tempfile.TemporaryDirectory() as cache, Server(Path(cache), *flags) as server:
+        yield server
+
+
+def sentences(count: int, seed: int) -> list[Feeds]:
+    """Requests of 1 to 8 rows, whose lengths are log-normal with a median of 27 tokens."""
+    random = np.random.default_rng(seed)
+    requests = []
+    for _ in range(count):
+        length = int(np.clip(round(random.lognormal(np.log(27), 0.6)), 3, 256))
+        ids = random.integers(1, MINILM_VOCABULARY, (random.integers(1, 9), length))
+        requests.append(
+            {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        )
+    return requests
+
+
+def _seconds(run: Callable[[Feeds], object], requests: Sequence[Feeds]) -> float:
+    start = time.perf_counter()
+    for feeds in requests:
+        run(feeds)
+    return time.perf_counter() - start
+
+
+def _await_tuning(client: opserve.Client) -> None:
+    deadline = time.monotonic() + _MOST_TUNING_SECONDS
+    while client.cache_stats().pending_problems > 0 and time.monotonic() < deadline:
+        time.sleep(0.2)
+
+
+def _first_pass(settings: Settings) -> Iterator[Row]:
+    """Each runtime starts afresh for each pass, and the runtimes take turns."""
+    file = find_case("minilm").file(settings.exports, settings.models)
+    requests = sentences(_REQUESTS, seed=0)
+    ratios, shares, passes = [], [], []
+    for _ in range(_PASSES):
+        with _fresh_server() as server:
+            model = server.client.load(file)
+            ours = _seconds(model.run, requests)
+            [costs] = server.client.cache_stats().models
+            answer = model.run(requests[-1])
+        peers = []
+        for streams in (onnxruntime_streams, openvino_streams):
+            [peer] = streams(file, requests[0], 1, settings.threads, bind_sizes=False)
+            peers.append(_seconds(peer, requests))
+            assert relative_error(answer[next(iter(answer))], peer(requests[-1])[0]) <= TOLERANCE
+        ratios.append(min(peers) / ours)
+        shares.append(100 * (costs.compile_seconds + costs.bind_seconds) / ours)
+        passes.append((ours, *peers))
+    ours, ort, openvino = (statistics.median(x) for x in zip(*passes, strict=True))
+    detail = f"{ours:.2f} s; ONNX Runtime {ort:.2f} s, OpenVINO {openvino:.2f} s"
+    title = "MiniLM, first pass, over the faster peer"
+    yield Row(title, statistics.median(ratios), 1.25, at_most=False, detail=detail)
+    yield Row("Planning's share of that pass", statistics.median(shares), 3, unit="%")
+
+
+def _hit_rate(settings: Settings) -> Iterator[Row]:
+    seen = sentences(_REQUESTS, seed=0)
+    shapes = {feeds["input_ids"].shape for feeds in seen}
+    unseen = {x["input_ids"].shape: x for x in sentences(_REQUESTS, seed=1)}
+    requests = [feeds for shape, feeds in unseen.items() if shape not in shapes]
+    with _fresh_server() as server:
+        model = server.client.load(find_case("minilm").file(settings.exports, settings.models))
+        _seconds(model.run, seen)
+        _await_tuning(server.client)
+        entries = server.client.cache_stats().size
+        counts = [model.run(feeds).cache for feeds in requests]
+    rate = 100 * sum(x.hits for x in counts) / sum(x.hits + x.misses for x in counts)
+    detail = f"{len(requests)} new shapes, {entries} entries"
+    yield Row("Hit rate on shapes never seen", rate, 90, at_most=False, unit="%", detail=detail)
+
+
+def _detector(settings: Settings) -> Iterator[Row]:
+    if settings.models is None:
+        raise UnavailableError("set OPSERVE_TEST_MODELS")
+    plan = new_shapes.schedule(sizes=50, calls=8)
+    calls, _ = new_shapes.play("background", settings.models / "ppocr_v3_det", plan)
+    inside = new_shapes.first_over_later(calls, "server_seconds")
+    yield Row(
+        "The detector at 50 sizes: first call over later ones",
+        new_shapes.first_over_later(calls, "round_trip"),
+        1.1,
+        detail=f"{inside:.2f} in the server",
+    )
+
+
+def export_decoder(exports: Path) -> Path:
+    folder = exports / "smollm2"
+    if not folder.exists():
+        partial = folder.with_suffix(".partial")
+        command = [Path(__file__).with_name("optimum-cli"), "export", "onnx", "--model", _DECODER]
+        task = ["--task", "text-generation-with-past"]
+        if subprocess.run([*command, *task, partial], check=False).returncode != 0:
+            raise UnavailableError(f"cannot export {_DECODER}")
+        partial.rename(folder)
+    return folder / "model.onnx"
+
+
+def _decoder(settings: Settings) -> Iterator[Row]:
+    with _fresh_server() as server:
+        model = server.client.load(export_decoder(settings.exports))
+        past = {
+            x.name: np.zeros((1, x.shape[1], 0, x.shape[3]), np.float32)
+            for x in model.inputs
+            if x.name.startswith("past_key_values.")
+        }
+        ids = np.arange(100, 116)[None]
+        seconds = []
+        for length in range(ids.size, 64):
+            positions = np.arange(length)[None]
+            feeds = {"attention_mask": positions * 0 + 1, "position_ids": positions[:, -ids.size :]}
+            result = model.run(past | feeds | {"input_ids": ids})
+            past = {name: result[name.replace("past_key_values", "present")] for name in past}
+            ids = result["logits"][:, -1:].argmax(-1)
+            seconds.append(result.plan_seconds)
+    # The prompt and the first token each compile a graph.
+    binding = 1e3 * statistics.median(seconds[2:])
+    yield Row("SmolLM2-135M: binding a new length of past", binding, 2, unit=" ms")
+
+
+def _memory(settings: Settings) -> Iterator[Row]:
+    """The server is measured once it has served for a while, and again once it is tuned."""
+    case = find_case("bert_base")
+    file, feeds = case.file(settings.exports, settings.models), case.feeds(1, settings.models)
+    sizes = []
+    with _fresh_server() as server:
+        model = server.client.load(file)
+        for _ in range(2):
+            _seconds(model.run, [feeds] * 30)
+            sizes.append(memory.resident_bytes(server.process.pid))
+            _await_tuning(server.client)
+    theirs = memory.onnxruntime_serving_bytes(file, feeds, settings.threads)
+    detail = f"{sizes[0] >> 20} MiB, then {sizes[1] >> 20} when tuned; against {theirs >> 20}"
+    title = "BERT-base: resident memory over ONNX Runtime's"
+    yield Row(title, max(sizes) / theirs, memory.TARGET, detail=detail)
+
+
+def _three_models(settings: Settings) -> Iterator[Row]:
+    cases = [find_case(name) for name in ("bert_base", "resnet50", "minilm")]
+    with _fresh_server("--max-memory", "2GiB") as server:
+        models = [server.client.load(x.file(settings.exports, settings.models)) for x in cases]
+        for _ in range(2):
+            for model, case in list(zip(models, cases, strict=True)) * 10:
+                model.run(case.feeds(1, settings.models))
+            _await_tuning(server.client)
+        costs = server.client.cache_stats().models
+    rebuilt = sum(x.recompilations + x.rebuilds + x.bindings - 1 for x in costs)
+    yield Row("BERT-base, ResNet-50 and MiniLM in turn in 2 GiB: plans rebuilt", rebuilt, 0)
+
+
+PARTS = {
+    "first-pass": _first_pass,
+    "hit-rate": _hit_rate,
+    "detector": _detector,
+    "decoder": _decoder,
+    "memory": _memory,
+    "three-models": _three_models,
+}
+
+
+def measure(names: Sequence[str], settings: Settings) -> Iterator[str]:
+    """Prints a table, and yields the targets that are missed."""
+    print_head("Work", "Measured", "Target", "Details")
+    for name in names:
+        try:
+            rows = list(PARTS[name](settings))
+        except UnavailableError as error:
+            print_row(name, "left out", "", error)
+            continue
+        for row in rows:
+            target = f"At {'most' if row.at_most else 'least'} {row.target:g}{row.unit}"
+            print_row(row.title, f"{row.value:.3g}{row.unit}", target, row.detail)
+            if not row.met:
+                yield row.title

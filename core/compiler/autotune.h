@@ -1,0 +1,45 @@
+#ifndef OPSERVE_CORE_COMPILER_AUTOTUNE_H_
+#define OPSERVE_CORE_COMPILER_AUTOTUNE_H_
+
+#include <atomic>
+#include <memory>
+#include <span>
+
+#include "core/autotune/timing_executor.h"
+#include "core/autotune/tuner.h"
+#include "core/compiler/plan.h"
+
+namespace opserve {
+
+// Counts the tunable ops of a plan that have been looked up or measured. Thread-safe.
+struct Progress {
+  std::atomic<int> done = 0;
+  std::atomic<int> total = 0;
+};
+
+// Times single kernels and whole plans for the compiler, which has no threads or arenas to run them
+// with. The runtime implements it. Only the thread that tunes may call it.
+class PlanTimer : public TimingExecutor {
+ public:
+  // Returns the seconds that one run of `plan` takes. A run that other work disturbs is repeated.
+  virtual absl::StatusOr<double> TimePlan(const Plan& plan, std::span<const Tensor> feeds) = 0;
+};
+
+struct AutotuneContext {
+  const CompileContext& binding;  // Its `timings` must be those of the tuner.
+  Tuner& tuner;
+  PlanTimer& timer;
+  Progress& progress;
+  // Also measures the problems that another shape's entry covers, which checks their tactics.
+  bool exact = false;
+};
+
+// Takes the measurements that binding the graph to these sizes would miss. It is a client of
+// Select: it measures what that reports, and asks again, because new times can call for other
+// reorders. It leaves out what the tuner cannot measure now.
+absl::Status Autotune(const std::shared_ptr<const CompiledGraph>& compiled, const Sizes& sizes,
+                      const AutotuneContext& context);
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_COMPILER_AUTOTUNE_H_

@@ -1,0 +1,194 @@
+#include "core/compiler/tier_ranker.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/compiler/ranking.h"
+
+namespace opserve {
+namespace {
+
+// Roughly the time to list and prepare another backend's tactics for one op. A smaller gain does
+// not pay for it.
+constexpr double kListingSeconds = 2e-3;
+
+double Fastest(const std::vector<KernelOption>& options) {
+  double fastest = INFINITY;
+  for (const KernelOption& option : options) fastest = std::min(fastest, option.seconds);
+  return fastest;
+}
+
+double Fastest(const std::vector<Measurement>& measurements) {
+  double fastest = INFINITY;
+  for (const Measurement& measurement : measurements) {
+    if (measurement.usable()) fastest = std::min(fastest, measurement.seconds);
+  }
+  return fastest;
+}
+
+}  // namespace
+
+TierRanker::TierRanker(const KernelQuery& query, const BackendTier& tier,
+                       const CompileContext& context)
+    : query_(query),
+      tier_(tier),
+      context_(context),
+      device_(context.SiteOf(tier.on_host).device.info()),
+      counts_as_lookup_(query.problem.schema->tunable() && !context.reference),
+      timings_(counts_as_lookup_ ? context.timings : nullptr) {
+  if (timings_ != nullptr) own_ = timings_->Find(device_.fingerprint, query.text);
+  const bool hurried = context.hurried && !query.free.empty();
+  set_ = std::make_unique<CandidateSet>(query.problem, tier, !own_.measurements.empty() && !hurried,
+                                        context);
+  failed_.resize(set_->candidates().size());
+}
+
+void TierRanker::Rank(KernelChoices& choices) {
+  if (!set_->Allowed().empty()) {
+    choices.on_host = tier_.on_host;
+    if (timings_ != nullptr) {
+      CacheLookup lookup = RankByCache(choices);
+      // An earlier tier's tactics have all failed, and its entry says so.
+      if (choices.lookup) lookup.sources.push_back(choices.lookup->entry);
+      choices.lookup = std::move(lookup);
+    } else if (counts_as_lookup_) {
+      choices.lookup = {.outcome = LookupOutcome::kOff};
+    }
+    choices.estimated = choices.options.empty();
+    if (choices.estimated) choices.options = RankByDefault(query_.problem, Runnable(), device_);
+  }
+  choices.any_failed |= std::ranges::count(failed_, true) > 0;
+  choices.any_excluded |= context_.has_rules() && !set_->ExcludingRules().empty();
+}
+
+CacheLookup TierRanker::RankByCache(KernelChoices& choices) {
+  CacheLookup lookup{.entry = EntryIdOf(device_.fingerprint, query_.text)};
+  const bool has_own = !own_.measurements.empty();
+  if (has_own && RankByOwnEntry(choices)) {
+    lookup.partial = !set_->has_all_backends();
+    return lookup;
+  }
+  LookupOutcome reason = MissReasonOf(own_);
+  const ShapeIndex::Result near =
+      timings_->state().shapes.Find(device_.fingerprint, query_.problem, query_.text, query_.free);
+  for (const ShapeIndex::Neighbor& neighbor : near.neighbors) {
+    if (!choices.options.empty() || Runnable().empty()) break;
+    const TuningCache::Entry entry = timings_->Find(device_.fingerprint, neighbor.problem);
+    const bool applies = RankByNeighbor(neighbor, entry, choices);
+    if (applies && neighbor.covers && !has_own) {
+      lookup.sources = {EntryIdOf(device_.fingerprint, neighbor.problem)};
+      lookup.by_range = true;
+      return lookup;
+    }
+    if (applies || !neighbor.covers) break;
+    if (reason == LookupOutcome::kNew) reason = MissReasonOf(entry);
+  }
+  lookup.outcome = timings_->ReasonFor(lookup.entry, reason);
+  lookup.range = near.range;
+  lookup.bytes_to_measure = BytesToMeasure(query_.problem, set_->Allowed().size());
+  return lookup;
+}
+
+// Returns whether the entry has every candidate that may run.
+bool TierRanker::RankByOwnEntry(KernelChoices& choices) {
+  while (true) {
+    bool complete = true;
+    for (const size_t index : set_->Allowed()) {
+      const Measurement* const found = KeyOf(set_->candidates()[index]).FindIn(own_.measurements);
+      complete = complete && found != nullptr;
+      failed_[index] = found != nullptr && !found->usable();
+    }
+    choices.options = RankBy(own_.measurements);
+    if (ListAllIfWorthIt(choices.options, own_.measurements)) continue;
+    if (!choices.options.empty() || !set_->ApplyRules(failed_)) return complete;
+  }
+}
+
+// Returns whether the entry has timed any of the candidates. Even then, `choices` gets no options
+// if the default is the better guess.
+bool TierRanker::RankByNeighbor(const ShapeIndex::Neighbor& neighbor,
+                                const TuningCache::Entry& entry, KernelChoices& choices) {
+  std::vector<Measurement> measurements = entry.measurements;
+  for (Measurement& measurement : measurements) {
+    measurement.seconds *= neighbor.scale;
+    measurement.spread *= neighbor.scale;
+  }
+  if (std::isinf(Fastest(measurements))) return false;
+  std::vector<KernelOption> options = RankBy(measurements);
+  if (ListAllIfWorthIt(options, measurements)) options = RankBy(measurements);
+  if (options.empty()) return false;
+  // If the default tactic has no time on the other shape, the two shapes may share only slow
+  // tactics. The default is then the safer choice.
+  const bool comparable = KeyOf(*Runnable().front()).FindIn(measurements) != nullptr;
+  choices.timed_on = neighbor.problem;
+  if (!comparable && Fastest(options) > Fastest(measurements)) return true;
+  if (!neighbor.covers) {
+    for (KernelOption& option : options) option = {option.candidate, option.seconds};
+  }
+  choices.options = std::move(options);
+  return true;
+}
+
+// Lists the other backends too, if one of them is much faster than `options`, or if the preferred
+// backend has failed. Returns whether it did.
+bool TierRanker::ListAllIfWorthIt(const std::vector<KernelOption>& options,
+                                  const std::vector<Measurement>& measurements) {
+  if (set_->has_all_backends()) return false;
+  const auto has_failed = [&](const Candidate& candidate) {
+    const Measurement* const found = KeyOf(candidate).FindIn(measurements);
+    return found != nullptr && !found->usable();
+  };
+  const double best = Fastest(measurements);
+  if (options.empty()
+          ? best <= kListingSeconds && std::ranges::none_of(set_->candidates(), has_failed)
+          : Fastest(options) - best <= kListingSeconds) {
+    return false;
+  }
+  ListAll();
+  return true;
+}
+
+void TierRanker::ListAll() {
+  // The preferred backend's candidates stay first, which keeps the indices of `failed_` valid.
+  set_ = std::make_unique<CandidateSet>(query_.problem, tier_, true, context_);
+  failed_.resize(set_->candidates().size());
+  set_->ApplyRules(failed_);
+}
+
+std::vector<Candidate> TierRanker::Allowed() {
+  if (!set_->has_all_backends()) ListAll();
+  std::vector<Candidate> allowed;
+  for (const size_t index : set_->Allowed()) allowed.push_back(set_->candidates()[index]);
+  return allowed;
+}
+
+std::vector<KernelOption> TierRanker::RankBy(const std::vector<Measurement>& measurements) const {
+  std::vector<TimedCandidate> timed;
+  for (const Candidate* const candidate : Runnable()) {
+    if (const Measurement* const found = KeyOf(*candidate).FindIn(measurements)) {
+      timed.push_back({candidate, *found});
+    }
+  }
+  return RankByTime(timed);
+}
+
+// The candidates that the rules allow and that are not known to fail.
+std::vector<const Candidate*> TierRanker::Runnable() const {
+  std::vector<const Candidate*> runnable;
+  for (const size_t index : set_->Allowed()) {
+    if (!failed_[index]) runnable.push_back(&set_->candidates()[index]);
+  }
+  return runnable;
+}
+
+LookupOutcome TierRanker::MissReasonOf(const TuningCache::Entry& entry) const {
+  std::vector<CandidateKey> allowed;
+  std::vector<CandidateKey> banned;
+  for (size_t i = 0; !entry.measurements.empty() && i < set_->candidates().size(); ++i) {
+    (set_->exclusion(i) == nullptr ? allowed : banned).push_back(KeyOf(set_->candidates()[i]));
+  }
+  return MissReason(entry, allowed, banned);
+}
+
+}  // namespace opserve

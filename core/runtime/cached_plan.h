@@ -1,0 +1,81 @@
+#ifndef OPSERVE_CORE_RUNTIME_CACHED_PLAN_H_
+#define OPSERVE_CORE_RUNTIME_CACHED_PLAN_H_
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/autotune/backlog.h"
+#include "core/compiler/compiled_graph.h"
+#include "core/compiler/model.h"
+#include "core/compiler/plan.h"
+
+namespace opserve {
+
+// The options of a request that affect its plans.
+struct PlanOptions {
+  Device* device;
+  Backend backend;
+  bool reference;
+  bool tuned;
+  Precision precision;
+  bool deterministic;
+};
+
+// Names a plan. The text starts with the model's handle. The first part of it says what is
+// compiled: the segment, the options, and the inputs' dtypes and ranks. The rest holds the sizes.
+struct PlanKey {
+  std::string_view segment() const { return std::string_view(text).substr(0, segment_length); }
+
+  std::string text;
+  size_t segment_length = 0;
+};
+
+// Everything needed to tune a plan or to bind it, or to do either again.
+struct PlanRecipe {
+  PlanKey key;
+  std::weak_ptr<const Model> owner;  // The outermost model.
+  std::shared_ptr<ModelStats> stats;
+  PlanOptions options;
+  std::shared_ptr<const CompiledGraph> graph;
+  uint64_t rules_generation = 0;  // Of the rules under which `graph` was compiled.
+  Sizes sizes;
+};
+
+// A plan, with what is needed to tell whether it is out of date. Thread-safe once it is in the
+// cache, because only its atomic members change.
+struct CachedPlan {
+  // Whether tuning could still improve it.
+  bool provisional() const { return incomplete || partial; }
+
+  PlanRecipe recipe;
+  Plan plan;
+  std::string fingerprint;
+  // The autotune lookups that a run counts. They differ because the first request may have had to
+  // measure, and later ones find the results in the cache.
+  Lookups first_lookups;
+  Lookups later_lookups;
+
+  bool incomplete = false;       // Some problem has yet to be measured.
+  bool partial = false;          // See CacheLookup::partial.
+  bool short_of_memory = false;  // A measurement was skipped for lack of memory.
+  bool unverified = false;  // Some tactic has not been checked on the very problem that it runs.
+  std::vector<EntryId> entries;  // The cache entries that were looked up.
+  // Holding these keeps the problems that wait for background tuning in the backlog.
+  std::vector<std::shared_ptr<Backlog::Item>> pending;
+  size_t pending_bytes = 0;  // The most memory that measuring any one of them needs.
+
+  uint64_t failures = 0;  // How many tactics had failed verification when it was bound.
+  // The latest generation of the autotune cache that the plan is known to agree with.
+  mutable std::atomic<uint64_t> cache_generation = 0;
+  // Whether a request has run it. A warm-up does not count.
+  mutable std::atomic<bool> has_run = false;
+};
+
+using PlanPtr = std::shared_ptr<const CachedPlan>;
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_RUNTIME_CACHED_PLAN_H_
