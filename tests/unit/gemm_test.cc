@@ -133,14 +133,33 @@ void Block(Case& c) {
 }
 
 void LargeProduct(Case& c) {
-  const Shape left = {c.Between(1, 2), c.Between(48, 100), 2 * c.Between(192, 400)};
-  const int64_t columns = 2 * c.Between(192, 210);
+  const Shape left = {c.Between(1, 2), c.Between(64, 130), 32 * c.Between(8, 28)};
+  const int64_t columns = 64 * c.Between(4, 7);
   const bool transposed = c.Coin();
   const std::string x = c.Input(left);
   const std::string y =
       c.Input(transposed ? Shape{columns, left[2]} : Shape{left[2], columns}, true);
   c.Add("matmul_v2", {{"X", {x}}, {"Y", {y}}}, {{"trans_y", transposed}});
   c.AddEpilogue({left[0], left[1], columns});
+}
+
+void BatchedProduct(Case& c) {
+  const int64_t m = c.OneOf<int64_t>({1, 2, 7, 300});
+  const int64_t k = c.OneOf<int64_t>({1, 5, 33, 530});
+  const int64_t n = c.Coin() ? c.Between(1, 4) : c.Between(5, 60);
+  const Ints batch = {c.Between(1, 2), c.Between(1, 3)};
+  const auto factor = [&](int64_t rows, int64_t columns, bool transposed, size_t whole) {
+    Shape shape = {c.Coin() ? 1 : batch[0], c.Coin() ? 1 : batch[1], rows, columns};
+    shape[whole] = batch[whole];
+    if (transposed) std::swap(shape[2], shape[3]);
+    return c.Input(shape);
+  };
+  const bool trans_x = c.Coin();
+  const bool trans_y = c.Coin();
+  const std::string x = factor(m, k, trans_x, 0);
+  const std::string y = factor(k, n, trans_y, 1);
+  c.Add("matmul_v2", {{"X", {x}}, {"Y", {y}}}, {{"trans_x", trans_x}, {"trans_y", trans_y}});
+  c.AddEpilogue({batch[0], batch[1], m, n});
 }
 
 class GemmTest : public TacticsTest {
@@ -167,7 +186,8 @@ TEST_F(GemmTest, Stem) { CheckFamily("simd/conv", Stem); }
 TEST_F(GemmTest, Depthwise) { CheckFamily("simd/depthwise", Depthwise); }
 TEST_F(GemmTest, Patches) { CheckFamily("simd/conv_transpose", Patches); }
 TEST_F(GemmTest, Block) { CheckFamily("simd/conv_block", Block, 3 * kSeeds); }
-TEST_F(GemmTest, Strassen) { CheckFamily("simd/strassen", LargeProduct, 4); }
+TEST_F(GemmTest, Batched) { CheckFamily("simd/batched_matmul", BatchedProduct, 150); }
+TEST_F(GemmTest, Strassen) { CheckFamily("simd/strassen", LargeProduct, 6); }
 
 }  // namespace
 }  // namespace opserve

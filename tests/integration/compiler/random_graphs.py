@@ -380,8 +380,8 @@ def product(g, x):
 
 def wide_product(g, _):
     """Large enough for Strassen's algorithm."""
-    x = g.new_input(1, g.between(48, 53), g.one_of(384, 386))
-    return epilogue(g, g.projected(x, g.one_of(384, 390)))
+    x = g.new_input(1, g.between(64, 69), g.one_of(256, 416))
+    return epilogue(g, g.projected(x, g.one_of(256, 320)))
 
 
 def attention(g, x):

@@ -144,13 +144,27 @@ def test_ordinary_images_keep_to_winograd(untuned, kind):
 @pytest.mark.parametrize("place", ["x", "w"])
 def test_strassen_gives_the_plain_answer_around_an_outlier(untuned, odd_one, place):
     net = Net()
-    data = {"x": net.noise(51, 768), "w": net.noise(768, 390, scale=0.05)}
-    data["w"] *= net.noise(768, 390) < 1
-    data[place][[6, 21, 50], [3, 389, 200]] = odd_one if place == "x" else odd_one / 20
+    data = {"x": net.noise(67, 768), "w": net.noise(768, 320, scale=0.05)}
+    data["w"] *= net.noise(768, 320) < 1
+    # Rows 30 and 31 are computed together, and the last row is alone.
+    data[place][[6, 21, 30, 31, 66], [3, 319, 9, 9, 200]] = (
+        odd_one if place == "x" else odd_one / 20
+    )
     with pinned(untuned, "simd/strassen*"):
         fast, plain = run_both(untuned, [binary("matmul_v2")], {"x": data["x"]}, {"w": data["w"]})
     assert "strassen" in fast.tactics[0]
     assert_agrees(fast["y"], plain["y"])
+
+
+@pytest.mark.parametrize("scale", [0, 1e-6])
+def test_strassen_keeps_the_digits_of_a_small_column(untuned, scale):
+    net = Net()
+    x, w = net.noise(128, 256), net.noise(256, 256)
+    w[:, 77] *= scale
+    with pinned(untuned, "simd/strassen*"):
+        fast, plain = run_both(untuned, [binary("matmul_v2")], {"x": x}, {"w": w})
+    assert "strassen" in fast.tactics[0]
+    np.testing.assert_allclose(fast["y"][:, 77], plain["y"][:, 77], rtol=0, atol=1e-4 * scale)
 
 
 def attention_net(seed, hide):

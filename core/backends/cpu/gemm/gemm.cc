@@ -17,7 +17,7 @@ class Provider : public KernelProvider {
       : listers_(std::move(listers)), threads_(threads) {}
 
   // Raise it with any change to the speed of a kernel in this folder.
-  std::string version() const override { return "2"; }
+  std::string version() const override { return "3"; }
 
   std::vector<Tactic> ListTactics(const Problem& problem, Layout layout) const override {
     std::vector<Tactic> tactics;
@@ -43,8 +43,11 @@ class Provider : public KernelProvider {
 
   Variants VariantsOf(const Problem& problem) const {
     Variants variants;
-    if (!problem.inputs[1].constant || !OutputStage::Supports(problem)) return variants;
-    for (const Lister add : listers_) add(problem, threads_, variants);
+    if (!OutputStage::Supports(problem)) return variants;
+    for (const Lister add : listers_) {
+      if (problem.inputs[1].constant || add == AddBatchedMatmulVariants)
+        add(problem, threads_, variants);
+    }
     std::ranges::stable_sort(variants, {}, &Variant::cycles);
     return variants;
   }
@@ -65,7 +68,8 @@ void RegisterKernels(KernelRegistry& registry, int threads) {
       {AddDenseConvVariants, AddWinogradVariants, AddDepthwiseVariants});
   add("conv2d_transpose", Layout::kChannelsLast, {AddConvTransposeVariants});
   add("conv_block", Layout::kChannelsLast, {AddConvBlockVariants});
-  add("matmul_v2", Layout::kPlain, {AddMatmulVariants, AddStrassenVariants});
+  add("matmul_v2", Layout::kPlain,
+      {AddMatmulVariants, AddStrassenVariants, AddBatchedMatmulVariants});
 }
 
 }  // namespace opserve::gemm

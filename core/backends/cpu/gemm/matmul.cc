@@ -46,16 +46,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem,
                                                 const ConstantMatmul& matmul,
                                                 const Blocking& blocking,
                                                 const PrepareContext& context) {
-  const Panels panels(matmul.depth, matmul.columns);
-  const auto pack = [&](float* packed) {
-    panels.Pack([&](int64_t k) { return [&, k](int64_t n) { return matmul.Weight(k, n); }; },
-                packed);
-  };
-  ABSL_ASSIGN_OR_RETURN(
-      PackedWeights weights,
-      PackedWeights::Get(problem.inputs[1].constant,
-                         problem.attrs.Bool("trans_y") ? "transposed panels" : "panels",
-                         panels.floats(), context, pack));
+  ABSL_ASSIGN_OR_RETURN(PackedWeights weights, matmul.Pack(problem, context));
   return std::make_unique<MatmulKernel>(problem, matmul, blocking, std::move(weights));
 }
 
@@ -75,6 +66,17 @@ std::optional<ConstantMatmul> ConstantMatmul::Of(const Problem& problem) {
                         problem.inputs[1].constant.as<float>(),
                         y.strides[rank - 2],
                         y.strides[rank - 1]};
+}
+
+absl::StatusOr<PackedWeights> ConstantMatmul::Pack(const Problem& problem,
+                                                   const PrepareContext& context) const {
+  const Panels panels(depth, columns);
+  const auto row = [this](int64_t k) {
+    return [this, k](int64_t n) { return weights[k * row_stride + n * column_stride]; };
+  };
+  return PackedWeights::Get(
+      problem.inputs[1].constant, problem.attrs.Bool("trans_y") ? "transposed panels" : "panels",
+      panels.floats(), context, [&](float* packed) { panels.Pack(row, packed); });
 }
 
 void AddMatmulVariants(const Problem& problem, int threads, Variants& variants) {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "core/graph/problem.h"
+#include "core/backends/cpu/gemm/variant.h"
 
 namespace opserve::gemm {
 
@@ -12,9 +12,8 @@ namespace opserve::gemm {
 struct ConstantMatmul {
   static std::optional<ConstantMatmul> Of(const Problem& problem);
 
-  float Weight(int64_t row, int64_t column) const {
-    return weights[row * row_stride + column * column_stride];
-  }
+  // Returns the weights of the same problem, in the form that Panels describes.
+  absl::StatusOr<PackedWeights> Pack(const Problem& problem, const PrepareContext& context) const;
 
   int64_t rows;
   int64_t depth;

@@ -14,6 +14,17 @@ int64_t VectorLanes();
 // Copies a line of `channels` planes, which lie `plane` apart, to one with its channels last.
 void Interleave(const float* in, int64_t plane, int64_t channels, int64_t pixels, float* out);
 
+// A matrix of which one stride is 1.
+struct StridedMatrix {
+  const float* data;
+  int64_t row_stride;
+  int64_t column_stride;
+};
+
+// Copies a matrix to aligned rows that lie `width` apart, and pads each to whole vectors with
+// zeros.
+void CopyBlock(const StridedMatrix& in, int64_t rows, int64_t columns, float* out, int64_t width);
+
 // An activation that is cheap enough to apply in registers.
 struct Activation {
   enum class Kind : uint8_t { kNone, kRelu, kClip, kHardSwish };

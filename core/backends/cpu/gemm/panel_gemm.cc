@@ -14,44 +14,6 @@ HWY_BEFORE_NAMESPACE();
 namespace opserve::gemm::HWY_NAMESPACE {
 namespace {
 
-constexpr int kUnroll = 4;
-
-// The most rows of accumulators that leave registers for the weights and one broadcast value.
-constexpr int MaxRows(int vectors) {
-  const int registers = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
-  return std::min(8, (registers - 1) / vectors - 1);
-}
-
-// Prefetches a range of bytes, at a pace that reaches its end when the GEMM finishes.
-struct Prefetcher {
-  HWY_INLINE void Advance() {
-    __builtin_prefetch(next, 0, 2);
-    __builtin_prefetch(next + step, 0, 2);
-    next += 2 * step;
-  }
-
-  const char* next;
-  int64_t step;
-};
-
-template <int kRows, int kVectors>
-HWY_INLINE void AddBlock(Vec (&sums)[kRows][kVectors], const float* from, int64_t stride) {
-  HWY_UNROLL(8) for (int row = 0; row < kRows; ++row, from += stride) {
-    HWY_UNROLL(3) for (int i = 0; i < kVectors; ++i) {
-      sums[row][i] = hn::Add(sums[row][i], hn::LoadU(Tag(), from + i * kLanes));
-    }
-  }
-}
-
-template <int kRows, int kVectors>
-HWY_INLINE void StoreBlock(const Vec (&sums)[kRows][kVectors], float* to, int64_t stride) {
-  HWY_UNROLL(8) for (int row = 0; row < kRows; ++row, to += stride) {
-    HWY_UNROLL(3) for (int i = 0; i < kVectors; ++i) {
-      hn::StoreU(sums[row][i], Tag(), to + i * kLanes);
-    }
-  }
-}
-
 // Applies the epilogue to a tile whose last vector is partly filled, and stores it. `sums` are the
 // tile's accumulators, spilled to memory.
 HWY_NOINLINE void StorePartialTile(const PanelGemm& gemm, const float* sums, int64_t rows,
@@ -95,15 +57,6 @@ HWY_INLINE void AddOuterProduct(Vec (&sums)[kRows][kVectors], const float* const
   HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) {
     const Vec left = hn::Set(Tag(), rows[row][position]);
     HWY_UNROLL(3) for (int i = 0; i < kVectors; ++i) { Accumulate(sums[row][i], left, right[i]); }
-  }
-}
-
-template <int kRows, int kVectors>
-HWY_INLINE void PrefetchBlock(const float* block, int64_t stride) {
-  HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) {
-    for (int column = kVectors * kLanes - 1; column >= 0; column -= kLineFloats) {
-      __builtin_prefetch(block + row * stride + column);
-    }
   }
 }
 
@@ -186,12 +139,9 @@ void MultiplyRows(const PanelGemm& gemm) {
   const int64_t height = count / tiles;
   const int64_t taller_rows = count % tiles * (height + 1);
 
-  int64_t fetches = 1;
-  for (const Run& run : gemm.runs) fetches += 2 * tiles * (run.length / kUnroll);
-  const auto bytes = static_cast<int64_t>(gemm.prefetch.size_bytes());
-  Prefetcher prefetcher{
-      reinterpret_cast<const char*>(gemm.prefetch.data()),
-      std::min<int64_t>((bytes + fetches - 1) / fetches, kLineFloats * sizeof(float))};
+  int64_t turns = 0;
+  for (const Run& run : gemm.runs) turns += tiles * (run.length / kUnroll);
+  Prefetcher prefetcher(gemm.prefetch, turns);
 
   if (taller_rows > 0) {
     MultiplyTilesOf<kVectors>(height + 1, gemm, 0, taller_rows, bias, prefetcher);

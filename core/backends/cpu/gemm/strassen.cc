@@ -1,280 +1,197 @@
-// One level of Strassen's algorithm: seven products of half the size in place of eight.
+// One level of Strassen's algorithm: seven products of half the size in place of eight. It reads
+// the same packed weights as the ordinary GEMM, and forms their sums as it goes.
 //
-// It takes rows in pairs. Each output is a difference of products that mix both rows and both
-// halves of the columns, so it inherits the rounding error of the largest product, and any NaN. A
-// pair whose products are far larger than the outputs of either row is computed again by an
-// ordinary GEMM.
+// It takes rows in pairs, and panels too. Each output is a difference of products that mix both
+// rows and both panels, so it inherits the rounding error of the largest product, and any NaN.
+// Where the products are far larger than the outputs of either row, the ordinary GEMM computes that
+// pair.
 
 #include <algorithm>
-#include <array>
+#include <bit>
 #include <cmath>
 #include <utility>
 
 #include "core/backends/cpu/gemm/blocked_gemm.h"
 #include "core/backends/cpu/gemm/matmul.h"
 #include "core/backends/cpu/gemm/output_stage.h"
+#include "core/backends/cpu/gemm/strassen_loops.h"
 #include "core/backends/cpu/gemm/variant.h"
-#include "core/backends/cpu/simd/vector_math.h"
-#include "core/backends/cpu/simd/vector_reductions.h"
 #include "core/base/numbers.h"
 
 namespace opserve::gemm {
 namespace {
 
-using Kind = Pointwise::Kind;
-
-// Quadrants are numbered row by row. A sum adds its first, and its second times the sign.
-struct Sum {
-  int first;
-  int second;
-  int sign;  // 0 if there is no second.
-};
-
-struct Term {
-  Sum left;
-  Sum right;
-  Sum targets;  // The quadrants of the result that the product goes to.
-};
-
-// In this order, each quadrant of the result is added to before it is subtracted from.
-constexpr std::array<Term, 7> kTerms = {{
-    {{0, 3, 1}, {0, 3, 1}, {0, 3, 1}},
-    {{2, 3, 1}, {0, 0, 0}, {2, 3, -1}},
-    {{0, 0, 0}, {1, 3, -1}, {1, 3, 1}},
-    {{3, 0, 0}, {2, 0, -1}, {0, 2, 1}},
-    {{0, 1, 1}, {3, 0, 0}, {1, 0, -1}},
-    {{2, 0, -1}, {0, 1, 1}, {3, 0, 0}},
-    {{1, 3, -1}, {2, 3, 1}, {0, 0, 0}},
-}};
-
-constexpr int64_t kBlockPairs = 80;
-constexpr int64_t kSliceDepth = 384;
-constexpr int64_t kMaxPanelWidth = 48;
-// How much larger than a row's median output a product may be. Errors stay below 1e-6 of it.
-constexpr float kMaxGrowth = 512;
-// Keeps a row's stride off the powers of two, at which rows share few cache sets.
-constexpr int64_t kRowPadding = 16;
-
-// Each quadrant of the weights is the right factor of one term, plus perhaps that of another.
-constexpr std::array<Sum, 4> kQuadrants = {{{1, 0, 0}, {2, 4, 1}, {3, 1, 1}, {4, 0, 0}}};
-
-// Writes `count` floats of a sum, whose numbered parts lie `stride` apart.
-void AddUp(const Sum& sum, const float* parts, int64_t stride, int64_t count, float* out) {
-  if (sum.sign == 0) {
-    std::copy_n(parts + sum.first * stride, count, out);
-  } else {
-    simd::ApplyBinary(sum.sign > 0 ? Kind::kAdd : Kind::kSub, parts + sum.first * stride,
-                      parts + sum.second * stride, out, count);
-  }
-}
-
 class StrassenKernel : public TaskKernel {
  public:
+  // `mismatches` has the result of FindMismatches.
   StrassenKernel(const Problem& problem, const ConstantMatmul& matmul, const Grid& grid,
-                 PackedWeights weights)
-      : TaskKernel(grid.tasks(), {std::move(weights)}),
+                 PackedWeights weights, PackedWeights mismatches)
+      : TaskKernel(grid.tasks(), {std::move(weights), std::move(mismatches)}),
         rows_(matmul.rows),
-        depth_(matmul.depth / 2),
-        columns_(matmul.columns / 2),
         grid_(grid),
-        gemm_(depth_, columns_, kSliceDepth),
-        stage_(problem, OutputStage::Fused::kNothing),
-        left_(Reserve(kBlockPairs * (depth_ + kRowPadding))),
-        result_(Reserve(kBlockPairs * (columns_ + kRowPadding))),
-        panel_(Reserve(2 * depth_ * kMaxPanelWidth)) {}
+        panels_(matmul.depth, matmul.columns),
+        width_(panels_.width(0)),
+        stage_(problem, OutputStage::Fused::kBiasResidualAndActivation) {
+    Reserve(StrassenScratchFloats());
+  }
 
  private:
   void RunTask(const KernelArgs& args, int64_t task, float* scratch) const override {
-    const Range range = grid_.PanelsOf(task, gemm_.panels().count());
-    const Range columns = gemm_.panels().ColumnsOf(range);
+    const Range twins = grid_.PanelsOf(task, panels_.count() / 2);
+    const Range columns = panels_.ColumnsOf({2 * twins.begin, 2 * twins.end});
     const Range pairs = grid_.RowsOf(task, CeilDiv<int64_t>(rows_, 2));
-    ForEachBlock(pairs, kBlockPairs, [&](Range block) {
+    const int64_t units = panels_.depth() / width_;
+    const int64_t slices = CeilDiv(units, kMaxStrassenDepth / width_);
+    const auto slice = [&](int64_t index) {
+      const Range part = PartOf({0, units}, slices, index % slices);
+      return Range{part.begin * width_, part.end * width_};
+    };
+    ForEachBlock(pairs, kMaxStrassenRows / 2, [&](Range block) {
       const Range rows = {2 * block.begin, std::min(2 * block.end, rows_)};
-      std::array<float, kBlockPairs> peaks{};
-      const int64_t whole_pairs = rows.size() / 2;
-      if (whole_pairs > 0) {
-        MultiplyPairs(args, rows.begin, std::span(peaks).first(whole_pairs), range, scratch);
-      }
-      std::array<int64_t, 2 * kBlockPairs> inaccurate;
-      size_t count = 0;
-      // Recompute both rows of a pair. The row with the outlier can look accurate as a whole, but
-      // still be wrong in the outputs that give the outlier a weight of 0.
-      for (int64_t i = 0, row = rows.begin; i < whole_pairs; ++i, row += 2) {
-        if (!IsAccurate(args, row, columns, peaks[i]) ||
-            !IsAccurate(args, row + 1, columns, peaks[i])) {
-          inaccurate[count++] = row;
-          inaccurate[count++] = row + 1;
+      for (int64_t index = 0; index < slices; ++index) {
+        const Range depth = slice(index);
+        const uint64_t outliers = SumLeftFactors(InputAt(args, rows, depth), depth.size(), scratch);
+        for (int64_t twin = twins.begin; twin < twins.end; ++twin) {
+          const bool is_last = twin + 1 == twins.end;
+          Multiply(args, rows, depth, outliers, twin,
+                   is_last ? WeightsOf(twins.begin, slice(index + 1)) : WeightsOf(twin + 1, depth),
+                   scratch);
         }
       }
-      if (rows.size() % 2 != 0) inaccurate[count++] = rows.end - 1;
-      if (count > 0) MultiplyDirectly(args, std::span(inaccurate).first(count), range, scratch);
-      for (const int64_t shift : {int64_t{0}, columns_}) {
-        const Range half = {columns.begin + shift, columns.end + shift};
-        ForEachBlock(rows, 4, [&](Range some) {
-          stage_.ApplyUnfused(args.inputs, some, half, OutputAt(args, some.begin, 0) + half.begin);
-        });
-      }
+      stage_.ApplyUnfused(args.inputs, rows, columns, OutputAt(args, rows.begin, columns.begin));
     });
   }
 
-  // The quadrants of a pair are the halves of its two rows, which follow each other.
-  float* OutputAt(const KernelArgs& args, int64_t row, int quadrant) const {
-    return args.output<float>() + (2 * row + quadrant) * columns_;
+  using Twin = std::array<std::span<const float>, 2>;
+
+  Twin WeightsOf(int64_t twin, Range depth) const {
+    const auto size = static_cast<size_t>(depth.size() * width_);
+    return {{{weights() + panels_.offset(2 * twin, depth.begin), size},
+             {weights() + panels_.offset(2 * twin + 1, depth.begin), size}}};
   }
 
-  const float* RightFactor(size_t term) const { return weights() + term * gemm_.panels().floats(); }
+  Rows InputAt(const KernelArgs& args, Range rows, Range depth) const {
+    return {args.input<float>() + rows.begin * panels_.depth() + depth.begin, rows.size(),
+            panels_.depth()};
+  }
 
-  bool IsAccurate(const KernelArgs& args, int64_t row, Range columns, float peak) const {
-    const auto large_in = [&](int half) {
-      return simd::CountAtLeast(OutputAt(args, row, half) + columns.begin, columns.size(),
-                                peak / kMaxGrowth);
+  float* OutputAt(const KernelArgs& args, int64_t row, int64_t column) const {
+    return args.output<float>() + row * panels_.columns() + column;
+  }
+
+  // Multiplies one slice of the depth by two panels.
+  void Multiply(const KernelArgs& args, Range rows, Range depth, uint64_t outliers, int64_t twin,
+                const Twin& next, float* scratch) const {
+    const Twin own = WeightsOf(twin, depth);
+    const int64_t first_column = panels_.first_column(2 * twin);
+    const auto epilogue_at = [&](int64_t row, int64_t column) {
+      return depth.end == panels_.depth() ? stage_.TileEpilogueAt(args.inputs, row, column)
+                                          : TileEpilogue();
     };
-    // An output adds up to four products, and that sum must not overflow.
-    return std::isfinite(4 * peak) && large_in(0) + large_in(1) >= columns.size();
-  }
-
-  // Raises each pair's peak to the largest magnitude among its products, or to infinity.
-  void MultiplyPairs(const KernelArgs& args, int64_t first_row, std::span<float> peaks, Range range,
-                     float* scratch) const {
-    const Range columns = gemm_.panels().ColumnsOf(range);
-    const int64_t pairs = std::ssize(peaks);
-    const int64_t left_stride = depth_ + kRowPadding;
-    const int64_t result_stride = columns.size() + kRowPadding;
-    std::array<bool, 4> written{};
-    for (size_t index = 0; index < kTerms.size(); ++index) {
-      const Term& term = kTerms[index];
-      for (int64_t i = 0; i < pairs; ++i) {
-        const float* const pair = args.input<float>() + 2 * (first_row + 2 * i) * depth_;
-        AddUp(term.left, pair, depth_, depth_, scratch + left_ + i * left_stride);
-      }
-      gemm_.Multiply({scratch + left_, pairs, left_stride}, RightFactor(index), range,
-                     scratch + result_, result_stride, {},
-                     RightFactor((index + 1) % kTerms.size()));
-      for (int64_t i = 0; i < pairs; ++i) {
-        const float* const result = scratch + result_ + i * result_stride;
-        peaks[i] = std::max(peaks[i], simd::LargestMagnitude(result, columns.size()));
-        const auto deliver = [&](int quadrant, int sign) {
-          float* const out = OutputAt(args, first_row + 2 * i, quadrant) + columns.begin;
-          if (written[quadrant]) {
-            simd::ApplyBinary(sign > 0 ? Kind::kAdd : Kind::kSub, out, result, out, columns.size());
-          } else {
-            std::copy_n(result, columns.size(), out);
-          }
-        };
-        deliver(term.targets.first, 1);
-        if (term.targets.sign != 0) deliver(term.targets.second, term.targets.sign);
-      }
-      written[term.targets.first] = true;
-      if (term.targets.sign != 0) written[term.targets.second] = true;
+    uint64_t left_out = (uint64_t{1} << CeilDiv<int64_t>(rows.size(), 2)) - 1;
+    if (weights(1)[twin] == 0) {
+      left_out = MultiplyStrassen({.rows = rows.size(),
+                                   .depth = depth.size(),
+                                   .outliers = outliers,
+                                   .weights = {own[0].data(), own[1].data()},
+                                   .out = OutputAt(args, rows.begin, first_column),
+                                   .out_stride = panels_.columns(),
+                                   .accumulate = depth.begin > 0,
+                                   .epilogue = epilogue_at(rows.begin, first_column),
+                                   .prefetch = next},
+                                  scratch);
     }
-  }
-
-  // An ordinary GEMM. It recovers the original weights from the packed sums, a panel at a time,
-  // which saves keeping a second copy of them.
-  void MultiplyDirectly(const KernelArgs& args, std::span<const int64_t> rows, Range range,
-                        float* scratch) const {
-    const Panels& panels = gemm_.panels();
-    const gemm::Run depth = {0, 2 * depth_};
-    for (int64_t panel = range.begin; panel < range.end; ++panel) {
-      const Range columns = panels.ColumnsOf({panel, panel + 1});
-      const int64_t floats = depth_ * panels.width(panel);
-      for (int half = 0; half < 2; ++half) {
-        for (int part = 0; part < 2; ++part) {
-          AddUp(kQuadrants[2 * part + half], weights() + panels.offset(panel, 0), panels.floats(),
-                floats, scratch + panel_ + part * floats);
-        }
-        for (size_t i = 0, end = 1; i < rows.size(); i = end++) {
-          while (end < rows.size() && rows[end] == rows[end - 1] + 1) ++end;
-          MultiplyPanel({
-              .rows = {args.input<float>() + rows[i] * depth.length, static_cast<int64_t>(end - i),
-                       depth.length},
-              .runs = {&depth, 1},
-              .weights = scratch + panel_,
-              .columns = columns.size(),
-              .out = OutputAt(args, rows[i], half) + columns.begin,
-              .out_stride = 2 * columns_,
-          });
-        }
+    const gemm::Run run = {0, depth.size()};
+    while (left_out != 0) {
+      const int64_t begin = std::countr_zero(left_out);
+      const int64_t end = begin + std::countr_one(left_out >> begin);
+      left_out = left_out >> end << end;
+      const Range some = {rows.begin + 2 * begin, std::min(rows.begin + 2 * end, rows.end)};
+      for (const int panel : {0, 1}) {
+        const int64_t column = first_column + panel * width_;
+        MultiplyPanel({.rows = InputAt(args, some, depth),
+                       .runs = {&run, 1},
+                       .weights = own[panel].data(),
+                       .columns = width_,
+                       .out = OutputAt(args, some.begin, column),
+                       .out_stride = panels_.columns(),
+                       .accumulate = depth.begin > 0,
+                       .epilogue = epilogue_at(some.begin, column),
+                       .prefetch = next[panel]});
       }
     }
   }
 
   int64_t rows_;
-  int64_t depth_;  // This and columns_ are the size of one quadrant.
-  int64_t columns_;
   Grid grid_;
-  BlockedGemm gemm_;
+  Panels panels_;
+  int64_t width_;  // Of each panel.
   OutputStage stage_;
-  int64_t left_;
-  int64_t result_;
-  int64_t panel_;
 };
 
-// Whether the weights are similar enough in size that a sum of two keeps the smaller one's digits.
-bool HasNoOutliers(const ConstantMatmul& matmul) {
-  constexpr float kMaxOverMean = 1024;
-  float largest = 0;
-  double total = 0;
-  for (int64_t i = 0; i < matmul.depth; ++i) {
-    const float* const some = matmul.weights + i * matmul.columns;
-    largest = std::max(largest, simd::LargestMagnitude(some, matmul.columns));
-    total += simd::SumOfMagnitudes(some, matmul.columns);
+// Writes 1 for each twin of panels in which two columns that would be mixed differ too much in
+// size, and otherwise 0. A small column would lose its digits, and the check of a row's median
+// would not notice.
+void FindMismatches(const Panels& panels, const float* packed, float* mismatches) {
+  constexpr float kMaxRatio = 32;
+  const int64_t width = panels.width(0);
+  std::vector<float> sizes(panels.columns());
+#pragma omp parallel for schedule(static)
+  for (int64_t twin = 0; twin < panels.count() / 2; ++twin) {
+    float* const first = sizes.data() + 2 * twin * width;
+    float* const second = first + width;
+    for (int64_t k = 0; k < panels.depth(); ++k) {
+      const float* const first_row = packed + panels.offset(2 * twin, k);
+      const float* const second_row = packed + panels.offset(2 * twin + 1, k);
+#pragma omp simd
+      for (int64_t i = 0; i < width; ++i) {
+        first[i] += std::abs(first_row[i]);
+        second[i] += std::abs(second_row[i]);
+      }
+    }
+    const auto are_alike = [](float x, float y) {
+      return x <= kMaxRatio * y && y <= kMaxRatio * x;
+    };
+    mismatches[twin] = std::equal(first, second, second, are_alike) ? 0 : 1;
   }
-  return std::isfinite(total) &&
-         largest <= kMaxOverMean * total / static_cast<double>(matmul.depth * matmul.columns);
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem,
                                                 const ConstantMatmul& matmul, const Grid& grid,
-                                                int threads, const PrepareContext& context) {
-  // Tactics are listed and timed by shape alone, so the weights' values can be checked only here.
-  if (!HasNoOutliers(matmul)) {
-    Variants plain;
-    AddMatmulVariants(problem, threads, plain);
-    return std::ranges::min(plain, {}, &Variant::cycles).prepare(context);
-  }
-  const Panels panels(matmul.depth / 2, matmul.columns / 2);
-  const auto weight = [&](int quadrant, int64_t k, int64_t n) {
-    return matmul.Weight(quadrant / 2 * panels.depth() + k, quadrant % 2 * panels.columns() + n);
-  };
-  const auto pack = [&](float* packed) {
-    for (const Term& term : kTerms) {
-      const Sum sum = term.right;
-      const auto row = [&](int64_t k) {
-        return [&, k](int64_t n) {
-          const float first = weight(sum.first, k, n);
-          return sum.sign == 0 ? first : first + sum.sign * weight(sum.second, k, n);
-        };
-      };
-      panels.Pack(row, packed);
-      packed += panels.floats();
-    }
-  };
+                                                const PrepareContext& context) {
+  const Panels panels(matmul.depth, matmul.columns);
+  ABSL_ASSIGN_OR_RETURN(PackedWeights weights, matmul.Pack(problem, context));
   ABSL_ASSIGN_OR_RETURN(
-      PackedWeights weights,
+      PackedWeights mismatches,
       PackedWeights::Get(problem.inputs[1].constant,
-                         problem.attrs.Bool("trans_y") ? "transposed strassen" : "strassen",
-                         kTerms.size() * panels.floats(), context, pack));
-  return std::make_unique<StrassenKernel>(problem, matmul, grid, std::move(weights));
+                         problem.attrs.Bool("trans_y") ? "transposed mismatches" : "mismatches",
+                         panels.count() / 2, context,
+                         [&](float* out) { FindMismatches(panels, weights.data(), out); }));
+  return std::make_unique<StrassenKernel>(problem, matmul, grid, std::move(weights),
+                                          std::move(mismatches));
 }
 
 }  // namespace
 
 void AddStrassenVariants(const Problem& problem, int threads, Variants& variants) {
   // Below these, the sums cost more than the eighth product.
-  constexpr int64_t kMinRows = 48;
-  constexpr int64_t kMinSide = 384;
+  constexpr int64_t kMinRows = 64;
+  constexpr int64_t kMinSide = 256;
   const std::optional<ConstantMatmul> matmul = ConstantMatmul::Of(problem);
   if (!matmul || matmul->rows < kMinRows || std::min(matmul->depth, matmul->columns) < kMinSide ||
-      matmul->depth % 2 != 0 || matmul->columns % 2 != 0) {
+      matmul->depth % (2 * VectorLanes()) != 0 || matmul->columns % (4 * VectorLanes()) != 0) {
     return;
   }
-  const Panels panels(matmul->depth / 2, matmul->columns / 2);
-  for (const Grid& grid : GridsFor(matmul->rows, panels.count(), HUGE_VAL, threads)) {
-    // Its weights take more memory, so it is never the default.
-    variants.push_back({absl::StrCat("strassen(split=", grid.name, ")"), HUGE_VAL,
-                        [&problem, matmul = *matmul, grid, threads](const PrepareContext& context) {
-                          return Prepare(problem, matmul, grid, threads, context);
+  const Panels panels(matmul->depth, matmul->columns);
+  for (const Grid& grid : GridsFor(matmul->rows / 2, panels.count() / 2, HUGE_VAL, threads)) {
+    // The sums of the weights cost less with more rows, and those of the rows with more columns.
+    const double sums = static_cast<double>(VectorLanes()) *
+                        (1.5 / matmul->rows + 2.0 * grid.panel_parts / matmul->columns);
+    const double cycles =
+        EstimateCycles(matmul->rows, panels, grid, kMaxStrassenRows) * (7.0 / 8 + sums);
+    variants.push_back({absl::StrCat("strassen(split=", grid.name, ")"), cycles,
+                        [&problem, matmul = *matmul, grid](const PrepareContext& context) {
+                          return Prepare(problem, matmul, grid, context);
                         }});
   }
 }

@@ -31,6 +31,8 @@ void AddWinogradVariants(const Problem& problem, int threads, Variants& variants
 void AddDepthwiseVariants(const Problem& problem, int threads, Variants& variants);
 void AddConvTransposeVariants(const Problem& problem, int threads, Variants& variants);
 void AddConvBlockVariants(const Problem& problem, int threads, Variants& variants);
+// Likewise for the matmuls that the first does not take.
+void AddBatchedMatmulVariants(const Problem& problem, int threads, Variants& variants);
 
 // Weights in the form that a kernel reads, shared with the model's other plans. Immutable, so
 // threads may share it.

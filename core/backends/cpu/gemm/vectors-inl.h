@@ -8,6 +8,8 @@
 
 #include <hwy/highway.h>
 
+#include <algorithm>
+
 #include "core/backends/cpu/gemm/microkernels.h"
 
 // For a lambda whose vectors must stay in registers.
@@ -67,6 +69,59 @@ HWY_INLINE void Activate(const Activation& activation, Vec (&values)[kRows][kVec
   apply([&](Vec x) OPSERVE_INLINE {
     return hn::Mul(x, AtMost(AtLeast(hn::MulAdd(x, alpha, beta), Splat(0)), Splat(1)));
   });
+}
+
+// The steps along the depth in one turn of a microkernel's loop.
+inline constexpr int kUnroll = 4;
+
+// The most rows of accumulators that leave registers for the weights and one broadcast value.
+constexpr int MaxRows(int vectors) {
+  const int registers = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
+  return std::min(8, (registers - 1) / vectors - 1);
+}
+
+// Prefetches a range of bytes, at a pace that reaches its end when the GEMM finishes.
+struct Prefetcher {
+  Prefetcher(std::span<const float> range, int64_t turns)
+      : next(reinterpret_cast<const char*>(range.data())),
+        step(std::min<int64_t>((range.size_bytes() + 2 * turns) / (2 * turns + 1),
+                               kLineFloats * sizeof(float))) {}
+
+  HWY_INLINE void Advance() {
+    __builtin_prefetch(next, 0, 2);
+    __builtin_prefetch(next + step, 0, 2);
+    next += 2 * step;
+  }
+
+  const char* next;
+  int64_t step;
+};
+
+template <int kRows, int kVectors>
+HWY_INLINE void AddBlock(Vec (&sums)[kRows][kVectors], const float* from, int64_t stride) {
+  HWY_UNROLL(8) for (int row = 0; row < kRows; ++row, from += stride) {
+    HWY_UNROLL(4) for (int i = 0; i < kVectors; ++i) {
+      sums[row][i] = hn::Add(sums[row][i], hn::LoadU(Tag(), from + i * kLanes));
+    }
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void StoreBlock(const Vec (&sums)[kRows][kVectors], float* to, int64_t stride) {
+  HWY_UNROLL(8) for (int row = 0; row < kRows; ++row, to += stride) {
+    HWY_UNROLL(4) for (int i = 0; i < kVectors; ++i) {
+      hn::StoreU(sums[row][i], Tag(), to + i * kLanes);
+    }
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void PrefetchBlock(const float* block, int64_t stride) {
+  HWY_UNROLL(16) for (int row = 0; row < kRows; ++row) {
+    for (int column = kVectors * kLanes - 1; column >= 0; column -= kLineFloats) {
+      __builtin_prefetch(block + row * stride + column);
+    }
+  }
 }
 
 }  // namespace opserve::gemm::HWY_NAMESPACE

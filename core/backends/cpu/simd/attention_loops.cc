@@ -26,40 +26,6 @@ constexpr int64_t kVectors = 2;
 constexpr int64_t kWidth = kVectors * kFloatLanes;
 constexpr int64_t kKeyBlock = 192;
 
-// out[column, row] = in[row, column] * factor
-void Transpose(Rows in, int64_t rows, int64_t columns, float factor, float* out, int64_t stride) {
-  int64_t whole_rows = 0;
-  const int64_t whole_columns = columns / 4 * 4;
-#if HWY_TARGET != HWY_SCALAR
-  const hn::Full128<float> tag;
-  const auto times = hn::Set(tag, factor);
-  whole_rows = rows / 4 * 4;
-  for (int64_t row = 0; row < whole_rows; row += 4) {
-    for (int64_t column = 0; column < whole_columns; column += 4) {
-      const float* const from = in.data + row * in.stride + column;
-      const auto a = hn::LoadU(tag, from);
-      const auto b = hn::LoadU(tag, from + in.stride);
-      const auto c = hn::LoadU(tag, from + 2 * in.stride);
-      const auto d = hn::LoadU(tag, from + 3 * in.stride);
-      const auto low_ac = hn::Mul(hn::InterleaveLower(tag, a, c), times);
-      const auto low_bd = hn::Mul(hn::InterleaveLower(tag, b, d), times);
-      const auto high_ac = hn::Mul(hn::InterleaveUpper(tag, a, c), times);
-      const auto high_bd = hn::Mul(hn::InterleaveUpper(tag, b, d), times);
-      float* const to = out + column * stride + row;
-      hn::StoreU(hn::InterleaveLower(tag, low_ac, low_bd), tag, to);
-      hn::StoreU(hn::InterleaveUpper(tag, low_ac, low_bd), tag, to + stride);
-      hn::StoreU(hn::InterleaveLower(tag, high_ac, high_bd), tag, to + 2 * stride);
-      hn::StoreU(hn::InterleaveUpper(tag, high_ac, high_bd), tag, to + 3 * stride);
-    }
-  }
-#endif
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t column = row < whole_rows ? whole_columns : 0; column < columns; ++column) {
-      out[column * stride + row] = in.data[row * in.stride + column] * factor;
-    }
-  }
-}
-
 // Element [row, i] of a left factor is data[row * row_stride + i * step].
 struct Left {
   const float* data;
@@ -123,7 +89,8 @@ class Tile {
     std::fill_n(largest_, kWidth, -INFINITY);
     std::fill_n(totals_, kWidth, 0.0F);
     if (task_.queries < kWidth) std::fill(masks_, sums_, 0.0F);
-    Transpose(task_.q, task_.queries, task_.depth, task_.scale, queries_, kWidth);
+    Transpose(task_.q.data, task_.q.stride, task_.queries, task_.depth, task_.scale, queries_,
+              kWidth);
     for (int64_t first = 0; first < task_.keys; first += kKeyBlock) {
       const int64_t count = std::min(kKeyBlock, task_.keys - first);
       Multiply({task_.k.data + first * task_.k.stride, task_.k.stride, 1}, count, queries_,
@@ -139,7 +106,7 @@ class Tile {
                scores_, count, first > 0, sums_, lookahead);
     }
     for (int64_t lane = 0; lane < kWidth; lane += kFloatLanes) Normalize(lane);
-    Transpose({sums_, kWidth}, task_.value_depth, task_.queries, 1, task_.out, task_.out_stride);
+    Transpose(sums_, kWidth, task_.value_depth, task_.queries, 1, task_.out, task_.out_stride);
   }
 
  private:
@@ -162,7 +129,7 @@ class Tile {
       apply([=](int64_t key, int64_t /*lane*/) HWY_ATTR { return All(rows.data[key * step]); });
       return;
     }
-    Transpose(rows, task_.queries, step == 0 ? 1 : count, 1, masks_, kWidth);
+    Transpose(rows.data, rows.stride, task_.queries, step == 0 ? 1 : count, 1, masks_, kWidth);
     apply([step, masks = masks_](int64_t key, int64_t lane)
               HWY_ATTR { return Get(masks + key * step * kWidth + lane); });
   }

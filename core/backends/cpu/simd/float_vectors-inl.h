@@ -77,6 +77,41 @@ HWY_INLINE FloatVec ExpUpToZero(FloatVec x) {
   return hn::IfThenZeroElse(hn::Lt(x, All(-87)), hn::Mul(series, hn::BitCast(FloatTag(), bits)));
 }
 
+// out[column, row] = in[row, column] * factor
+inline void Transpose(const float* in, int64_t in_stride, int64_t rows, int64_t columns,
+                      float factor, float* out, int64_t stride) {
+  int64_t whole_rows = 0;
+  const int64_t whole_columns = columns / 4 * 4;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::Full128<float> tag;
+  const auto times = hn::Set(tag, factor);
+  whole_rows = rows / 4 * 4;
+  for (int64_t row = 0; row < whole_rows; row += 4) {
+    for (int64_t column = 0; column < whole_columns; column += 4) {
+      const float* const from = in + row * in_stride + column;
+      const auto a = hn::LoadU(tag, from);
+      const auto b = hn::LoadU(tag, from + in_stride);
+      const auto c = hn::LoadU(tag, from + 2 * in_stride);
+      const auto d = hn::LoadU(tag, from + 3 * in_stride);
+      const auto low_ac = hn::Mul(hn::InterleaveLower(tag, a, c), times);
+      const auto low_bd = hn::Mul(hn::InterleaveLower(tag, b, d), times);
+      const auto high_ac = hn::Mul(hn::InterleaveUpper(tag, a, c), times);
+      const auto high_bd = hn::Mul(hn::InterleaveUpper(tag, b, d), times);
+      float* const to = out + column * stride + row;
+      hn::StoreU(hn::InterleaveLower(tag, low_ac, low_bd), tag, to);
+      hn::StoreU(hn::InterleaveUpper(tag, low_ac, low_bd), tag, to + stride);
+      hn::StoreU(hn::InterleaveLower(tag, high_ac, high_bd), tag, to + 2 * stride);
+      hn::StoreU(hn::InterleaveUpper(tag, high_ac, high_bd), tag, to + 3 * stride);
+    }
+  }
+#endif
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = row < whole_rows ? whole_columns : 0; column < columns; ++column) {
+      out[column * stride + row] = in[row * in_stride + column] * factor;
+    }
+  }
+}
+
 }  // namespace opserve::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -1,7 +1,6 @@
 #include "core/backends/cpu/simd/vector_reductions.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "core/backends/cpu/simd/targets.h"
@@ -51,25 +50,6 @@ float MagnitudeLoop(const float* in, size_t count) {
   return hn::ReduceSum(tag, hn::Add(even, odd));
 }
 
-// As integers, magnitudes keep their order, and NaN lies above infinity.
-float LargestLoop(const float* in, size_t count) {
-  const hn::RebindToSigned<FloatTag> integers;
-  auto largest = hn::Zero(integers);
-  ForEachVector(static_cast<int64_t>(count), [&](int64_t i, auto vector) HWY_ATTR {
-    largest = hn::Max(largest, hn::BitCast(integers, hn::Abs(vector.Load(in + i))));
-  });
-  return std::bit_cast<float>(
-      std::min(hn::ReduceMax(integers, largest), std::bit_cast<int32_t>(INFINITY)));
-}
-
-int64_t CountLoop(const float* in, size_t count, float least) {
-  size_t found = 0;
-  ForEachVector(static_cast<int64_t>(count), [&](int64_t i, auto vector) HWY_ATTR {
-    found += hn::CountTrue(FloatTag(), hn::Ge(hn::Abs(vector.Load(in + i, NAN)), All(least)));
-  });
-  return static_cast<int64_t>(found);
-}
-
 // The maximum of the elements times `sign`.
 float MaxLoop(const float* in, size_t count, float sign) {
   const FloatTag tag;
@@ -92,22 +72,12 @@ namespace opserve::simd {
 
 HWY_EXPORT(SumLoop);
 HWY_EXPORT(MagnitudeLoop);
-HWY_EXPORT(LargestLoop);
-HWY_EXPORT(CountLoop);
 HWY_EXPORT(MaxLoop);
 
 double SumOf(const float* in, size_t count) { return HWY_DYNAMIC_DISPATCH(SumLoop)(in, count); }
 
 float SumOfMagnitudes(const float* in, size_t count) {
   return HWY_DYNAMIC_DISPATCH(MagnitudeLoop)(in, count);
-}
-
-float LargestMagnitude(const float* in, size_t count) {
-  return HWY_DYNAMIC_DISPATCH(LargestLoop)(in, count);
-}
-
-int64_t CountAtLeast(const float* in, size_t count, float least) {
-  return HWY_DYNAMIC_DISPATCH(CountLoop)(in, count, least);
 }
 
 float MaxOf(const float* in, size_t count) { return HWY_DYNAMIC_DISPATCH(MaxLoop)(in, count, 1); }

@@ -2,7 +2,6 @@
 #define OPSERVE_CORE_BACKENDS_CPU_SIMD_VECTOR_REDUCTIONS_H_
 
 #include <cstddef>
-#include <cstdint>
 
 // Reductions of floats in the widest instructions that the CPU has.
 
@@ -11,10 +10,6 @@ namespace opserve::simd {
 double SumOf(const float* in, size_t count);
 // The sum of the absolute values, accurate to only a few digits.
 float SumOfMagnitudes(const float* in, size_t count);
-// Infinite if there is a NaN.
-float LargestMagnitude(const float* in, size_t count);
-// How many have a magnitude of `least` or more.
-int64_t CountAtLeast(const float* in, size_t count, float least);
 
 // `count` must be at least 1. The result is NaN if any input is.
 float MaxOf(const float* in, size_t count);
