@@ -45,8 +45,11 @@ std::vector<BackendTier> TiersOf(const CompileContext& context) {
 }
 
 CandidateSet::CandidateSet(const Problem& problem, const BackendTier& tier, bool all_backends,
-                           const CompileContext& context)
-    : problem_(problem), context_(context), device_(context.SiteOf(tier.on_host).device.info()) {
+                           const CompileContext& context, std::string entry)
+    : problem_(problem),
+      context_(context),
+      device_(context.SiteOf(tier.on_host).device.info()),
+      entry_(std::move(entry)) {
   all_backends = all_backends || MayBePinned(problem, context.rules);
   List(tier, all_backends);
   if (!all_backends && !candidates_->empty() && Allowed().empty()) List(tier, true);
@@ -87,7 +90,7 @@ std::vector<size_t> CandidateSet::Allowed() const {
 bool CandidateSet::ApplyRules(const std::vector<bool>& failed) {
   if (!context_.has_rules() || context_.reference) return false;
   const std::vector<const Rule*> before = std::exchange(
-      exclusions_, context_.rules->Exclusions(device_, problem_, *candidates_, failed));
+      exclusions_, context_.rules->Exclusions(device_, problem_, *candidates_, failed, entry_));
   return before != exclusions_;
 }
 

@@ -35,9 +35,10 @@ class CandidateListCache : public LruCache<const std::vector<Candidate>> {
 class CandidateSet {
  public:
   // Without `all_backends`, the listing may stop after the preferred backend. That is enough when
-  // nothing is measured, because the preferred backend then runs.
+  // nothing is measured, because the preferred backend then runs. See AlgorithmSelector::Exclusions
+  // for `entry`.
   CandidateSet(const Problem& problem, const BackendTier& tier, bool all_backends,
-               const CompileContext& context);
+               const CompileContext& context, std::string entry = "");
 
   const std::vector<Candidate>& candidates() const { return *candidates_; }
   bool has_all_backends() const { return all_backends_; }
@@ -59,6 +60,7 @@ class CandidateSet {
   const Problem& problem_;
   const CompileContext& context_;
   const DeviceInfo& device_;
+  std::string entry_;
   std::shared_ptr<const std::vector<Candidate>> candidates_;
   std::vector<const Rule*> exclusions_;
   bool all_backends_ = false;

@@ -37,7 +37,9 @@ FreeSizes UndeclaredSizes(const Model& model, const Segment& segment,
 
 // The inputs of a segment, with symbols for their free sizes.
 struct SymbolicInputs {
-  SymbolicInputs(std::span<const SegmentInput> inputs, const FreeSizes& free) {
+  // With `general`, the symbols assume nothing that would only make a compiled graph simpler.
+  SymbolicInputs(std::span<const SegmentInput> inputs, const FreeSizes& free,
+                 bool general = false) {
     // Feeds of one rank that agree along an axis usually always do, as the caches of a decoder's
     // layers do. With one symbol for them all, the layers share their work when they are bound.
     std::map<std::tuple<size_t, size_t, int64_t>, Dim> shared;
@@ -47,11 +49,11 @@ struct SymbolicInputs {
       Dims sizes;
       for (const int64_t example : examples) {
         Dim size = example;
-        if (free[signature.size()] && kind == Kind::kFeed) {
+        if (free[signature.size()] && kind == Kind::kFeed && !general) {
           const auto [known, is_new] = shared.try_emplace({examples.size(), sizes.size(), example});
           size = is_new ? known->second = symbols->NewSymbol(example) : known->second;
         } else if (free[signature.size()]) {
-          size = symbols->NewSymbol(example);
+          size = symbols->NewSymbol(example, /*may_be_one=*/general);
         }
         signature.push_back(sizes.emplace_back(size));
       }
@@ -158,7 +160,7 @@ absl::StatusOr<std::shared_ptr<const CompiledGraph>> Compile(const Model& model,
 absl::StatusOr<OutputTypes> InferOutputTypes(const Model& model, const Segment& segment,
                                              std::span<const SegmentInput> inputs,
                                              const FreeSizes& free, const CompileContext& context) {
-  const SymbolicInputs symbolic(inputs, free);
+  const SymbolicInputs symbolic(inputs, free, /*general=*/true);
   ABSL_ASSIGN_OR_RETURN(const TypedGraph graph, RunShapeRules(model, segment, symbolic, context));
   OutputTypes outputs{.pinned = symbolic.symbols->has_pinned()};
   for (const ValueId output : graph.outputs) {

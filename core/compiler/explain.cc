@@ -111,7 +111,7 @@ absl::StatusOr<Explanation> Explain(const Problem& problem, const CompileContext
     const std::string& device = context.SiteOf(tier.on_host).device.info().fingerprint;
     std::vector<Measurement> known;
     if (context.timings != nullptr) known = context.timings->Find(device, entry).measurements;
-    if (AddRows(CandidateSet(problem, tier, true, context), known, rows)) break;
+    if (AddRows(CandidateSet(problem, tier, true, context, entry), known, rows)) break;
     if (!choices.ok() && !rows.empty()) break;
   }
   std::ranges::stable_sort(rows, {}, [](const Row& row) {

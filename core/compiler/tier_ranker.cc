@@ -39,9 +39,7 @@ TierRanker::TierRanker(const KernelQuery& query, const BackendTier& tier,
       timings_(counts_as_lookup_ ? context.timings : nullptr) {
   if (timings_ != nullptr) own_ = timings_->Find(device_.fingerprint, query.text);
   const bool hurried = context.hurried && !query.free.empty();
-  set_ = std::make_unique<CandidateSet>(query.problem, tier, !own_.measurements.empty() && !hurried,
-                                        context);
-  failed_.resize(set_->candidates().size());
+  List(/*all_backends=*/!own_.measurements.empty() && !hurried);
 }
 
 void TierRanker::Rank(KernelChoices& choices) {
@@ -72,6 +70,10 @@ CacheLookup TierRanker::RankByCache(KernelChoices& choices) {
   LookupOutcome reason = MissReasonOf(own_);
   const ShapeIndex::Result near =
       timings_->state().shapes.Find(device_.fingerprint, query_.problem, query_.text, query_.free);
+  if (context_.has_rules() && !has_own && !near.neighbors.empty() && near.neighbors[0].covers) {
+    covering_ = near.neighbors[0].problem;
+    List(set_->has_all_backends());
+  }
   for (const ShapeIndex::Neighbor& neighbor : near.neighbors) {
     if (!choices.options.empty() || Runnable().empty()) break;
     const TuningCache::Entry entry = timings_->Find(device_.fingerprint, neighbor.problem);
@@ -145,19 +147,19 @@ bool TierRanker::ListAllIfWorthIt(const std::vector<KernelOption>& options,
           : Fastest(options) - best <= kListingSeconds) {
     return false;
   }
-  ListAll();
+  List(/*all_backends=*/true);
   return true;
 }
 
-void TierRanker::ListAll() {
+void TierRanker::List(bool all_backends) {
   // The preferred backend's candidates stay first, which keeps the indices of `failed_` valid.
-  set_ = std::make_unique<CandidateSet>(query_.problem, tier_, true, context_);
+  set_ = std::make_unique<CandidateSet>(query_.problem, tier_, all_backends, context_, covering_);
   failed_.resize(set_->candidates().size());
-  set_->ApplyRules(failed_);
+  if (std::ranges::count(failed_, true) > 0) set_->ApplyRules(failed_);
 }
 
 std::vector<Candidate> TierRanker::Allowed() {
-  if (!set_->has_all_backends()) ListAll();
+  if (!set_->has_all_backends()) List(/*all_backends=*/true);
   std::vector<Candidate> allowed;
   for (const size_t index : set_->Allowed()) allowed.push_back(set_->candidates()[index]);
   return allowed;

@@ -31,7 +31,7 @@ class TierRanker {
                       KernelChoices& choices);
   bool ListAllIfWorthIt(const std::vector<KernelOption>& options,
                         const std::vector<Measurement>& measurements);
-  void ListAll();
+  void List(bool all_backends);
   std::vector<KernelOption> RankBy(const std::vector<Measurement>& measurements) const;
   std::vector<const Candidate*> Runnable() const;
   LookupOutcome MissReasonOf(const TuningCache::Entry& entry) const;
@@ -43,6 +43,7 @@ class TierRanker {
   const bool counts_as_lookup_;  // Whether the op counts in the hit rate.
   TimingLookup* const timings_;
   TuningCache::Entry own_;
+  std::string covering_;  // The problem of the entry that covers this one, if there are rules.
   std::unique_ptr<CandidateSet> set_;
   std::vector<bool> failed_;  // One for each candidate in `set_`.
 };

@@ -63,9 +63,10 @@ std::optional<int64_t> ValueOfAtom(const SizeExpr& atom, std::span<const int64_t
 
 }  // namespace
 
-Dim SymbolTable::NewSymbol(int64_t example) {
+Dim SymbolTable::NewSymbol(int64_t example, bool may_be_one) {
   if (example < kSymbolBounds.low || example > kSymbolBounds.high) return example;
-  return AddAtom({.kind = Kind::kSymbol, .bounds = kSymbolBounds, .example = example},
+  const Bounds bounds = {may_be_one ? 1 : kSymbolBounds.low, kSymbolBounds.high};
+  return AddAtom({.kind = Kind::kSymbol, .bounds = bounds, .example = example},
                  absl::StrCat(exprs_.size()));
 }
 

@@ -53,8 +53,9 @@ class SymbolTable {
   SymbolTable& operator=(const SymbolTable&) = delete;
 
   // Sizes of 0 and 1 give a constant instead. So many rules treat them apart, for broadcasting and
-  // for empty tensors, that they always need a graph of their own.
-  Dim NewSymbol(int64_t example);
+  // for empty tensors, that they always need a graph of their own. With `may_be_one`, nothing is
+  // concluded from the symbol's being at least 2.
+  Dim NewSymbol(int64_t example, bool may_be_one = false);
 
   // From now on, computing with the table's Dims throws.
   void Freeze();

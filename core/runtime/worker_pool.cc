@@ -22,6 +22,9 @@ constexpr milliseconds kIdleAfter(20);
 constexpr int kRequestToSlotRatio = 6;
 constexpr microseconds kMinSlot(50);
 constexpr milliseconds kMaxSlot(5);
+// Most bursts of requests end soon, and the idle time after them is free. So the slots' share
+// starts at nothing, and is whole only once the pool has been busy for this long.
+constexpr std::chrono::duration<double> kFullShareAfter(60);
 constexpr std::chrono::seconds kArenaIdleTimeout(5);
 // Without spare places, a flood of requests for one model would shut out all others.
 constexpr size_t kQueueToSpareRatio = 8;
@@ -70,6 +73,9 @@ absl::StatusOr<WorkerPool::Ticket> WorkerPool::Admit(uint64_t flow) {
     if (admitted_ >= threads_.size() + options_.max_queue + spare) {
       return ResourceExhausted("the queue is full at ", options_.max_queue,
                                " requests (--max-queue)");
+    }
+    if (const Clock::time_point now = Clock::now(); admitted_ == 0 && now >= idle_from_) {
+      busy_from_ = now;
     }
     ++admitted_by_flow_[flow];
     ++admitted_;
@@ -171,8 +177,11 @@ void WorkerPool::RunNext(Queue& queue, Worker& worker, Lock& lock) {
 
 void WorkerPool::RunBackgroundSlot(Clock::duration last_request, Worker& worker, Lock& lock) {
   const Clock::time_point start = Clock::now();
-  if (slot_requests_ == 0 || options_.background_share <= 0 || start < next_slot_) return;
-  next_slot_ = Clock::time_point::max();
+  if (slot_requests_ == 0 || in_slot_) return;
+  const double share =
+      options_.background_share * std::min(1.0, (start - busy_from_) / kFullShareAfter);
+  if ((start - last_slot_start_) * share <= last_slot_length_) return;
+  in_slot_ = true;
   const Clock::time_point end =
       start + std::clamp<Clock::duration>(last_request / kRequestToSlotRatio, kMinSlot, kMaxSlot);
   // Even an empty slot helps, since it frees a core for the thread that prepares the next job.
@@ -180,8 +189,9 @@ void WorkerPool::RunBackgroundSlot(Clock::duration last_request, Worker& worker,
     RunNext(background_, worker, lock);
     if (Clock::now() >= end) break;
   }
-  next_slot_ = start + std::chrono::duration_cast<Clock::duration>((Clock::now() - start) /
-                                                                   options_.background_share);
+  in_slot_ = false;
+  last_slot_start_ = start;
+  last_slot_length_ = Clock::now() - start;
 }
 
 WorkerPool::Load WorkerPool::load() const {

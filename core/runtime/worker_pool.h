@@ -88,7 +88,10 @@ class WorkerPool {
   uint64_t arrivals_ = 0;
   int slot_requests_ = 0;
   Clock::time_point idle_from_;
-  Clock::time_point next_slot_;
+  Clock::time_point busy_from_;
+  Clock::time_point last_slot_start_;
+  Clock::duration last_slot_length_{};
+  bool in_slot_ = false;
   bool stopping_ = false;
   std::vector<std::thread> threads_;
 };

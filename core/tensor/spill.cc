@@ -71,6 +71,8 @@ absl::Status Spill(std::span<const Buffer> buffers, const std::filesystem::path&
   }
   if (resident.empty()) return absl::OkStatus();
 
+  std::error_code ignored;  // If the folder cannot be made, opening it says why.
+  std::filesystem::create_directories(folder, ignored);
   const int file = open(folder.c_str(), O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);
   if (file < 0) return absl::ErrnoToStatus(errno, "cannot create a file");
   const absl::Cleanup close_file = [file] { close(file); };

@@ -16,6 +16,7 @@ struct Properties {
   std::optional<std::string_view> problem;
   std::vector<DType> dtypes;
   std::vector<Layout> layouts;
+  std::string_view entry;  // The problem of the cache entry that covers `problem`.
 };
 
 bool Allows(const std::vector<std::string>& patterns, std::optional<std::string_view> actual) {
@@ -46,10 +47,16 @@ bool MatchesBuild(const Rule& rule, const LibraryBuild& build) {
          MatchesVersion(rule, build.version) && MatchesDevice(rule, build.device);
 }
 
+// A pattern says exactly which sizes it means, but the text of an entry stands for its whole range.
+bool MatchesProblem(const Rule& rule, const Properties& actual) {
+  const std::vector<std::string>& problems = rule.text.problems;
+  return Allows(problems, actual.problem) || std::ranges::count(problems, actual.entry) > 0;
+}
+
 bool Matches(const Rule& rule, const Properties& actual) {
   return Allows(rule.text.tactics, actual.tactic) && Allows(rule.text.families, actual.family) &&
          Allows(rule.dtypes, actual.dtypes) && Allows(rule.layouts, actual.layouts) &&
-         Allows(rule.text.problems, actual.problem) && MatchesBuild(rule, actual.build);
+         MatchesProblem(rule, actual) && MatchesBuild(rule, actual.build);
 }
 
 const Rule* FindBan(const std::vector<Rule>& rules, const Properties& actual) {
@@ -117,14 +124,16 @@ const Rule* AlgorithmSelector::BanOfFamily(const LibraryBuild& build, std::strin
 std::vector<const Rule*> AlgorithmSelector::Exclusions(const DeviceInfo& device,
                                                        const Problem& problem,
                                                        std::span<const Candidate> candidates,
-                                                       const std::vector<bool>& failed) const {
+                                                       const std::vector<bool>& failed,
+                                                       std::string_view entry) const {
   std::vector<const Rule*> exclusions(candidates.size());
   if (empty()) return exclusions;
   const std::string text = ToString(problem);
   std::vector<Properties> actual;
   for (size_t i = 0; i < candidates.size(); ++i) {
-    exclusions[i] =
-        FindBan(rules_, actual.emplace_back(PropertiesOf(device, problem, text, candidates[i])));
+    actual.push_back(PropertiesOf(device, problem, text, candidates[i]));
+    actual.back().entry = entry;
+    exclusions[i] = FindBan(rules_, actual.back());
   }
   const auto all = std::views::iota(size_t{0}, candidates.size());
   for (const Rule& pin : std::views::reverse(rules_)) {

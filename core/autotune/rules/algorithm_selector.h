@@ -53,10 +53,12 @@ class AlgorithmSelector {
   // Returns, for each candidate, the rule that excludes it, or null. A ban excludes the candidates
   // that it matches, and a pin excludes those that it does not match. A ban beats a pin, and a
   // later pin beats an earlier one. A pin has no effect if every candidate that it matches is
-  // banned or marked in `failed`.
+  // banned or marked in `failed`. `entry` is the problem of the cache entry whose range covers
+  // `problem`, if there is one; the rules for it apply too.
   std::vector<const Rule*> Exclusions(const DeviceInfo& device, const Problem& problem,
                                       std::span<const Candidate> candidates,
-                                      const std::vector<bool>& failed = {}) const;
+                                      const std::vector<bool>& failed = {},
+                                      std::string_view entry = "") const;
 
  private:
   std::vector<Rule> rules_;

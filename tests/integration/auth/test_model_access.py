@@ -181,12 +181,14 @@ def test_user_cannot_find_anothers_unnamed_model(guarded, new_user, tmp_path):
         with pytest.raises(opserve.Error) as caught:
             client.model(model.handle[:-1])
         texts = [(tmp_path / "export").read_text(), command(guarded, "--token", token, "models")]
-        return str([*texts, caught.value, client.models(), client.cache_entries()])
+        return str(
+            [*texts, caught.value, client.models(), client.cache_entries(), client.cache_stats()]
+        )
 
     assert [x.name for x in other.models()] == ["net"]
     assert model.handle not in all_that_is_shown(other, USER)
     assert model.handle not in json.dumps(guarded.metrics())
-    assert all_that_is_shown(guarded.client, ADMIN).count(model.handle) == 3
+    assert all_that_is_shown(guarded.client, ADMIN).count(model.handle) == 4
     assert owner.model(model.handle).run(X)["y"].shape == (4, 4)
     model.unload()
 

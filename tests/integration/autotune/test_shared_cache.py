@@ -203,6 +203,14 @@ def test_hung_store_fails_nothing(replica, valkey):
     wait_until(lambda: len(valkey.values("entries:*")) == 2)
 
 
+def test_replica_takes_the_range_of_a_shared_entry(replica, valkey):
+    run(replica(valkey.url, a=2, b=1), 32)
+    wait_until(lambda: valkey.values("entries:*"))
+    second = replica(valkey.url, a=2, b=1)
+    result = run(second, 35)
+    assert (result.tactics, result.cache.misses, measurements(second)) == (["test/b"], 0, 0)
+
+
 def test_slow_store_is_not_waited_for_but_gets_the_entries(replica, valkey):
     link = SlowLink(valkey)
     server = replica(link.url)

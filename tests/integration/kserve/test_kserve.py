@@ -50,6 +50,13 @@ def save_for_metadata(root):
         ["sum", "shape"],
     )
     save_graph(
+        root / "cropped/1/model.onnx",
+        [node("Slice", ["x", "starts", "ends"], ["head"])],
+        {"x": ("float32", [None, 7])},
+        ["head"],
+        {"starts": np.int64([0, 0]), "ends": np.int64([2, 4])},
+    )
+    save_graph(
         root / "sparse/1/model.onnx",
         [node("NonZero", ["x"], ["where"])],
         {"x": ("float32", [4, 4])},
@@ -141,6 +148,8 @@ def test_health_and_server_metadata(triton_client):
             },
         ),
         ("coupled", {"sum": ("INT64", [-1, -1]), "shape": ("INT64", [2])}),
+        # It has 2 rows for every input but the smallest.
+        ("cropped", {"head": ("FP32", [-1, 4])}),
         ("sparse", {"where": ("INT64", [-1, -1])}),
     ],
 )
