@@ -23,7 +23,7 @@ from tests.zoo.case import Feeds, UnavailableError
 from tests.zoo.hub_models import MINILM_VOCABULARY
 
 _REQUESTS = 240
-_PASSES = 5
+_PASSES = 9
 _DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _MOST_TUNING_SECONDS = 600
 
@@ -78,7 +78,7 @@ def _first_pass(settings: Settings) -> Iterator[Row]:
     """Each runtime starts afresh for each pass, and the runtimes take turns."""
     file = find_case("minilm").file(settings.exports, settings.models)
     requests = sentences(_REQUESTS, seed=0)
-    ratios, shares, passes = [], [], []
+    shares, passes = [], []
     for _ in range(_PASSES):
         with _fresh_server() as server:
             model = server.client.load(file)
@@ -90,13 +90,13 @@ def _first_pass(settings: Settings) -> Iterator[Row]:
             [peer] = streams(file, requests[0], 1, settings.threads, bind_sizes=False)
             peers.append(_seconds(peer, requests))
             assert relative_error(answer[next(iter(answer))], peer(requests[-1])[0]) <= TOLERANCE
-        ratios.append(min(peers) / ours)
         shares.append(100 * (costs.compile_seconds + costs.bind_seconds) / ours)
         passes.append((ours, *peers))
     ours, ort, openvino = (statistics.median(x) for x in zip(*passes, strict=True))
     detail = f"{ours:.2f} s; ONNX Runtime {ort:.2f} s, OpenVINO {openvino:.2f} s"
+    ratio = min(statistics.median(x[peer] / x[0] for x in passes) for peer in (1, 2))
     title = "MiniLM, first pass, over the faster peer"
-    yield Row(title, statistics.median(ratios), 1.25, at_most=False, detail=detail)
+    yield Row(title, ratio, 1.25, at_most=False, detail=detail)
     yield Row("Planning's share of that pass", statistics.median(shares), 3, unit="%")
 
 

@@ -17,6 +17,7 @@ from tests.support.harness.server import Server
 
 P99_TARGET = 1.5
 SIDES = range(320, 961, 32)
+MIXED_SIZES = 5
 # Some calls follow a pause, in which background tuning starts, so that they have to interrupt it.
 PAUSE_SHARE = 0.2
 PAUSE_SECONDS = (0.02, 0.08)
@@ -33,10 +34,16 @@ class Call:
 
 
 def schedule(sizes: int, calls: int) -> list[tuple[Size, float]]:
-    """Each size `calls` times, shuffled, with the pause before each call."""
+    """Each size `calls` times, with the pause before each call.
+
+    Only a few sizes at a time are shuffled together. Otherwise all first calls would come early in
+    the run, and a drift in the machine's speed would count as their cost.
+    """
     chance = random.Random(0)
-    order = chance.sample(list(product(SIDES, SIDES)), sizes) * calls
-    chance.shuffle(order)
+    chosen, order = chance.sample(list(product(SIDES, SIDES)), sizes), []
+    for first in range(0, sizes, MIXED_SIZES):
+        group = chosen[first : first + MIXED_SIZES] * calls
+        order += chance.sample(group, len(group))
     return [(x, chance.uniform(*PAUSE_SECONDS) * (chance.random() < PAUSE_SHARE)) for x in order]
 
 
