@@ -134,7 +134,8 @@ def export_decoder(exports: Path) -> Path:
     folder = exports / "smollm2"
     if not folder.exists():
         partial = folder.with_suffix(".partial")
-        command = [Path(__file__).with_name("optimum-cli"), "export", "onnx", "--model", _DECODER]
+        program = str(Path(__file__).with_name("optimum-cli"))
+        command = [program, "export", "onnx", "--model", _DECODER]
         task = ["--task", "text-generation-with-past"]
         if subprocess.run([*command, *task, partial], check=False).returncode != 0:
             raise UnavailableError(f"cannot export {_DECODER}")

@@ -64,8 +64,8 @@ struct BoundValue {
 class BoundGraph {
  public:
   BoundGraph() = default;
-  BoundGraph(BoundGraph&&) = default;
-  BoundGraph& operator=(BoundGraph&&) = default;
+  BoundGraph(BoundGraph&&) noexcept = default;
+  BoundGraph& operator=(BoundGraph&&) noexcept = default;
 
   // Evaluates the sizes, computes the constants that depend on them, and chooses each op's kernels.
   // It takes over those of the `previous` ops that are unchanged. They must come from the same

@@ -26,10 +26,9 @@ FreeSizes UndeclaredSizes(const Model& model, const Segment& segment,
     Shape sizes;
     AppendSizes(inputs[i].kind, inputs[i].tensor, sizes);
     const std::optional<TensorType>& declared = model.graph().values[segment.inputs[i].id].declared;
-    const bool comparable =
-        inputs[i].kind == Kind::kFeed && declared && declared->shape.size() == sizes.size();
+    const Shape fixed = inputs[i].kind == Kind::kFeed && declared ? declared->shape : Shape();
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
-      free.push_back(!comparable || declared->shape[axis] != sizes[axis]);
+      free.push_back(fixed.size() != sizes.size() || fixed[axis] != sizes[axis]);
     }
   }
   return free;

@@ -27,6 +27,7 @@ class Dim {
  public:
   constexpr Dim() = default;
   template <std::integral T>
+  // NOLINTNEXTLINE(google-explicit-constructor): a Dim stands in for an integer.
   constexpr Dim(T value) : example_(static_cast<int64_t>(value)) {}
 
   // Records no guard. Use it for messages and estimates, and never to decide what is computed.
@@ -91,6 +92,7 @@ void GuardRange(Dim dim, int64_t low, int64_t high);
 class Dims : public std::vector<Dim> {
  public:
   using std::vector<Dim>::vector;
+  // NOLINTNEXTLINE(google-explicit-constructor): likewise for a shape.
   Dims(const Shape& values) : std::vector<Dim>(values.begin(), values.end()) {}
 
   bool is_constant() const;

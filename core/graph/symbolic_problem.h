@@ -14,9 +14,11 @@ namespace opserve {
 // As TensorType.
 struct SymbolicType {
   SymbolicType() = default;
+  // NOLINTBEGIN(google-explicit-constructor): a TensorType is the case without symbols.
   SymbolicType(DType dtype, Dims shape = {}, Layout layout = Layout::kPlain)
       : dtype(dtype), shape(std::move(shape)), layout(layout) {}
   SymbolicType(const TensorType& type) : SymbolicType(type.dtype, type.shape, type.layout) {}
+  // NOLINTEND(google-explicit-constructor)
 
   int64_t rank() const { return std::ssize(shape); }
   Dim elements() const { return Product(shape); }

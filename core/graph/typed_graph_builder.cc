@@ -34,7 +34,7 @@ ValueId TypedGraphBuilder::AddInput(SymbolicType type) {
 }
 
 ValueId TypedGraphBuilder::AddConstant(Tensor value) {
-  TensorType type = value.type();
+  SymbolicType type = value.type();
   return graph_.AddValue({std::move(type), std::move(value)});
 }
 
