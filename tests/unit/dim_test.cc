@@ -103,7 +103,7 @@ Dims RunRandomProgram(int seed, Dims sizes) {
 }
 
 TEST(DimPropertyTest, SizesThatPassTheGuardsGetWhatPlainIntegersGive) {
-  std::mt19937 random(0);
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   const auto draw = [&] {
     Shape sizes(3);
     std::ranges::generate(sizes, [&] { return 2 + random() % 8; });
