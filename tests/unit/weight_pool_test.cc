@@ -102,8 +102,8 @@ TEST_F(WeightPoolTest, ASpilledConstantTakesNoMemoryAndStaysReadable) {
 
 TEST_F(WeightPoolTest, AFailedSpillChangesNothing) {
   const Tensor weights = Counting();
-  EXPECT_THAT(Spill({&weights.buffer(), 1}, BuildFolder() / "absent"),
-              StatusIs(StatusCode::kNotFound));
+  EXPECT_THAT(Spill({&weights.buffer(), 1}, "/dev/null/not-a-folder"),
+              StatusIs(StatusCode::kFailedPrecondition));
   EXPECT_EQ(platform_.allocator().tracked_bytes(), weights.type().bytes());
   EXPECT_EQ(weights.IntAt(kElements / 2), kElements / 2);
 }
