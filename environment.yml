@@ -22,11 +22,12 @@ dependencies:
   - libsqlite=3.54.1=*_100 # the build without ICU
   - libzip=1.12.1
   - nlohmann_json=3.12.0
-  - onednn=3.13.4=omp_*
+  - onednn=3.13.4=threadpool_*
   - openssl=3.6.5
   - prometheus=2.34.0
   - prometheus-cpp=1.3.0
   - spdlog=1.17.0
+  - tbb-devel=2023.1.0
   - valkey-server=9.1.0
   - xxhash=0.8.3
   - zlib=1.3.2

@@ -8,4 +8,3 @@ dependencies:
   - clang=22.1.0
   - clang-tools=22.1.0
   - clang-22=22.1.0 # for its built-in headers
-  - llvm-openmp=23.1.3 # for omp.h

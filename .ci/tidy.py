@@ -35,10 +35,9 @@ def own_dependencies(build: Path) -> dict[Path, list[Path]]:
 class Flags:
     """Turns a command of GCC's into flags for clang, which needs its own precompiled headers."""
 
-    def __init__(self, clang: Path, build: Path, extra: list[str]) -> None:
+    def __init__(self, clang: Path, build: Path) -> None:
         self._clang = clang
         self._build = build
-        self._extra = extra
         self._lock = threading.Lock()
 
     def of(self, command: str) -> list[str]:
@@ -50,10 +49,10 @@ class Flags:
             f"--target={target}",
             f"--gcc-toolchain={prefix}",
             "-std=c++20",
-            "-fopenmp",
+            "-fopenmp-simd",
         ]
         shared += [f"--sysroot={prefix / target / 'sysroot'}", f"-isystem{prefix / 'include'}"]
-        shared += ["-DNDEBUG", *self._extra]
+        shared += ["-DNDEBUG"]
         own = [word for word in words if word.startswith(("-D", "-I"))]
         for option, value in itertools.pairwise(words):
             if option == "-isystem":
@@ -76,8 +75,7 @@ def main() -> int:
     clang_tidy, build, stamps, *only = (Path(argument).absolute() for argument in sys.argv[1:])
     stamps.mkdir(parents=True, exist_ok=True)
     dependencies = own_dependencies(build)
-    openmp_headers = clang_tidy.parents[1] / "include"
-    flags = Flags(clang_tidy.with_name("clang"), build, [f"-idirafter{openmp_headers}"])
+    flags = Flags(clang_tidy.with_name("clang"), build)
 
     def check(entry: dict[str, str]) -> bool:
         source = Path(entry["file"])

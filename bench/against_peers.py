@@ -14,6 +14,7 @@ from bench.cases import HEADLINE, MEAN_TARGET, find_case
 from bench.comparison import BATCH, Figures, Settings, compare
 from bench.peers import PEERS
 from bench.table import print_head, print_row
+from bench.targets import measure, report
 from tests.support.harness.compare import TOLERANCE
 from tests.support.harness.server import Server
 from tests.zoo.case import UnavailableError
@@ -88,11 +89,6 @@ def _measure_calls(server: Server, turns: int) -> Iterator[str]:
             yield f"a call of {size} bytes"
 
 
-def _report(missed: Sequence[str]) -> int:
-    print("\nMissed: " + "; ".join(missed) if missed else "\nEvery target is met.")
-    return 1 if missed else 0
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument(
@@ -130,8 +126,7 @@ def main() -> int:
     )
 
     if given.changing_shapes is not None:
-        parts = given.changing_shapes or list(changing_shapes.PARTS)
-        return _report(list(changing_shapes.measure(parts, settings)))
+        return report(list(measure(changing_shapes.PARTS, given.changing_shapes, settings)))
 
     flags = ("--tuning", "off", "--threads", str(settings.threads))
     with tempfile.TemporaryDirectory() as cache, Server(Path(cache), *flags) as server:
@@ -155,8 +150,8 @@ def main() -> int:
     if tuple(row.case for row in rows) == HEADLINE and mean < MEAN_TARGET:
         missed.append("the geometric mean")
     if settings.limits and tuple(map(find_case, given.cases)) == HEADLINE:
-        missed += changing_shapes.measure(list(changing_shapes.PARTS), settings)
-    return _report(missed)
+        missed += measure(changing_shapes.PARTS, [], settings)
+    return report(missed)
 
 
 if __name__ == "__main__":

@@ -2,59 +2,34 @@
 
 import statistics
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-import opserve
 from bench import memory, new_shapes
 from bench.cases import find_case
 from bench.comparison import Settings
 from bench.peers import onnxruntime_streams, openvino_streams
-from bench.table import print_head, print_row
+from bench.servers import await_tuning, fresh_server
+from bench.targets import Row
 from tests.support.harness.compare import TOLERANCE, relative_error
-from tests.support.harness.server import Server
 from tests.zoo.case import Feeds, UnavailableError
 from tests.zoo.hub_models import MINILM_VOCABULARY
 
 _REQUESTS = 240
 _PASSES = 9
 _DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_MOST_TUNING_SECONDS = 600
 
 
-@dataclass(frozen=True)
-class Row:
-    title: str
-    value: float
-    target: float
-    at_most: bool = True
-    unit: str = ""
-    detail: str = ""
-
-    @property
-    def met(self) -> bool:
-        return self.value <= self.target if self.at_most else self.value >= self.target
-
-
-@contextmanager
-def _fresh_server(*flags: str) -> Iterator[Server]:
-    with tempfile.TemporaryDirectory() as cache, Server(Path(cache), *flags) as server:
-        yield server
-
-
-def sentences(count: int, seed: int) -> list[Feeds]:
-    """Requests of 1 to 8 rows, whose lengths are log-normal with a median of 27 tokens."""
+def sentences(count: int, seed: int, most_rows: int = 8) -> list[Feeds]:
+    """Requests whose lengths are log-normal with a median of 27 tokens."""
     random = np.random.default_rng(seed)
     requests = []
     for _ in range(count):
         length = int(np.clip(round(random.lognormal(np.log(27), 0.6)), 3, 256))
-        ids = random.integers(1, MINILM_VOCABULARY, (random.integers(1, 9), length))
+        ids = random.integers(1, MINILM_VOCABULARY, (random.integers(1, most_rows + 1), length))
         requests.append(
             {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         )
@@ -68,19 +43,13 @@ def _seconds(run: Callable[[Feeds], object], requests: Sequence[Feeds]) -> float
     return time.perf_counter() - start
 
 
-def _await_tuning(client: opserve.Client) -> None:
-    deadline = time.monotonic() + _MOST_TUNING_SECONDS
-    while client.cache_stats().pending_problems > 0 and time.monotonic() < deadline:
-        time.sleep(0.2)
-
-
 def _first_pass(settings: Settings) -> Iterator[Row]:
     """Each runtime starts afresh for each pass, and the runtimes take turns."""
     file = find_case("minilm").file(settings.exports, settings.models)
     requests = sentences(_REQUESTS, seed=0)
     shares, passes = [], []
     for _ in range(_PASSES):
-        with _fresh_server() as server:
+        with fresh_server() as server:
             model = server.client.load(file)
             ours = _seconds(model.run, requests)
             [costs] = server.client.cache_stats().models
@@ -105,10 +74,10 @@ def _hit_rate(settings: Settings) -> Iterator[Row]:
     shapes = {feeds["input_ids"].shape for feeds in seen}
     unseen = {x["input_ids"].shape: x for x in sentences(_REQUESTS, seed=1)}
     requests = [feeds for shape, feeds in unseen.items() if shape not in shapes]
-    with _fresh_server() as server:
+    with fresh_server() as server:
         model = server.client.load(find_case("minilm").file(settings.exports, settings.models))
         _seconds(model.run, seen)
-        _await_tuning(server.client)
+        await_tuning(server.client)
         entries = server.client.cache_stats().size
         counts = [model.run(feeds).cache for feeds in requests]
     rate = 100 * sum(x.hits for x in counts) / sum(x.hits + x.misses for x in counts)
@@ -144,7 +113,7 @@ def export_decoder(exports: Path) -> Path:
 
 
 def _decoder(settings: Settings) -> Iterator[Row]:
-    with _fresh_server() as server:
+    with fresh_server() as server:
         model = server.client.load(export_decoder(settings.exports))
         past = {
             x.name: np.zeros((1, x.shape[1], 0, x.shape[3]), np.float32)
@@ -170,12 +139,12 @@ def _memory(settings: Settings) -> Iterator[Row]:
     case = find_case("bert_base")
     file, feeds = case.file(settings.exports, settings.models), case.feeds(1, settings.models)
     sizes = []
-    with _fresh_server() as server:
+    with fresh_server() as server:
         model = server.client.load(file)
         for _ in range(2):
             _seconds(model.run, [feeds] * 30)
             sizes.append(memory.resident_bytes(server.process.pid))
-            _await_tuning(server.client)
+            await_tuning(server.client)
     theirs = memory.onnxruntime_serving_bytes(file, feeds, settings.threads)
     detail = f"{sizes[0] >> 20} MiB, then {sizes[1] >> 20} when tuned; against {theirs >> 20}"
     title = "BERT-base: resident memory over ONNX Runtime's"
@@ -184,12 +153,12 @@ def _memory(settings: Settings) -> Iterator[Row]:
 
 def _three_models(settings: Settings) -> Iterator[Row]:
     cases = [find_case(name) for name in ("bert_base", "resnet50", "minilm")]
-    with _fresh_server("--max-memory", "2GiB") as server:
+    with fresh_server("--max-memory", "2GiB") as server:
         models = [server.client.load(x.file(settings.exports, settings.models)) for x in cases]
         for _ in range(2):
             for model, case in list(zip(models, cases, strict=True)) * 10:
                 model.run(case.feeds(1, settings.models))
-            _await_tuning(server.client)
+            await_tuning(server.client)
         costs = server.client.cache_stats().models
     rebuilt = sum(x.recompilations + x.rebuilds + x.bindings - 1 for x in costs)
     yield Row("BERT-base, ResNet-50 and MiniLM in turn in 2 GiB: plans rebuilt", rebuilt, 0)
@@ -203,19 +172,3 @@ PARTS = {
     "memory": _memory,
     "three-models": _three_models,
 }
-
-
-def measure(names: Sequence[str], settings: Settings) -> Iterator[str]:
-    """Prints a table, and yields the targets that are missed."""
-    print_head("Work", "Measured", "Target", "Details")
-    for name in names:
-        try:
-            rows = list(PARTS[name](settings))
-        except UnavailableError as error:
-            print_row(name, "left out", "", error)
-            continue
-        for row in rows:
-            target = f"At {'most' if row.at_most else 'least'} {row.target:g}{row.unit}"
-            print_row(row.title, f"{row.value:.3g}{row.unit}", target, row.detail)
-            if not row.met:
-                yield row.title

@@ -1,11 +1,15 @@
-"""Clients that each send the same bytes again as soon as they have an answer."""
+"""Clients that send requests as bytes, so that they cost every server the same."""
 
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import grpc
+import numpy as np
 
 _RAMP_SECONDS = 0.2
+_TIMEOUT_SECONDS = 120
 _OPTIONS = (
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_http_proxy", 0),
@@ -16,37 +20,69 @@ _OPTIONS = (
 class Load:
     """Each client has a connection and a thread of its own."""
 
-    def __init__(self, address: str, method: str, request: bytes, clients: int) -> None:
+    def __init__(
+        self,
+        address: str,
+        method: str,
+        requests: Sequence[bytes],
+        shares: Sequence[float],
+        clients: int,
+    ) -> None:
+        """`shares` are the requests' sizes over their mean. A request counts by its share, so that
+        a rate does not depend on which requests fell into a turn.
+        """
         self._channels = [grpc.insecure_channel(address, _OPTIONS) for _ in range(clients)]
         self._calls: list[grpc.UnaryUnaryMultiCallable[bytes, bytes]] = [
             channel.unary_unary(method) for channel in self._channels
         ]
-        self._request = request
-        self.answers: list[bytes] = []
-        """One answer for each client, taken under full load in the last turn."""
+        self._requests = requests
+        self._shares = shares
+        self._next = [len(requests) * client // clients for client in range(clients)]
+        self.answers: dict[int, bytes] = {}
+        """The latest answer to each request, by its position."""
 
     def close(self) -> None:
         for channel in self._channels:
             channel.close()
 
     def take_turn(self, seconds: float) -> float:
-        """The answers per second, once all clients are under way."""
+        """Each client sends its next request as soon as it has an answer.
+
+        Returns the answers per second, once all clients are under way.
+        """
         start = time.perf_counter() + _RAMP_SECONDS
 
-        def drive(call: "grpc.UnaryUnaryMultiCallable[bytes, bytes]") -> tuple[float, bytes]:
-            # A call that lies partly outside the turn counts by the fraction that is inside.
-            count, kept = 0.0, b""
+        def drive(client: int) -> float:
+            count = 0.0
             while (sent := time.perf_counter()) < start + seconds:
-                answer = call(self._request, timeout=120)
+                index = self._next[client]
+                self._next[client] = (index + 1) % len(self._requests)
+                call = self._calls[client]
+                self.answers[index] = call(self._requests[index], timeout=_TIMEOUT_SECONDS)
                 received = time.perf_counter()
-                count += max(0, min(received, start + seconds) - max(sent, start)) / (
-                    received - sent
-                )
-                if not kept or sent < start:
-                    kept = answer
-            return count, kept
+                # A call that lies partly outside the turn counts by the fraction that is inside.
+                inside = max(0, min(received, start + seconds) - max(sent, start))
+                count += self._shares[index] * inside / (received - sent)
+            return count
 
         with ThreadPoolExecutor(len(self._calls)) as pool:
-            counts, answers = zip(*pool.map(drive, self._calls), strict=True)
-        self.answers = list(answers)
-        return float(sum(counts)) / seconds
+            return sum(pool.map(drive, range(len(self._calls)))) / seconds
+
+    def latencies(self, rate: float, seconds: float, seed: int) -> list[float]:
+        """Requests arrive at random, `rate` a second on average, however slow the answers are."""
+        random = np.random.default_rng(seed)
+        moments = np.sort(random.uniform(0, seconds, round(rate * seconds))) + time.perf_counter()
+        latencies: list[float] = []
+
+        def answered(due: float, call: "grpc.Future[bytes]") -> None:
+            latencies.append(time.perf_counter() - due)
+
+        calls = []
+        for number, due in enumerate(moments):
+            time.sleep(max(0, due - time.perf_counter()))
+            request = self._requests[random.integers(len(self._requests))]
+            calls.append(self._calls[number % len(self._calls)].future(request, _TIMEOUT_SECONDS))
+            calls[-1].add_done_callback(partial(answered, due))
+        for call in calls:
+            call.result()
+        return latencies

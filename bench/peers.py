@@ -74,7 +74,7 @@ PEERS: dict[str, Callable[[Path, Feeds, int], Peer]] = {
     "ONNX Runtime": open_onnxruntime,
     "OpenVINO": open_openvino,
 }
-STREAMS: dict[str, Callable[[Path, Feeds, int, int], list[Stream]]] = {
+STREAMS: dict[str, Callable[..., list[Stream]]] = {
     "ONNX Runtime": onnxruntime_streams,
     "OpenVINO": openvino_streams,
 }

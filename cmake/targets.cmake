@@ -1,7 +1,8 @@
-# OpenMP and -fPIC are on everywhere, since a precompiled header serves only the flags that it was made with.
+# `omp simd` and -fPIC are on everywhere, since a precompiled header serves only the flags that it
+# was made with.
 function(opserve_compile_options target)
   target_compile_options(${target} PRIVATE
-    $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-missing-field-initializers -fopenmp -fPIC
+    $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-missing-field-initializers -fopenmp-simd -fPIC
                                -Wno-error=invalid-pch>)
   # Otherwise a program gets -fPIE.
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)

@@ -1,5 +1,5 @@
 set(OPSERVE_HEADERS proto)
-foreach(folder memory call auth scheduling models telemetry api grpc)
+foreach(folder memory call auth models telemetry api grpc)
   add_subdirectory(${folder})
 endforeach()
 

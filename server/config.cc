@@ -12,6 +12,7 @@
 #include "absl/strings/strip.h"
 #include "core/base/host.h"
 #include "core/base/text.h"
+#include "core/base/topology.h"
 #include "core/base/version.h"
 #include "core/tensor/shape.h"
 
@@ -65,11 +66,10 @@ void RefuseInvalidVariables(CLI::App& app) {
   }
 }
 
-void RefuseContradictions(const ServerConfig& config) {
-  if (config.engine.workers > config.threads) {
+void RefuseContradictions(const ServerConfig& config, int workers) {
+  if (workers > config.threads) {
     throw CLI::ValidationError(
-        "--workers",
-        absl::StrCat(config.engine.workers, " is more than the ", config.threads, " of --threads"));
+        "--workers", absl::StrCat(workers, " is more than the ", config.threads, " of --threads"));
   }
   const AccessOptions& access = config.access;
   if (access.certificate_file.empty()) {
@@ -94,6 +94,8 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   std::string tuning(Name(config.engine.tuning));
   uint64_t tuning_memory = 0;
   std::string anonymous_role;
+  int workers = 0;
+  std::optional<size_t> max_queue;
 
   CLI::App app("Runs neural-network operators over gRPC, on kernels tuned for this machine.",
                "opserve-server");
@@ -180,13 +182,17 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   flag("warm-shapes", config.engine.warm_shapes,
        "How many of a model's hot shapes are made ready when it loads")
       ->check(CLI::Range(0, 4096));
-  flag("threads", config.threads, "Compute threads in all")->check(CLI::Range(1, 4096));
-  flag("workers", config.engine.workers, "Requests computed at once on each device")
-      ->check(CLI::Range(1, 4096));
-  flag("max-queue", config.engine.max_queue, "Requests that may wait for each device")
+  const CLI::Option* const threads =
+      flag("threads", config.threads, "Compute threads in all")->check(CLI::Range(1, 4096));
+  flag("workers", workers,
+       "Requests computed at once on each device; 0 follows the load on the CPU, and is 1 on a GPU")
+      ->check(CLI::Range(0, 4096));
+  flag("max-queue", max_queue,
+       "Requests that may wait for each device; by default, as many as memory allows")
       ->check(CLI::Range(0, 65536));
   flag("max-calls", config.grpc.max_calls,
-       "Calls in progress; 0 is 1024 or twice --max-queue, whichever is more")
+       "Calls in progress; 0 is one for each 2MiB of --max-memory, from 1024 to 4096, or twice "
+       "--max-queue if that is more")
       ->check(CLI::Range(0, 1 << 20));
   flag("max-memory", config.max_memory, "Host memory in all, such as 2GiB")
       ->transform(size)
@@ -228,7 +234,7 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   try {
     app.parse(argc, argv);
     RefuseInvalidVariables(app);
-    RefuseContradictions(config);
+    RefuseContradictions(config, workers);
   } catch (const CLI::ConfigError& error) {
     const std::string key(absl::StripPrefix(error.what(), "INI was not able to parse "));
     app.exit(CLI::ValidationError("--config", "'" + key + "' is not a flag and its value"));
@@ -244,7 +250,19 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   config.engine.tuning = modes.at(tuning);
   config.engine.tuning_memory = tuning_memory == 0 ? config.max_memory / 4 : tuning_memory;
   if (config.grpc.max_calls == 0) {
-    config.grpc.max_calls = std::max(1024, 2 * static_cast<int>(config.engine.max_queue));
+    const uint64_t by_memory = std::clamp<uint64_t>(config.max_memory >> 21, 1024, 4096);
+    config.grpc.max_calls = static_cast<int>(std::max(by_memory, 2 * max_queue.value_or(0)));
+  }
+  config.engine.device_pools = {.workers = std::max(workers, 1), .max_queue = max_queue};
+  config.engine.host_pool = config.engine.device_pools;
+  if (workers > 0) {
+    config.threads_per_request = config.threads / workers;
+  } else {
+    config.threads_per_request =
+        threads->empty() ? ThreadsForOneRequest(config.threads, ReadCpuTopology(AllowedCpus()))
+                         : config.threads;
+    config.engine.host_pool.workers = config.threads;
+    config.engine.host_pool.shared_threads = config.threads_per_request;
   }
   config.grpc.max_memory = config.max_memory;
   config.engine.max_output_bytes = config.grpc.max_message_size;

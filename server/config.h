@@ -33,6 +33,7 @@ struct ServerConfig {
   std::vector<std::string> cache_imports;
   SharingOptions sharing;
   int threads = 0;
+  int threads_per_request = 0;  // The most that one request uses.
   uint64_t max_memory = 0;
   Limits limits;
   double unready_seconds = 0;

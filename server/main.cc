@@ -15,7 +15,9 @@
 #include "core/base/numbers.h"
 #include "core/base/periodic_task.h"
 #include "core/base/suggest.h"
+#include "core/base/topology.h"
 #include "core/base/version.h"
+#include "core/kernel/thread_pool.h"
 #include "core/ops/ops.h"
 #include "core/tensor/memory_checks.h"
 #include "server/accelerators.h"
@@ -29,7 +31,6 @@
 #include "server/memory/process_usage.h"
 #include "server/memory/shared_memory.h"
 #include "server/models/repository/model_repository.h"
-#include "server/openmp_settings.h"
 #include "server/telemetry/logging.h"
 #include "server/telemetry/metrics.h"
 
@@ -50,7 +51,13 @@ sigset_t BlockStopSignals() {
 
 absl::Status Register(const ServerConfig& config, Platform& platform) {
   ABSL_RETURN_IF_ERROR(RegisterOps(platform.ops()));
-  ABSL_RETURN_IF_ERROR(RegisterCpu(platform, config.threads / config.engine.workers));
+  // There is one copy of the weights, which the threads of every node read.
+  if (const std::vector<int> nodes = ReadCpuTopology(AllowedCpus()).nodes; nodes.size() > 1) {
+    spdlog::info("the CPUs are on {} NUMA nodes, and the server {} its memory over them",
+                 nodes.size(), InterleaveMemory(nodes) ? "spreads" : "cannot spread");
+  }
+  StartThreadPool(config.threads);
+  ABSL_RETURN_IF_ERROR(RegisterCpu(platform, config.threads_per_request));
   ABSL_RETURN_IF_ERROR(LoadBackendModules(config.modules, platform));
   for (const std::unique_ptr<Device>& device : platform.devices()) {
     spdlog::info("device {}: {}; memory {}", device->info().name(), device->info().fingerprint,
@@ -131,7 +138,7 @@ absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
   ABSL_RETURN_IF_ERROR(Register(config, platform));
   const size_t base_bytes = AnonymousResidentBytes();
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, StartEngine(config, platform));
-  ModelTable models(*engine, platform.allocator(), config.max_memory / 8);
+  ModelTable models(*engine, config.max_memory / 8);
   RequestCounts requests;
   MemoryGovernor memory({platform.allocator(), *engine, [&] { return models.EvictOldestRecent(); },
                          [&] { return requests.in_progress(); }},
@@ -193,7 +200,6 @@ absl::StatusOr<int> Main(int argc, const char* const* argv) {
 }  // namespace opserve
 
 int main(int argc, char** argv) {
-  opserve::ApplyOpenMpSettings(argv);
   const absl::StatusOr<int> exit_code =
       opserve::CatchExceptions([&] { return opserve::Main(argc, argv); });
   if (!exit_code.ok()) spdlog::critical(exit_code.status().message());

@@ -207,7 +207,7 @@ std::vector<Command> ModelCommands() {
   load.push_back({"-n,--name", &arguments.name, "The name to run it by"});
   BatchingArguments& batching = arguments.batching;
   load.push_back({"--max-batch-size", &batching.max_size,
-                  "Join waiting requests into runs of up to this many rows"});
+                  "The most rows in a batch, in place of a measured limit"});
   load.push_back({"--max-delay-seconds", &batching.max_delay_seconds,
                   "How long a request may wait for others"});
   load.push_back({"--max-queue-size", &batching.max_queue, "Requests that may wait for a batch"});

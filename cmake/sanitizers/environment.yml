@@ -7,5 +7,4 @@ dependencies:
   - clang=22.1.0
   - clangxx=22.1.0
   - compiler-rt=22.1.0
-  - llvm-openmp=23.1.3
   - llvm-tools=22.1.0 # for llvm-symbolizer

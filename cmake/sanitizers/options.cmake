@@ -2,8 +2,6 @@
 add_compile_options(-O1 -gline-tables-only -fno-omit-frame-pointer -Xclang -fno-pch-timestamp
                     "SHELL:-include ${CMAKE_CURRENT_LIST_DIR}/plain_abi.h")
 add_compile_definitions(NDEBUG)
-# LLVM's OpenMP runtime must come before GCC's, so that it serves oneDNN too.
-add_link_options(-fopenmp)
 
 if(OPSERVE_SANITIZER STREQUAL address)
   # vptr and function need type information that hidden visibility and the libraries do not share.

@@ -1,6 +1,5 @@
 #include "core/base/host.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +11,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "core/base/topology.h"
 
 namespace opserve {
 namespace {
@@ -61,11 +61,8 @@ CgroupLimits ReadCgroupLimits(const std::string& root) {
 }
 
 int UsableCpus(const CgroupLimits& limits) {
-  cpu_set_t affinity;
-  const int allowed = sched_getaffinity(0, sizeof(affinity), &affinity) == 0
-                          ? CPU_COUNT(&affinity)
-                          : static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
-  return std::max(1, static_cast<int>(std::min<double>(allowed, limits.cpus.value_or(allowed))));
+  const auto allowed = static_cast<double>(AllowedCpus().size());
+  return std::max(1, static_cast<int>(std::min(allowed, limits.cpus.value_or(allowed))));
 }
 
 uint64_t UsableMemory(const CgroupLimits& limits) {

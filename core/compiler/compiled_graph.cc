@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "core/autotune/batch_sizer.h"
+#include "core/compiler/joined_steps.h"
 #include "core/compiler/passes/non_finite.h"
 
 namespace opserve {
@@ -114,7 +116,11 @@ class Converter {
 
 CompiledGraph::CompiledGraph(TypedGraph graph, std::unique_ptr<SymbolTable> symbols, Dims signature,
                              std::shared_ptr<WeightPool> weights)
-    : symbols(std::move(symbols)), signature(std::move(signature)), weights(std::move(weights)) {
+    : symbols(std::move(symbols)),
+      signature(std::move(signature)),
+      weights(std::move(weights)),
+      joined_kernels(std::make_shared<JoinedKernels>()),
+      batch_sizer(std::make_shared<BatchSizer>()) {
   Converter(graph, *this).Run();
   this->symbols->Freeze();
   constexpr size_t kBytesPerProblem = 2048;

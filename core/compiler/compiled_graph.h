@@ -15,6 +15,9 @@
 
 namespace opserve {
 
+class BatchSizer;
+class JoinedKernels;
+
 // A segment of a model after all folding, rewriting and fusing, with symbolic sizes. It serves
 // every shape that passes its guards, and is arranged so that binding one takes little work.
 // Immutable.
@@ -55,6 +58,9 @@ struct CompiledGraph {
   std::unique_ptr<SymbolTable> symbols;
   Dims signature;  // A symbol or a constant for each size of the inputs.
   std::shared_ptr<WeightPool> weights;
+  // What the batches of its plans have in common. Like `weights`, they are filled as needed.
+  std::shared_ptr<JoinedKernels> joined_kernels;
+  std::shared_ptr<BatchSizer> batch_sizer;
 
   std::vector<Value> values;
   std::vector<ValueId> inputs;

@@ -47,6 +47,13 @@ ValueId Model::FindSource(std::string_view name) const {
   return found == sources_.end() ? kNoValue : found->second;
 }
 
+bool Model::HasFixedRows() const {
+  return std::ranges::any_of(required_inputs(), [this](ValueId id) {
+    const Shape* const shape = RequiredShape(id);
+    return shape != nullptr && shape->front() >= 0;
+  });
+}
+
 const Shape* Model::RequiredShape(ValueId id) const {
   const std::optional<TensorType>& declared = graph_.values[id].declared;
   // A shape without dimensions allows any feed, as in ONNX Runtime, because exporters also write it

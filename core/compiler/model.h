@@ -48,6 +48,8 @@ class Model : public std::enable_shared_from_this<Model> {
 
   // The shape that a feed of this value must have, with -1 for any size. Null if any shape will do.
   const Shape* RequiredShape(ValueId id) const;
+  // Whether that shape fixes the first size of some input.
+  bool HasFixedRows() const;
 
   // Estimates of the graph's memory: with its weights, and without them.
   size_t bytes() const { return graph_bytes_ + weight_bytes_; }

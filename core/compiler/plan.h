@@ -46,6 +46,7 @@ struct Step {
 
   Kind kind;
   StorageId scratch = kNoStorage;
+  size_t node = 0;                       // Its position in Plan::kernels.
   const Kernel* kernel = nullptr;        // Null for a transfer.
   const KernelOption* option = nullptr;  // Likewise.
   Storages inputs;                       // kNoStorage for those that the kernel has packed.
@@ -67,6 +68,7 @@ struct PlanRecord {
   Strings fallbacks;  // The ops that are not on the device or backend that was asked for.
   // The ops that count in the hit rate, each with its number of steps.
   std::vector<std::pair<const BoundOp*, uint64_t>> counted;
+  double seconds = 0;        // Per run, measured or estimated.
   double saved_seconds = 0;  // Per run, compared with the default tactics.
   // A hash of the steps' problems, their tactics and the versions of their libraries.
   uint64_t checksum = 0;
@@ -93,6 +95,7 @@ struct Plan {
   std::vector<Output> outputs;
   size_t host_arena_bytes = 0;
   size_t device_arena_bytes = 0;
+  size_t result_bytes = 0;
   std::vector<Slot> host_slots;  // By offset. Only with --check-memory.
 
   // These own what the steps point to.

@@ -57,6 +57,9 @@ class PlanBuilder {
       plan_.outputs.push_back({graph_.values[output].type->WithLayout(Layout::kPlain), storage});
     }
     PlaceStorages(aliasing_, plan_);
+    for (const Storage& storage : plan_.storages) {
+      if (storage.kind == Storage::Kind::kResult) plan_.result_bytes += storage.bytes;
+    }
     plan_.ops = graph_.ops;
     plan_.texts = graph_.texts;
     plan_.record.checksum = Checksum(
@@ -90,6 +93,7 @@ class PlanBuilder {
     Shared& shared = SharedOf(*node.op, option);
     ABSL_ASSIGN_OR_RETURN(std::shared_ptr<const Kernel> kernel, KernelFor(node, option, shared));
     Step step{.kind = on_host ? Step::Kind::kHostKernel : Step::Kind::kDeviceKernel,
+              .node = node.index,
               .kernel = kernel.get(),
               .option = &option,
               .inputs = Step::Storages(node.inputs.size(), kNoStorage),
@@ -187,6 +191,7 @@ class PlanBuilder {
       record.fallbacks.emplace_back(node.label);
     }
     if (node.op->choices.lookup) ++record.counted[shared.counted].second;
+    record.seconds += option.seconds;
     record.saved_seconds += option.saved_seconds;
     checksums_.push_back(shared.checksum);
   }

@@ -1,1 +1,8 @@
-opserve_library(kernel opserve_graph ${CMAKE_DL_LIBS})
+opserve_library(kernel opserve_graph absl::cleanup absl::fixed_array absl::no_destructor hwy::hwy
+                TBB::tbb ${CMAKE_DL_LIBS})
+
+if(OPSERVE_SANITIZER STREQUAL thread)
+  # oneTBB's headers rely on locks in its library, which ThreadSanitizer cannot see.
+  set_source_files_properties(thread_pool.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread
+                                                        SKIP_PRECOMPILE_HEADERS ON)
+endif()

@@ -14,7 +14,7 @@
 namespace opserve {
 
 // Kernel launches that were captured on a stream, such as a CUDA graph. They keep the addresses
-// that they were captured with. Only that stream's thread may use it.
+// that they were captured with. One thread at a time may use it.
 class Recording {
  public:
   virtual ~Recording() = default;
@@ -23,7 +23,7 @@ class Recording {
   virtual absl::Status Replay() = 0;
 };
 
-// An ordered queue of work on a device, used by the one thread that created it. Work may still be
+// An ordered queue of work on a device, used by one thread at a time. Work may still be
 // running when a call returns, and its errors surface in Synchronize.
 class Stream {
  public:
@@ -32,6 +32,11 @@ class Stream {
   // For both transfers, the host memory must stay alive and untouched until Synchronize returns.
   virtual absl::Status Upload(const void* host, void* device, size_t bytes) = 0;
   virtual absl::Status Download(const void* device, void* host, size_t bytes) = 0;
+
+  // Copies within the device's memory. Requests are not batched by op on a device that cannot.
+  virtual absl::Status Copy(const void* /*from*/, void* /*to*/, size_t /*bytes*/) {
+    return absl::UnimplementedError("this device cannot copy");
+  }
 
   // Waits for all queued work, even if some of it has failed.
   virtual absl::Status Synchronize() = 0;
@@ -78,6 +83,9 @@ class Device {
 
   // Also prepares the calling thread for work on the device.
   virtual absl::StatusOr<std::unique_ptr<Stream>> CreateStream() = 0;
+
+  // Prepares the calling thread to use a stream that another has created.
+  virtual void AttachThread() {}
 
   // Returns an error once the device has had a fault that only a restart clears. Cheap to call.
   virtual absl::Status Health() const { return absl::OkStatus(); }

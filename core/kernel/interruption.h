@@ -1,13 +1,12 @@
 #ifndef OPSERVE_CORE_KERNEL_INTERRUPTION_H_
 #define OPSERVE_CORE_KERNEL_INTERRUPTION_H_
 
-#include <omp.h>
-
 #include <algorithm>
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
 #include "core/base/status.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve {
 
@@ -29,17 +28,16 @@ class Interruption {
   const Interruption* const outer_;
 };
 
-// Calls body(i) for each i in [0, count) on the thread's OpenMP team, and checks for an
+// Calls body(i) for each i in [0, count) in parallel, and checks for an
 // interruption between chunks. `operations` estimates the arithmetic in one call.
 template <typename Body>
 absl::Status InterruptibleFor(int64_t count, int64_t operations, const Body& body) {
   constexpr int64_t kOperationsPerCheck = int64_t{1} << 23;
-  const int64_t chunk = omp_get_max_threads() * (1 + kOperationsPerCheck / (operations + 1));
+  const int64_t chunk = TeamShares() * (1 + kOperationsPerCheck / (operations + 1));
   for (int64_t begin = 0; begin < count; begin += chunk) {
     ABSL_RETURN_IF_ERROR(Interruption::Check());
     const int64_t end = std::min(count, begin + chunk);
-#pragma omp parallel for
-    for (int64_t index = begin; index < end; ++index) body(index);
+    ParallelFor(end - begin, [&](int64_t offset) { body(begin + offset); });
   }
   return absl::OkStatus();
 }

@@ -24,6 +24,8 @@ struct Tactic {
   std::vector<Layout> outputs;
   // Multiplies the estimated time of a tactic that is likely to be slow. Measured times ignore it.
   double handicap = 1;
+  // It computes the output's rows in groups of this many, which share their rounding errors.
+  int mixed_rows = 1;
 };
 
 // Returns a tactic that has each operand in `layout` if its shape fits that, and otherwise plain.

@@ -1,2 +1,2 @@
-opserve_library(runtime opserve_compiler OpenMP::OpenMP_CXX)
+opserve_library(runtime opserve_compiler)
 opserve_compile_quickly(opserve_runtime)

@@ -48,7 +48,10 @@ void SetScheduling(pid_t thread, int policy) {
 
 }  // namespace
 
-BackgroundTuner::BackgroundTuner(Dependencies deps) : deps_(deps), thread_([this] { Loop(); }) {}
+BackgroundTuner::BackgroundTuner(Dependencies deps) : deps_(deps) {
+  for (const auto& [device, pool] : deps.pools) slots_.try_emplace(device, *pool, deps.share);
+  thread_ = std::thread([this] { Loop(); });
+}
 
 BackgroundTuner::~BackgroundTuner() {
   {
@@ -72,7 +75,7 @@ void BackgroundTuner::Add(const PlanPtr& provisional) {
   changed_.notify_all();
 }
 
-WorkerPool::Ticket BackgroundTuner::Suspend() {
+Ticket BackgroundTuner::Suspend() {
   {
     const std::scoped_lock lock(mutex_);
     ++suspensions_;
@@ -186,12 +189,10 @@ absl::StatusOr<PlanPtr> BackgroundTuner::Rebuild(const CachedPlan& old,
   if (!IsSmall(old)) SetIdleThread(gettid());
   const absl::Cleanup forget_thread = [this] { SetIdleThread(0); };
   Device& device = *old.recipe.options.device;
-  WorkerPool& pool = *deps_.pools.at(&device);
   // This thread needs a CPU core even to tune a GPU, so the host's workers must leave it time too.
-  const std::array slots = {pool.RequestBackgroundSlots(),
-                            deps_.pools.at(&deps_.platform.host())->RequestBackgroundSlots()};
-  TimeSlicer slicer(
-      pool, TimeSlicer::Priority::kBackground, cancellation, [] {}, deps_.discarded_samples);
+  const std::array slots = {slots_.at(&device).Request(),
+                            slots_.at(&deps_.platform.host()).Request()};
+  TimeSlicer slicer(slots_.at(&device), cancellation, deps_.discarded_samples);
   // An empty job, so that the build starts only once the workers have time for background work.
   ABSL_RETURN_IF_ERROR(slicer.RunOnWorker([](Worker&) { return absl::OkStatus(); }));
   ABSL_RETURN_IF_ERROR(YieldToHotterPlan(old));

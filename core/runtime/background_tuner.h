@@ -8,11 +8,13 @@
 #include <condition_variable>
 #include <cstdint>
 #include <list>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <thread>
 
+#include "core/runtime/background_slots.h"
 #include "core/runtime/plan_cache.h"
 #include "core/runtime/planner.h"
 #include "core/runtime/worker_pool.h"
@@ -30,6 +32,7 @@ class BackgroundTuner {
     Planner& planner;
     PlanCache& plans;
     const WorkerPools& pools;
+    double share;      // Of a busy device's time.
     size_t max_bytes;  // The memory that one measurement may use.
     std::atomic<uint64_t>& discarded_samples;
   };
@@ -41,7 +44,7 @@ class BackgroundTuner {
   void Add(const PlanPtr& provisional);
 
   // Pauses tuning until the ticket is destroyed, so that a request can measure undisturbed.
-  WorkerPool::Ticket Suspend();
+  Ticket Suspend();
 
   // Cancels the current attempt to free its memory, and waits for it to end. Returns false if there
   // was none, or if it did not end in time.
@@ -70,6 +73,7 @@ class BackgroundTuner {
   absl::Status YieldToHotterPlan(const CachedPlan& current);
 
   const Dependencies deps_;
+  std::map<const Device*, BackgroundSlots> slots_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::list<Task> tasks_;

@@ -4,11 +4,14 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/autotune/backlog.h"
 #include "core/compiler/compiled_graph.h"
+#include "core/compiler/joined_steps.h"
 #include "core/compiler/model.h"
 #include "core/compiler/plan.h"
 
@@ -45,10 +48,17 @@ struct PlanRecipe {
 };
 
 // A plan, with what is needed to tell whether it is out of date. Thread-safe once it is in the
-// cache, because only its atomic members change.
+// cache, because only its mutable members change.
 struct CachedPlan {
   // Whether tuning could still improve it.
   bool provisional() const { return incomplete || partial; }
+
+  // Found when first asked for, since a plan that never waits is never batched.
+  const JoinableSteps& joinable() const {
+    const std::scoped_lock lock(mutex);
+    if (!found_joinable) found_joinable = FindJoinableSteps(plan, recipe.options.device->info());
+    return *found_joinable;
+  }
 
   PlanRecipe recipe;
   Plan plan;
@@ -72,6 +82,8 @@ struct CachedPlan {
   mutable std::atomic<uint64_t> cache_generation = 0;
   // Whether a request has run it. A warm-up does not count.
   mutable std::atomic<bool> has_run = false;
+  mutable std::mutex mutex;  // For the next field.
+  mutable std::optional<JoinableSteps> found_joinable;
 };
 
 using PlanPtr = std::shared_ptr<const CachedPlan>;

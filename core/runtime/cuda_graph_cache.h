@@ -14,8 +14,8 @@ namespace opserve {
 
 // Caches recorded kernel launches for the plans that one stream ran most recently. On a GPU these
 // are CUDA graphs; any device that implements Stream::Record can use the cache. A recording holds
-// addresses in the plan's weights and the worker's arena, and is valid while neither moves. Only
-// the stream's thread may call it.
+// addresses in the plan's weights and the worker's arena, and is valid while neither moves. Not
+// thread-safe.
 class CudaGraphCache {
  public:
   explicit CudaGraphCache(Stream& stream) : stream_(stream) {}

@@ -4,22 +4,24 @@
 #include <array>
 #include <utility>
 
+#include "core/base/exceptions.h"
+#include "core/base/periodic_task.h"
 #include "core/base/stopwatch.h"
 #include "core/ops/reorder.h"
 #include "core/runtime/background_tuner.h"
 #include "core/runtime/execution.h"
 #include "core/runtime/hot_shapes.h"
 #include "core/runtime/placement.h"
-#include "core/runtime/time_slicer.h"
 #include "core/runtime/weight_spiller.h"
 
 namespace opserve {
 namespace {
 
-using State = Execution::State;
-
 // The plans and compiled graphs of one model may take this much, or a 32nd of --max-memory.
 constexpr size_t kPlanBytesPerModel = size_t{64} << 20;
+// An arena of this size is freed when its worker has been idle this long.
+constexpr size_t kLargeArenaBytes = size_t{32} << 20;
+constexpr std::chrono::seconds kArenaIdleTime(5);
 
 bool Measures(TuningMode mode) {
   return mode == TuningMode::kBackground || mode == TuningMode::kBlocking;
@@ -45,90 +47,6 @@ std::string_view Name(TuningMode mode) {
   constexpr std::array<std::string_view, 4> kNames = {"off", "frozen", "background", "blocking"};
   return kNames[static_cast<size_t>(mode)];
 }
-
-// Runs one admitted request, and decides which thread builds its plans.
-class Engine::Call {
- public:
-  Call(Engine& engine, const Model& model, Scope& scope, RunControl& control, Device& device)
-      : engine_(engine),
-        device_(device),
-        pool_(*engine.pools_.at(&device)),
-        model_(model),
-        scope_(scope),
-        control_(control) {}
-
-  absl::Status Run(ExecutionOptions options) {
-    bool unverified = false;
-    absl::Status status = Attempt(options, unverified);
-    // An unverified tactic may have failed. Measuring verifies the tactics and finds one that
-    // works.
-    if (absl::IsInternal(status) && unverified && !options.warm_up &&
-        Measures(engine_.config_.tuning) && device_.Health().ok()) {
-      options.measure_first = options.exact = true;
-      status = Attempt(options, unverified);
-    }
-    return status;
-  }
-
-  RunResult& result() { return result_; }
-
- private:
-  absl::Status Attempt(const ExecutionOptions& options, bool& unverified) {
-    const EngineConfig& config = engine_.config_;
-    result_ = {.device = device_.info().name(), .queue_seconds = result_.queue_seconds};
-    Execution execution(
-        {engine_.platform_.allocator(), *engine_.planner_, *engine_.plans_,
-         engine_.background_.get(), config.max_loop_iterations, config.max_output_bytes},
-        options, model_, scope_, result_);
-    absl::StatusOr<State> state = State::kNeedsOwnThread;
-    if (!options.warm_up) state = ContinueOnWorker(execution);
-    if (state.ok() && *state == State::kNeedsOwnThread) {
-      state = ContinueOnCallingThread(execution, options.measure_first);
-    }
-    unverified = execution.unverified();
-    return state.status();
-  }
-
-  // Plans and runs as a single job on a worker.
-  absl::StatusOr<State> ContinueOnWorker(Execution& execution) {
-    const Stopwatch watch;
-    State state = State::kFinished;
-    const auto work = [&](Worker& worker) -> absl::Status {
-      result_.queue_seconds = watch.seconds();
-      ABSL_ASSIGN_OR_RETURN(
-          state, Continue(execution, {worker, control_.cancellation, control_.progress}));
-      return absl::OkStatus();
-    };
-    ABSL_RETURN_IF_ERROR(pool_.Execute(work, control_.cancellation, control_.poll, FlowOf(model_)));
-    return state;
-  }
-
-  // Plans on the calling thread, and queues a job for each timed sample and each segment.
-  absl::StatusOr<State> ContinueOnCallingThread(Execution& execution, bool measures) {
-    WorkerPool::Ticket suspension;
-    if (measures && engine_.background_ != nullptr) suspension = engine_.background_->Suspend();
-    TimeSlicer slicer(pool_, TimeSlicer::Priority::kRequest, control_.cancellation, control_.poll,
-                      engine_.discarded_samples_);
-    ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker,
-                          Worker::Create(engine_.platform_, device_));
-    return Continue(execution, {*worker, control_.cancellation, control_.progress, &slicer});
-  }
-
-  absl::StatusOr<State> Continue(Execution& execution, const PlanningContext& planning) {
-    const Stopwatch watch;
-    absl::StatusOr<State> state = execution.Continue(planning);
-    result_.compute_seconds += watch.seconds();
-    return state;
-  }
-
-  Engine& engine_;
-  Device& device_;
-  WorkerPool& pool_;
-  const Model& model_;
-  Scope& scope_;
-  RunControl& control_;
-  RunResult result_;
-};
 
 Engine::Engine(const Platform& platform, EngineConfig config)
     : platform_(platform),
@@ -157,16 +75,22 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(const Platform& platform,
   for (const std::unique_ptr<Device>& device : platform.devices()) {
     ABSL_ASSIGN_OR_RETURN(
         engine->pools_[device.get()],
-        WorkerPool::Start(platform, *device, {kept.workers, kept.max_queue, kept.tuning_share}));
+        WorkerPool::Start(platform, *device,
+                          device->info().is_host() ? kept.host_pool : kept.device_pools));
   }
   if (kept.tuning == TuningMode::kBackground) {
-    engine->background_ = std::make_unique<BackgroundTuner>(
-        BackgroundTuner::Dependencies{platform, *engine->planner_, *engine->plans_, engine->pools_,
-                                      kept.tuning_memory, engine->discarded_samples_});
+    engine->background_ = std::make_unique<BackgroundTuner>(BackgroundTuner::Dependencies{
+        platform, *engine->planner_, *engine->plans_, engine->pools_, kept.tuning_share,
+        kept.tuning_memory, engine->discarded_samples_});
   }
   if (!kept.spill_folder.empty()) {
     engine->spiller_ = StartWeightSpiller(*engine->plans_, kept.spill_folder);
   }
+  engine->arena_trimmer_ =
+      RepeatEvery(std::chrono::seconds(1), [&pools = engine->pools_](const std::stop_token&) {
+        for (const auto& [device, pool] : pools)
+          pool->FreeIdleArenas(kArenaIdleTime, kLargeArenaBytes);
+      });
   return engine;
 }
 
@@ -187,9 +111,10 @@ absl::StatusOr<PlanOptions> Engine::PlanOptionsOf(const RunOptions& options) con
 }
 
 absl::StatusOr<RunResult> Engine::Run(const Model& model, const NamedTensors& feeds,
-                                      const RunOptions& options, RunControl& control) {
+                                      const RunOptions& options, RunControl& control,
+                                      const Scheduling& scheduling) {
   return Serve(model, feeds, options, {.measure_first = config_.tuning == TuningMode::kBlocking},
-               control);
+               control, scheduling);
 }
 
 absl::StatusOr<RunResult> Engine::Tune(const Model& model, const NamedTensors& feeds,
@@ -200,22 +125,63 @@ absl::StatusOr<RunResult> Engine::Tune(const Model& model, const NamedTensors& f
 
 absl::StatusOr<RunResult> Engine::Serve(const Model& model, const NamedTensors& feeds,
                                         const RunOptions& options, ExecutionOptions execution,
-                                        RunControl& control) {
+                                        RunControl& control, const Scheduling& scheduling) {
   ABSL_ASSIGN_OR_RETURN(PlanOptions plan, PlanOptionsOf(options));
   ABSL_ASSIGN_OR_RETURN(Scope scope, Scope::Create(model, feeds));
   plan.device = placement_->Place(model, options.device, plan.backend, plan.device);
-  WorkerPool::Ticket admission;
-  if (!control.admitted) {
-    ABSL_ASSIGN_OR_RETURN(admission, pools_.at(plan.device)->Admit(FlowOf(model)));
+  WorkerPool& pool = *pools_.at(plan.device);
+  Ticket admission;
+  if (!execution.warm_up) {
+    ABSL_ASSIGN_OR_RETURN(admission, pool.admission().Admit(FlowOf(model)));
   }
   execution.plan = plan;
   execution.profile = options.profile;
   execution.measure_first &= plan.tuned;
-  Call call(*this, model, scope, control, *plan.device);
-  const absl::Status status = call.Run(execution);
+
+  const Stopwatch watch;
+  WorkerLease lease(pool, control.cancellation, control.poll,
+                    {.model = FlowOf(model),
+                     .priority = scheduling.priority,
+                     .start_by = scheduling.start_by,
+                     .deterministic = options.deterministic});
+  // With these options, nothing about the result may depend on other requests.
+  const bool may_batch = !options.deterministic && !options.reference && !options.profile &&
+                         !options.untuned && !execution.warm_up;
+  const RequestRows rows = RequestRows::Of(model, feeds);
+  PlanDispatcher dispatcher(*planner_, lease, control.cancellation,
+                            {scheduling.batching, rows, may_batch});
+  RunResult result;
+  bool unverified = false;
+  const auto attempt = [&] {
+    result = {.device = plan.device->info().name(), .rows = rows.count};
+    Execution run({platform_, *planner_, *plans_, background_.get(), discarded_samples_,
+                   config_.max_loop_iterations, config_.max_output_bytes},
+                  execution, {model, scope, control, lease, dispatcher}, result);
+    absl::Status ran = CatchExceptions([&] { return run.Run(); });
+    unverified = run.unverified();
+    lease.Release();
+    return ran;
+  };
+  const uint64_t shortages = platform_.allocator().shortages();
+  absl::Status status = attempt();
+  // Running beside others must not fail a request for which there is enough memory after them.
+  if (absl::IsResourceExhausted(status) && lease.had_company() &&
+      platform_.allocator().shortages() != shortages) {
+    lease.RunAlone();
+    status = attempt();
+  }
+  // An unverified tactic may have failed. Measuring verifies the tactics and finds one that works.
+  if (absl::IsInternal(status) && unverified && !execution.warm_up && Measures(config_.tuning) &&
+      plan.device->Health().ok()) {
+    execution.measure_first = execution.exact = true;
+    status = attempt();
+  }
+  result.batch = dispatcher.record();
+  result.queue_seconds = dispatcher.queue_seconds();
+  result.compute_seconds = watch.seconds() - result.queue_seconds;
   if (!options.untuned) {
-    cache_.Count(call.result().lookups, call.result().saved_seconds);
-    const LookupCounts total = Total(call.result().lookups);
+    cache_.Count(result.lookups, result.saved_seconds);
+    const LookupCounts total = Total(result.lookups);
     model.stats()->hits += total.hits();
     model.stats()->misses += total.misses();
   }
@@ -223,24 +189,17 @@ absl::StatusOr<RunResult> Engine::Serve(const Model& model, const NamedTensors& 
     return InvalidArgument(status.message(), scope.DescribeUnexpectedShapes());
   }
   ABSL_RETURN_IF_ERROR(status);
-  return std::move(call.result());
-}
-
-absl::StatusOr<WorkerPool::Ticket> Engine::Admit(const Model& model, const RunOptions& options) {
-  ABSL_ASSIGN_OR_RETURN(const Target target, Resolve(options));
-  return pools_.at(placement_->Place(model, options.device, target.backend, target.device))
-      ->Admit(FlowOf(model));
+  return result;
 }
 
 absl::Status Engine::RunOnWorker(const RunOptions& options, RunControl& control,
                                  absl::FunctionRef<absl::Status(const CompileContext&)> work) {
   ABSL_ASSIGN_OR_RETURN(const PlanOptions plan, PlanOptionsOf(options));
   WorkerPool& pool = *pools_.at(plan.device);
-  ABSL_ASSIGN_OR_RETURN(const WorkerPool::Ticket admission, pool.Admit());
-  const auto run = [&](Worker& worker) {
-    return planner_->WithCompileContext(plan, worker, control.cancellation, work);
-  };
-  return pool.Execute(run, control.cancellation, control.poll);
+  ABSL_ASSIGN_OR_RETURN(const Ticket admission, pool.admission().Admit(/*model=*/0));
+  WorkerLease lease(pool, control.cancellation, control.poll, {});
+  ABSL_RETURN_IF_ERROR(lease.Acquire({.workers = pool.timing_workers()}));
+  return planner_->WithCompileContext(plan, lease.worker(), control.cancellation, work);
 }
 
 absl::StatusOr<Explanation> Engine::Explain(const Problem& problem, const RunOptions& options,
@@ -265,7 +224,8 @@ void Engine::Forget(const std::string& handle) {
 
 bool Engine::FreeMemory(absl::FunctionRef<bool()> try_first) {
   if (BackgroundTuner::IsThisThread()) return false;
-  return try_first() || plans_->EvictOldest() ||
+  const auto free_arenas = [](const auto& pool) { return pool.second->FreeIdleArenas(); };
+  return try_first() || std::ranges::any_of(pools_, free_arenas) || plans_->EvictOldest() ||
          (background_ != nullptr && background_->Interrupt());
 }
 
@@ -281,6 +241,7 @@ WorkerPool::Load Engine::load() const {
     const WorkerPool::Load load = pool->load();
     total.queued += load.queued;
     total.running += load.running;
+    total.batches += load.batches;
     total.arrivals += load.arrivals;
   }
   return total;

@@ -40,8 +40,8 @@ struct EngineConfig {
   // Where the originals of packed weights go. If it is empty they stay in memory.
   std::filesystem::path spill_folder;
   size_t warm_shapes = 8;  // Per model.
-  int workers = 1;         // Per device.
-  size_t max_queue = 128;  // Per device.
+  WorkerPool::Options host_pool;
+  WorkerPool::Options device_pools;  // For each device but the CPU.
   int64_t max_loop_iterations = 1000000;
   size_t max_output_bytes = std::numeric_limits<size_t>::max();
 };
@@ -51,8 +51,9 @@ struct TuningStats {
   uint64_t discarded_samples = 0;
 };
 
-// The entry point of the runtime. It queues a request for a device's workers, finds or builds the
-// model's plans and runs them. It owns the plan cache and the autotune cache. Thread-safe.
+// The entry point of the runtime. It finds or builds a model's plans, and runs them when the
+// device's pool gives the request its turn. It owns the plan cache and the autotune cache.
+// Thread-safe.
 class Engine {
  public:
   struct Target {
@@ -64,17 +65,15 @@ class Engine {
                                                        EngineConfig config);
   ~Engine();
 
-  // Blocks until a worker has planned and run the request. A model is tuned in the background only
+  // Plans and runs the request on the calling thread. A model is tuned in the background only
   // if a shared_ptr owns it.
   absl::StatusOr<RunResult> Run(const Model& model, const NamedTensors& feeds,
-                                const RunOptions& options, RunControl& control);
+                                const RunOptions& options, RunControl& control,
+                                const Scheduling& scheduling = {});
 
   // Like Run, but first takes the missing measurements, if the tuning mode allows measuring.
   absl::StatusOr<RunResult> Tune(const Model& model, const NamedTensors& feeds,
                                  const RunOptions& options, RunControl& control);
-
-  // Reserves a place in the queue for a later run, which must set RunControl::admitted.
-  absl::StatusOr<WorkerPool::Ticket> Admit(const Model& model, const RunOptions& options);
 
   // Records the input shapes and options of a successful run, for the model's next WarmStart.
   void RecordShapes(const Model& model, const NamedTensors& feeds, const RunOptions& options);
@@ -86,13 +85,13 @@ class Engine {
   absl::StatusOr<size_t> WarmStart(const Model& model, RunControl& control,
                                    const std::string& predecessor = "");
 
-  // Builds the plans for these feeds and runs them once for each worker, even if the queue is full.
+  // Builds the plans for these feeds and runs them once, even if the queue is full.
   // It counts no lookup, and measures only in blocking mode.
   absl::StatusOr<RunResult> WarmUpPlans(const Model& model, const NamedTensors& feeds,
                                         const RunOptions& options, RunControl& control);
 
-  // Queues `work` like a request, and calls it on a worker of the device that `options` name. The
-  // context has no timings.
+  // Queues `work` like a request, and calls it with the threads that a lone request has on the
+  // device that `options` name. The context has no timings.
   absl::Status RunOnWorker(const RunOptions& options, RunControl& control,
                            absl::FunctionRef<absl::Status(const CompileContext&)> work);
 
@@ -106,9 +105,9 @@ class Engine {
   // Drops a model's plans. Runs that are using one finish on it.
   void Forget(const std::string& handle);
 
-  // Frees some memory: by calling `try_first`, else by evicting a plan, else by interrupting
-  // background tuning. Returns false if nothing was freed. It frees nothing when the background
-  // tuner itself is short of memory.
+  // Frees some memory: by calling `try_first`, else by dropping idle arenas, else by evicting a
+  // plan, else by interrupting background tuning. Returns false if nothing was freed. It frees
+  // nothing when the background tuner itself is short of memory.
   bool FreeMemory(absl::FunctionRef<bool()> try_first);
 
   const EngineConfig& config() const { return config_; }
@@ -119,20 +118,20 @@ class Engine {
   TuningStats tuning_stats() const;
   PlanStats plan_stats() const;
   WorkerPool::Load load() const;
+  // How many requests the device computes at once, at most.
+  int workers(const Device& device) const { return pools_.at(&device)->workers(); }
 
  private:
-  class Call;
-
   Engine(const Platform& platform, EngineConfig config);
 
   absl::StatusOr<PlanOptions> PlanOptionsOf(const RunOptions& options) const;
   // Fills in `execution.plan` and `execution.profile` from `options`.
   absl::StatusOr<RunResult> Serve(const Model& model, const NamedTensors& feeds,
                                   const RunOptions& options, ExecutionOptions execution,
-                                  RunControl& control);
-  absl::StatusOr<RunResult> WarmUpEachWorker(const Model& model, const NamedTensors& feeds,
-                                             const RunOptions& options, bool measure_first,
-                                             RunControl& control);
+                                  RunControl& control, const Scheduling& scheduling = {});
+  absl::StatusOr<RunResult> WarmUp(const Model& model, const NamedTensors& feeds,
+                                   const RunOptions& options, bool measure_first,
+                                   RunControl& control);
 
   const Platform& platform_;
   const EngineConfig config_;
@@ -146,6 +145,7 @@ class Engine {
   WorkerPools pools_;
   std::unique_ptr<BackgroundTuner> background_;  // Null unless tuning is in the background.
   std::jthread spiller_;
+  std::jthread arena_trimmer_;
 };
 
 }  // namespace opserve

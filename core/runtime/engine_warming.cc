@@ -37,7 +37,7 @@ absl::StatusOr<size_t> Engine::WarmStart(const Model& model, RunControl& control
   // Run the most used shape last, so that the plan cache would evict it last.
   for (const HotShape& shape : std::views::reverse(shapes)) {
     const absl::StatusOr<NamedTensors> zeros = ZerosOf(shape, platform_.allocator());
-    if (zeros.ok() && WarmUpEachWorker(model, *zeros, shape.options, measure_first, control).ok()) {
+    if (zeros.ok() && WarmUp(model, *zeros, shape.options, measure_first, control).ok()) {
       ++warmed;
     }
     control.poll();
@@ -48,26 +48,20 @@ absl::StatusOr<size_t> Engine::WarmStart(const Model& model, RunControl& control
 
 absl::StatusOr<RunResult> Engine::WarmUpPlans(const Model& model, const NamedTensors& feeds,
                                               const RunOptions& options, RunControl& control) {
-  return WarmUpEachWorker(model, feeds, options, config_.tuning == TuningMode::kBlocking, control);
+  return WarmUp(model, feeds, options, config_.tuning == TuningMode::kBlocking, control);
 }
 
-absl::StatusOr<RunResult> Engine::WarmUpEachWorker(const Model& model, const NamedTensors& feeds,
-                                                   const RunOptions& options, bool measure_first,
-                                                   RunControl& control) {
+absl::StatusOr<RunResult> Engine::WarmUp(const Model& model, const NamedTensors& feeds,
+                                         const RunOptions& options, bool measure_first,
+                                         RunControl& control) {
   // Synthetic feeds may keep a model's loop from ending, so set a deadline.
   const std::chrono::seconds timeout(measure_first ? 300 : 20);
   RunControl bounded{Cancellation(Cancellation::Clock::now() + timeout)};
-  bounded.admitted = true;
   bounded.poll = [&] {
     control.poll();
     if (!control.cancellation.Check().ok()) bounded.cancellation.Cancel();
   };
-  const ExecutionOptions execution{.warm_up = true, .measure_first = measure_first};
-  // Idle workers wake in rotation, so this lets each of them allocate and touch its own arena.
-  for (int i = 1; i < config_.workers; ++i) {
-    ABSL_RETURN_IF_ERROR(Serve(model, feeds, options, execution, bounded).status());
-  }
-  return Serve(model, feeds, options, execution, bounded);
+  return Serve(model, feeds, options, {.warm_up = true, .measure_first = measure_first}, bounded);
 }
 
 }  // namespace opserve

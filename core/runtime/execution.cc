@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 #include <ranges>
 #include <utility>
 
@@ -75,26 +76,25 @@ absl::Status CheckOutputSize(size_t bytes, size_t limit) {
                            FormatBytes(limit), " (--max-message-size)");
 }
 
-Execution::Execution(const Dependencies& deps, const ExecutionOptions& options, const Model& model,
-                     Scope& scope, RunResult& result)
+Execution::Execution(const Dependencies& deps, const ExecutionOptions& options,
+                     const Request& request, RunResult& result)
     : deps_(deps),
       options_(options),
-      root_(model),
-      scope_(scope),
+      root_(request.model),
+      scope_(request.scope),
       result_(result),
-      memory_(scope.fed_bytes()) {
+      control_(request.control),
+      lease_(request.lease),
+      dispatcher_(request.dispatcher),
+      memory_(scope_.fed_bytes()) {
   result_.tuned = options_.plan.tuned;
 }
 
-absl::StatusOr<Execution::State> Execution::Continue(const PlanningContext& planning) {
-  planning_ = &planning;
-  for (; next_segment_ < root_.segments().size(); ++next_segment_) {
-    ABSL_ASSIGN_OR_RETURN(const bool ran, RunSegment(root_, root_.segments()[next_segment_], scope_,
-                                                     /*may_stop=*/planning.slicer == nullptr));
-    if (!ran) return State::kNeedsOwnThread;
+absl::Status Execution::Run() {
+  for (const Segment& segment : root_.segments()) {
+    ABSL_RETURN_IF_ERROR(RunSegment(root_, segment, scope_));
   }
-  ABSL_RETURN_IF_ERROR(Finish());
-  return State::kFinished;
+  return Finish();
 }
 
 absl::Status Execution::Finish() {
@@ -108,40 +108,30 @@ absl::Status Execution::Finish() {
   return CheckOutputSize(bytes, deps_.max_output_bytes);
 }
 
-absl::Status Execution::Check() const {
-  return planning_->slicer == nullptr ? planning_->cancellation.Check()
-                                      : planning_->slicer->Check();
-}
-
 absl::StatusOr<std::vector<Tensor>> Execution::RunBody(const Model& body,
                                                        std::span<const Tensor> inputs) {
+  // A branch by itself takes no time, but a loop does, even if its body is empty.
+  if (std::exchange(has_run_body_, true) && !lease_.held()) {
+    ABSL_RETURN_IF_ERROR(lease_.Acquire());
+  }
+  ABSL_RETURN_IF_ERROR(lease_.Yield());
   ABSL_ASSIGN_OR_RETURN(Scope scope, Scope::ForBody(body, inputs));
   for (const Segment& segment : body.segments()) {
-    ABSL_RETURN_IF_ERROR(RunSegment(body, segment, scope, /*may_stop=*/false).status());
+    ABSL_RETURN_IF_ERROR(RunSegment(body, segment, scope));
   }
   std::vector<Tensor> outputs;
   for (const ValueId output : body.graph().outputs) outputs.push_back(scope.Get(output));
   return outputs;
 }
 
-absl::StatusOr<bool> Execution::RunSegment(const Model& model, const Segment& segment, Scope& scope,
-                                           bool may_stop) {
-  ABSL_RETURN_IF_ERROR(Check());
+absl::Status Execution::RunSegment(const Model& model, const Segment& segment, Scope& scope) {
+  ABSL_RETURN_IF_ERROR(control_.cancellation.Check());
   const Node& first = model.graph().nodes[segment.begin];
-  if (!first.schema->eager()) return RunPlanned(model, segment, scope, may_stop);
-  if (may_stop && BodiesNeedOwnThread(model, segment.begin)) return false;
-  ABSL_RETURN_IF_ERROR(WithContext(RunEager(model, segment.begin, scope), first.label));
-  return true;
-}
-
-// An op cannot stop in the middle of a body, so this has to be known before it starts.
-bool Execution::BodiesNeedOwnThread(const Model& model, size_t index) const {
-  for (size_t i = 0; i < model.graph().nodes[index].bodies.size(); ++i) {
-    const Model& body = model.body(index, i);
-    const bool packs = IsLarge(body) && body.weights()->bytes_made() == 0;
-    if (body.has_tunable_ops() && (options_.measure_first || packs)) return true;
+  if (!first.schema->eager()) return RunPlanned(model, segment, scope);
+  if (first.bodies.empty()) {
+    ABSL_RETURN_IF_ERROR(lease_.Acquire());
   }
-  return false;
+  return WithContext(RunEager(model, segment.begin, scope), first.label);
 }
 
 absl::Status Execution::RunEager(const Model& model, size_t index, Scope& scope) {
@@ -153,8 +143,9 @@ absl::Status Execution::RunEager(const Model& model, size_t index, Scope& scope)
   const auto run_body = [&](size_t which, std::span<const Tensor> arguments) {
     return RunBody(model.body(index, which), arguments);
   };
-  EagerContext op(node, std::move(inputs),
-                  {deps_.allocator, planning_->cancellation, deps_.max_loop_iterations, run_body});
+  EagerContext op(
+      node, std::move(inputs),
+      {deps_.platform.allocator(), control_.cancellation, deps_.max_loop_iterations, run_body});
   ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> outputs, op.Run());
   size_t next = 0;
   for (const ValueId output : std::views::join(node.outputs)) {
@@ -165,12 +156,11 @@ absl::Status Execution::RunEager(const Model& model, size_t index, Scope& scope)
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> Execution::RunPlanned(const Model& model, const Segment& segment, Scope& scope,
-                                           bool may_stop) {
+absl::Status Execution::RunPlanned(const Model& model, const Segment& segment, Scope& scope) {
   const Stopwatch watch;
-  ABSL_ASSIGN_OR_RETURN(const PlanPtr cached, FindPlan(model, segment, scope, may_stop));
-  if (cached == nullptr) return false;
-  result_.plan_seconds += watch.seconds();
+  const double waited = lease_.queue_seconds();
+  ABSL_ASSIGN_OR_RETURN(const PlanPtr cached, FindPlan(model, segment, scope));
+  result_.plan_seconds += watch.seconds() - (lease_.queue_seconds() - waited);
   ABSL_RETURN_IF_ERROR(memory_.CheckRoomFor(cached->plan));
   CountLookups(*cached);
   std::vector<Tensor> feeds;
@@ -178,28 +168,21 @@ absl::StatusOr<bool> Execution::RunPlanned(const Model& model, const Segment& se
     if (KindOf(input, scope) == Kind::kFeed) feeds.push_back(scope.Get(input.id));
   }
   Floats seconds;
-  std::vector<Tensor> outputs;
-  const auto run = [&](Worker& worker) -> absl::Status {
-    ABSL_ASSIGN_OR_RETURN(outputs, worker.Run(cached->plan, feeds, planning_->cancellation,
-                                              options_.profile ? &seconds : nullptr));
-    return absl::OkStatus();
-  };
-  ABSL_RETURN_IF_ERROR(planning_->slicer == nullptr ? run(planning_->worker)
-                                                    : planning_->slicer->RunOnWorker(run));
+  ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> outputs,
+                        dispatcher_.Run(*cached, feeds, options_.profile ? &seconds : nullptr));
   for (size_t i = 0; i < outputs.size(); ++i) {
     ABSL_RETURN_IF_ERROR(memory_.Track(outputs[i]));
     scope.Set(segment.outputs[i], std::move(outputs[i]));
   }
   AddToResult(segment, *cached, seconds);
-  return true;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<PlanPtr> Execution::FindPlan(const Model& model, const Segment& segment,
-                                            const Scope& scope, bool may_stop) {
+                                            const Scope& scope) {
   Shape sizes;
   const PlanKey key = KeyOf(model, segment, scope, options_.plan, sizes);
-  // Only a body that BodiesNeedOwnThread has let run on a worker gets here without a slicer.
-  const bool measures = options_.measure_first && (may_stop || planning_->slicer != nullptr);
+  const bool measures = options_.measure_first;
   const auto is_usable = [&](const CachedPlan& cached) {
     const bool needs_tuning = cached.provisional() ||
                               (options_.retry_unmeasured && cached.short_of_memory) ||
@@ -211,7 +194,6 @@ absl::StatusOr<PlanPtr> Execution::FindPlan(const Model& model, const Segment& s
     return ready;
   }
   const bool is_first = !deps_.planner.graphs().HasPlan(key.segment());
-  if (may_stop && (measures || (is_first && IsLarge(model)))) return nullptr;
 
   const auto inputs = [&] {
     std::vector<SegmentInput> all;
@@ -223,13 +205,17 @@ absl::StatusOr<PlanPtr> Execution::FindPlan(const Model& model, const Segment& s
   bool built = false;
   const auto build = [&](const PlanPtr& outdated) {
     built = true;
-    return BuildPlan({key, root_, model, segment, options_.plan, sizes, inputs},
+    return BuildPlan({key, root_, model, segment, options_.plan, sizes, inputs}, is_first,
                      /*is_new_shape=*/!is_first && outdated == nullptr);
   };
+  // The request that is building the plan may need this one's worker.
+  const auto keep_waiting = [this] {
+    lease_.Release();
+    return lease_.Yield();
+  };
   // The first plan packs the weights, so requests for other shapes wait for it too.
-  absl::StatusOr<PlanPtr> cached =
-      deps_.plans.FindOrBuild({key.text, is_first ? key.segment() : key.text, measures, is_usable,
-                               build, [this] { return Check(); }});
+  absl::StatusOr<PlanPtr> cached = deps_.plans.FindOrBuild(
+      {key.text, is_first ? key.segment() : key.text, measures, is_usable, build, keep_waiting});
   if (built && root_.unloaded()) deps_.plans.EraseByPrefix(root_.handle());
   unverified_ |= cached.ok() ? (*cached)->unverified : options_.plan.tuned;
   if (built && cached.ok() && (*cached)->provisional() && deps_.background != nullptr) {
@@ -238,13 +224,48 @@ absl::StatusOr<PlanPtr> Execution::FindPlan(const Model& model, const Segment& s
   return cached;
 }
 
-absl::StatusOr<PlanPtr> Execution::BuildPlan(const PlanRequest& request, bool is_new_shape) {
+absl::StatusOr<PlanPtr> Execution::BuildPlan(const PlanRequest& request, bool is_first,
+                                             bool is_new_shape) {
+  Planner::Compiled compiled = deps_.planner.FindCompiled(request);
+  Device& device = *options_.plan.device;
+  std::optional<TimeSlicer> slicer;
+  Ticket suspension;
+  if (options_.measure_first || options_.warm_up || (is_first && IsLarge(request.model))) {
+    // Measuring, or packing a large model's weights, would keep other requests waiting.
+    lease_.Release();
+    if (options_.measure_first && deps_.background != nullptr) {
+      suspension = deps_.background->Suspend();
+    }
+    slicer.emplace(lease_.pool(), control_.cancellation, control_.poll, deps_.discarded_samples);
+  } else if (compiled.previous == nullptr || !device.info().is_host()) {
+    // Binding alone is quick, and lets a request wait with its plan, ready for a batch. But it
+    // needs a stream, which only the CPU creates cheaply.
+    ABSL_RETURN_IF_ERROR(lease_.Acquire());
+    // Another request may have compiled the graph meanwhile.
+    if (compiled.recipe.graph == nullptr) compiled = deps_.planner.FindCompiled(request);
+  }
   PausePoint("plan");
+  std::unique_ptr<Worker> own;
+  if (!lease_.held()) {
+    ABSL_ASSIGN_OR_RETURN(own, Worker::Create(deps_.platform, device));
+  }
+  return CompileAndBind(request, std::move(compiled),
+                        {own ? *own : lease_.worker(), control_.cancellation, control_.progress,
+                         slicer ? &*slicer : nullptr},
+                        is_new_shape);
+}
+
+absl::StatusOr<PlanPtr> Execution::CompileAndBind(const PlanRequest& request,
+                                                  Planner::Compiled compiled,
+                                                  const PlanningContext& planning,
+                                                  bool is_new_shape) {
   Planner& planner = deps_.planner;
   const WeightPool& weights = *root_.weights();
   const size_t packed_before = weights.bytes_made();
   const uint64_t compiled_before = root_.stats()->recompilations;
-  ABSL_ASSIGN_OR_RETURN(const Planner::Compiled compiled, planner.Compile(request, *planning_));
+  if (compiled.recipe.graph == nullptr) {
+    ABSL_RETURN_IF_ERROR(planner.Compile(request, planning, compiled.recipe));
+  }
   if (&request.segment == &root_.segments().back()) {
     size_t bytes = 0;
     for (const SymbolicType& type : compiled.recipe.graph->output_types) {
@@ -253,10 +274,11 @@ absl::StatusOr<PlanPtr> Execution::BuildPlan(const PlanRequest& request, bool is
     ABSL_RETURN_IF_ERROR(CheckOutputSize(bytes, deps_.max_output_bytes));
   }
   absl::StatusOr<PlanPtr> plan =
-      options_.measure_first && planning_->slicer != nullptr
-          ? planner.TuneAndBind(compiled.recipe, *planning_,
-                                {.check_cancelled = [this] { return Check(); }}, options_.exact)
-          : planner.Bind(compiled, *planning_, /*hurried=*/is_new_shape && !options_.warm_up);
+      options_.measure_first
+          ? planner.TuneAndBind(compiled.recipe, planning,
+                                {.check_cancelled = [&] { return planning.slicer->Check(); }},
+                                options_.exact)
+          : planner.Bind(compiled, planning, /*hurried=*/is_new_shape && !options_.warm_up);
   if (weights.bytes_made() != packed_before || root_.stats()->recompilations != compiled_before) {
     CountIfRebuilt(root_);
   }

@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "core/runtime/plan_cache.h"
+#include "core/runtime/plan_dispatch.h"
 #include "core/runtime/planner.h"
 #include "core/runtime/request.h"
 #include "core/runtime/request_memory.h"
@@ -28,31 +29,33 @@ struct ExecutionOptions {
 };
 
 // Runs a model's segments in order, including the bodies of branches and loops, and gets each one's
-// plan first. It can stop between two segments and go on in another thread. Not thread-safe.
+// plan first. It takes a worker only for work that is long enough to be scheduled, and short enough
+// not to keep others waiting. Only the request's thread may use it.
 class Execution {
  public:
   struct Dependencies {
-    HostAllocator& allocator;
+    const Platform& platform;
     Planner& planner;
     PlanCache& plans;
     BackgroundTuner* background;  // Null unless tuning is in the background.
+    std::atomic<uint64_t>& discarded_samples;
     int64_t max_loop_iterations;
     size_t max_output_bytes;
   };
 
-  enum class State : uint8_t {
-    kFinished,
-    // The next segment may have to measure, or to pack a large model's weights. On a worker, that
-    // would keep other requests waiting.
-    kNeedsOwnThread,
+  struct Request {
+    const Model& model;
+    Scope& scope;
+    RunControl& control;
+    WorkerLease& lease;
+    PlanDispatcher& dispatcher;
   };
 
   // Adds the outputs, and how they were computed, to `result`.
-  Execution(const Dependencies& deps, const ExecutionOptions& options, const Model& model,
-            Scope& scope, RunResult& result);
+  Execution(const Dependencies& deps, const ExecutionOptions& options, const Request& request,
+            RunResult& result);
 
-  // Runs the remaining segments. With a slicer in `planning` it always finishes.
-  absl::StatusOr<State> Continue(const PlanningContext& planning);
+  absl::Status Run();
 
   // Whether a plan may have used a tactic that has not been checked on the problem that it ran.
   bool unverified() const { return unverified_; }
@@ -60,18 +63,13 @@ class Execution {
  private:
   absl::Status Finish();
   absl::StatusOr<std::vector<Tensor>> RunBody(const Model& body, std::span<const Tensor> inputs);
-  // These return false if they have not run the segment, which only `may_stop` allows.
-  absl::StatusOr<bool> RunSegment(const Model& model, const Segment& segment, Scope& scope,
-                                  bool may_stop);
-  absl::StatusOr<bool> RunPlanned(const Model& model, const Segment& segment, Scope& scope,
-                                  bool may_stop);
+  absl::Status RunSegment(const Model& model, const Segment& segment, Scope& scope);
+  absl::Status RunPlanned(const Model& model, const Segment& segment, Scope& scope);
   absl::Status RunEager(const Model& model, size_t index, Scope& scope);
-  bool BodiesNeedOwnThread(const Model& model, size_t index) const;
-  // Returns null in the same case.
-  absl::StatusOr<PlanPtr> FindPlan(const Model& model, const Segment& segment, const Scope& scope,
-                                   bool may_stop);
-  absl::StatusOr<PlanPtr> BuildPlan(const PlanRequest& request, bool is_new_shape);
-  absl::Status Check() const;
+  absl::StatusOr<PlanPtr> FindPlan(const Model& model, const Segment& segment, const Scope& scope);
+  absl::StatusOr<PlanPtr> BuildPlan(const PlanRequest& request, bool is_first, bool is_new_shape);
+  absl::StatusOr<PlanPtr> CompileAndBind(const PlanRequest& request, Planner::Compiled compiled,
+                                         const PlanningContext& planning, bool is_new_shape);
   void CountLookups(const CachedPlan& cached);
   void AddToResult(const Segment& segment, const CachedPlan& cached, const Floats& seconds);
 
@@ -80,8 +78,10 @@ class Execution {
   const Model& root_;
   Scope& scope_;
   RunResult& result_;
-  const PlanningContext* planning_ = nullptr;  // That of the current call of Continue.
-  size_t next_segment_ = 0;
+  RunControl& control_;
+  WorkerLease& lease_;
+  PlanDispatcher& dispatcher_;
+  bool has_run_body_ = false;
   RequestMemory memory_;
   bool unverified_ = false;
   // A loop's body reports its steps once, however often it runs.

@@ -40,10 +40,8 @@ absl::Status Planner::WithCompileContext(const PlanOptions& options, Worker& wor
   return work(context);
 }
 
-absl::StatusOr<Planner::Compiled> Planner::Compile(const PlanRequest& request,
-                                                   const PlanningContext& planning) {
+Planner::Compiled Planner::FindCompiled(const PlanRequest& request) {
   const Stopwatch watch;
-  ModelStats& stats = *request.root.stats();
   Compiled compiled{{request.key, request.root.weak_from_this(), request.root.stats(),
                      request.options, nullptr, rules_.generation()}};
   PlanRecipe& recipe = compiled.recipe;
@@ -51,9 +49,15 @@ absl::StatusOr<Planner::Compiled> Planner::Compile(const PlanRequest& request,
     recipe.graph = std::move(match->graph);
     recipe.sizes = std::move(match->sizes);
     compiled.previous = std::move(match->latest);
-    stats.bind_seconds += watch.seconds();
-    return compiled;
+    recipe.stats->bind_seconds += watch.seconds();
   }
+  return compiled;
+}
+
+absl::Status Planner::Compile(const PlanRequest& request, const PlanningContext& planning,
+                              PlanRecipe& recipe) {
+  const Stopwatch watch;
+  ModelStats& stats = *recipe.stats;
   const auto compile = [&](const CompileContext& context) -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(
         recipe.graph, opserve::Compile(request.model, request.segment, request.inputs(), context));
@@ -67,7 +71,7 @@ absl::StatusOr<Planner::Compiled> Planner::Compile(const PlanRequest& request,
   if (request.model.MarkCompiled(request.segment)) ++stats.recompilations;
   recipe.sizes = recipe.graph->symbols->Examples();
   graphs_.Record(recipe, nullptr);
-  return compiled;
+  return absl::OkStatus();
 }
 
 absl::StatusOr<PlanPtr> Planner::Bind(const Compiled& compiled, const PlanningContext& planning,
@@ -162,6 +166,22 @@ void Planner::RecordLookups(std::span<const CacheLookup* const> lookups,
     cached.first_lookups[family][later] += steps - 1;
     ++cached.first_lookups[family][first.empty() ? later : first.mapped()];
   }
+}
+
+absl::StatusOr<std::shared_ptr<const JoinedKernels::Entry>> Planner::JoinedKernel(
+    const PlanOptions& options, Worker& worker, const Plan& plan, const JoinableStep& step,
+    int64_t rows) {
+  const Cancellation never;
+  TimingLookup timings(tuning_state_);
+  std::shared_ptr<const JoinedKernels::Entry> entry;
+  const auto get = [&](CompileContext& context) -> absl::Status {
+    if (options.tuned) context.timings = &timings;
+    context.hurried = true;
+    ABSL_ASSIGN_OR_RETURN(entry, plan.graph->joined_kernels->Get(plan, step, rows, context));
+    return absl::OkStatus();
+  };
+  ABSL_RETURN_IF_ERROR(WithCompileContext(options, worker, never, get));
+  return entry;
 }
 
 bool Planner::IsCurrent(const CachedPlan& cached) const {

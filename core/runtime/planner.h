@@ -19,7 +19,7 @@ struct PlanningContext {
   Worker& worker;
   const Cancellation& cancellation;
   Progress& progress;
-  TimeSlicer* slicer = nullptr;  // Null if the thread is one of the pool's workers.
+  TimeSlicer* slicer = nullptr;  // Only for measuring.
 };
 
 // A segment with the inputs of one request.
@@ -50,8 +50,12 @@ class Planner {
         tuning_state_(cache),
         candidate_cache_(platform.allocator().limit_bytes()) {}
 
-  // Finds a compiled graph whose guards the sizes pass, or else compiles one.
-  absl::StatusOr<Compiled> Compile(const PlanRequest& request, const PlanningContext& planning);
+  // Finds a compiled graph whose guards the sizes pass. Otherwise the recipe has no graph.
+  Compiled FindCompiled(const PlanRequest& request);
+
+  // Compiles the graph that the recipe lacks.
+  absl::Status Compile(const PlanRequest& request, const PlanningContext& planning,
+                       PlanRecipe& recipe);
 
   // Binds with the timings that the cache has. See CompileContext::hurried.
   absl::StatusOr<PlanPtr> Bind(const Compiled& compiled, const PlanningContext& planning,
@@ -61,6 +65,11 @@ class Planner {
   // AutotuneContext::exact.
   absl::StatusOr<PlanPtr> TuneAndBind(const PlanRecipe& recipe, const PlanningContext& planning,
                                       Tuner::Options options, bool exact = false);
+
+  // Returns the kernel for a step of a plan with these options, with `rows` joined rows.
+  absl::StatusOr<std::shared_ptr<const JoinedKernels::Entry>> JoinedKernel(
+      const PlanOptions& options, Worker& worker, const Plan& plan, const JoinableStep& step,
+      int64_t rows);
 
   // Whether the plan still agrees with the rules and the autotune cache, so a request may run it.
   bool IsCurrent(const CachedPlan& cached) const;

@@ -1,12 +1,14 @@
 #ifndef OPSERVE_CORE_RUNTIME_REQUEST_H_
 #define OPSERVE_CORE_RUNTIME_REQUEST_H_
 
+#include <chrono>
 #include <functional>
 #include <string>
 #include <vector>
 
 #include "core/compiler/autotune.h"
 #include "core/compiler/model.h"
+#include "core/runtime/batching_options.h"
 
 // The options and the result of a run.
 
@@ -23,13 +25,23 @@ struct RunOptions {
   bool untuned = false;
 };
 
+// When a request runs, and with which others. Nothing here changes its result.
+struct Scheduling {
+  static constexpr uint64_t kLastPriority = UINT64_MAX;
+
+  // Among the requests for one model, a lower number goes first.
+  uint64_t priority = kLastPriority;
+  // A request that has not started by then is refused.
+  std::chrono::steady_clock::time_point start_by = std::chrono::steady_clock::time_point::max();
+  BatchingOptions batching;
+};
+
 // Lets the caller cancel a run and watch its progress. Other threads may use `cancellation` and
 // `progress` during the run.
 struct RunControl {
   Cancellation cancellation;
   Progress progress;
-  std::function<void()> poll = [] {};  // Called now and then on the waiting thread.
-  bool admitted = false;               // The caller already holds a ticket from Engine::Admit.
+  std::function<void()> poll = [] {};  // Called now and then on the thread of the run.
 };
 
 struct StepTiming {
@@ -38,6 +50,13 @@ struct StepTiming {
   std::string tactic;
   double seconds;
   RunnerUp runner_up;
+};
+
+// The requests that ran together. If a request was in several batches, this is the largest.
+struct BatchRecord {
+  int64_t requests = 1;
+  int64_t rows = 1;
+  bool is_first = true;  // True for exactly one request of each batch.
 };
 
 struct RunResult {
@@ -50,7 +69,9 @@ struct RunResult {
   std::string plan_fingerprint;
   bool tuned = false;        // Every tunable op ran a tactic that was measured for its problem.
   double saved_seconds = 0;  // Compared with the default tactics.
-  double queue_seconds = 0;
+  int64_t rows = 1;          // The first size of the inputs, or 1 unless they all have the same.
+  BatchRecord batch;
+  double queue_seconds = 0;    // Also the pauses in which other requests ran.
   double plan_seconds = 0;     // Tuning included.
   double compute_seconds = 0;  // Planning included.
 };

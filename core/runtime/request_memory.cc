@@ -25,11 +25,8 @@ RequestMemory::RequestMemory(size_t fed_bytes) {
 
 absl::Status RequestMemory::CheckRoomFor(const Plan& plan) const {
   if (held_bytes_ == nullptr) return absl::OkStatus();
-  size_t bytes = *held_bytes_ + plan.host_arena_bytes + plan.device_arena_bytes;
-  for (const Storage& storage : plan.storages) {
-    if (storage.kind == Storage::Kind::kResult) bytes += storage.bytes;
-  }
-  return CheckRequestMemory(bytes);
+  return CheckRequestMemory(*held_bytes_ + plan.host_arena_bytes + plan.device_arena_bytes +
+                            plan.result_bytes);
 }
 
 absl::Status RequestMemory::Track(Tensor& tensor) const {

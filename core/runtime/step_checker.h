@@ -15,7 +15,7 @@ namespace opserve {
 // Implements --check-memory for one run of a plan. Each host kernel runs twice. Its outputs, its
 // scratch memory and the unused parts of the arena are filled with finite numbers before the first
 // run, and with NaN before the second. The kernel must give the same bytes both times, and write
-// nowhere but to its outputs and scratch memory. Only the worker's thread may call it.
+// nowhere but to its outputs and scratch memory. Not thread-safe.
 class StepChecker {
  public:
   // `addresses` are those of the plan's storages. `buffers` hold its feeds and results.

@@ -1,13 +1,14 @@
 #include "core/runtime/time_slicer.h"
 
-#include <omp.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "core/base/exceptions.h"
 #include "core/base/fault_points.h"
 #include "core/base/stopwatch.h"
+#include "core/runtime/worker_lease.h"
 
 namespace opserve {
 namespace {
@@ -24,37 +25,37 @@ int64_t PreemptionsOfThisThread() {
   return usage.ru_nivcsw;
 }
 
-void ReleaseThreadTeam() { omp_pause_resource_all(omp_pause_soft); }
-
 }  // namespace
 
-TimeSlicer::TimeSlicer(WorkerPool& pool, Priority priority, const Cancellation& cancellation,
+TimeSlicer::TimeSlicer(WorkerPool& pool, const Cancellation& cancellation,
                        std::function<void()> poll, std::atomic<uint64_t>& discarded_samples)
     : pool_(pool),
-      priority_(priority),
       cancellation_(cancellation),
       poll_(std::move(poll)),
       discarded_samples_(discarded_samples),
-      active_levels_(omp_get_max_active_levels()),
+      outer_team_(CurrentTeam()),
       arrivals_(pool.load().arrivals) {
   UpdateThreadTeam();
 }
 
-TimeSlicer::~TimeSlicer() {
-  ReleaseThreadTeam();
-  omp_set_max_active_levels(active_levels_);
+TimeSlicer::TimeSlicer(BackgroundSlots& slots, const Cancellation& cancellation,
+                       std::atomic<uint64_t>& discarded_samples)
+    : TimeSlicer(slots.pool(), cancellation, [] {}, discarded_samples) {
+  slots_ = &slots;
+  UpdateThreadTeam();
 }
 
-// Between slices, a request that has the device to itself may use all OpenMP threads. Otherwise its
-// parallel regions run on one thread. The thread count itself stays, because kernels must be
-// prepared for the count that workers have.
+TimeSlicer::~TimeSlicer() { SetTeam(outer_team_); }
+
+// Between slices, only a request that has the device to itself may use more than one thread.
 void TimeSlicer::UpdateThreadTeam() {
   const WorkerPool::Load load = pool_.load();
   if (std::exchange(arrivals_, load.arrivals) != load.arrivals || load.running > 0) {
     alone_from_ = Clock::now() + std::chrono::seconds(1);
   }
-  const bool alone = priority_ == Priority::kRequest && Clock::now() >= alone_from_;
-  omp_set_max_active_levels(alone ? active_levels_ : 0);
+  const bool alone = slots_ == nullptr && Clock::now() >= alone_from_;
+  // The shares stay, so that a tactic is checked as it will run.
+  SetTeam({alone ? outer_team_.threads : 1, /*fixed_shares=*/true});
 }
 
 absl::Status TimeSlicer::Check() {
@@ -65,10 +66,9 @@ absl::Status TimeSlicer::Check() {
   return cancellation_.Check();
 }
 
-absl::Status TimeSlicer::RunOnWorker(WorkerPool::Work work) {
+absl::Status TimeSlicer::RunOnWorker(Work work) {
   ABSL_RETURN_IF_ERROR(Check());
-  ReleaseThreadTeam();
-  const bool background = priority_ == Priority::kBackground;
+  const bool background = slots_ != nullptr;
   const auto monitored = [&](Worker& worker) {
     const WorkerPool::Load before = pool_.load();
     const int64_t preemptions = PreemptionsOfThisThread();
@@ -82,8 +82,12 @@ absl::Status TimeSlicer::RunOnWorker(WorkerPool::Work work) {
                  std::max(before.running, after.running) > (background ? 0U : 1U);
     return status;
   };
-  absl::Status status = background ? pool_.ExecuteInBackground(monitored, cancellation_, poll_)
-                                   : pool_.Execute(monitored, cancellation_, poll_);
+  const auto run_here = [&]() -> absl::Status {
+    WorkerLease lease(pool_, cancellation_, poll_, {});
+    ABSL_RETURN_IF_ERROR(lease.Acquire({.workers = pool_.timing_workers()}));
+    return CatchExceptions([&] { return monitored(lease.worker()); });
+  };
+  absl::Status status = background ? slots_->Execute(monitored, cancellation_) : run_here();
   UpdateThreadTeam();
   return status;
 }
@@ -102,7 +106,8 @@ absl::StatusOr<double> TimeSlicer::TimeOnce(
 absl::StatusOr<double> TimeSlicer::TimePlan(const Plan& plan, std::span<const Tensor> feeds) {
   const auto time = [&](Worker& worker) -> absl::StatusOr<double> {
     const Stopwatch watch;
-    ABSL_RETURN_IF_ERROR(worker.Run(plan, feeds, cancellation_, nullptr).status());
+    ABSL_RETURN_IF_ERROR(
+        worker.Run(plan, feeds, [this] { return cancellation_.Check(); }, nullptr).status());
     return watch.seconds();
   };
   return RetryIfDisturbed([&] { return TimeOnce(time); });

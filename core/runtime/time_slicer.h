@@ -7,28 +7,27 @@
 #include <functional>
 
 #include "core/compiler/autotune.h"
-#include "core/runtime/worker_pool.h"
+#include "core/kernel/parallel.h"
+#include "core/runtime/background_slots.h"
 
 namespace opserve {
 
-// Gives a thread that plans and measures outside the pool short slices of a worker's time, so that
-// requests can run between them. During a slice the thread releases its OpenMP team, because with
-// more team threads than cores OpenMP makes them all sleep at each barrier. Only the thread that
-// created it may call it.
+// Gives a thread that plans and measures without a worker short slices of the device's time, so
+// that requests can run between them. Only the thread that created it may call it.
 class TimeSlicer final : public PlanTimer {
  public:
-  enum class Priority : uint8_t {
-    kRequest,     // An admitted request waits for the result.
-    kBackground,  // Nobody waits, so slices run in time that requests leave.
-  };
+  using Work = BackgroundSlots::Work;
 
-  // `poll` is called every few milliseconds while the thread waits.
-  TimeSlicer(WorkerPool& pool, Priority priority, const Cancellation& cancellation,
-             std::function<void()> poll, std::atomic<uint64_t>& discarded_samples);
+  // For an admitted request that waits for the result. `poll` is called every few milliseconds.
+  TimeSlicer(WorkerPool& pool, const Cancellation& cancellation, std::function<void()> poll,
+             std::atomic<uint64_t>& discarded_samples);
+  // For work that nobody waits for, whose slices run in time that requests leave.
+  TimeSlicer(BackgroundSlots& slots, const Cancellation& cancellation,
+             std::atomic<uint64_t>& discarded_samples);
   ~TimeSlicer() override;
 
-  // Runs `work` on a worker as one slice, and waits for it.
-  absl::Status RunOnWorker(WorkerPool::Work work);
+  // Runs `work` as one slice, with all the threads that a lone request has.
+  absl::Status RunOnWorker(Work work);
 
   // Calls `poll` if that is due, and returns an error if the work is cancelled.
   absl::Status Check();
@@ -45,11 +44,11 @@ class TimeSlicer final : public PlanTimer {
   void UpdateThreadTeam();
 
   WorkerPool& pool_;
-  const Priority priority_;
+  BackgroundSlots* slots_ = nullptr;  // Null for a request.
   const Cancellation& cancellation_;
   const std::function<void()> poll_;
   std::atomic<uint64_t>& discarded_samples_;
-  const int active_levels_;
+  const Team outer_team_;
   uint64_t arrivals_;
   std::chrono::steady_clock::time_point alone_from_;
   std::chrono::steady_clock::time_point next_poll_;

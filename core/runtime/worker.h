@@ -6,16 +6,13 @@
 #include <vector>
 
 #include "core/autotune/tactic_runner.h"
-#include "core/base/cancellation.h"
-#include "core/compiler/plan.h"
 #include "core/kernel/platform.h"
+#include "core/runtime/plan_run.h"
 
 namespace opserve {
 
-class CudaGraphCache;
-
-// Runs plans on a device, with streams and arenas that it keeps between runs. Only the thread that
-// created it may call it.
+// Runs plans on a device, with streams and arenas that it keeps between runs. One thread at a time
+// may use it.
 class Worker {
  public:
   // Also prepares the calling thread for work on the device.
@@ -23,17 +20,26 @@ class Worker {
 
   ~Worker();
 
+  // Prepares the calling thread, if another has created the worker.
+  void AttachThread();
+
   ExecutionSite site() const { return {device_, *device_stream_}; }
   ExecutionSite host() const { return {platform_.host(), *host_stream_}; }
 
   // Runs the plan and returns its outputs. The device is idle on return, even after an error. If
   // `step_seconds` is given, each step is waited for and timed.
   absl::StatusOr<std::vector<Tensor>> Run(const Plan& plan, std::span<const Tensor> feeds,
-                                          const Cancellation& cancellation, Floats* step_seconds);
+                                          PlanRun::BetweenSteps between, Floats* step_seconds);
 
-  // Whether the host arena is large enough to be worth freeing while the worker is idle.
-  bool has_large_arena() const { return host_arena_.bytes() > size_t{32} << 20; }
-  void FreeHostArena() { host_arena_ = {}; }
+  // A batch uses these three instead of Run. The first makes the arenas at least this large. The
+  // second returns device memory for joined rows, which lasts until its next call. The third waits
+  // for the device, and must come last, even after an error.
+  absl::StatusOr<PlanRun::Resources> Begin(size_t host_bytes, size_t device_bytes);
+  absl::StatusOr<std::byte*> Staging(size_t bytes);
+  absl::Status End();
+
+  size_t host_arena_bytes() const;
+  void FreeHostArena();
 
  private:
   // Memory for intermediate results. It grows to what plans need, and is kept between runs unless
@@ -52,14 +58,7 @@ class Worker {
 
   Worker(const Platform& platform, Device& device);
 
-  absl::StatusOr<std::vector<Tensor>> Bind(const Plan& plan, std::span<const Tensor> feeds);
-  absl::Status RunSteps(const Plan& plan, const Cancellation& cancellation);
-  absl::Status TimeSteps(const Plan& plan, const Cancellation& cancellation, Floats& seconds);
-  absl::Status CheckSteps(const Plan& plan, std::span<const Tensor> feeds,
-                          std::span<const Tensor> outputs, const Cancellation& cancellation,
-                          Floats* seconds);
-  absl::StatusOr<double> Time(const Plan& plan, const Step& step);
-  absl::Status Enqueue(const Plan& plan, const Step& step, Stream& stream);
+  void TrimArenas();
 
   const Platform& platform_;
   Device& device_;
@@ -67,11 +66,8 @@ class Worker {
   std::unique_ptr<Stream> host_stream_;
   Arena host_arena_;
   Arena device_arena_;
+  Arena staging_;
   std::unique_ptr<CudaGraphCache> cuda_graphs_;
-  // Reused, so that a step allocates nothing.
-  std::vector<std::byte*> addresses_;
-  std::vector<const void*> inputs_;
-  std::vector<void*> outputs_;
 };
 
 }  // namespace opserve

@@ -1,99 +1,122 @@
 #ifndef OPSERVE_CORE_RUNTIME_WORKER_POOL_H_
 #define OPSERVE_CORE_RUNTIME_WORKER_POOL_H_
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <thread>
+#include <optional>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
-#include "core/runtime/fair_queue.h"
+#include "core/runtime/admission.h"
+#include "core/runtime/job.h"
 #include "core/runtime/worker.h"
 
 namespace opserve {
 
-// A device's fixed worker threads, behind a bounded queue. The queue shares their time equally
-// among flows, such as models. Background work runs when the workers are idle, and in short slots
-// between requests. Thread-safe.
+// Schedules one device. It has no threads: a request computes on its own thread, for as long as a
+// WorkerLease gives it one of the device's workers. The pool decides who gets a worker, who must
+// pause between two steps, who runs in one batch, and how many threads each may use. Thread-safe.
 class WorkerPool {
  public:
-  using Work = absl::FunctionRef<absl::Status(Worker&)>;
-  // Holds a reservation until its last copy is destroyed.
-  using Ticket = std::shared_ptr<void>;
+  using Clock = std::chrono::steady_clock;
 
   struct Options {
-    int workers;
-    size_t max_queue;
-    double background_share;  // The share of the time for background slots under steady load.
+    int workers = 1;
+    // If set, the running requests divide this many threads among them. Otherwise each has as many
+    // as the device gives a stream.
+    std::optional<int> shared_threads;
+    std::optional<size_t> max_queue;
   };
 
   struct Load {
-    size_t queued = 0;  // Requests that are admitted, but not on a worker.
-    size_t running = 0;
-    uint64_t arrivals = 0;  // Requests admitted since the start.
+    size_t queued = 0;   // Requests that are admitted, but not being computed.
+    size_t running = 0;  // Requests that are being computed.
+    size_t batches = 0;  // The threads that compute them.
+    uint64_t arrivals = 0;
   };
 
   static absl::StatusOr<std::unique_ptr<WorkerPool>> Start(const Platform& platform, Device& device,
                                                            Options options);
 
-  // Joins the workers. No ticket may be alive, and no call in progress.
-  ~WorkerPool();
-
-  // Reserves a place for a request, or returns RESOURCE_EXHAUSTED at once if the queue is full. A
-  // few spare places beyond the limit are kept for flows that have no request in the queue.
-  absl::StatusOr<Ticket> Admit(uint64_t flow = 0);
-
-  // Waits until a worker has done the `work` of an admitted request, calling `poll` every few
-  // milliseconds meanwhile. Work that is cancelled while queued never starts.
-  absl::Status Execute(Work work, const Cancellation& cancellation, absl::FunctionRef<void()> poll,
-                       uint64_t flow = 0);
-
-  // While the ticket is held, workers pause between requests to leave slots for background work.
-  Ticket RequestBackgroundSlots();
-
-  // Like Execute, but the work runs only when the workers are idle or in a background slot.
-  absl::Status ExecuteInBackground(Work work, const Cancellation& cancellation,
-                                   absl::FunctionRef<void()> poll);
+  Device& device() const { return device_; }
+  Admission& admission() { return admission_; }
+  int workers() const { return options_.workers; }
+  // How many workers a timed run needs, to have the threads that a lone request has.
+  int timing_workers() const { return options_.shared_threads ? options_.workers : 1; }
 
   Load load() const;
 
+  // Whether a request that asks for a worker now may have to wait. It takes no lock.
+  bool is_busy() const { return busy_; }
+
+  // Waits for a request to end, and returns how long it computed. Returns nothing after `timeout`.
+  std::optional<Clock::duration> AwaitCompletion(Clock::duration timeout);
+
+  // Frees the arenas of workers that have been idle this long. Returns whether any was freed.
+  bool FreeIdleArenas(Clock::duration idle_for = {}, size_t min_bytes = 1);
+
  private:
-  using Clock = std::chrono::steady_clock;
+  friend class WorkerLease;
   using Lock = std::unique_lock<std::mutex>;
-  struct Job;
-  using Queue = FairQueue<Job*>;
+  using Poll = absl::FunctionRef<void()>;
 
-  explicit WorkerPool(Options options) : options_(options) {}
+  struct IdleWorker {
+    std::unique_ptr<Worker> worker;
+    Clock::time_point since;
+  };
 
-  absl::Status EnqueueAndWait(Queue& queue, Job job, absl::FunctionRef<void()> poll);
-  void WorkerLoop(Worker& worker);
-  void WaitForWork(Worker& worker, Lock& lock);
-  void RunNext(Queue& queue, Worker& worker, Lock& lock);
-  void RunBackgroundSlot(Clock::duration last_request, Worker& worker, Lock& lock);
+  WorkerPool(const Platform& platform, Device& device, Options options);
 
+  // These five are for WorkerLease, which describes them. They add any wait to `waited`.
+  absl::Status Acquire(Job& job, const Demand& demand, Poll poll, double& waited);
+  absl::StatusOr<int> Yield(Job& job, bool has_allocated, Poll poll, double& waited);
+  void Dismiss(Job& leader, Job& follower);
+  void EndBatch(Job& leader);
+  void Release(Job& job, bool is_last);
+
+  // The rest require the lock.
+  absl::Status Enqueue(Job& job);
+  void EndDelays(const BatchOffer& offer);
+  absl::Status Wait(Job& job, Poll poll, double& waited, Lock& lock);
+  void Dispatch();
+  Job* Next() const;
+  size_t RoomForRuns() const;
+  bool Fits(const Job& job) const;
+  bool MustMakeWay(const Job& job) const;
+  void Grant(Job& job);
+  void AddFollowers(Job& leader);
+  static void DismissAll(Job& leader);
+  void Charge(Job& job);
+  void Withdraw(Job& job);
+  void Unreserve(Job& job);
+  void ReturnWorker(Job& job);
+  int ThreadsOf(const Job& job) const;
+
+  const Platform& platform_;
+  Device& device_;
   const Options options_;
+  Admission admission_;
+  // Grows when a running job may have to pause or to change its threads.
+  std::atomic<uint64_t> epoch_ = 0;
+  std::atomic<bool> busy_ = false;
+
   mutable std::mutex mutex_;
-  std::condition_variable work_arrived_;
-  std::condition_variable background_work_arrived_;
-  Queue requests_;
-  Queue background_;
-  size_t admitted_ = 0;
-  absl::flat_hash_map<uint64_t, size_t> admitted_by_flow_;
-  size_t running_ = 0;
+  RunQueue queue_;
+  std::vector<Job*> delayed_;
+  std::vector<Job*> running_;
+  std::vector<IdleWorker> idle_;  // The most recently used is last, and is used next.
+  int free_workers_;
   uint64_t arrivals_ = 0;
-  int slot_requests_ = 0;
-  Clock::time_point idle_from_;
-  Clock::time_point busy_from_;
-  Clock::time_point last_slot_start_;
-  Clock::duration last_slot_length_{};
-  bool in_slot_ = false;
-  bool stopping_ = false;
-  std::vector<std::thread> threads_;
+  size_t reserved_bytes_ = 0;
+  size_t unallocated_bytes_ = 0;
+  std::condition_variable completed_;
+  uint64_t completions_ = 0;
+  Clock::duration last_duration_{};
 };
 
 using WorkerPools = std::map<const Device*, std::unique_ptr<WorkerPool>>;

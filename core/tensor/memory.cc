@@ -85,6 +85,7 @@ absl::Status HostAllocator::Track(size_t bytes, std::string_view purpose) {
   if (try_track()) return absl::OkStatus();
   const std::shared_lock lock(reclaiming_);
   if (reclaim_ && reclaim_(try_track)) return absl::OkStatus();
+  ++shortages_;
   return TrackableBytes() == system_limit_bytes_ ? OutOfMemoryError(bytes, purpose)
                                                  : OverLimitError(bytes, purpose);
 }

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <limits>
 #include <memory>
@@ -57,6 +58,8 @@ class HostAllocator {
   size_t untracked_bytes() const { return untracked_bytes_; }
   size_t used_bytes() const { return tracked_bytes() + untracked_bytes(); }
   size_t free_bytes() const;
+  // How often an allocation has failed for lack of free memory.
+  uint64_t shortages() const { return shortages_; }
 
  private:
   absl::Status Track(size_t bytes, std::string_view purpose);
@@ -71,6 +74,7 @@ class HostAllocator {
   Reclaimer reclaim_;
   std::atomic<size_t> untracked_bytes_ = 0;
   std::atomic<size_t> system_limit_bytes_ = std::numeric_limits<size_t>::max();
+  std::atomic<uint64_t> shortages_ = 0;
   std::shared_mutex reclaiming_;
 };
 

@@ -111,15 +111,12 @@ ensure_cuda_headers() {
 enter_sanitizers() {
   OPSERVE_LLVM=$(ensure_environment "$ROOT/cmake/sanitizers/environment.yml") || exit
   local symbolizer=external_symbolizer_path=$OPSERVE_LLVM/bin/llvm-symbolizer
-  export OPSERVE_LLVM OMP_WAIT_POLICY=passive
+  export OPSERVE_LLVM
   # The libraries are not instrumented: they neither mark their containers nor show their locks.
   export ASAN_OPTIONS=$symbolizer:detect_container_overflow=0:allocator_may_return_null=1
-  export LSAN_OPTIONS=suppressions=$ROOT/cmake/sanitizers/leaks.txt:print_suppressions=0
   export UBSAN_OPTIONS=$symbolizer:print_stacktrace=1
   export TSAN_OPTIONS=$symbolizer:ignore_noninstrumented_modules=1:halt_on_error=1
   TSAN_OPTIONS+=:suppressions=$ROOT/cmake/sanitizers/races.txt
-  # Archer shows OpenMP's barriers to TSan. conda-forge renames it, so that it is off by default.
-  export OMP_TOOL_LIBRARIES=$OPSERVE_LLVM/lib/libarcher.so.bak
 }
 
 # Builds the given CMake targets in build/$PRESET, which is build/release unless that is set.

@@ -117,8 +117,8 @@ bool MemoryGovernor::EvictUntil(absl::FunctionRef<bool()> enough) {
   return false;
 }
 
-// The caller may be a worker, and then other requests wait for it. So it waits only while memory is
-// about to be freed, and no longer than it takes to detect a stalled transfer.
+// The caller may hold a worker, and then other requests wait for it. So it waits only while memory
+// is about to be freed, and no longer than it takes to detect a stalled transfer.
 bool MemoryGovernor::WaitUntil(absl::FunctionRef<bool()> enough) {
   ++waiting_threads_;
   const absl::Cleanup leave = [this] { --waiting_threads_; };
@@ -126,7 +126,7 @@ bool MemoryGovernor::WaitUntil(absl::FunctionRef<bool()> enough) {
   Clock::time_point give_up_at = Clock::now();
   if (parts_.calls_in_progress() > 1) give_up_at += kEncodingTime;
   while (true) {
-    if (transfers_.WillFreeMemory() || parts_.engine.load().running > waiting_threads_) {
+    if (transfers_.WillFreeMemory() || parts_.engine.load().batches > waiting_threads_) {
       give_up_at = Clock::now() + kEncodingTime;
     }
     if (Clock::now() >= std::min(end, give_up_at)) break;

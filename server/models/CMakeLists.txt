@@ -1,4 +1,4 @@
-opserve_library(server_models opserve_model_config opserve_server_scheduling opserve_server_memory
+opserve_library(server_models opserve_model_config opserve_server_memory
                 opserve_proto)
 add_subdirectory(config)
 add_subdirectory(repository)

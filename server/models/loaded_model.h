@@ -7,8 +7,8 @@
 #include <optional>
 #include <string>
 
+#include "core/runtime/engine.h"
 #include "server/models/run_record.h"
-#include "server/scheduling/scheduler.h"
 
 namespace opserve {
 
@@ -28,8 +28,9 @@ struct LoadedModel {
   // The declared inputs and outputs. Null for a load without a name, which has no restrictions.
   std::shared_ptr<const ModelConfig> config;
   std::shared_ptr<RunObserver> observer;  // May be null.
-  std::shared_ptr<Scheduler> scheduler;   // Set by the table.
   LastUse last_use;                       // Set by the table, for a call by handle.
+  // The graph came with its request, so its shapes are not recorded for a warm start.
+  bool is_one_shot = false;
 };
 
 }  // namespace opserve

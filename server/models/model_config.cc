@@ -5,7 +5,6 @@
 
 #include "absl/strings/ascii.h"
 #include "server/models/config/datatypes.h"
-#include "server/scheduling/batch_rows.h"
 
 namespace opserve {
 namespace {
@@ -239,7 +238,7 @@ void SetConfig(std::shared_ptr<const ModelConfig> config, LoadedModel& loaded) {
 void AttachDefaultConfig(LoadedModel& loaded) {
   const auto config = std::make_shared<ModelConfig>();
   const BatchingOptions& batching = loaded.batching;
-  const bool batched = batching.enabled() && !HasFixedRows(*loaded.model);
+  const bool batched = batching.enabled() && !loaded.model->HasFixedRows();
   if (batched) {
     config->settings.set_max_batch_size(
         static_cast<int32_t>(std::min<int64_t>(batching.max_batch_size, INT32_MAX)));

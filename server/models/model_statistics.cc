@@ -30,15 +30,6 @@ void ModelStatistics::AddCodecTime(double decode_seconds, double encode_seconds)
   totals_.encode_seconds += encode_seconds;
 }
 
-void ModelStatistics::CorrectRows(int64_t rows, double compute_seconds) {
-  const std::scoped_lock lock(mutex_);
-  totals_.rows += rows - 1;
-  totals_.runs[rows].Add(compute_seconds);
-  TimedCount& single = totals_.runs[1];
-  single.seconds -= compute_seconds;
-  if (--single.count == 0) totals_.runs.erase(1);
-}
-
 ModelStatistics::Totals ModelStatistics::totals() const {
   const std::scoped_lock lock(mutex_);
   return totals_;

@@ -42,9 +42,6 @@ class ModelStatistics : public RunObserver {
   void AddRefusal(double seconds);
   void AddCodecTime(double decode_seconds, double encode_seconds);
 
-  // A run that was not batched is recorded as one row. This replaces that by its real row count.
-  void CorrectRows(int64_t rows, double compute_seconds);
-
   Totals totals() const;
 
  private:

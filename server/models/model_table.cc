@@ -42,7 +42,6 @@ absl::Status ModelTable::Load(LoadedModel loaded, const absl::Status& may_admini
     if (resident.IsUnused()) by_handle_.erase(entry);
   };
   resident.model = loaded.model;
-  loaded.scheduler = SchedulerFor(resident, loaded.batching);
   if (loaded.name.empty()) {
     resident.unnamed.Add(holder, std::move(loaded));
     return absl::OkStatus();
@@ -223,7 +222,9 @@ bool ModelTable::AddsEntry(const LoadedModel& loaded) const {
 
 LoadedModel ModelTable::AsUnnamed(const Resident& resident, const std::string& holder) const {
   const LoadedModel& loaded = resident.unnamed.SettingsFor(holder);
-  return resident.unnamed.all_batched() && AllNamesBatch(resident) ? loaded : Unbatched(loaded);
+  return resident.unnamed.all_batched() && AllNamesBatch(resident)
+             ? loaded
+             : WithoutBatchingSettings(loaded);
 }
 
 LoadedModel ModelTable::AsNamed(const Resident& resident) const {
@@ -231,12 +232,11 @@ LoadedModel ModelTable::AsNamed(const Resident& resident) const {
   // The call is not counted for any one of the names.
   loaded.name.clear();
   loaded.observer = nullptr;
-  return AllNamesBatch(resident) ? loaded : Unbatched(loaded);
+  return AllNamesBatch(resident) ? loaded : WithoutBatchingSettings(loaded);
 }
 
-LoadedModel ModelTable::Unbatched(LoadedModel loaded) const {
+LoadedModel ModelTable::WithoutBatchingSettings(LoadedModel loaded) {
   loaded.batching = {};
-  loaded.scheduler = unbatched_;
   return loaded;
 }
 
@@ -244,17 +244,6 @@ bool ModelTable::AllNamesBatch(const Resident& resident) const {
   return std::ranges::all_of(resident.names, [&](const std::string& name) {
     return by_name_.at(name).batching.enabled();
   });
-}
-
-// Loads with the same options, such as a version's two names, share a queue.
-std::shared_ptr<Scheduler> ModelTable::SchedulerFor(const Resident& resident,
-                                                    const BatchingOptions& options) const {
-  if (!options.enabled()) return unbatched_;
-  for (const std::string& name : resident.names) {
-    if (by_name_.at(name).batching == options) return by_name_.at(name).scheduler;
-  }
-  if (auto scheduler = resident.unnamed.FindScheduler(options)) return scheduler;
-  return MakeScheduler(engine_, allocator_, options);
 }
 
 absl::Status ModelTable::Unknown(const std::string& reference) const {

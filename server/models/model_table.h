@@ -23,8 +23,7 @@ namespace opserve {
 class ModelTable {
  public:
   // `recent_bytes` bounds the graphs that are kept because they were run without being loaded.
-  ModelTable(Engine& engine, HostAllocator& allocator, size_t recent_bytes)
-      : engine_(engine), allocator_(allocator), recent_(recent_bytes) {}
+  ModelTable(Engine& engine, size_t recent_bytes) : engine_(engine), recent_(recent_bytes) {}
 
   // The model of this handle, whether loaded or recent, or null.
   std::shared_ptr<const Model> FindResident(const std::string& handle);
@@ -76,13 +75,11 @@ class ModelTable {
     UnnamedLoads unnamed;
   };
 
-  // The settings for a call by handle. It is batched only if every load of the model allows that.
+  // The settings for a call by handle. It has batching settings only if every load has some.
   LoadedModel AsUnnamed(const Resident& resident, const std::string& holder) const;
   LoadedModel AsNamed(const Resident& resident) const;
-  LoadedModel Unbatched(LoadedModel loaded) const;
+  static LoadedModel WithoutBatchingSettings(LoadedModel loaded);
   bool AllNamesBatch(const Resident& resident) const;
-  std::shared_ptr<Scheduler> SchedulerFor(const Resident& resident,
-                                          const BatchingOptions& options) const;
   absl::Status UnloadHandle(const std::string& handle, const absl::Status& may_administer,
                             const std::string& holder);
   void NoteExpiry(const std::string& handle);
@@ -95,8 +92,6 @@ class ModelTable {
   void DropIfUnused(const std::string& handle);
 
   Engine& engine_;
-  HostAllocator& allocator_;
-  const std::shared_ptr<Scheduler> unbatched_ = MakeScheduler(engine_, allocator_, {});
   LruCache<const Model> recent_;
   mutable std::mutex mutex_;
   std::map<std::string, Resident> by_handle_;

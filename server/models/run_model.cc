@@ -2,25 +2,31 @@
 
 #include "core/base/fault_points.h"
 #include "core/base/stopwatch.h"
+#include "server/models/model_config.h"
 #include "server/models/model_interface.h"
 
 namespace opserve {
 
-absl::StatusOr<ScheduledResult> RunModel(const LoadedModel& target, const NamedTensors& feeds,
-                                         const RunOptions& options, RunControl& control,
-                                         RunObserver& metrics) {
+absl::StatusOr<RunResult> RunModel(Engine& engine, const LoadedModel& target,
+                                   const NamedTensors& feeds, const RunOptions& options,
+                                   Scheduling scheduling, RunControl& control,
+                                   RunObserver& metrics) {
   PausePoint("dispatch");
   const Stopwatch watch;
+  scheduling.batching = target.batching;
   const absl::Status checked = CheckFeeds(target, feeds);
-  absl::StatusOr<ScheduledResult> run =
-      checked.ok() ? target.scheduler->Run(*target.model, feeds, options, control) : checked;
+  absl::StatusOr<RunResult> run =
+      checked.ok() ? engine.Run(*target.model, feeds, options, control, scheduling) : checked;
   RunRecord record{target.name, run.status().code(), watch.seconds()};
   if (run.ok()) {
-    record.queue_seconds = run->result.queue_seconds;
-    record.compute_seconds = run->result.compute_seconds;
-    record.rows = run->rows;
-    record.batch_rows = std::max<int64_t>(run->batch_rows, 1);
-    record.counts_batch = run->counts_batch;
+    if (!target.is_one_shot) engine.RecordShapes(*target.model, feeds, options);
+    const bool has_batch_axis = target.batching.enabled() ||
+                                (target.config && target.config->settings.max_batch_size() > 0);
+    record.queue_seconds = run->queue_seconds;
+    record.compute_seconds = run->compute_seconds;
+    record.rows = has_batch_axis ? run->rows : 1;
+    record.batch_rows = has_batch_axis ? run->batch.rows : run->batch.requests;
+    record.counts_batch = run->batch.is_first;
   }
   metrics.Observe(record);
   if (target.observer != nullptr) target.observer->Observe(record);

@@ -5,11 +5,13 @@
 
 namespace opserve {
 
-// Runs one request, from any protocol. It checks the feeds, passes them to the model's scheduler,
-// and reports the run to `metrics` and to the model's own observer. Thread-safe.
-absl::StatusOr<ScheduledResult> RunModel(const LoadedModel& target, const NamedTensors& feeds,
-                                         const RunOptions& options, RunControl& control,
-                                         RunObserver& metrics);
+// Runs one request, from any protocol. It checks the feeds, passes them to the engine with the
+// model's batching settings, and reports the run to `metrics` and to the model's own observer.
+// Thread-safe.
+absl::StatusOr<RunResult> RunModel(Engine& engine, const LoadedModel& target,
+                                   const NamedTensors& feeds, const RunOptions& options,
+                                   Scheduling scheduling, RunControl& control,
+                                   RunObserver& metrics);
 
 }  // namespace opserve
 

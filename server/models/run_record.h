@@ -16,7 +16,7 @@ struct RunRecord {
   // The rest is set if the code is OK.
   double queue_seconds = 0;  // The wait for a batch included.
   double compute_seconds = 0;
-  int64_t rows = 1;          // This request's; 1 if the model is not batched.
+  int64_t rows = 1;          // This request's; 1 if the model has no batch axis.
   int64_t batch_rows = 1;    // Those of all requests that ran together.
   bool counts_batch = true;  // True for one request of each batch.
 };

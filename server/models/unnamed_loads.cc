@@ -56,13 +56,6 @@ const LoadedModel& UnnamedLoads::SettingsFor(const std::string& holder) const {
   return (found != nullptr ? *found : holders_.back()).latest;
 }
 
-std::shared_ptr<Scheduler> UnnamedLoads::FindScheduler(const BatchingOptions& options) const {
-  for (const Holder& holder : holders_) {
-    if (holder.latest.batching == options) return holder.latest.scheduler;
-  }
-  return nullptr;
-}
-
 LastUse UnnamedLoads::Use(const std::string& holder) const {
   const LastUse& last_use = Has(holder) ? Find(holder)->last_use : last_use_by_others_;
   *last_use = Clock::now();

@@ -31,9 +31,6 @@ class UnnamedLoads {
   // The settings of the holder's latest load, or else of anybody's. There must be one.
   const LoadedModel& SettingsFor(const std::string& holder) const;
 
-  // The scheduler of a load with these options, or null.
-  std::shared_ptr<Scheduler> FindScheduler(const BatchingOptions& options) const;
-
   // Records a call, which must hold the result until it ends. A call from somebody who is not a
   // holder counts as a use of every load.
   LastUse Use(const std::string& holder) const;

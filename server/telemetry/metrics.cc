@@ -107,7 +107,7 @@ void AddRuns(const RunMetrics::ByModel& runs, MetricsPage& page) {
   add("run_seconds", "A run's time from decoded inputs to outputs.", &Series::total);
   add("run_queue_seconds", "Its wait for a batch and a worker.", &Series::queue);
   add("run_compute_seconds", "Its time on the worker.", &Series::compute);
-  add("batch_rows", "The size of each batch; 1 for a model that is not batched.",
+  add("batch_rows", "The rows of each batch, or its requests if the model has no batch axis.",
       &Series::batch_rows);
 }
 

@@ -7,10 +7,11 @@ publish          has loaded a client's model, which has no name yet
 repository-warm  has warmed a repository's version, which is not live yet
 dispatch         has a request's model and feeds, and has not queued it
 batch            has formed a batch
+join             is about to run one step for several requests
 plan             is about to build a plan
 slow-kernel      is inside the tuner's reference check
-sample           is a worker, about to time one candidate
-step             is a worker, before a step of a plan
+sample           has a worker, and is about to time one candidate
+step             has a worker, and is before a step of a plan
 respond          has a request's result
 allocate         allocates a buffer, on the host or the test device
 disk-write       is halfway through a write of SQLite's, with `FAILING_DISK`

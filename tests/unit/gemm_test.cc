@@ -3,6 +3,7 @@
 
 #include <hwy/targets.h>
 
+#include "core/kernel/parallel.h"
 #include "tests/unit/tactics_support.h"
 
 namespace opserve {
@@ -188,6 +189,23 @@ TEST_F(GemmTest, Patches) { CheckFamily("simd/conv_transpose", Patches); }
 TEST_F(GemmTest, Block) { CheckFamily("simd/conv_block", Block, 3 * kSeeds); }
 TEST_F(GemmTest, Batched) { CheckFamily("simd/batched_matmul", BatchedProduct, 150); }
 TEST_F(GemmTest, Strassen) { CheckFamily("simd/strassen", LargeProduct, 6); }
+
+// Under load, a kernel that was prepared for a large machine runs on fewer threads.
+class NarrowTeamTest : public TacticsTest {
+ protected:
+  NarrowTeamTest() { threads_ = 12; }
+  void TearDown() override { SetTeam({}); }
+};
+
+TEST_F(NarrowTeamTest, EveryKernelRunsOnFewerThreadsThanItWasPreparedFor) {
+  for (const int threads : {1, 2, 3}) {
+    SetTeam({threads});
+    for (const auto draw : {Winograd, Deep, Grouped, Depthwise, Patches, Block, BatchedProduct}) {
+      CheckSeeds(draw, 4);
+    }
+    CheckSeeds(LargeProduct, 1);
+  }
+}
 
 }  // namespace
 }  // namespace opserve

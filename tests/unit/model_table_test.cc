@@ -16,7 +16,7 @@ class ModelTableTest : public EngineTest {
  protected:
   void SetUp() override {
     EngineTest::SetUp();
-    table_ = std::make_unique<ModelTable>(*engine_, platform_.allocator(), 1 << 20);
+    table_ = std::make_unique<ModelTable>(*engine_, 1 << 20);
     a_ = MakeModel("a", "relu", {{"X", {"x"}}});
     b_ = MakeModel("b", "relu", {{"X", {"x"}}});
   }
@@ -107,23 +107,12 @@ TEST_F(ModelTableTest, AReservedNameTakesOnlyRepositoryVersions) {
   EXPECT_THAT(ListedNames(), IsEmpty());
 }
 
-TEST_F(ModelTableTest, LoadsWithEqualBatchingShareAScheduler) {
-  Load({.model = a_, .name = "one", .batching = {.max_batch_size = 4}});
-  Load({.model = a_, .name = "two", .batching = {.max_batch_size = 4}});
-  Load({.model = a_, .name = "larger", .batching = {.max_batch_size = 8}});
-  Load({.model = b_, .name = "other", .batching = {.max_batch_size = 4}});
-  EXPECT_EQ(Find("one").scheduler, Find("two").scheduler);
-  EXPECT_NE(Find("one").scheduler, Find("larger").scheduler);
-  EXPECT_NE(Find("one").scheduler, Find("other").scheduler);
-}
-
-TEST_F(ModelTableTest, BatchesACallByHandleOnlyIfEveryLoadAllowsIt) {
+TEST_F(ModelTableTest, ACallByHandleHasBatchingSettingsOnlyIfEveryLoadHasSome) {
   Load({a_, "plain"});
   Load({.model = a_, .name = "batched", .batching = {.max_batch_size = 4}});
-  ASSERT_NE(Find("a").scheduler, nullptr);
-  EXPECT_EQ(Find("a").scheduler, Find("plain").scheduler);
+  EXPECT_FALSE(Find("a").batching.enabled());
   EXPECT_THAT(table_->Unload("plain"), IsOk());
-  EXPECT_EQ(Find("a").scheduler, Find("batched").scheduler);
+  EXPECT_EQ(Find("a").batching.max_batch_size, 4);
 }
 
 TEST_F(ModelTableTest, MaxModelsRefusesANewNameButNotAReplacement) {

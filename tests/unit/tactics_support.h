@@ -92,7 +92,7 @@ class TacticsTest : public ::testing::Test {
  protected:
   void SetUp() override {
     ASSERT_THAT(RegisterOps(platform_.ops()), IsOk());
-    ASSERT_THAT(RegisterCpu(platform_, 2), IsOk());
+    ASSERT_THAT(RegisterCpu(platform_, threads_), IsOk());
     stream_ = platform_.host().CreateStream().value();
   }
 
@@ -124,6 +124,7 @@ class TacticsTest : public ::testing::Test {
     EXPECT_GE(checked, seeds);
   }
 
+  int threads_ = 2;
   Platform platform_{size_t{1} << 30};
   std::unique_ptr<Stream> stream_;
   Cancellation cancellation_;

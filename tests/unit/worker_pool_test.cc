@@ -3,16 +3,23 @@
 #include <array>
 #include <atomic>
 #include <future>
-#include <latch>
-#include <stdexcept>
+#include <random>
+#include <thread>
 
 #include "absl/synchronization/notification.h"
+#include "core/runtime/background_slots.h"
+#include "core/runtime/worker_lease.h"
 #include "tests/unit/support.h"
 
 namespace opserve {
 namespace {
 
-// A stream that does no work. Each worker creates two, and destroys them when its thread ends.
+using ::testing::IsEmpty;
+
+constexpr int kThreads = 8;
+constexpr size_t kMemory = 1 << 20;
+
+// A stream that does no work. Each worker creates two.
 class CountedStream : public Stream {
  public:
   explicit CountedStream(std::atomic<int>& count) : count_(count) { ++count_; }
@@ -40,6 +47,8 @@ class StreamCountingDevice : public Device {
     return std::make_unique<CountedStream>(streams);
   }
 
+  void AttachThread() override { SetMaxThreads(kThreads); }
+
   std::atomic<int> streams = 0;
   int max_streams = 100;
 
@@ -51,8 +60,8 @@ class StreamCountingDevice : public Device {
 class WorkerPoolTest : public ::testing::Test {
  protected:
   struct JobOptions {
-    uint64_t flow = 0;
-    bool background = false;
+    WorkerLease::Options lease;
+    Demand demand;
     const Cancellation* cancellation = nullptr;
   };
 
@@ -62,12 +71,16 @@ class WorkerPoolTest : public ::testing::Test {
     ASSERT_THAT(platform_.AddDevice(std::move(device)), IsOk());
   }
 
-  void Start(int workers = 1, size_t max_queue = 8) {
-    pool_ = WorkerPool::Start(platform_, *device_, {workers, max_queue, 0.1}).value();
+  void Start(WorkerPool::Options options = {}) {
+    pool_ = WorkerPool::Start(platform_, *device_, options).value();
   }
 
-  absl::Status Execute(WorkerPool::Work work) {
-    return pool_->Execute(work, not_cancelled_, [] {});
+  // A lease for the test's own thread, with a worker.
+  std::unique_ptr<WorkerLease> Occupy(const WorkerLease::Options& options = {},
+                                      Demand demand = {}) {
+    auto lease = std::make_unique<WorkerLease>(*pool_, not_cancelled_, no_poll_, options);
+    EXPECT_THAT(lease->Acquire(demand), IsOk());
+    return lease;
   }
 
   // Submits a job that logs its name, and returns once the job is queued or done. The pool polls
@@ -75,19 +88,14 @@ class WorkerPoolTest : public ::testing::Test {
   std::future<absl::Status> Submit(const std::string& name, JobOptions options) {
     const auto queued = std::make_shared<absl::Notification>();
     std::future<absl::Status> result = std::async(std::launch::async, [=, this] {
-      const auto work = [&](Worker&) {
-        const std::scoped_lock lock(mutex_);
-        log_.push_back(name);
-        return absl::OkStatus();
-      };
-      const auto poll = [&] {
+      const std::function<void()> poll = [&] {
         if (!queued->HasBeenNotified()) queued->Notify();
       };
-      const Cancellation& cancellation =
-          options.cancellation == nullptr ? not_cancelled_ : *options.cancellation;
-      absl::Status status = options.background
-                                ? pool_->ExecuteInBackground(work, cancellation, poll)
-                                : pool_->Execute(work, cancellation, poll, options.flow);
+      WorkerLease lease(*pool_, options.cancellation ? *options.cancellation : not_cancelled_, poll,
+                        options.lease);
+      absl::Status status = lease.Acquire(options.demand);
+      if (lease.held()) AddToLog(name);
+      lease.Release();
       poll();
       return status;
     });
@@ -95,21 +103,9 @@ class WorkerPoolTest : public ::testing::Test {
     return result;
   }
 
-  // Keeps one worker busy with a job of flow 0 until ReleaseWorker.
-  void OccupyWorker() {
-    occupier_ = std::async(std::launch::async, [this] {
-      return Execute([this](Worker&) {
-        occupied_.Notify();
-        released_.WaitForNotification();
-        return absl::OkStatus();
-      });
-    });
-    occupied_.WaitForNotification();
-  }
-
-  void ReleaseWorker() {
-    released_.Notify();
-    EXPECT_THAT(occupier_.get(), IsOk());
+  void AddToLog(const std::string& name) {
+    const std::scoped_lock lock(mutex_);
+    log_.push_back(name);
   }
 
   Strings Log() {
@@ -117,102 +113,145 @@ class WorkerPoolTest : public ::testing::Test {
     return log_;
   }
 
-  Platform platform_{size_t{1} << 20};
+  Platform platform_{kMemory};
   StreamCountingDevice* device_ = nullptr;
   std::unique_ptr<WorkerPool> pool_;
+  const Cancellation not_cancelled_;
 
  private:
-  const Cancellation not_cancelled_;
+  const std::function<void()> no_poll_ = [] {};
   std::mutex mutex_;
   Strings log_;
-  absl::Notification occupied_;
-  absl::Notification released_;
-  std::future<absl::Status> occupier_;
 };
 
-TEST_F(WorkerPoolTest, RunsWorkOnAnotherThreadAndReturnsItsStatus) {
-  Start();
-  const std::thread::id caller = std::this_thread::get_id();
-  const auto work = [&](Worker& worker) {
-    EXPECT_NE(std::this_thread::get_id(), caller);
-    EXPECT_EQ(&worker.site().device, device_);
-    return absl::OutOfRangeError("from the work");
-  };
-  EXPECT_THAT(Execute(work), StatusIs(StatusCode::kOutOfRange, "from the work"));
+TEST_F(WorkerPoolTest, ThreadsFollowTheNumberOfRunningJobs) {
+  Start({.workers = kThreads, .shared_threads = kThreads});
+  const auto first = Occupy();
+  EXPECT_EQ(TeamShares(), 8);
+  auto second = Occupy();
+  auto third = Occupy();
+  EXPECT_EQ(TeamShares(), 2);
+  EXPECT_THAT(first->Yield(), IsOk());
+  EXPECT_EQ(TeamShares(), 3);
+  third.reset();
+  second.reset();
+  EXPECT_THAT(first->Yield(), IsOk());
+  EXPECT_EQ(TeamShares(), 8);
 }
 
-TEST_F(WorkerPoolTest, AWorkerSurvivesAnException) {
-  Start();
-  EXPECT_THAT(Execute([](Worker&) -> absl::Status { throw std::runtime_error("thrown"); }),
-              StatusIs(StatusCode::kInternal, "thrown"));
-  EXPECT_THAT(Submit("next", {}).get(), IsOk());
+TEST_F(WorkerPoolTest, FixedWorkersAndDeterministicJobsKeepTheirShares) {
+  for (const bool fixed : {true, false}) {
+    Start({.workers = 2, .shared_threads = fixed ? std::nullopt : std::optional(kThreads)});
+    const auto first = Occupy();
+    const auto second = Occupy({.deterministic = !fixed});
+    EXPECT_EQ(TeamShares(), kThreads);
+  }
 }
 
-TEST_F(WorkerPoolTest, ASecondWorkerRunsWhileTheFirstIsBusy) {
-  Start(/*workers=*/2);
-  OccupyWorker();
-  EXPECT_THAT(Submit("second", {}).get(), IsOk());
-  ReleaseWorker();
-}
-
-TEST_F(WorkerPoolTest, JobsOfOneFlowRunInOrder) {
+TEST_F(WorkerPoolTest, JobsOfOneModelRunInOrderOfPriorityAndThenOfArrival) {
   Start();
-  OccupyWorker();
-  std::array jobs = {Submit("1", {}), Submit("2", {}), Submit("3", {})};
-  ReleaseWorker();
+  auto occupier = Occupy();
+  std::array jobs = {Submit("low", {{.priority = 2}}), Submit("1", {{.priority = 1}}),
+                     Submit("2", {{.priority = 1}})};
+  occupier.reset();
   for (auto& job : jobs) EXPECT_THAT(job.get(), IsOk());
-  EXPECT_THAT(Log(), ElementsAre("1", "2", "3"));
+  EXPECT_THAT(Log(), ElementsAre("1", "2", "low"));
 }
 
-TEST_F(WorkerPoolTest, AFlowThatHasHadNoTimeOvertakesABusyOne) {
+TEST_F(WorkerPoolTest, ARunningJobPausesForAShorterOneButNotForItsLike) {
   Start();
-  OccupyWorker();
-  std::array jobs = {Submit("busy 1", {}), Submit("busy 2", {}), Submit("new", {.flow = 1})};
-  ReleaseWorker();
+  auto occupier = Occupy({}, {.seconds = 10});
+  std::array jobs = {Submit("long", {.demand = {.seconds = 10}}), Submit("short", {})};
+  EXPECT_THAT(occupier->Yield(), IsOk());
+  EXPECT_THAT(Log(), ElementsAre("short"));
+  occupier.reset();
   for (auto& job : jobs) EXPECT_THAT(job.get(), IsOk());
-  EXPECT_THAT(Log(), ElementsAre("new", "busy 1", "busy 2"));
+}
+
+TEST_F(WorkerPoolTest, AJobThatNeedsAllWorkersKeepsLaterJobsOffTheFreeOnes) {
+  Start({.workers = 2});
+  auto occupier = Occupy();
+  std::array jobs = {Submit("both", {.demand = {.workers = 2}}), Submit("one", {})};
+  EXPECT_THAT(Log(), IsEmpty());
+  occupier.reset();
+  for (auto& job : jobs) EXPECT_THAT(job.get(), IsOk());
+  EXPECT_THAT(Log(), ElementsAre("both", "one"));
+}
+
+TEST_F(WorkerPoolTest, AJobWaitsForMemoryThatAnotherHoldsAndTinyOnesPassIt) {
+  Start({.workers = 2});
+  const Demand large = {.bytes = kMemory * 3 / 5};
+  auto occupier = Occupy({}, large);
+  std::array jobs = {Submit("large", {.demand = large}), Submit("tiny", {.demand = {.bytes = 64}})};
+  EXPECT_THAT(Log(), ElementsAre("tiny"));
+  occupier.reset();
+  for (auto& job : jobs) EXPECT_THAT(job.get(), IsOk());
+}
+
+TEST_F(WorkerPoolTest, AFreedWorkerTakesTheWaitingJobsWithAMatchingOfferAsFarAsTheyFit) {
+  Start();
+  const BatchingOptions no_settings;
+  std::array offers = {BatchOffer{"a", &no_settings, 10, 30}, BatchOffer{"b", &no_settings, 10, 30},
+                       BatchOffer{"a", &no_settings, 15, 30},
+                       BatchOffer{"a", &no_settings, 10, 30}};
+  auto occupier = Occupy();
+  std::vector<std::future<absl::Status>> jobs;
+  for (BatchOffer& offer : offers) {
+    jobs.push_back(Submit(absl::StrCat(jobs.size()), {.demand = {.offer = &offer}}));
+  }
+  occupier.reset();
+  for (auto& job : jobs) EXPECT_THAT(job.get(), IsOk());
+  // The third is the first's follower, and so never gets a worker.
+  EXPECT_THAT(Log(), ElementsAre("0", "1", "3"));
 }
 
 TEST_F(WorkerPoolTest, AFullQueueRefusesUntilATicketIsReleased) {
-  Start(/*workers=*/2, /*max_queue=*/1);
-  std::array tickets = {pool_->Admit().value(), pool_->Admit().value(), pool_->Admit().value()};
-  EXPECT_THAT(pool_->Admit(), StatusIs(StatusCode::kResourceExhausted, HasSubstr("--max-queue")));
+  Admission admission(/*workers=*/2, /*max_queue=*/1);
+  std::array tickets = {admission.Admit(0).value(), admission.Admit(0).value(),
+                        admission.Admit(0).value()};
+  const absl::Status refusal = admission.Admit(0).status();
+  EXPECT_THAT(refusal, StatusIs(StatusCode::kResourceExhausted, HasSubstr("--max-queue")));
+  EXPECT_TRUE(IsQueueFull(refusal));
   tickets[0].reset();
-  EXPECT_THAT(pool_->Admit(), IsOk());
+  EXPECT_THAT(admission.Admit(0), IsOk());
 }
 
-TEST_F(WorkerPoolTest, AFloodOfOneFlowLeavesASparePlaceForAnother) {
-  Start(/*workers=*/1, /*max_queue=*/8);
-  std::vector<WorkerPool::Ticket> tickets(9);
-  for (WorkerPool::Ticket& ticket : tickets) ticket = pool_->Admit(1).value();
-  EXPECT_THAT(pool_->Admit(1), StatusIs(StatusCode::kResourceExhausted));
-  const absl::StatusOr<WorkerPool::Ticket> spare = pool_->Admit(2);
+TEST_F(WorkerPoolTest, AFloodForOneModelLeavesASparePlaceForAnother) {
+  Admission admission(/*workers=*/1, /*max_queue=*/8);
+  std::vector<Ticket> tickets(9);
+  for (Ticket& ticket : tickets) ticket = admission.Admit(1).value();
+  EXPECT_THAT(admission.Admit(1), StatusIs(StatusCode::kResourceExhausted));
+  const absl::StatusOr<Ticket> spare = admission.Admit(2);
   EXPECT_THAT(spare, IsOk());
-  EXPECT_THAT(pool_->Admit(3), StatusIs(StatusCode::kResourceExhausted));
+  EXPECT_THAT(admission.Admit(3), StatusIs(StatusCode::kResourceExhausted));
 }
 
 TEST_F(WorkerPoolTest, LoadTellsQueuedRequestsFromRunningOnes) {
   Start();
-  std::vector tickets = {pool_->Admit().value(), pool_->Admit().value(), pool_->Admit().value()};
-  OccupyWorker();
+  std::vector<Ticket> tickets(3);
+  for (Ticket& ticket : tickets) ticket = pool_->admission().Admit(0).value();
+  auto occupier = Occupy();
   EXPECT_EQ(pool_->load().queued, 2);
   EXPECT_EQ(pool_->load().running, 1);
-  ReleaseWorker();
+  occupier.reset();
   tickets.clear();
   EXPECT_EQ(pool_->load().queued, 0);
   EXPECT_EQ(pool_->load().running, 0);
   EXPECT_EQ(pool_->load().arrivals, 3);
 }
 
-TEST_F(WorkerPoolTest, ACancelledJobLeavesTheQueueWithoutWaitingForAWorker) {
+TEST_F(WorkerPoolTest, ACancelledOrTimedOutJobLeavesTheQueueWithoutWaitingForAWorker) {
   Start();
-  OccupyWorker();
+  auto occupier = Occupy();
   Cancellation cancellation;
-  std::future<absl::Status> cancelled = Submit("cancelled", {.cancellation = &cancellation});
-  std::future<absl::Status> next = Submit("next", {});
+  auto cancelled = Submit("cancelled", {.cancellation = &cancellation});
+  auto late =
+      Submit("late", {{.start_by = WorkerLease::Clock::now() + std::chrono::milliseconds(5)}});
+  auto next = Submit("next", {});
   cancellation.Cancel();
   EXPECT_THAT(cancelled.get(), StatusIs(StatusCode::kCancelled));
-  ReleaseWorker();
+  EXPECT_THAT(late.get(), StatusIs(StatusCode::kUnavailable, HasSubstr("timeout expired")));
+  occupier.reset();
   EXPECT_THAT(next.get(), IsOk());
   EXPECT_THAT(Log(), ElementsAre("next"));
 }
@@ -222,58 +261,71 @@ TEST_F(WorkerPoolTest, AJobPastItsDeadlineNeverStarts) {
   const Cancellation expired(Cancellation::Clock::now() - std::chrono::seconds(1));
   EXPECT_THAT(Submit("late", {.cancellation = &expired}).get(),
               StatusIs(StatusCode::kDeadlineExceeded));
-  EXPECT_THAT(Log(), ElementsAre());
+  EXPECT_THAT(Log(), IsEmpty());
 }
 
-TEST_F(WorkerPoolTest, TheCallerWaitsForRunningWorkEvenIfItIsCancelled) {
+TEST_F(WorkerPoolTest, BackgroundWorkWaitsUntilNoRequestIsAdmittedUnlessItAsksForSlots) {
   Start();
-  Cancellation cancellation;
-  std::latch polls(2);  // The second poll shows that the pool has seen the cancellation.
-  const auto work = [&](Worker&) {
-    cancellation.Cancel();
-    polls.wait();
+  BackgroundSlots slots(*pool_, /*share=*/0.1);
+  const auto work = [this](Worker&) {
+    AddToLog("background");
     return absl::OkStatus();
   };
-  const auto poll = [&] {
-    if (!cancellation.Check().ok() && !polls.try_wait()) polls.count_down();
-  };
-  EXPECT_THAT(pool_->Execute(work, cancellation, poll), IsOk());
-}
-
-TEST_F(WorkerPoolTest, BackgroundWorkWaitsUntilNoRequestIsAdmitted) {
-  Start();
-  WorkerPool::Ticket admission = pool_->Admit().value();
-  std::future<absl::Status> background = Submit("background", {.background = true});
-  EXPECT_THAT(Submit("request", {}).get(), IsOk());
-  EXPECT_THAT(Log(), ElementsAre("request"));
-  admission.reset();
-  EXPECT_THAT(background.get(), IsOk());
-}
-
-TEST_F(WorkerPoolTest, BackgroundWorkGetsASlotBetweenRequestsIfItAsks) {
-  Start();
-  const WorkerPool::Ticket admission = pool_->Admit().value();
-  const WorkerPool::Ticket slots = pool_->RequestBackgroundSlots();
-  OccupyWorker();
-  std::array jobs = {Submit("request", {}), Submit("background", {.background = true})};
-  ReleaseWorker();
-  for (auto& job : jobs) EXPECT_THAT(job.get(), IsOk());
-  EXPECT_THAT(Log(), ElementsAre("background", "request"));
-}
-
-TEST_F(WorkerPoolTest, ShutdownEndsEveryWorker) {
-  Start(/*workers=*/3);
-  EXPECT_THAT(Submit("job", {}).get(), IsOk());
-  EXPECT_EQ(device_->streams, 6);
-  pool_.reset();
-  EXPECT_EQ(device_->streams, 0);
+  for (const bool asks : {false, true}) {
+    Ticket admission = pool_->admission().Admit(0).value();
+    const Ticket request = asks ? slots.Request() : nullptr;
+    auto background =
+        std::async(std::launch::async, [&] { return slots.Execute(work, not_cancelled_); });
+    const auto is_done = [&] {
+      return background.wait_for(std::chrono::milliseconds(10)) == std::future_status::ready;
+    };
+    for (int i = 0; asks ? !is_done() : i < 5; ++i) {
+      Occupy();
+      EXPECT_TRUE(asks || !is_done());
+    }
+    admission.reset();
+    EXPECT_THAT(background.get(), IsOk());
+  }
+  EXPECT_THAT(Log(), ElementsAre("background", "background"));
 }
 
 TEST_F(WorkerPoolTest, AFailedStartEndsTheWorkersThatHadStarted) {
   device_->max_streams = 3;
-  EXPECT_THAT(WorkerPool::Start(platform_, *device_, {3, 8, 0.1}),
+  EXPECT_THAT(WorkerPool::Start(platform_, *device_, {.workers = 3}),
               StatusIs(StatusCode::kUnavailable, HasSubstr("device cpu")));
   EXPECT_EQ(device_->streams, 0);
+}
+
+TEST_F(WorkerPoolTest, RandomJobsNeverExceedTheWorkersAndAllEnd) {
+  constexpr int kWorkers = 3;
+  Start({.workers = kWorkers, .shared_threads = kThreads});
+  std::atomic<int> busy = 0;
+  const auto client = [&](int seed) {
+    std::mt19937 random(seed);
+    const BatchingOptions settings{.max_batch_size = 3, .max_delay_seconds = 1e-4};
+    const std::function<void()> poll = [] {};
+    for (int request = 0; request < 100; ++request) {
+      Cancellation cancellation;
+      WorkerLease lease(*pool_, cancellation, poll, {random() % 3, random() % 2});
+      BatchOffer offer{"key", &settings, 1, 3, true, random() % 2 == 0};
+      const Demand demand{random() % 9 == 0 ? kWorkers : 1, static_cast<double>(random() % 3),
+                          random() % kMemory / 2, random() % 2 == 0 ? &offer : nullptr};
+      ASSERT_THAT(lease.Acquire(demand), IsOk());
+      for (int step = 0; lease.held() && step < 5; ++step) {
+        EXPECT_LE(busy += demand.workers, kWorkers);
+        std::this_thread::sleep_for(std::chrono::microseconds(random() % 100));
+        busy -= demand.workers;
+        if (random() % 20 == 0) cancellation.Cancel();
+        if (!lease.Yield().ok()) break;
+      }
+      lease.Release();
+    }
+  };
+  std::vector<std::jthread> clients;
+  for (int seed = 0; seed < 12; ++seed) clients.emplace_back(client, seed);
+  clients.clear();
+  EXPECT_EQ(pool_->load().running, 0);
+  EXPECT_FALSE(pool_->is_busy());
 }
 
 }  // namespace

@@ -1,1 +1,1 @@
-opserve_library(bench opserve_autotune opserve_problem_text hwy::hwy OpenMP::OpenMP_CXX)
+opserve_library(bench opserve_autotune opserve_problem_text hwy::hwy)

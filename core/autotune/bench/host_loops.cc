@@ -1,13 +1,13 @@
 #include "core/autotune/bench/host_loops.h"
 
-#include <omp.h>
-
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <utility>
 
 #include "core/backends/cpu/simd/targets.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 #include "core/tensor/memory.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -51,24 +51,20 @@ namespace opserve::bench {
 HWY_EXPORT(MultiplyAddLoop);
 
 double RunMultiplyAdds() {
-  double operations = 0;
-#pragma omp parallel reduction(+ : operations)
-  operations += HWY_DYNAMIC_DISPATCH(MultiplyAddLoop)();
+  std::atomic<double> operations = 0;
+  ParallelFor(TeamShares(),
+              [&](int64_t /*share*/) { operations += HWY_DYNAMIC_DISPATCH(MultiplyAddLoop)(); });
   return operations;
 }
 
 void CopyInParallel(const std::byte* source, std::byte* target, size_t bytes) {
   constexpr size_t kLeastShare = 65536;
-  const size_t share = std::max(
-      kLeastShare, RoundUp<size_t>(CeilDiv<size_t>(bytes, omp_get_max_threads()), kAlignment));
-  if (bytes <= share) {
-    std::memcpy(target, source, bytes);
-    return;
-  }
-#pragma omp parallel for schedule(static)
-  for (size_t start = 0; start < bytes; start += share) {
+  const size_t share =
+      std::max(kLeastShare, RoundUp<size_t>(CeilDiv<size_t>(bytes, TeamShares()), kAlignment));
+  ParallelFor(static_cast<int64_t>(CeilDiv(bytes, share)), [&](int64_t index) {
+    const size_t start = index * share;
     std::memcpy(target + start, source + start, std::min(share, bytes - start));
-  }
+  });
 }
 
 }  // namespace opserve::bench

@@ -6,7 +6,7 @@
 
 namespace opserve::bench {
 
-// Loops that reach the host's peak rates. Each uses all the threads of the caller's OpenMP team.
+// Loops that reach the host's peak rates. Each uses all the threads of the caller's team.
 
 // Multiplies and adds float32 in registers, and returns how many operations that was.
 double RunMultiplyAdds();

@@ -2,4 +2,4 @@ add_subdirectory(simd)
 add_subdirectory(gemm)
 add_subdirectory(onednn)
 
-opserve_library(cpu opserve_reference opserve_gemm opserve_onednn OpenMP::OpenMP_CXX)
+opserve_library(cpu opserve_reference opserve_gemm opserve_onednn)

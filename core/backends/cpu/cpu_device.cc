@@ -1,8 +1,5 @@
 #include "core/backends/cpu/cpu_device.h"
 
-#include <omp.h>
-
-#include <atomic>
 #include <cstring>
 #include <memory>
 
@@ -13,6 +10,8 @@
 #include "core/backends/reference/reference.h"
 #include "core/base/host.h"
 #include "core/base/stopwatch.h"
+#include "core/kernel/parallel.h"
+#include "core/kernel/thread_pool.h"
 
 namespace opserve {
 namespace {
@@ -30,12 +29,16 @@ class CpuStream : public Stream {
     return absl::OkStatus();
   }
 
+  absl::Status Copy(const void* from, void* to, size_t bytes) override {
+    std::memcpy(to, from, bytes);
+    return absl::OkStatus();
+  }
+
   absl::Status Synchronize() override { return absl::OkStatus(); }
 
   absl::StatusOr<double> Time(absl::FunctionRef<absl::Status()> enqueue) override {
-    // Wake the OpenMP threads before timing, because they are awake between the steps of a model.
-#pragma omp parallel
-    std::atomic_signal_fence(std::memory_order_seq_cst);
+    // The helpers are awake between the steps of a model, so a timing must not include waking them.
+    WakeHelpers(TeamShares(), /*seconds=*/5e-4);
     const Stopwatch watch;
     ABSL_RETURN_IF_ERROR(enqueue());
     return watch.seconds();
@@ -60,10 +63,13 @@ class CpuDevice : public Device {
   }
 
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override {
-    // OpenMP keeps these per calling thread, and oneDNN relies on them staying as they are.
-    omp_set_dynamic(0);
-    omp_set_num_threads(threads_);
+    AttachThread();
     return std::make_unique<CpuStream>();
+  }
+
+  void AttachThread() override {
+    SetMaxThreads(threads_);
+    onednn::SetMaxThreads(threads_);
   }
 
  private:
@@ -75,6 +81,7 @@ class CpuDevice : public Device {
 }  // namespace
 
 absl::Status RegisterCpu(Platform& platform, int threads) {
+  StartThreadPool(threads);
   reference::RegisterKernels(platform.kernels());
   reference::RegisterConvBlockKernel(platform.kernels());
   gemm::RegisterKernels(platform.kernels(), threads);

@@ -6,7 +6,7 @@
 
 namespace opserve {
 
-// Adds the CPU and all its kernels. Each stream on it computes with `threads` threads.
+// Adds the CPU and all its kernels. Each stream on it computes with up to `threads` threads.
 absl::Status RegisterCpu(Platform& platform, int threads);
 
 }  // namespace opserve

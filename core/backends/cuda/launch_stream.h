@@ -9,8 +9,8 @@
 
 namespace opserve::cuda {
 
-// A stream on which this backend's kernels can be launched: a real GPU's or the emulator's. Only
-// the thread that created it may use it.
+// A stream on which this backend's kernels can be launched: a real GPU's or the emulator's. One
+// thread at a time may use it.
 class LaunchStream : public Stream {
  public:
   virtual Launch launch() const = 0;

@@ -1,1 +1,1 @@
-opserve_library(reference opserve_ops opserve_kernel OpenMP::OpenMP_CXX)
+opserve_library(reference opserve_ops opserve_kernel)

@@ -1,7 +1,5 @@
 #include "core/ops/attention.h"
 
-#include <omp.h>
-
 #include <algorithm>
 #include <cmath>
 #include <span>
@@ -9,6 +7,7 @@
 #include "core/backends/reference/fused.h"
 #include "core/backends/reference/provider.h"
 #include "core/kernel/interruption.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::reference {
 namespace {
@@ -88,7 +87,7 @@ absl::Status Attention(const Problem& problem, const KernelArgs& args) {
   const int64_t queries = params.batch * params.queries * params.heads;
   const int64_t operations = params.keys * (params.depth + params.value_depth);
   return InterruptibleFor(queries, operations, [&](int64_t index) {
-    const std::span weights(static_cast<double*>(args.scratch) + omp_get_thread_num() * params.keys,
+    const std::span weights(static_cast<double*>(args.scratch) + ThreadIndex() * params.keys,
                             params.keys);
     const Query query(problem, args, params, index);
     query.ComputeWeights(weights);
@@ -99,7 +98,7 @@ absl::Status Attention(const Problem& problem, const KernelArgs& args) {
 }
 
 size_t WeightBytes(const Problem& problem) {
-  return omp_get_max_threads() * AttentionParams(problem).keys * sizeof(double);
+  return MaxThreads() * AttentionParams(problem).keys * sizeof(double);
 }
 
 }  // namespace

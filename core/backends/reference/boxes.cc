@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/backends/reference/provider.h"
+#include "core/kernel/parallel.h"
 #include "core/ops/work.h"
 
 namespace opserve::reference {
@@ -50,8 +51,7 @@ absl::Status BoxCoder(const Problem& problem, const KernelArgs& args) {
     if (own >= 0) return Reader(problem, args, own).Float(index);
     return shared.empty() ? 1.0 : shared[index % 4];
   };
-#pragma omp parallel for if (shape[0] * shape[1] > 512)
-  for (int64_t box = 0; box < shape[0] * shape[1]; ++box) {
+  ParallelFor(shape[0] * shape[1], shape[0] * shape[1] > 512, [&](int64_t box) {
     const int64_t row = box / shape[1];
     for (const int axis : {0, 1}) {
       const int64_t prior = (prior_per_row ? row : box % shape[1]) * 4 + axis;
@@ -70,7 +70,7 @@ absl::Status BoxCoder(const Problem& problem, const KernelArgs& args) {
         out.SetFloat(at + 2, middle + half - pixel);
       }
     }
-  }
+  });
   return absl::OkStatus();
 }
 
@@ -93,8 +93,7 @@ absl::Status YoloBox(const Problem& problem, const KernelArgs& args) {
   const Reader image_sizes(problem, args, 1);
   const Writer boxes(problem, args, 0);
   const Writer scores(problem, args, 1);
-#pragma omp parallel for
-  for (int64_t box = 0; box < shape[0] * count * cells; ++box) {
+  ParallelFor(shape[0] * count * cells, [&](int64_t box) {
     const int64_t image = box / cells / count;
     const int64_t anchor = box / cells % count;
     const int64_t cell = box % cells;
@@ -126,7 +125,7 @@ absl::Status YoloBox(const Problem& problem, const KernelArgs& args) {
       scores.SetFloat(box * classes + c,
                       dropped ? 0 : confidence * Sigmoid(channel(first + 5 + c)));
     }
-  }
+  });
   return absl::OkStatus();
 }
 
@@ -244,11 +243,10 @@ absl::Status RoiAlign(const Problem& problem, const KernelArgs& args) {
     // The amount of work depends on the regions' values, so the shape rule cannot check it.
     samples += in[1] * axes[0].inside * axes[1].inside;
     ABSL_RETURN_IF_ERROR(CheckOpWork(kCellWork * samples));
-#pragma omp parallel for if (in[1] >= 16)
-    for (int64_t channel = 0; channel < in[1]; ++channel) {
+    ParallelFor(in[1], in[1] >= 16, [&](int64_t channel) {
       PoolRegion(args.input<T>() + (images[roi] * in[1] + channel) * in[2] * in[3], in[3], axes,
                  largest, args.output<T>() + (roi * in[1] + channel) * out[2] * out[3]);
-    }
+    });
   }
   return absl::OkStatus();
 }

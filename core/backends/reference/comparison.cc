@@ -3,6 +3,7 @@
 
 #include "core/backends/reference/broadcaster.h"
 #include "core/backends/reference/provider.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::reference {
 namespace {
@@ -13,11 +14,10 @@ absl::Status Compare(const Problem& problem, const KernelArgs& args) {
   const Broadcaster y(problem, args, 1);
   const bool floats = IsFloat(problem.dtype());
   const int64_t count = problem.output().elements();
-#pragma omp parallel for if (count > 4096)
-  for (int64_t i = 0; i < count; ++i) {
+  ParallelFor(count, count > 4096, [&](int64_t i) {
     args.output<bool>()[i] =
         floats ? Relation()(x.Float(i), y.Float(i)) : Relation()(x.Int(i), y.Int(i));
-  }
+  });
   return absl::OkStatus();
 }
 
@@ -27,8 +27,8 @@ absl::Status MapIntegers(const Problem& problem, const KernelArgs& args, Operati
   const Broadcaster y(problem, args, 1);
   const Writer out(problem, args);
   const int64_t count = problem.output().elements();
-#pragma omp parallel for if (count > 4096)
-  for (int64_t i = 0; i < count; ++i) out.SetInt(i, operation(x.Int(i), y.Int(i)));
+  ParallelFor(count, count > 4096,
+              [&](int64_t i) { out.SetInt(i, operation(x.Int(i), y.Int(i))); });
   return absl::OkStatus();
 }
 

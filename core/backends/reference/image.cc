@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "core/backends/reference/provider.h"
+#include "core/kernel/parallel.h"
 #include "core/ops/pool.h"
 #include "core/ops/resize.h"
 
@@ -14,13 +15,12 @@ template <typename Visitor>
 void ForEachPixel(const Problem& problem, const Visitor& visit) {
   const Shape& shape = problem.output().shape;
   const int64_t in_pixels = ProductAfter(problem.input().shape, 1);
-#pragma omp parallel for
-  for (int64_t plane = 0; plane < shape[0] * shape[1]; ++plane) {
+  ParallelFor(shape[0] * shape[1], [&](int64_t plane) {
     int64_t index = plane * shape[2] * shape[3];
     for (int64_t y = 0; y < shape[2]; ++y) {
       for (int64_t x = 0; x < shape[3]; ++x) visit(index++, plane * in_pixels, y, x);
     }
-  }
+  });
 }
 
 absl::Status Pool(const Problem& problem, const KernelArgs& args) {

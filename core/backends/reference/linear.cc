@@ -1,13 +1,12 @@
 // Convolutions and matrix products. The tuner runs these once per problem, so they work on
 // operands widened into scratch, in loops that the compiler can vectorise.
 
-#include <omp.h>
-
 #include <algorithm>
 
 #include "core/backends/reference/provider.h"
 #include "core/base/numbers.h"
 #include "core/kernel/interruption.h"
+#include "core/kernel/parallel.h"
 #include "core/ops/conv.h"
 #include "core/ops/matmul.h"
 
@@ -17,7 +16,7 @@ namespace {
 // Room for the first two inputs in double precision, and for `sums` sums per thread.
 size_t WidenedBytes(const Problem& problem, int64_t sums) {
   return sizeof(double) *
-         (problem.input(0).elements() + problem.input(1).elements() + sums * omp_get_max_threads());
+         (problem.input(0).elements() + problem.input(1).elements() + sums * MaxThreads());
 }
 
 // Writes a tensor row-major in `shape`, reading it with `strides`. Returns where it ends.
@@ -26,8 +25,7 @@ T* Widen(const Reader& reader, const Shape& shape, const Shape& strides, T* targ
   const int64_t columns = shape.back();
   const int64_t count = Product(shape);
   if (count == 0) return target;
-#pragma omp parallel for if (count > 4096)
-  for (int64_t row = 0; row < count / columns; ++row) {
+  ParallelFor(count / columns, count > 4096, [&](int64_t row) {
     const int64_t start = StridedOffset(row * columns, shape, strides);
     for (int64_t column = 0; column < columns; ++column) {
       const int64_t offset = start + column * strides.back();
@@ -37,7 +35,7 @@ T* Widen(const Reader& reader, const Shape& shape, const Shape& strides, T* targ
         target[row * columns + column] = reader.Float(offset);
       }
     }
-  }
+  });
   return target + count;
 }
 
@@ -104,7 +102,7 @@ absl::Status Conv(const Problem& problem, const KernelArgs& args) {
     const int64_t channel = plane % channels;
     const int64_t first_input = channel / conv.group_outputs * conv.group_inputs;
     const int64_t first_plane = plane / conv.group_outputs * conv.group_inputs;
-    double* const sums = all_sums + omp_get_thread_num() * out_pixels;
+    double* const sums = all_sums + ThreadIndex() * out_pixels;
     std::fill_n(sums, out_pixels,
                 conv.bias < 0 ? 0 : Reader(problem, args, conv.bias).Float(channel));
     for (int64_t i = 0; i < conv.group_inputs; ++i) {
@@ -138,7 +136,7 @@ absl::Status Matmul(const Problem& problem, const KernelArgs& args) {
   return InterruptibleFor(Product(shape) / columns, depth * columns, [&](int64_t row) {
     const T* const a = x + StridedOffset(row * columns, shape, x_strides);
     const T* const b = y + StridedOffset(row * columns, shape, y_strides);
-    T* const sums = all_sums + omp_get_thread_num() * columns;
+    T* const sums = all_sums + ThreadIndex() * columns;
     std::fill_n(sums, columns, 0);
     for (int64_t k = 0; k < depth; ++k) {
       for (int64_t j = 0; j < columns; ++j) sums[j] += a[k] * b[k * columns + j];

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "core/backends/reference/provider.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::reference {
 namespace {
@@ -14,8 +15,7 @@ absl::Status Softmax(const Problem& problem, const KernelArgs& args) {
   const int64_t span = shape[axis] * inner;
   const Reader in(problem, args);
   const Writer out(problem, args);
-#pragma omp parallel for
-  for (int64_t line = 0; line < ProductBefore(shape, axis) * inner; ++line) {
+  ParallelFor(ProductBefore(shape, axis) * inner, [&](int64_t line) {
     const int64_t begin = line / inner * span + line % inner;
     const int64_t end = begin + span;
     double largest = -HUGE_VAL;
@@ -26,7 +26,7 @@ absl::Status Softmax(const Problem& problem, const KernelArgs& args) {
       const double shifted = in.Float(i) - largest;
       out.SetFloat(i, kLog ? shifted - std::log(sum) : std::exp(shifted) / sum);
     }
-  }
+  });
   return absl::OkStatus();
 }
 
@@ -43,8 +43,7 @@ absl::Status LayerNorm(const Problem& problem, const KernelArgs& args) {
     return residual < 0 ? x : x + Reader(problem, args, residual).Float(index);
   };
   const Writer out(problem, args);
-#pragma omp parallel for
-  for (int64_t row = 0; row < rows; ++row) {
+  ParallelFor(rows, [&](int64_t row) {
     const int64_t begin = row * size;
     double sum = 0;
     for (int64_t i = 0; i < size; ++i) sum += input(begin + i);
@@ -58,7 +57,7 @@ absl::Status LayerNorm(const Problem& problem, const KernelArgs& args) {
       if (bias >= 0) value += Reader(problem, args, bias).Float(i);
       out.SetFloat(begin + i, value);
     }
-  }
+  });
   return absl::OkStatus();
 }
 

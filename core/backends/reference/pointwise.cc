@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <numbers>
 #include <optional>
@@ -7,6 +8,7 @@
 #include "core/backends/reference/broadcaster.h"
 #include "core/backends/reference/fused.h"
 #include "core/backends/reference/provider.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::reference {
 namespace {
@@ -209,15 +211,14 @@ absl::Status ApplyEpilogue(const Problem& problem, const KernelArgs& args) {
   const Broadcaster result(type, args.outputs[0], type.shape);
   const Writer out(problem, args);
   const int64_t count = type.elements();
-  bool divides_by_zero = false;
+  std::atomic<bool> divides_by_zero = false;
   for (const Pointwise& step : problem.epilogue) {
     const bool first = problem.pointwise && &step == problem.epilogue.data();
     const Broadcaster running = first ? input(0) : result;
     const Broadcaster operand = step.binary() ? input(step.operand) : running;
     const Broadcaster& x = step.reversed ? operand : running;
     const Broadcaster& y = step.reversed ? running : operand;
-#pragma omp parallel for reduction(|| : divides_by_zero) if (count > 4096)
-    for (int64_t i = 0; i < count; ++i) {
+    ParallelFor(count, count > 4096, [&](int64_t i) {
       if (IsFloat(type.dtype)) {
         out.SetFloat(i, Apply(step, x.Float(i), y.Float(i)));
       } else if (const std::optional<int64_t> value = Apply(step, x.Int(i), y.Int(i))) {
@@ -225,7 +226,7 @@ absl::Status ApplyEpilogue(const Problem& problem, const KernelArgs& args) {
       } else {
         divides_by_zero = true;
       }
-    }
+    });
   }
   if (divides_by_zero) return InvalidArgument("input Y holds 0: integer division by zero");
   return absl::OkStatus();

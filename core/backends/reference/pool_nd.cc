@@ -8,6 +8,7 @@
 
 #include "core/backends/reference/provider.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 #include "core/ops/window_nd.h"
 
 namespace opserve::reference {
@@ -72,10 +73,9 @@ void ForEachBox(const Problem& problem, const Visitor& visit) {
       WrittenWindowNd(problem.attrs, SpatialDims(problem.input().shape), SpatialDims(shape));
   const bool adaptive = problem.attrs.Bool("adaptive");
   const int64_t positions = ProductAfter(shape, 1);
-#pragma omp parallel for
-  for (int64_t index = 0; index < Product(shape); ++index) {
+  ParallelFor(Product(shape), [&](int64_t index) {
     visit(index, index / positions, Box(window, adaptive, index % positions));
-  }
+  });
 }
 
 absl::Status MaxPool(const Problem& problem, const KernelArgs& args) {

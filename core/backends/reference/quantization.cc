@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/backends/reference/provider.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::reference {
 namespace {
@@ -14,12 +15,11 @@ absl::Status Quantize(const Problem& problem, const KernelArgs& args) {
   const Reader zero(problem, args, 2);
   const Writer out(problem, args);
   const int64_t count = problem.output().elements();
-#pragma omp parallel for if (count > 4096)
-  for (int64_t i = 0; i < count; ++i) {
+  ParallelFor(count, count > 4096, [&](int64_t i) {
     const int64_t at = p.ScaleIndex(i);
     const float steps = std::nearbyint(args.input<float>()[i] / args.input<float>(1)[at]);
     out.SetFloat(i, std::fmin(std::fmax(steps + zero.Float(at), p.low), p.high));
-  }
+  });
   return absl::OkStatus();
 }
 
@@ -28,12 +28,11 @@ absl::Status Dequantize(const Problem& problem, const KernelArgs& args) {
   const Reader in(problem, args);
   const Reader zero(problem, args, 2);
   const int64_t count = problem.output().elements();
-#pragma omp parallel for if (count > 4096)
-  for (int64_t i = 0; i < count; ++i) {
+  ParallelFor(count, count > 4096, [&](int64_t i) {
     const int64_t at = p.ScaleIndex(i);
     args.output<float>()[i] =
         static_cast<float>(in.Int(i) - zero.Int(at)) * args.input<float>(1)[at];
-  }
+  });
   return absl::OkStatus();
 }
 
@@ -65,8 +64,7 @@ absl::Status IntegerMatmul(const Problem& problem, const KernelArgs& args) {
   const Reader y(problem, args, 1);
   const Writer out(problem, args);
   const int64_t count = problem.output().elements();
-#pragma omp parallel for
-  for (int64_t i = 0; i < count; ++i) {
+  ParallelFor(count, [&](int64_t i) {
     const int64_t matrix = i / p.columns / p.rows;
     const int64_t row = (p.MatrixOf(0, matrix) * p.rows + i / p.columns % p.rows) * p.depth;
     const int64_t column = p.MatrixOf(1, matrix) * p.depth * p.columns + i % p.columns;
@@ -79,7 +77,7 @@ absl::Status IntegerMatmul(const Problem& problem, const KernelArgs& args) {
       }
     }
     out.SetInt(i, sum);
-  }
+  });
   return absl::OkStatus();
 }
 

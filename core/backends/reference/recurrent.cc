@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/backends/reference/provider.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::reference {
 namespace {
@@ -100,11 +101,10 @@ absl::Status Recurrence(const Problem& problem, const KernelArgs& args) {
   const RecurrenceParams p(problem);
   const int64_t* lengths = p.lengths < 0 ? nullptr : args.input<int64_t>(p.lengths);
   ABSL_RETURN_IF_ERROR(p.CheckLengths(lengths));
-#pragma omp parallel for
-  for (int64_t task = 0; task < p.directions * p.batch; ++task) {
+  ParallelFor(p.directions * p.batch, [&](int64_t task) {
     const int64_t row = task % p.batch;
     Sequence(problem, args, task / p.batch, row).Run(lengths == nullptr ? p.steps : lengths[row]);
-  }
+  });
   return absl::OkStatus();
 }
 

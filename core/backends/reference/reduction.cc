@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/backends/reference/provider.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::reference {
 namespace {
@@ -69,13 +70,12 @@ absl::Status Reduce(const Problem& problem, const KernelArgs& args) {
   const Lines lines = ReducedLines(problem);
   const Reader in(problem, args);
   const Writer out(problem, args);
-#pragma omp parallel for if (problem.input().elements() > 4096)
-  for (int64_t line = 0; line < lines.count(); ++line) {
+  ParallelFor(lines.count(), problem.input().elements() > 4096, [&](int64_t line) {
     Accumulator total(kFold, problem.dtype());
     const int64_t first = lines.Offset(line);
     for (int64_t i = 0; i < lines.length; ++i) total.Add(in, first + i * lines.inner);
     total.Write(out, line);
-  }
+  });
   return absl::OkStatus();
 }
 
@@ -86,8 +86,7 @@ absl::Status Scan(const Problem& problem, const KernelArgs& args) {
   const bool reverse = problem.attrs.Bool("reverse");
   const Reader in(problem, args);
   const Writer out(problem, args);
-#pragma omp parallel for if (problem.input().elements() > 4096)
-  for (int64_t line = 0; line < lines.count(); ++line) {
+  ParallelFor(lines.count(), problem.input().elements() > 4096, [&](int64_t line) {
     Accumulator total(kFold, problem.dtype());
     const int64_t first = lines.Offset(line);
     for (int64_t i = 0; i < lines.length; ++i) {
@@ -96,7 +95,7 @@ absl::Status Scan(const Problem& problem, const KernelArgs& args) {
       total.Add(in, index);
       if (!exclusive) total.Write(out, index);
     }
-  }
+  });
   return absl::OkStatus();
 }
 

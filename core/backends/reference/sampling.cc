@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "core/backends/reference/provider.h"
+#include "core/kernel/parallel.h"
 #include "core/ops/window_nd.h"
 
 namespace opserve::reference {
@@ -20,8 +21,7 @@ absl::Status Resize(const Problem& problem, const KernelArgs& args) {
   const double outside = problem.attrs.Float("extrapolation_value");
   const Reader in(problem, args);
   const Writer out(problem, args);
-#pragma omp parallel for
-  for (int64_t line = 0; line < ProductBefore(shape, 3); ++line) {
+  ParallelFor(ProductBefore(shape, 3), [&](int64_t line) {
     const int64_t y = line % shape[2];
     const int64_t first_row = line / shape[2] * source[2];
     for (int64_t x = 0; x < shape[3]; ++x) {
@@ -43,7 +43,7 @@ absl::Status Resize(const Problem& problem, const KernelArgs& args) {
         out.SetFloat(index, sum / total);
       }
     }
-  }
+  });
   return absl::OkStatus();
 }
 
@@ -143,9 +143,7 @@ absl::Status GridSample(const Problem& problem, const KernelArgs& args) {
   const Reader in(problem, args);
   const Reader grid(problem, args, 1);
   const Writer out(problem, args);
-  Stencil stencil = GridStencil(problem.attrs);
-#pragma omp parallel for firstprivate(stencil)
-  for (int64_t point = 0; point < shape[0] * points; ++point) {
+  const auto sample = [&](Stencil& stencil, int64_t point) {
     stencil.Reset();
     for (int64_t axis = 0; axis < rank; ++axis) {
       const auto size = static_cast<double>(shape[2 + axis]);
@@ -159,7 +157,11 @@ absl::Status GridSample(const Problem& problem, const KernelArgs& args) {
       const int64_t plane = point / points * shape[1] + channel;
       out.SetFloat(plane * points + point % points, stencil.Apply(in, plane * cells));
     }
-  }
+  };
+  ParallelPieces(shape[0] * points, /*parallel=*/true, [&](int64_t begin, int64_t end) {
+    Stencil stencil = GridStencil(problem.attrs);
+    for (int64_t point = begin; point < end; ++point) sample(stencil, point);
+  });
   return absl::OkStatus();
 }
 
@@ -180,9 +182,8 @@ absl::Status DeformableUnfold(const Problem& problem, const KernelArgs& args) {
   const auto unshifted = [](const WindowAxis& axis, int64_t position, int64_t tap) {
     return static_cast<double>(position * axis.stride + tap * axis.dilation - axis.pad_before);
   };
-  Stencil stencil(AxisSampler::Filter::kLinear, Stencil::Padding::kZeros);
-#pragma omp parallel for firstprivate(stencil)
-  for (int64_t map = 0; map < shape[0] * groups * taps; ++map) {
+  ParallelFor(shape[0] * groups * taps, [&](int64_t map) {
+    Stencil stencil(AxisSampler::Filter::kLinear, Stencil::Padding::kZeros);
     const int64_t tap = map % taps;
     for (int64_t point = 0; point < points; ++point) {
       stencil.Reset();
@@ -199,7 +200,7 @@ absl::Status DeformableUnfold(const Problem& problem, const KernelArgs& args) {
                      factor * stencil.Apply(in, plane * down.input * across.input));
       }
     }
-  }
+  });
   return absl::OkStatus();
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/backends/reference/provider.h"
+#include "core/kernel/parallel.h"
 #include "core/ops/reduction.h"
 
 namespace opserve::reference {
@@ -29,8 +30,7 @@ absl::Status ArgExtreme(const Problem& problem, const KernelArgs& args) {
   const bool last = problem.attrs.Bool("select_last_index");
   const Reader in(problem, args);
   const Writer out(problem, args);
-#pragma omp parallel for if (problem.input().elements() > 4096)
-  for (int64_t line = 0; line < lines.count(); ++line) {
+  ParallelFor(lines.count(), problem.input().elements() > 4096, [&](int64_t line) {
     const int64_t first = lines.Offset(line);
     int64_t best = 0;
     int64_t best_key = std::numeric_limits<int64_t>::min();
@@ -43,7 +43,7 @@ absl::Status ArgExtreme(const Problem& problem, const KernelArgs& args) {
       }
     }
     out.SetInt(line, best);
-  }
+  });
   return absl::OkStatus();
 }
 
@@ -60,8 +60,7 @@ absl::Status TopK(const Problem& problem, const KernelArgs& args) {
   const bool largest = problem.attrs.Bool("largest");
   const size_t size = SizeOf(problem.dtype());
   const Reader in(problem, args);
-#pragma omp parallel for if (problem.input().elements() > 4096)
-  for (int64_t line = 0; line < lines.count(); ++line) {
+  ParallelFor(lines.count(), problem.input().elements() > 4096, [&](int64_t line) {
     KeyAndPosition* const order = static_cast<KeyAndPosition*>(args.scratch) + line * lines.length;
     const int64_t first = lines.Offset(line);
     for (int64_t i = 0; i < lines.length; ++i) {
@@ -75,7 +74,7 @@ absl::Status TopK(const Problem& problem, const KernelArgs& args) {
                   args.input<std::byte>() + (first + order[i].second * lines.inner) * size, size);
       args.output<int64_t>(1)[target] = order[i].second;
     }
-  }
+  });
   return absl::OkStatus();
 }
 

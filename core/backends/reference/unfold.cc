@@ -1,12 +1,11 @@
 // unfold (im2col) copies each window of an image into a column, and fold (col2im) adds them back.
 
-#include <omp.h>
-
 #include <algorithm>
 #include <cstring>
 
 #include "core/backends/reference/provider.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 #include "core/ops/window_nd.h"
 
 namespace opserve::reference {
@@ -45,8 +44,7 @@ absl::Status Unfold(const Problem& problem, const KernelArgs& args) {
   const int64_t taps = Product(problem.attrs.IntList("kernel_shape"));
   const int64_t stride = window.back().stride;
   const size_t size = SizeOf(problem.dtype());
-#pragma omp parallel for
-  for (int64_t row = 0; row < shape[0] * shape[1]; ++row) {
+  ParallelFor(shape[0] * shape[1], [&](int64_t row) {
     std::memset(args.output<char>() + row * shape[2] * size, 0, shape[2] * size);
     ForEachRun(window, row % taps, row, row / taps,
                [&](int64_t position, int64_t cell, int64_t count) {
@@ -56,12 +54,12 @@ absl::Status Unfold(const Problem& problem, const KernelArgs& args) {
                                args.input<char>() + (cell + i * stride) * size, together * size);
                  }
                });
-  }
+  });
   return absl::OkStatus();
 }
 
 size_t FoldScratch(const Problem& problem) {
-  return sizeof(double) * ProductAfter(problem.output().shape, 1) * omp_get_max_threads();
+  return sizeof(double) * ProductAfter(problem.output().shape, 1) * MaxThreads();
 }
 
 absl::Status Fold(const Problem& problem, const KernelArgs& args) {
@@ -72,9 +70,8 @@ absl::Status Fold(const Problem& problem, const KernelArgs& args) {
   const int64_t stride = window.back().stride;
   const Reader in(problem, args);
   const Writer out(problem, args);
-#pragma omp parallel for
-  for (int64_t plane = 0; plane < shape[0] * shape[1]; ++plane) {
-    double* const sums = static_cast<double*>(args.scratch) + omp_get_thread_num() * cells;
+  ParallelFor(shape[0] * shape[1], [&](int64_t plane) {
+    double* const sums = static_cast<double*>(args.scratch) + ThreadIndex() * cells;
     std::fill_n(sums, cells, 0);
     for (int64_t tap = 0; tap < taps; ++tap) {
       ForEachRun(window, tap, plane * taps + tap, 0,
@@ -85,7 +82,7 @@ absl::Status Fold(const Problem& problem, const KernelArgs& args) {
                  });
     }
     for (int64_t i = 0; i < cells; ++i) out.SetFloat(plane * cells + i, sums[i]);
-  }
+  });
   return absl::OkStatus();
 }
 

@@ -18,7 +18,6 @@
 #include "server/models/model_interface.h"
 #include "server/models/repository/model_repository.h"
 #include "server/models/run_model.h"
-#include "server/scheduling/batch_rows.h"
 
 namespace opserve {
 namespace {
@@ -44,8 +43,7 @@ absl::StatusOr<LoadedModel> TargetOf(const ServerParts& parts, const v1::RunRequ
   ABSL_ASSIGN_OR_RETURN(source.constants, DecodeTensors(request.graph().constants(), "constant",
                                                         parts.platform.allocator()));
   const std::string handle = source.Handle();
-  LoadedModel target{.model = parts.models.FindResident(handle),
-                     .scheduler = MakeOneShotScheduler(parts.engine)};
+  LoadedModel target{.model = parts.models.FindResident(handle), .is_one_shot = true};
   if (target.model == nullptr) {
     ABSL_ASSIGN_OR_RETURN(target.model, source.Import(handle, parts.platform));
     parts.models.KeepRecent(target.model);
@@ -61,15 +59,16 @@ absl::Status HandleRun(const ServerParts& parts, const v1::RunRequest& request, 
                         DecodeTensors(request.feeds(), "feed", parts.platform.allocator()));
   const double decode_seconds = watch.seconds();
   ABSL_ASSIGN_OR_RETURN(const RunOptions options, Overlay(target.defaults, request.options()));
-  ABSL_ASSIGN_OR_RETURN(ScheduledResult run,
-                        RunModel(target, feeds, options, control, parts.run_metrics));
-  RunResult& result = run.result;
+  ABSL_ASSIGN_OR_RETURN(RunResult result, RunModel(parts.engine, target, feeds, options, {},
+                                                   control, parts.run_metrics));
   result.compute_seconds += decode_seconds;
   for (const auto& [name, tensor] : result.outputs) {
     if (DeclaresOutput(target, name)) EncodeTensor(name, tensor, *response.add_outputs());
   }
   *response.mutable_report() = Describe(result);
-  response.mutable_report()->set_batch_size(run.batch_rows);
+  if (target.batching.enabled() || result.batch.requests > 1) {
+    response.mutable_report()->set_batch_size(result.batch.rows);
+  }
   return absl::OkStatus();
 }
 
@@ -103,10 +102,6 @@ absl::Status HandleLoad(const ServerParts& parts, LoadReader read, RunControl& c
   // Nobody would unload a model whose client has gone.
   control.poll();
   ABSL_RETURN_IF_ERROR(control.cancellation.Check());
-  if (loaded.batching.enabled() && HasFixedRows(*loaded.model)) {
-    spdlog::warn("requests for model {} run alone: its file fixes the first size of an input",
-                 loaded.model->handle());
-  }
   *response.mutable_model() = Describe(loaded);
   if (!loaded.name.empty()) AttachDefaultConfig(loaded);
   ABSL_RETURN_IF_ERROR(parts.models.Load(std::move(loaded), may_administer, header.holder()));
@@ -210,7 +205,7 @@ absl::Status HandleListOps(const ServerParts& parts, const v1::ListOpsRequest& r
 absl::Status HandleListDevices(const ServerParts& parts, v1::ListDevicesResponse& response) {
   for (const std::unique_ptr<Device>& device : parts.platform.devices()) {
     *response.add_devices() =
-        Describe(device->info(), parts.platform.backends(), parts.engine.config().workers);
+        Describe(device->info(), parts.platform.backends(), parts.engine.workers(*device));
   }
   return absl::OkStatus();
 }

@@ -38,17 +38,15 @@ bool HasEffect(const FieldDescriptor& field) {
       "ModelConfig.parameters",
       "ModelConfig.response_cache",
       "ModelConfig.runtime",
-      "ModelDynamicBatching.default_priority_level",
       "ModelDynamicBatching.preserve_ordering",
-      "ModelDynamicBatching.priority_levels",
       "ModelDynamicBatching.priority_queue_policy",
       "ModelInput.is_non_linear_format_io",
       "ModelOutput.is_non_linear_format_io",
+      "ModelQueuePolicy.allow_timeout_override",
       "ModelWarmup.count",
   });
   const std::string_view owner = field.containing_type()->name();
   if (owner == "ModelInstanceGroup") return field.name() == "kind";
-  if (owner == "ModelQueuePolicy") return field.name() == "max_queue_size";
   return std::ranges::count(kWithoutEffect, absl::StrCat(owner, ".", field.name())) == 0;
 }
 

@@ -1,4 +1,4 @@
-"""Dynamic batching, and the workers' fairness between models."""
+"""Batches: those that form by default, and those under a load's own settings."""
 
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -8,10 +8,13 @@ import pytest
 
 import opserve
 from opserve import Batching
-from tests.support.common import Code, binary, noise, refused, unary, wait_until
+from tests.support.common import Code, binary, device_flags, noise, refused, unary, wait_until
+from tests.support.onnx_cases import save_text
+from tests.support.queueing import occupied, queue_up
 
 FOREVER = 60
 WEIGHTS = noise(8, 5, seed=1)
+WIDE = noise(256, 256, seed=2)
 
 
 @pytest.fixture
@@ -22,7 +25,7 @@ def pool():
 
 @pytest.fixture
 def served(start, points):
-    return start("--tuning", "off", env=points.env)
+    return start("--tuning=off", "--workers=1", env=points.env)
 
 
 def product(client, batching, **options):
@@ -33,13 +36,6 @@ def product(client, batching, **options):
 
 def check_product(result, x):
     np.testing.assert_allclose(result["y"], x @ WEIGHTS, atol=1e-5, strict=True)
-
-
-def queue_up(server, pool, run, *arguments, **options):
-    before = server.metrics()["opserve_requests_queued"]
-    future = pool.submit(run, *arguments, **options)
-    wait_until(lambda: server.metrics()["opserve_requests_queued"] > before)
-    return future
 
 
 def test_a_full_batch_starts_at_once_and_each_request_gets_its_rows(served, pool):
@@ -71,12 +67,73 @@ def test_without_a_delay_requests_gather_while_the_worker_is_busy(served, points
     assert [future.result().batch_size for future in futures] == [1, 3, 3, 3, 2, 2]
 
 
-def test_requests_of_other_shapes_go_into_other_batches(served, pool):
-    model = product(served.client, Batching(2, FOREVER))
-    inputs = [noise(1, length, 8, seed=seed) for seed, length in enumerate((3, 4, 5) * 2)]
-    for x, result in zip(inputs, pool.map(lambda x: model.run({"x": x}), inputs), strict=True):
-        check_product(result, x)
-        assert result.batch_size == 2
+def test_requests_of_different_lengths_share_a_pass_over_the_weights_by_default(
+    start, points, pool
+):
+    server = start("--threads=2", env=points.env)
+    model = server.client.load([binary("matmul_v2")], constants={"w": WIDE})
+    inputs = [noise(1, length, 256, seed=length) for length in range(2, 14)]
+    assert model.run({"x": inputs[0]}).batch_size == 0
+    with points.count("join") as joins:
+        with occupied(server, points, pool):
+            futures = [queue_up(server, pool, model.run, {"x": x}) for x in inputs]
+        results = [future.result() for future in futures]
+    for x, result in zip(inputs, results, strict=True):
+        np.testing.assert_allclose(result["y"], x @ WIDE, atol=1e-4, strict=True)
+    assert max(result.batch_size for result in results) > len(inputs) / 2
+    assert joins.count > 0
+
+
+def test_a_batch_size_of_one_turns_batching_off(served, points, pool):
+    model = served.client.load([binary("matmul_v2")], constants={"w": WIDE}, batching=Batching(1))
+    with occupied(served, points, pool):
+        futures = [queue_up(served, pool, model.run, {"x": noise(1, 256)}) for _ in range(4)]
+    assert [future.result().batch_size for future in futures] == [1] * 4
+
+
+def test_the_size_of_batches_is_measured_under_load_and_kept(start, pool):
+    server = start("--threads=2")
+    ops = [binary("matmul_v2", f"x{i}", f"w{i}", f"x{i + 1}") for i in range(8)]
+    weights = {f"w{i}": noise(1024, 1024, seed=i) / 32 for i in range(8)}
+    model = server.client.load(ops, constants=weights)
+
+    def is_measured():
+        list(pool.map(model.run, [{"x0": noise(16, 1024)}] * 96))
+        return server.client.cache_entries(family="batch")
+
+    wait_until(is_measured, 300)
+    assert server.stop() == 0
+    (entry,) = start("--threads=2").client.cache_entries(family="batch")
+    assert len(entry.measurements) == 4
+
+
+def test_a_request_gets_only_its_own_detections(served, pool, tmp_path):
+    graph = """g (float[N, 4] x) => (y) {
+        keep = Greater(x, zero)
+        flat = Reshape(keep, all)
+        y = Compress(x, flat)
+    }"""
+    path = save_text(tmp_path / "model", graph, zero=np.float32(0), all=np.array([-1]))
+    model = served.client.load(path, batching=Batching(2, FOREVER))
+    inputs = np.float32([[[7, 8, -1, -1]], [[-1, -1, -1, -1]]])
+    results = list(pool.map(lambda x: model.run({"x": x}), inputs))
+    assert [result["y"].tolist() for result in results] == [[7, 8], []]
+    assert [result.batch_size for result in results] == [2, 2]
+
+
+def test_a_device_joins_rows_in_its_own_memory(start, points, pool, tmp_path):
+    kernels = [{"op": "matmul_v2", "name": "only"}]
+    server = start("--tuning=off", *device_flags(tmp_path, kernels), env=points.env)
+    model = server.client.load(
+        [binary("matmul_v2")], constants={"w": WIDE}, device="test:0", batching=Batching(6, FOREVER)
+    )
+    inputs = [noise(rows, 256, seed=rows) for rows in (1, 2, 3)]
+    with points.count("join") as joins:
+        results = list(pool.map(lambda x: model.run({"x": x}), inputs))
+    for x, result in zip(inputs, results, strict=True):
+        np.testing.assert_allclose(result["y"], x @ WIDE, atol=1e-4, strict=True)
+        assert (result.batch_size, result.fallbacks) == (6, [])
+    assert joins.count == 1
 
 
 @pytest.mark.parametrize(
@@ -108,16 +165,15 @@ def test_a_bad_request_fails_alone(served, pool):
     np.testing.assert_array_equal(last.result()["y"], WEIGHTS[None, [7]])
 
 
-def test_a_model_whose_outputs_lack_the_rows_stops_being_batched(served, pool):
-    model = served.client.load([unary("reduce_sum", dim=[0])], batching=Batching(2, FOREVER))
-    inputs = [noise(1, 8, seed=seed) for seed in range(2)]
+def test_an_op_that_mixes_rows_sees_only_its_own_requests(served, pool):
+    model = served.client.load([unary("reduce_sum", dim=[0])], batching=Batching(4, FOREVER))
+    inputs = [noise(2, 8, seed=seed) for seed in range(2)]
     for x, result in zip(inputs, pool.map(lambda x: model.run({"x": x}), inputs), strict=True):
-        np.testing.assert_array_equal(result["y"], x[0])
-    assert "is no longer batched: output" in served.log()
-    assert model.run({"x": inputs[0]}).queue_seconds < FOREVER
+        np.testing.assert_array_equal(result["y"], x.sum(0))
+        assert result.batch_size == 4
 
 
-def test_a_load_that_did_not_ask_for_batching_is_never_batched(served):
+def test_the_settings_of_one_load_do_not_reach_another(served):
     plain = product(served.client, None)
     named = product(served.client, Batching(4), name="batched")
     assert named.handle == plain.handle
@@ -186,22 +242,3 @@ def test_random_requests_each_get_their_own_answer(start, pool, workers):
         return result.batch_size > rows
 
     assert any(list(pool.map(ask, range(400))))
-
-
-def test_a_flood_for_one_model_neither_shuts_out_nor_holds_up_another(start, points, pool):
-    server = start("--tuning", "off", "--max-queue", "8", env=points.env)
-    busy, quiet = (server.client.load([unary(op)]) for op in ("relu", "abs"))
-    feeds = {"x": noise(4)}
-    with points.pause("step") as held:
-        flood = [pool.submit(busy.run, feeds)]
-        held.wait()
-        flood += [queue_up(server, pool, busy.run, feeds) for _ in range(8)]
-        with refused(Code.RESOURCE_EXHAUSTED, "--max-queue"):
-            busy.run(feeds)
-        other = queue_up(server, pool, quiet.run, feeds)
-        held.release()
-        held.wait()
-        held.release()
-        np.testing.assert_array_equal(other.result(30)["y"], abs(feeds["x"]))
-        assert sum(future.done() for future in flood) <= 1
-    assert all(future.exception() is None for future in flood)

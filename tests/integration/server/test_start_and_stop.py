@@ -12,7 +12,6 @@ from tritonclient.utils import InferenceServerException
 
 import opserve
 from tests.support.common import (
-    SANITIZED,
     Code,
     binary,
     conv,
@@ -192,29 +191,6 @@ def test_threads_follow_a_quota_of_one_and_a_half_cpus(start, tmp_path, files):
     for name, text in files.items():
         (groups / name).write_text(text)
     assert threads() == 1
-
-
-@pytest.mark.skipif(SANITIZED, reason="a sanitized server has LLVM's OpenMP runtime beside GCC's")
-@pytest.mark.parametrize("workers", [1, 2])
-@pytest.mark.parametrize(
-    "env",
-    [
-        {"OMP_PROC_BIND": "spread"},
-        {"OMP_PLACES": "threads"},
-        {"OMP_PROC_BIND": "true", "OMP_WAIT_POLICY": "passive"},
-    ],
-    ids=str,
-)
-def test_openmps_binding_leaves_the_server_every_core(start, env, workers):
-    cpus = os.sched_getaffinity(0)
-    if len(cpus) < 2:
-        pytest.skip("the host has one CPU")
-    server = start(f"--workers={workers}", env=env)
-    server.client.run([conv()], conv_feeds(64))
-    assert server.client.devices()[0].fingerprint.endswith(f"threads={len(cpus) // workers}")
-    for thread in os.listdir(f"/proc/{server.process.pid}/task"):
-        with suppress(ProcessLookupError):
-            assert os.sched_getaffinity(int(thread)) == cpus
 
 
 def test_taken_port_stops_the_start(server, start):

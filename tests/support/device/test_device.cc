@@ -123,6 +123,12 @@ absl::Status TestStream::Download(const void* device, void* host, size_t bytes) 
   return absl::OkStatus();
 }
 
+absl::Status TestStream::Copy(const void* from, void* to, size_t bytes) {
+  Trace("copy");
+  Push([=](Stream& cpu) { return cpu.Copy(Translate(from), Translate(to), bytes); });
+  return absl::OkStatus();
+}
+
 absl::Status TestStream::Synchronize() {
   Trace("wait");
   std::unique_lock lock(mutex_);

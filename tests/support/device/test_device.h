@@ -30,7 +30,7 @@ struct DeviceScript {
   std::string ledger;
 };
 
-// A stream whose work runs later, on a thread of its own. Only the thread that created it may call
+// A stream whose work runs later, on a thread of its own. One thread at a time may call
 // it, except where a method says otherwise.
 class TestStream : public Stream {
  public:
@@ -45,6 +45,7 @@ class TestStream : public Stream {
 
   absl::Status Upload(const void* host, void* device, size_t bytes) override;
   absl::Status Download(const void* device, void* host, size_t bytes) override;
+  absl::Status Copy(const void* from, void* to, size_t bytes) override;
   absl::Status Synchronize() override;
   absl::StatusOr<double> Time(absl::FunctionRef<absl::Status()> enqueue) override;
   absl::StatusOr<std::unique_ptr<Recording>> Record(

@@ -126,10 +126,10 @@ class InputInfo:
 
 @dataclass(frozen=True)
 class Batching:
-    """Joins waiting requests along the first axis. The model's rows must not affect each other."""
+    """Limits on a model's batches, in place of those that the server measures."""
 
     max_batch_size: int
-    """The most rows in one run."""
+    """The most rows of the inputs' first axis in one run. 1 turns batching off."""
     max_delay_seconds: float = 0.0
     """How long a request may wait for others while a worker is free."""
     max_queue_size: int = 0
@@ -254,7 +254,10 @@ class Result(Mapping[str, Array]):
 
     @cached_property
     def batch_size(self) -> int:
-        """The rows that ran together, this request's among them. 0 if the model is not batched."""
+        """The rows that ran together, this request's among them.
+
+        It is 0 if the request ran alone and the model has no batching settings.
+        """
         return int(self._report.batch_size)
 
     @cached_property

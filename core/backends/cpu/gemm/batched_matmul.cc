@@ -34,13 +34,13 @@ Method MethodFor(const MatmulParams& params) {
 class BatchedMatmulKernel : public TaskKernel {
  public:
   BatchedMatmulKernel(const Problem& problem, const Grid& grid)
-      : TaskKernel(grid.tasks(), {}),
+      : TaskKernel(grid, problem.output().elements() / problem.output().shape.back(), kBlockRows,
+                   {}),
         params_(problem),
         shape_(problem.output().shape),
         rank_(std::ssize(shape_)),
         rows_(shape_[rank_ - 2]),
         panels_(params_.x.shape.back(), shape_.back()),
-        grid_(grid),
         method_(MethodFor(params_)),
         stage_(problem, method_ == Method::kPanels ? OutputStage::Fused::kBiasResidualAndActivation
                                                    : OutputStage::Fused::kNothing),
@@ -50,11 +50,10 @@ class BatchedMatmulKernel : public TaskKernel {
   bool has_packed(size_t /*input*/) const override { return false; }
 
  private:
-  void RunTask(const KernelArgs& args, int64_t task, float* scratch) const override {
-    const Range range = grid_.PanelsOf(task, panels_.count());
+  void RunPiece(const KernelArgs& args, const Piece& piece, float* scratch) const override {
+    const Range range = piece.PanelsOf(panels_.count());
     const Range columns = panels_.ColumnsOf(range);
-    const Range all_rows = grid_.RowsOf(task, ProductBefore(shape_, rank_ - 1));
-    ForEachBand(all_rows, rows_, kBlockRows, [&](int64_t sample, Range rows) {
+    ForEachBand(piece.rows, rows_, kBlockRows, [&](int64_t sample, Range rows) {
       StridedMatrix x = MatrixOf(params_.x, args.input<float>(), sample);
       const StridedMatrix y = MatrixOf(params_.y, args.input<float>(1), sample);
       x.data += rows.begin * x.row_stride;
@@ -117,7 +116,6 @@ class BatchedMatmulKernel : public TaskKernel {
   int64_t rank_;
   int64_t rows_;  // Of each matrix.
   Panels panels_;
-  Grid grid_;
   Method method_;
   OutputStage stage_;
   int64_t panel_;

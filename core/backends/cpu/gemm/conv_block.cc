@@ -15,6 +15,8 @@ namespace opserve::gemm {
 namespace {
 
 constexpr int64_t kSliceDepth = 512;
+// Each piece expands again the lines that its first window shares with the piece before.
+constexpr int64_t kPieceLines = 64;
 
 // The position of the depthwise part, if the parts are such a block.
 std::optional<size_t> FindDepthwise(const std::vector<Problem>& parts) {
@@ -37,7 +39,8 @@ class BlockKernel : public TaskKernel {
  public:
   BlockKernel(const std::vector<Problem>& parts, size_t middle, bool plain_input, int64_t lines,
               int64_t tasks, std::vector<PackedWeights> weights)
-      : TaskKernel(tasks, std::move(weights)),
+      : TaskKernel({"rows", tasks}, parts.back().output().shape[0] * parts.back().output().shape[2],
+                   kPieceLines, std::move(weights)),
         parts_(parts.size()),
         middle_(middle),
         lines_(lines),
@@ -64,10 +67,9 @@ class BlockKernel : public TaskKernel {
   bool has_packed(size_t input) const override { return input % 2 == 1 && input < 2 * parts_; }
 
  private:
-  void RunTask(const KernelArgs& args, int64_t task, float* scratch) const override {
-    const ConvParams& conv = depthwise_.params();
-    const int64_t height = conv.window[0].output;
-    ForEachBand(PartOf({0, conv.batch * height}, tasks(), task), height, height,
+  void RunPiece(const KernelArgs& args, const Piece& piece, float* scratch) const override {
+    const int64_t height = depthwise_.params().window[0].output;
+    ForEachBand(piece.rows, height, height,
                 [&](int64_t sample, Range lines) { RunSample(args, sample, lines, scratch); });
   }
 

@@ -25,7 +25,8 @@ Panels PanelsOf(const ConvParams& conv) {
 class PatchKernel : public TaskKernel {
  public:
   PatchKernel(const Problem& problem, int64_t tasks, PackedWeights weights)
-      : TaskKernel(tasks, {std::move(weights)}),
+      : TaskKernel({"rows", tasks}, problem.input().shape[0] * problem.input().shape[2],
+                   /*piece_rows=*/4, {std::move(weights)}),
         conv_(problem),
         gemm_(conv_.group_inputs, PanelsOf(conv_).columns(), kSliceDepth),
         stage_(problem, OutputStage::Fused::kBiasAndActivation),
@@ -34,7 +35,7 @@ class PatchKernel : public TaskKernel {
         patches_(Reserve(block_pixels_ * gemm_.panels().columns())) {}
 
  private:
-  void RunTask(const KernelArgs& args, int64_t task, float* scratch) const override {
+  void RunPiece(const KernelArgs& args, const Piece& piece, float* scratch) const override {
     const int64_t width = conv_.window[1].input;
     const Panels& panels = gemm_.panels();
     TileEpilogue epilogue = stage_.TileEpilogueAt(args.inputs, 0, 0);
@@ -44,8 +45,7 @@ class PatchKernel : public TaskKernel {
       }
       epilogue.bias = scratch + bias_;
     }
-    const Range lines = PartOf({0, conv_.batch * conv_.window[0].input}, tasks(), task);
-    for (int64_t line = lines.begin; line < lines.end; ++line) {
+    for (int64_t line = piece.rows.begin; line < piece.rows.end; ++line) {
       ForEachBlock({0, width}, block_pixels_, [&](Range pixels) {
         const float* const in =
             args.input<float>() + (line * width + pixels.begin) * panels.depth();

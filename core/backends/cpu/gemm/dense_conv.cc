@@ -33,44 +33,48 @@ std::vector<Run> RunsOf(const ConvParams& conv, int64_t pitch) {
   return runs;
 }
 
+// The lines of the output in a block of about `pixels`.
+int64_t LinesFor(int64_t pixels, const Shape& output) {
+  return std::clamp<int64_t>(pixels / output[3], 1, output[2]);
+}
+
+// The rows that it divides among threads are pixels if `by_pixel`, and otherwise lines.
 class DenseConvKernel : public TaskKernel {
  public:
-  DenseConvKernel(const Problem& problem, bool plain_input, const Blocking& blocking,
-                  PackedWeights weights)
-      : TaskKernel(blocking.grid.tasks(), {std::move(weights)}),
-        blocking_(blocking),
-        lines_(std::clamp<int64_t>(blocking.rows / problem.output().shape[3], 1,
-                                   problem.output().shape[2])),
+  DenseConvKernel(const Problem& problem, bool plain_input, bool by_pixel, int64_t rows,
+                  const Blocking& blocking, PackedWeights weights)
+      : TaskKernel(blocking.grid, rows,
+                   by_pixel ? blocking.rows : LinesFor(blocking.rows, problem.output().shape),
+                   {std::move(weights)}),
+        block_pixels_(blocking.rows),
+        lines_(LinesFor(blocking.rows, problem.output().shape)),
         conv_(problem, plain_input, lines_, blocking.depth),
-        by_pixel_(!plain_input && DenseConv::IsPointwise(conv_.params())) {
+        by_pixel_(by_pixel) {
     Reserve(conv_.scratch_floats());
   }
 
  private:
-  void RunTask(const KernelArgs& args, int64_t task, float* scratch) const override {
+  void RunPiece(const KernelArgs& args, const Piece& piece, float* scratch) const override {
     const ConvParams& conv = conv_.params();
     const int64_t height = conv.window[0].output;
     const int64_t width = conv.window[1].output;
-    const Grid& grid = blocking_.grid;
-    const Range range = grid.PanelsOf(task, conv_.panels().count());
+    const Range range = piece.PanelsOf(conv_.panels().count());
     float* const out = args.output<float>();
     if (by_pixel_) {
-      ForEachBlock(grid.RowsOf(task, conv.batch * height * width), blocking_.rows, [&](Range rows) {
+      ForEachBlock(piece.rows, block_pixels_, [&](Range rows) {
         conv_.ComputePixels(args.inputs, weights(),
                             args.input<float>() + rows.begin * InputsOf(conv), rows, range,
                             out + rows.begin * OutputsOf(conv));
       });
       return;
     }
-    ForEachBand(
-        grid.RowsOf(task, conv.batch * height), height, lines_, [&](int64_t sample, Range lines) {
-          conv_.ComputeLines(args.inputs, weights(), sample, lines, range,
-                             out + (sample * height + lines.begin) * width * OutputsOf(conv),
-                             scratch);
-        });
+    ForEachBand(piece.rows, height, lines_, [&](int64_t sample, Range lines) {
+      conv_.ComputeLines(args.inputs, weights(), sample, lines, range,
+                         out + (sample * height + lines.begin) * width * OutputsOf(conv), scratch);
+    });
   }
 
-  Blocking blocking_;
+  int64_t block_pixels_;
   int64_t lines_;
   DenseConv conv_;
   bool by_pixel_;
@@ -201,14 +205,14 @@ void AddDenseConvVariants(const Problem& problem, int threads, Variants& variant
   for (const bool plain : {false, true}) {
     if (plain && !IsFirstLayer(conv)) continue;
     const bool by_pixel = !plain && DenseConv::IsPointwise(conv);
+    const int64_t rows = by_pixel ? lines * width : lines;
     for (const Blocking& blocking :
-         BlockingsFor(by_pixel ? lines * width : lines, by_pixel ? 1 : width, panels, threads,
-                      conv.groups)) {
+         BlockingsFor(rows, by_pixel ? 1 : width, panels, threads, conv.groups)) {
       const auto prepare =
-          [&problem, plain,
-           blocking](const PrepareContext& context) -> absl::StatusOr<std::unique_ptr<Kernel>> {
+          [=, &problem](const PrepareContext& context) -> absl::StatusOr<std::unique_ptr<Kernel>> {
         ABSL_ASSIGN_OR_RETURN(PackedWeights weights, DenseConv::Pack(problem, context));
-        return std::make_unique<DenseConvKernel>(problem, plain, blocking, std::move(weights));
+        return std::make_unique<DenseConvKernel>(problem, plain, by_pixel, rows, blocking,
+                                                 std::move(weights));
       };
       variants.push_back({absl::StrCat("conv(", blocking.ToString(), plain ? ",src=plain)" : ")"),
                           blocking.cycles, prepare, plain});

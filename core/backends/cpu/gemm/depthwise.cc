@@ -15,22 +15,23 @@ constexpr int64_t kCachedFloats = 64 * 1024;
 class DepthwiseKernel : public TaskKernel {
  public:
   DepthwiseKernel(const Problem& problem, int64_t tasks, PackedWeights weights)
-      : TaskKernel(tasks, {std::move(weights)}), depthwise_(problem) {}
+      : TaskKernel({"rows", tasks}, problem.output().shape[0] * problem.output().shape[2],
+                   /*piece_rows=*/8, {std::move(weights)}),
+        depthwise_(problem),
+        large_(problem.input().elements() > kCachedFloats * tasks) {}
 
  private:
-  void RunTask(const KernelArgs& args, int64_t task, float* /*scratch*/) const override {
+  void RunPiece(const KernelArgs& args, const Piece& piece, float* /*scratch*/) const override {
     const ConvParams& conv = depthwise_.params();
     const auto& [down, across] = conv.window;
     const int64_t pitch = across.input * conv.groups;
-    const bool large = conv.batch * down.input * pitch > kCachedFloats * tasks();
-    const Range lines = PartOf({0, conv.batch * down.output}, tasks(), task);
-    for (int64_t line = lines.begin; line < lines.end; ++line) {
+    for (int64_t line = piece.rows.begin; line < piece.rows.end; ++line) {
       const int64_t sample = line / down.output;
       const float* const image = args.input<float>() + sample * down.input * pitch;
       // The kernel reads by tile and then by channel, an order that the hardware prefetcher misses.
       const int64_t next = std::clamp<int64_t>(
           line % down.output * down.stride - down.pad_before + down.extent(), 0, down.input);
-      const int64_t next_lines = large ? std::min(down.stride, down.input - next) : 0;
+      const int64_t next_lines = large_ ? std::min(down.stride, down.input - next) : 0;
       depthwise_.ComputeLine(args.inputs, weights(), sample, line % down.output,
                              [&](int64_t y) { return image + y * pitch; },
                              args.output<float>() + line * across.output * conv.groups,
@@ -39,6 +40,7 @@ class DepthwiseKernel : public TaskKernel {
   }
 
   Depthwise depthwise_;
+  bool large_;
 };
 
 }  // namespace

@@ -24,6 +24,7 @@ class Provider : public KernelProvider {
     for (const Variant& variant : VariantsOf(problem)) {
       tactics.push_back(TacticInLayout(IdOf(variant), problem, layout));
       if (variant.plain_input) tactics.back().inputs[0] = Layout::kPlain;
+      tactics.back().mixed_rows = variant.mixed_rows;
     }
     return tactics;
   }

@@ -15,18 +15,17 @@ class MatmulKernel : public TaskKernel {
  public:
   MatmulKernel(const Problem& problem, const ConstantMatmul& matmul, const Blocking& blocking,
                PackedWeights weights)
-      : TaskKernel(blocking.grid.tasks(), {std::move(weights)}),
-        rows_(matmul.rows),
-        blocking_(blocking),
+      : TaskKernel(blocking.grid, matmul.rows, blocking.rows, {std::move(weights)}),
+        block_rows_(blocking.rows),
         gemm_(matmul.depth, matmul.columns, blocking.depth),
         stage_(problem, OutputStage::Fused::kBiasResidualAndActivation) {}
 
  private:
-  void RunTask(const KernelArgs& args, int64_t task, float* /*scratch*/) const override {
+  void RunPiece(const KernelArgs& args, const Piece& piece, float* /*scratch*/) const override {
     const Panels& panels = gemm_.panels();
-    const Range range = blocking_.grid.PanelsOf(task, panels.count());
+    const Range range = piece.PanelsOf(panels.count());
     const Range columns = panels.ColumnsOf(range);
-    ForEachBlock(blocking_.grid.RowsOf(task, rows_), blocking_.rows, [&](Range rows) {
+    ForEachBlock(piece.rows, block_rows_, [&](Range rows) {
       float* const out = args.output<float>() + rows.begin * panels.columns() + columns.begin;
       gemm_.Multiply(
           {args.input<float>() + rows.begin * panels.depth(), rows.size(), panels.depth()},
@@ -36,8 +35,7 @@ class MatmulKernel : public TaskKernel {
     });
   }
 
-  int64_t rows_;
-  Blocking blocking_;
+  int64_t block_rows_;
   BlockedGemm gemm_;
   OutputStage stage_;
 };

@@ -6,6 +6,7 @@
 
 #include "core/backends/cpu/gemm/microkernels.h"
 #include "core/backends/cpu/gemm/partition.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::gemm {
 
@@ -40,8 +41,7 @@ class Panels {
 
   // `row(k)` returns a function that gives the elements of row k by column.
   void Pack(const auto& row, float* packed) const {
-#pragma omp parallel for schedule(static) if (floats() > 16384)
-    for (int64_t panel = 0; panel < count_; ++panel) {
+    ParallelFor(count_, floats() > 16384, [&](int64_t panel) {
       const Range columns = ColumnsOf({panel, panel + 1});
       for (int64_t k = 0; k < depth_; ++k) {
         float* const out = packed + offset(panel, k);
@@ -49,7 +49,7 @@ class Panels {
         for (int64_t i = 0; i < columns.size(); ++i) out[i] = element(columns.begin + i);
         std::fill(out + columns.size(), out + width(panel), 0.0F);
       }
-    }
+    });
   }
 
  private:

@@ -1,8 +1,15 @@
 #include "core/backends/cpu/gemm/partition.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace opserve::gemm {
+
+Grid Grid::NarrowedTo(int64_t threads) const {
+  if (threads >= tasks()) return *this;
+  const int64_t across = row_parts == 1 ? threads : std::gcd(panel_parts, threads);
+  return {name, std::min(row_parts, threads / across), across};
+}
 
 std::vector<Grid> GridsFor(int64_t rows, int64_t panels, double multiplications, int threads) {
   // About what a core does in the time that it takes to wake the others.

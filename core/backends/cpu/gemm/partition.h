@@ -42,24 +42,25 @@ void ForEachBand(Range whole, int64_t lines_per_sample, int64_t max_size, const 
 struct Grid {
   std::string_view name;
   int64_t row_parts;
-  int64_t panel_parts;
+  int64_t panel_parts = 1;
+
+  // The same kind of division, into at most `threads` tasks.
+  Grid NarrowedTo(int64_t threads) const;
 
   int64_t tasks() const { return row_parts * panel_parts; }
-  Range RowsOf(int64_t task, int64_t rows) const {
-    return PartOf({0, rows}, row_parts, task / panel_parts);
-  }
-  Range PanelsOf(int64_t task, int64_t panels) const {
-    return PartOf({0, panels}, panel_parts, task % panel_parts);
-  }
+};
+
+// What one thread computes at a time: some rows, and one of the equal parts of the panels.
+struct Piece {
+  Range rows;
+  int64_t panel_parts;
+  int64_t panel_part;
+
+  Range PanelsOf(int64_t panels) const { return PartOf({0, panels}, panel_parts, panel_part); }
 };
 
 // Returns the grids that leave no task empty. A small GEMM gets a single task.
 std::vector<Grid> GridsFor(int64_t rows, int64_t panels, double multiplications, int threads);
-
-void RunTasks(int64_t tasks, const auto& run) {
-#pragma omp parallel for schedule(static, 1) if (tasks > 1)
-  for (int64_t task = 0; task < tasks; ++task) run(task);
-}
 
 }  // namespace opserve::gemm
 

@@ -17,6 +17,7 @@
 #include "core/backends/cpu/gemm/strassen_loops.h"
 #include "core/backends/cpu/gemm/variant.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::gemm {
 namespace {
@@ -26,9 +27,9 @@ class StrassenKernel : public TaskKernel {
   // `mismatches` has the result of FindMismatches.
   StrassenKernel(const Problem& problem, const ConstantMatmul& matmul, const Grid& grid,
                  PackedWeights weights, PackedWeights mismatches)
-      : TaskKernel(grid.tasks(), {std::move(weights), std::move(mismatches)}),
+      : TaskKernel(grid, CeilDiv<int64_t>(matmul.rows, 2), kMaxStrassenRows / 2,
+                   {std::move(weights), std::move(mismatches)}),
         rows_(matmul.rows),
-        grid_(grid),
         panels_(matmul.depth, matmul.columns),
         width_(panels_.width(0)),
         stage_(problem, OutputStage::Fused::kBiasResidualAndActivation) {
@@ -36,10 +37,10 @@ class StrassenKernel : public TaskKernel {
   }
 
  private:
-  void RunTask(const KernelArgs& args, int64_t task, float* scratch) const override {
-    const Range twins = grid_.PanelsOf(task, panels_.count() / 2);
+  void RunPiece(const KernelArgs& args, const Piece& piece, float* scratch) const override {
+    const Range twins = piece.PanelsOf(panels_.count() / 2);
     const Range columns = panels_.ColumnsOf({2 * twins.begin, 2 * twins.end});
-    const Range pairs = grid_.RowsOf(task, CeilDiv<int64_t>(rows_, 2));
+    const Range pairs = piece.rows;
     const int64_t units = panels_.depth() / width_;
     const int64_t slices = CeilDiv(units, kMaxStrassenDepth / width_);
     const auto slice = [&](int64_t index) {
@@ -123,7 +124,6 @@ class StrassenKernel : public TaskKernel {
   }
 
   int64_t rows_;
-  Grid grid_;
   Panels panels_;
   int64_t width_;  // Of each panel.
   OutputStage stage_;
@@ -136,8 +136,7 @@ void FindMismatches(const Panels& panels, const float* packed, float* mismatches
   constexpr float kMaxRatio = 32;
   const int64_t width = panels.width(0);
   std::vector<float> sizes(panels.columns());
-#pragma omp parallel for schedule(static)
-  for (int64_t twin = 0; twin < panels.count() / 2; ++twin) {
+  ParallelFor(panels.count() / 2, [&](int64_t twin) {
     float* const first = sizes.data() + 2 * twin * width;
     float* const second = first + width;
     for (int64_t k = 0; k < panels.depth(); ++k) {
@@ -153,7 +152,7 @@ void FindMismatches(const Panels& panels, const float* packed, float* mismatches
       return x <= kMaxRatio * y && y <= kMaxRatio * x;
     };
     mismatches[twin] = std::equal(first, second, second, are_alike) ? 0 : 1;
-  }
+  });
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem,
@@ -192,7 +191,8 @@ void AddStrassenVariants(const Problem& problem, int threads, Variants& variants
     variants.push_back({absl::StrCat("strassen(split=", grid.name, ")"), cycles,
                         [&problem, matmul = *matmul, grid](const PrepareContext& context) {
                           return Prepare(problem, matmul, grid, context);
-                        }});
+                        },
+                        /*plain_input=*/false, /*mixed_rows=*/2});
   }
 }
 

@@ -1,10 +1,11 @@
 #include "core/backends/cpu/gemm/variant.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/backends/cpu/gemm/microkernels.h"
-#include "core/backends/cpu/gemm/partition.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::gemm {
 
@@ -23,9 +24,26 @@ absl::StatusOr<PackedWeights> PackedWeights::Get(const Tensor& source, std::stri
   return packed;
 }
 
+TaskKernel::TaskKernel(const Grid& grid, int64_t rows, int64_t piece_rows,
+                       std::vector<PackedWeights> weights)
+    : grid_(grid),
+      rows_(rows),
+      piece_rows_(piece_rows),
+      max_threads_(grid.tasks() > 1 ? MaxThreads() : 1),
+      weights_(std::move(weights)) {}
+
 absl::Status TaskKernel::Run(const KernelArgs& args) const {
-  RunTasks(tasks_, [&](int64_t task) {
-    RunTask(args, task, static_cast<float*>(args.scratch) + task * scratch_floats_);
+  constexpr int64_t kMaxPieces = 16;
+  const Grid grid = grid_.NarrowedTo(TeamShares());
+  // A thread that is done early takes over pieces of another's task.
+  const int64_t pieces =
+      grid.tasks() == 1 ? 1 : std::min(CeilDiv(rows_ / grid.row_parts, piece_rows_), kMaxPieces);
+  ParallelFor(grid.tasks() * pieces, [&](int64_t index) {
+    const int64_t task = index / pieces;
+    const Range rows = PartOf({0, rows_}, grid.row_parts, task / grid.panel_parts);
+    RunPiece(args,
+             {PartOf(rows, pieces, index % pieces), grid.panel_parts, task % grid.panel_parts},
+             static_cast<float*>(args.scratch) + ThreadIndex() * scratch_floats_);
   });
   return absl::OkStatus();
 }

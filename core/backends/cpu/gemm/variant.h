@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/backends/cpu/gemm/partition.h"
 #include "core/kernel/kernel.h"
 
 namespace opserve::gemm {
@@ -18,6 +19,7 @@ struct Variant {
   double cycles;   // The estimated time. The fastest variant is the default.
   std::function<absl::StatusOr<std::unique_ptr<Kernel>>(const PrepareContext&)> prepare;
   bool plain_input = false;  // Whether the input is plain rather than channels-last.
+  int mixed_rows = 1;        // As in Tactic.
 };
 
 using Variants = std::vector<Variant>;
@@ -50,29 +52,34 @@ class PackedWeights {
   size_t bytes_ = 0;
 };
 
-// The base class of this folder's kernels. It holds the packed form of the second input, and runs
-// tasks in parallel, each with its own scratch memory. Several threads may run it at once.
+// The base class of this folder's kernels. It holds the packed form of the second input, and
+// divides the work among the threads that the caller has at the time, each with its own scratch
+// memory. Several threads may run it at once.
 class TaskKernel : public Kernel {
  public:
   absl::Status Run(const KernelArgs& args) const final;
-  size_t scratch_bytes() const final { return tasks_ * scratch_floats_ * sizeof(float); }
+  size_t scratch_bytes() const final { return max_threads_ * scratch_floats_ * sizeof(float); }
   bool has_packed(size_t input) const override { return input == 1; }
   std::vector<std::span<const std::byte>> packed_weights() const final;
 
  protected:
-  TaskKernel(int64_t tasks, std::vector<PackedWeights> weights)
-      : tasks_(tasks), weights_(std::move(weights)) {}
+  // `grid` divides `rows` among all threads. Pieces of `piece_rows` cost no more than larger ones.
+  TaskKernel(const Grid& grid, int64_t rows, int64_t piece_rows,
+             std::vector<PackedWeights> weights);
 
-  virtual void RunTask(const KernelArgs& args, int64_t task, float* scratch) const = 0;
+  virtual void RunPiece(const KernelArgs& args, const Piece& piece, float* scratch) const = 0;
 
-  // Reserves floats in each task's scratch memory, and returns their offset. For constructors only.
+  // Reserves floats in each thread's scratch memory, and returns their offset. For constructors
+  // only.
   int64_t Reserve(int64_t floats);
 
-  int64_t tasks() const { return tasks_; }
   const float* weights(size_t index = 0) const { return weights_[index].data(); }
 
  private:
-  int64_t tasks_;
+  Grid grid_;
+  int64_t rows_;
+  int64_t piece_rows_;
+  int64_t max_threads_;
   std::vector<PackedWeights> weights_;
   int64_t scratch_floats_ = 0;
 };

@@ -67,13 +67,13 @@ class WinogradKernel : public TaskKernel {
  public:
   WinogradKernel(const Problem& problem, const Tiling& tiling, const Grid& grid, int64_t block,
                  const WinogradFilter& filter)
-      : TaskKernel(grid.tasks(), filter.parts()),
+      : TaskKernel(grid, tiling.count, block, filter.parts()),
         filter_(filter),
         conv_(problem),
         tiling_(tiling),
-        grid_(grid),
-        block_(std::min(block, CeilDiv(tiling.count, grid.row_parts))),
+        block_(std::min(block, tiling.count)),
         gemm_(conv_.group_inputs, conv_.group_outputs, kSliceDepth),
+        max_panels_(CeilDiv(gemm_.panels().count(), grid.panel_parts)),
         stage_(problem, OutputStage::Fused::kBiasResidualAndActivation),
         direct_stage_(problem, OutputStage::Fused::kNothing),
         zeros_(conv_.group_inputs),
@@ -83,13 +83,11 @@ class WinogradKernel : public TaskKernel {
         sums_(Reserve(tiling.shape.points() * out_stride_)) {}
 
  private:
+  // The last panel may be wider than the others.
   int64_t MaxColumns() const {
     const Panels& panels = gemm_.panels();
-    int64_t most = 0;
-    for (int64_t task = 0; task < grid_.panel_parts; ++task) {
-      most = std::max(most, panels.ColumnsOf(grid_.PanelsOf(task, panels.count())).size());
-    }
-    return most;
+    return (max_panels_ - 1) * panels.width(0) +
+           std::max(panels.width(0), panels.width(panels.count() - 1));
   }
 
   // How many of the lanes that the output transform adds up belong to channels with weights.
@@ -101,27 +99,31 @@ class WinogradKernel : public TaskKernel {
            static_cast<float>(columns.size());
   }
 
-  void RunTask(const KernelArgs& args, int64_t task, float* scratch) const override {
+  void RunPiece(const KernelArgs& args, const Piece& piece, float* scratch) const override {
     const Panels& panels = gemm_.panels();
-    const Range range = grid_.PanelsOf(task, panels.count());
+    ForEachBlock(piece.rows, block_, [&](Range tiles) {
+      for (int64_t i = 0; i < tiles.size(); ++i) {
+        ReadTile(args.input<float>(), tiles.begin + i, scratch + transformed_ + i * panels.depth());
+      }
+      ForEachBlock(piece.PanelsOf(panels.count()), max_panels_,
+                   [&](Range range) { MultiplyAndWrite(args, tiles, range, scratch); });
+    });
+  }
+
+  void MultiplyAndWrite(const KernelArgs& args, Range tiles, Range range, float* scratch) const {
+    const Panels& panels = gemm_.panels();
     const Range columns = panels.ColumnsOf(range);
     const int points = tiling_.shape.points();
-    float* const transformed = scratch + transformed_;
     float* const sums = scratch + sums_;
+    for (int point = 0; point < points; ++point) {
+      gemm_.Multiply({scratch + transformed_ + point * in_stride_, tiles.size(), panels.depth()},
+                     filter_.Point(point), range, sums + point * out_stride_, columns.size(), {},
+                     filter_.Point((point + 1) % points));
+    }
     const float max_ratio = kMaxGrowth / NonzeroLanes(columns);
-    ForEachBlock(grid_.RowsOf(task, tiling_.count), block_, [&](Range tiles) {
-      for (int64_t i = 0; i < tiles.size(); ++i) {
-        ReadTile(args.input<float>(), tiles.begin + i, transformed + i * panels.depth());
-      }
-      for (int point = 0; point < points; ++point) {
-        gemm_.Multiply({transformed + point * in_stride_, tiles.size(), panels.depth()},
-                       filter_.Point(point), range, sums + point * out_stride_, columns.size(), {},
-                       filter_.Point((point + 1) % points));
-      }
-      for (int64_t i = 0; i < tiles.size(); ++i) {
-        WriteTile(args, tiles.begin + i, range, sums + i * columns.size(), max_ratio);
-      }
-    });
+    for (int64_t i = 0; i < tiles.size(); ++i) {
+      WriteTile(args, tiles.begin + i, range, sums + i * columns.size(), max_ratio);
+    }
   }
 
   void ReadTile(const float* images, int64_t tile, float* out) const {
@@ -237,9 +239,9 @@ class WinogradKernel : public TaskKernel {
   WinogradFilter filter_;
   ConvParams conv_;
   Tiling tiling_;
-  Grid grid_;
   int64_t block_;
   BlockedGemm gemm_;
+  int64_t max_panels_;  // Those whose sums a thread holds at once.
   OutputStage stage_;
   OutputStage direct_stage_;
   std::vector<float> zeros_;

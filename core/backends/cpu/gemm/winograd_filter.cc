@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "core/kernel/parallel.h"
+
 namespace opserve::gemm {
 namespace {
 
@@ -13,8 +15,7 @@ constexpr std::array kMiddleTaps = {1, 3, 4, 5, 7};
 
 void PackPoints(const float* filter, TileShape shape, const Panels& panels, float* packed) {
   constexpr int64_t kMaxPanelWidth = 48;
-#pragma omp parallel for schedule(static)
-  for (int64_t panel = 0; panel < panels.count(); ++panel) {
+  ParallelFor(panels.count(), [&](int64_t panel) {
     const Range columns = panels.ColumnsOf({panel, panel + 1});
     const int64_t width = panels.width(panel);
     std::array<float, kTaps * kMaxPanelWidth> taps{};
@@ -27,7 +28,7 @@ void PackPoints(const float* filter, TileShape shape, const Panels& panels, floa
       TransformFilter(shape, taps.data(), width, packed + panels.offset(panel, channel),
                       panels.floats());
     }
-  }
+  });
 }
 
 // The norm leaves out the largest weight, so that an outlier among them shows in the sums.
@@ -52,10 +53,9 @@ void PackRest(const float* filter, const Panels& panels, float* packed) {
     panels.Pack(row, packed);
     packed += panels.floats();
   }
-#pragma omp parallel for schedule(static)
-  for (int64_t n = 0; n < panels.columns(); ++n) {
+  ParallelFor(panels.columns(), [&](int64_t n) {
     packed[n] = InverseNorm({filter + n * per_output, static_cast<size_t>(per_output)});
-  }
+  });
 }
 
 }  // namespace

@@ -1,1 +1,1 @@
-opserve_library(onednn opserve_simd DNNL::dnnl OpenMP::OpenMP_CXX)
+opserve_library(onednn opserve_simd DNNL::dnnl)

@@ -1,5 +1,7 @@
 #include "core/backends/cpu/onednn/onednn.h"
 
+#include <oneapi/dnnl/dnnl_threadpool.h>
+
 #include "core/backends/cpu/onednn/provider.h"
 
 namespace opserve::onednn {
@@ -13,6 +15,8 @@ void RegisterKernels(KernelRegistry& registry) {
   RegisterMovementKernels(registry);
   RegisterReductionKernels(registry);
 }
+
+void SetMaxThreads(int threads) { dnnl_threadpool_interop_set_max_concurrency(threads); }
 
 std::string EffectiveIsa() {
   switch (const dnnl::cpu_isa isa = dnnl::get_effective_cpu_isa()) {

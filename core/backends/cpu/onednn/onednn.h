@@ -9,6 +9,9 @@ namespace opserve::onednn {
 
 void RegisterKernels(KernelRegistry& registry);
 
+// Sets the number of threads for which the calling thread makes primitives.
+void SetMaxThreads(int threads);
+
 // The instructions that oneDNN uses here, such as "avx2". ONEDNN_MAX_CPU_ISA can lower it.
 std::string EffectiveIsa();
 

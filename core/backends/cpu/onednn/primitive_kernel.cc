@@ -1,11 +1,14 @@
 #include "core/backends/cpu/onednn/primitive_kernel.h"
 
 #include <algorithm>
+#include <oneapi/dnnl/dnnl_threadpool.hpp>
 #include <unordered_map>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "core/backends/cpu/onednn/errors.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::onednn {
 namespace {
@@ -15,6 +18,25 @@ using Arguments = std::unordered_map<int, dnnl::memory>;
 dnnl::memory Wrap(const dnnl::memory::desc& memory, const void* data) {
   return {memory, Engine(), const_cast<void*>(data)};
 }
+
+// Runs oneDNN's parallel work on the calling thread's team. A primitive always divides its work as
+// for MaxThreads, since that is the number for which it was made.
+class TeamAdapter final : public dnnl::threadpool_interop::threadpool_iface {
+ public:
+  int get_num_threads() const override { return MaxThreads(); }
+  bool get_in_parallel() const override { return in_loop_; }
+  uint64_t get_flags() const override { return 0; }
+  void wait() override {}
+
+  void parallel_for(int count, const std::function<void(int, int)>& run) override {
+    in_loop_ = true;
+    const absl::Cleanup leave = [this] { in_loop_ = false; };
+    ParallelFor(count, [&](int64_t index) { run(static_cast<int>(index), count); });
+  }
+
+ private:
+  bool in_loop_ = false;
+};
 
 // A primitive with its scratch memory.
 class Primitive {
@@ -26,7 +48,8 @@ class Primitive {
 
   void Run(Arguments arguments, void* scratch) const {
     // On the CPU a stream is only a handle, and execution is synchronous.
-    thread_local const dnnl::stream stream(Engine());
+    thread_local TeamAdapter team;
+    thread_local const dnnl::stream stream = dnnl::threadpool_interop::make_stream(Engine(), &team);
     if (scratch_bytes() > 0) arguments.emplace(DNNL_ARG_SCRATCHPAD, Wrap(scratch_, scratch));
     primitive_.execute(stream, arguments);
   }

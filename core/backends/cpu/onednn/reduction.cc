@@ -7,6 +7,7 @@
 #include "core/backends/cpu/onednn/provider.h"
 #include "core/backends/cpu/onednn/window_dims.h"
 #include "core/backends/cpu/simd/vector_reductions.h"
+#include "core/kernel/parallel.h"
 #include "core/ops/pool.h"
 
 namespace opserve::onednn {
@@ -64,13 +65,12 @@ void PropagateNans(const Shape& shape, int64_t axis, Layout layout, const float*
     const int64_t plane = index / pixels;
     return (plane / lanes * pixels + index % pixels) * lanes + plane % lanes;
   };
-#pragma omp parallel for schedule(static)
-  for (int64_t line = 0; line < count / shape[axis]; ++line) {
+  ParallelFor(count / shape[axis], [&](int64_t line) {
     const int64_t begin = line / inner * span + line % inner;
     bool has_nan = false;
     for (int64_t i = begin; i < begin + span; i += inner) has_nan |= !(in[position(i)] < INFINITY);
     for (int64_t i = begin; has_nan && i < begin + span; i += inner) out[position(i)] = NAN;
-  }
+  });
 }
 
 template <dnnl::algorithm kAlgorithm>

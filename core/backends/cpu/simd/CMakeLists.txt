@@ -1,4 +1,4 @@
-opserve_library(simd opserve_ops opserve_kernel hwy::hwy OpenMP::OpenMP_CXX)
+opserve_library(simd opserve_ops opserve_kernel hwy::hwy)
 
 if(OPSERVE_SANITIZER)
   # A sanitizer's checks keep the `omp simd` loop from being vectorised.

@@ -1,7 +1,5 @@
 #include "core/ops/attention.h"
 
-#include <omp.h>
-
 #include <algorithm>
 #include <tuple>
 #include <utility>
@@ -9,6 +7,7 @@
 #include "core/backends/cpu/simd/attention_loops.h"
 #include "core/backends/cpu/simd/provider.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::simd {
 namespace {
@@ -47,19 +46,13 @@ class AttentionKernel : public Kernel {
             task_floats_ + (gathers_ ? params_.keys * (params_.depth + params_.value_depth) : 0),
             kLineFloats)) {}
 
-  size_t scratch_bytes() const override {
-    return omp_get_max_threads() * thread_floats_ * sizeof(float);
-  }
+  size_t scratch_bytes() const override { return MaxThreads() * thread_floats_ * sizeof(float); }
 
   absl::Status Run(const KernelArgs& args) const override {
     const int64_t tasks = params_.batch * params_.heads * tiles_;
     const bool parallel = tasks * width_ * params_.depth >= kParallelProducts / params_.keys;
-#pragma omp parallel if (parallel)
-    {
-      float* const scratch =
-          static_cast<float*>(args.scratch) + omp_get_thread_num() * thread_floats_;
-      const int64_t end = tasks * (omp_get_thread_num() + 1) / omp_get_num_threads();
-      const int64_t begin = tasks * omp_get_thread_num() / omp_get_num_threads();
+    ParallelPieces(tasks, parallel, [&](int64_t begin, int64_t end) {
+      float* const scratch = static_cast<float*>(args.scratch) + ThreadIndex() * thread_floats_;
       Rows k{};
       Rows v{};
       for (int64_t index = begin; index < end; ++index) {
@@ -73,7 +66,7 @@ class AttentionKernel : public Kernel {
         task.lookahead = LookaheadAt(args, index, end);
         attend_(task, scratch);
       }
-    }
+    });
     return absl::OkStatus();
   }
 

@@ -6,6 +6,8 @@
 #include <type_traits>
 
 #include "core/backends/cpu/simd/provider.h"
+#include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::simd {
 namespace {
@@ -68,14 +70,14 @@ bool Supports(const Problem& problem, Layout layout) {
 }
 
 std::unique_ptr<Kernel> Prepare(const Problem& problem, Layout /*layout*/) {
-  return MakeKernel(
-      [loop = FindLoop(problem), count = problem.output().elements()](const KernelArgs& args) {
-#pragma omp parallel for schedule(static) if (count > kParallelElements)
-        for (int64_t begin = 0; begin < count; begin += kParallelElements) {
-          loop(args, begin, std::min(begin + kParallelElements, count));
-        }
-        return absl::OkStatus();
-      });
+  return MakeKernel([loop = FindLoop(problem),
+                     count = problem.output().elements()](const KernelArgs& args) {
+    ParallelFor(CeilDiv(count, kParallelElements), count > kParallelElements, [&](int64_t task) {
+      const int64_t begin = task * kParallelElements;
+      loop(args, begin, std::min(begin + kParallelElements, count));
+    });
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Squeeze-and-excite from the image to its gate, in one parallel region.
+// Squeeze-and-excite from the image to its gate, in one step.
 
 #include <algorithm>
 #include <span>
@@ -8,6 +8,7 @@
 #include "core/backends/cpu/simd/provider.h"
 #include "core/backends/cpu/simd/vector_math.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 #include "core/ops/fused.h"
 
 namespace opserve::simd {
@@ -22,7 +23,7 @@ class GateKernel : public Kernel {
         hidden_(problem.input(1).shape[0]),
         activation_(GateActivation(problem.attrs)),
         epilogue_(problem.epilogue),
-        parallel_(problem.input().elements() + channels_ * hidden_ >= kParallelElements) {}
+        parallel_(samples_ * channels_ * hidden_ >= kParallelElements) {}
 
   size_t scratch_bytes() const override {
     return (means_.scratch_floats() + Padded(channels_) + Padded(hidden_)) * sizeof(float);
@@ -31,15 +32,11 @@ class GateKernel : public Kernel {
   absl::Status Run(const KernelArgs& args) const override {
     auto* const means = static_cast<float*>(args.scratch);
     float* const hidden = means + Padded(channels_);
-#pragma omp parallel if (parallel_)
-    {
-      means_.Compute(args.input<float>(), hidden + Padded(hidden_), means);
-      FullyConnected(means, channels_, args.input<float>(1), args.input<float>(2),
-                     {&activation_, 1}, hidden, hidden_);
-#pragma omp barrier
-      FullyConnected(hidden, hidden_, args.input<float>(3), args.input<float>(4), epilogue_,
-                     args.output<float>(), channels_);
-    }
+    means_.Compute(args.input<float>(), hidden + Padded(hidden_), means);
+    FullyConnected(means, channels_, args.input<float>(1), args.input<float>(2), {&activation_, 1},
+                   hidden, hidden_);
+    FullyConnected(hidden, hidden_, args.input<float>(3), args.input<float>(4), epilogue_,
+                   args.output<float>(), channels_);
     return absl::OkStatus();
   }
 
@@ -48,8 +45,8 @@ class GateKernel : public Kernel {
 
   void FullyConnected(const float* in, int64_t inputs, const float* filter, const float* bias,
                       std::span<const Pointwise> steps, float* out, int64_t outputs) const {
-#pragma omp for schedule(static) nowait
-    for (int64_t first = 0; first < outputs; first += kLineFloats) {
+    ParallelFor(CeilDiv(outputs, kLineFloats), parallel_, [&](int64_t task) {
+      const int64_t first = task * kLineFloats;
       const int64_t count = std::min(kLineFloats, outputs - first);
       DotProducts(in, samples_, filter + first * inputs, count, inputs, bias + first, out + first,
                   outputs);
@@ -57,7 +54,7 @@ class GateKernel : public Kernel {
         float* const results = out + sample * outputs + first;
         for (const Pointwise& step : steps) ApplyUnary(step, results, results, count);
       }
-    }
+    });
   }
 
   ChannelMeans means_;

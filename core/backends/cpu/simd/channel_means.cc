@@ -6,6 +6,7 @@
 #include "core/backends/cpu/simd/vector_math.h"
 #include "core/backends/cpu/simd/vector_reductions.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::simd {
 namespace {
@@ -20,7 +21,8 @@ void Accumulate(const float* in, int64_t count, float* sums) {
 }  // namespace
 
 ChannelMeans::ChannelMeans(const Shape& shape, Layout layout)
-    : lanes_(Lanes(layout, shape[1])),
+    : parallel_(Product(shape) >= kParallelElements),
+      lanes_(Lanes(layout, shape[1])),
       planes_(shape[0] * shape[1] / lanes_),
       pixels_(shape[2] * shape[3]),
       width_(std::min(CeilDiv(kRowFloats, lanes_), pixels_)),
@@ -45,21 +47,18 @@ void ChannelMeans::SumChunk(const float* in, int64_t pixels, float* sums) const 
 void ChannelMeans::Compute(const float* in, float* scratch, float* out) const {
   const auto count = static_cast<double>(pixels_);
   if (lanes_ == 1) {
-#pragma omp for schedule(static)
-    for (int64_t plane = 0; plane < planes_; ++plane) {
+    ParallelFor(planes_, parallel_, [&](int64_t plane) {
       out[plane] = static_cast<float>(SumOf(in + plane * pixels_, pixels_) / count);
-    }
+    });
     return;
   }
-#pragma omp for schedule(static)
-  for (int64_t task = 0; task < planes_ * chunks_; ++task) {
+  ParallelFor(planes_ * chunks_, parallel_, [&](int64_t task) {
     const int64_t first = task % chunks_ * pixels_ / chunks_;
     const int64_t end = (task % chunks_ + 1) * pixels_ / chunks_;
     SumChunk(in + (task / chunks_ * pixels_ + first) * lanes_, end - first,
              scratch + task * chunk_floats_);
-  }
-#pragma omp for schedule(static)
-  for (int64_t plane = 0; plane < planes_; ++plane) {
+  });
+  ParallelFor(planes_, planes_ * chunks_ * lanes_ >= kParallelElements, [&](int64_t plane) {
     float* const sums = scratch + plane * chunks_ * chunk_floats_;
     // In pairs, so that the error grows only with the logarithm of the size.
     for (int64_t gap = 1; gap < chunks_; gap *= 2) {
@@ -68,7 +67,7 @@ void ChannelMeans::Compute(const float* in, float* scratch, float* out) const {
       }
     }
     ApplyUnary({Pointwise::Kind::kLinear, 1 / count}, sums, out + plane * lanes_, lanes_);
-  }
+  });
 }
 
 }  // namespace opserve::simd

@@ -15,13 +15,12 @@ class ChannelMeans {
 
   int64_t scratch_floats() const { return planes_ * chunks_ * chunk_floats_; }
 
-  // Either every thread of an OpenMP parallel region calls it, or one thread outside any region. It
-  // ends with a barrier.
   void Compute(const float* in, float* scratch, float* out) const;
 
  private:
   void SumChunk(const float* in, int64_t pixels, float* sums) const;
 
+  bool parallel_;
   int64_t lanes_;
   int64_t planes_;
   int64_t pixels_;

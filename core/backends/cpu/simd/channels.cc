@@ -6,6 +6,7 @@
 #include "core/backends/cpu/simd/pixel_loops.h"
 #include "core/backends/cpu/simd/provider.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::simd {
 namespace {
@@ -22,16 +23,13 @@ class InterleaveKernel : public Kernel {
   absl::Status Run(const KernelArgs& args) const override {
     constexpr int64_t kPixelsPerTask = 8;
     const int64_t pixels = shape_[0] * shape_[2] * shape_[3];
-#pragma omp parallel if (parallel_)
-    {
-      if (plain_) {
-        CopyPlanes(args);
-      } else {
-#pragma omp for schedule(static) nowait
-        for (int64_t first = 0; first < pixels; first += kPixelsPerTask) {
-          CopyPixels(args, first, std::min(kPixelsPerTask, pixels - first));
-        }
-      }
+    if (plain_) {
+      CopyPlanes(args);
+    } else {
+      ParallelFor(CeilDiv(pixels, kPixelsPerTask), parallel_, [&](int64_t task) {
+        const int64_t first = task * kPixelsPerTask;
+        CopyPixels(args, first, std::min(kPixelsPerTask, pixels - first));
+      });
     }
     return absl::OkStatus();
   }
@@ -41,13 +39,12 @@ class InterleaveKernel : public Kernel {
     const int64_t plane = shape_[2] * shape_[3];
     for (size_t output = 0, start = 0; output < sections_.size(); start += sections_[output++]) {
       const int64_t channels = sections_[output];
-#pragma omp for schedule(static) nowait
-      for (int64_t index = 0; index < shape_[0] * channels; ++index) {
+      ParallelFor(shape_[0] * channels, parallel_, [&](int64_t index) {
         const int64_t channel = static_cast<int64_t>(start) + index % channels;
         const int64_t source = index / channels * shape_[1] + channel / pieces_;
         std::copy_n(args.input<float>(channel % pieces_) + source * plane, plane,
                     args.output<float>(output) + index * plane);
-      }
+      });
     }
   }
 
@@ -97,8 +94,7 @@ std::unique_ptr<Kernel> PrepareEnlarged(const Problem& problem, Layout layout) {
   return MakeKernel([layout, pieces = std::move(pieces),
                      to = problem.output().shape](const KernelArgs& args) {
     const int64_t stride = Lanes(layout, to[1]);
-#pragma omp parallel for schedule(static) if (Product(to) >= kParallelElements)
-    for (int64_t line = 0; line < to[0] * to[2]; ++line) {
+    ParallelFor(to[0] * to[2], Product(to) >= kParallelElements, [&](int64_t line) {
       const int64_t sample = line / to[2];
       const int64_t y = line % to[2];
       int64_t channel = sample * to[1];
@@ -113,7 +109,7 @@ std::unique_ptr<Kernel> PrepareEnlarged(const Problem& problem, Layout layout) {
                      args.output<float>() + target * to[3] * stride + channel % stride);
         }
       }
-    }
+    });
     return absl::OkStatus();
   });
 }

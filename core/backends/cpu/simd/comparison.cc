@@ -7,6 +7,7 @@
 #include "core/backends/cpu/simd/loop_nest.h"
 #include "core/backends/cpu/simd/provider.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::simd {
 namespace {
@@ -32,8 +33,7 @@ std::unique_ptr<Kernel> ForEachSegment(const Problem& problem, SegmentLoop loop)
     const int64_t elements = Product(nest.shape);
     const int64_t columns = nest.shape.back();
     const int64_t across = CeilDiv(columns, kSegmentElements);
-#pragma omp parallel for schedule(static) if (elements >= kParallelElements)
-    for (int64_t task = 0; task < elements / columns * across; ++task) {
+    ParallelFor(elements / columns * across, elements >= kParallelElements, [&](int64_t task) {
       const int64_t column = task % across * kSegmentElements;
       Segment segment{task / across * columns + column,
                       std::min(kSegmentElements, columns - column)};
@@ -42,7 +42,7 @@ std::unique_ptr<Kernel> ForEachSegment(const Problem& problem, SegmentLoop loop)
         segment.repeats[i] = nest.strides[i].back() == 0;
       }
       loop(args, segment);
-    }
+    });
     return absl::OkStatus();
   });
 }

@@ -7,6 +7,7 @@
 #include "core/backends/cpu/simd/loop_nest.h"
 #include "core/backends/cpu/simd/provider.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 #include "core/ops/channels_last.h"
 #include "core/ops/gather.h"
 
@@ -32,8 +33,8 @@ class Pieces {
   template <typename Copy>
   void ForEachRun(const Copy& copy) const {
     const int64_t total = rows_ * row_bytes_;
-#pragma omp parallel for schedule(static) if (total > kChunkBytes)
-    for (int64_t begin = 0; begin < total; begin += kChunkBytes) {
+    ParallelFor(CeilDiv(total, kChunkBytes), total > kChunkBytes, [&](int64_t task) {
+      const int64_t begin = task * kChunkBytes;
       const int64_t end = std::min(begin + kChunkBytes, total);
       for (int64_t row = begin / row_bytes_, start = row * row_bytes_; start < end; ++row) {
         for (size_t piece = 0; piece < piece_bytes_.size(); start += piece_bytes_[piece++]) {
@@ -42,7 +43,7 @@ class Pieces {
           if (from < to) copy(piece, row * piece_bytes_[piece] + from - start, from, to - from);
         }
       }
-    }
+    });
   }
 
  private:
@@ -103,16 +104,18 @@ std::unique_ptr<Kernel> GatherKernel(int64_t origin, LoopNest nest) {
     const int64_t rows = nest.shape[row_axis];
     const int64_t columns = nest.shape.back();
     const int64_t band = CeilDiv(kBandElements, columns);
-#pragma omp parallel for collapse(2) schedule(static) if (elements >= kParallelElements)
-    for (int64_t plane = 0; plane < elements; plane += rows * columns) {
-      for (int64_t first = 0; first < rows; first += band) {
-        const T* const in = args.input<T>() + origin + StridedOffset(plane, nest.shape, strides);
-        for (int64_t row = first; row < std::min(first + band, rows); ++row) {
-          GatherRow(in + row * strides[row_axis], strides.back(), columns,
-                    args.output<T>() + plane + row * columns);
-        }
-      }
-    }
+    const int64_t across = CeilDiv(rows, band);
+    ParallelFor(CeilDiv(elements, rows * columns) * across, elements >= kParallelElements,
+                [&](int64_t task) {
+                  const int64_t plane = task / across * (rows * columns);
+                  const int64_t first = task % across * band;
+                  const T* const in =
+                      args.input<T>() + origin + StridedOffset(plane, nest.shape, strides);
+                  for (int64_t row = first; row < std::min(first + band, rows); ++row) {
+                    GatherRow(in + row * strides[row_axis], strides.back(), columns,
+                              args.output<T>() + plane + row * columns);
+                  }
+                });
     return absl::OkStatus();
   });
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/backends/cpu/simd/provider.h"
+#include "core/kernel/parallel.h"
 #include "core/ops/channels_last.h"
 #include "core/ops/gather.h"
 #include "core/ops/padding.h"
@@ -30,21 +31,20 @@ absl::Status TakeRows(const RowGather& gather, const KernelArgs& args) {
   }
   const int64_t width = gather.row_elements;
   const bool parallel = gather.blocks * gather.picks * width >= kParallelElements;
-#pragma omp parallel for collapse(2) schedule(static) if (parallel)
-  for (int64_t block = 0; block < gather.blocks; ++block) {
-    for (int64_t i = 0; i < gather.picks; ++i) {
-      const int64_t row = index[i] < 0 ? index[i] + gather.rows : index[i];
-      const T* const in = args.input<T>() + (block * gather.rows + row) * width;
-      T* const out = args.output<T>() + (block * gather.picks + i) * width;
-      if (row == gather.zero_row) {
-        std::fill_n(out, width, T{});
-      } else if (width == 1) {
-        *out = *in;
-      } else {
-        std::copy_n(in, width, out);
-      }
+  ParallelFor(gather.blocks * gather.picks, parallel, [&](int64_t task) {
+    const int64_t block = task / gather.picks;
+    const int64_t i = task % gather.picks;
+    const int64_t row = index[i] < 0 ? index[i] + gather.rows : index[i];
+    const T* const in = args.input<T>() + (block * gather.rows + row) * width;
+    T* const out = args.output<T>() + (block * gather.picks + i) * width;
+    if (row == gather.zero_row) {
+      std::fill_n(out, width, T{});
+    } else if (width == 1) {
+      *out = *in;
+    } else {
+      std::copy_n(in, width, out);
     }
-  }
+  });
   return absl::OkStatus();
 }
 
@@ -119,15 +119,14 @@ absl::Status Pad(const Border& border, const KernelArgs& args) {
   const int64_t rows = Product(border.to) / border.to.back();
   const int64_t width = border.to.back() * border.cell;
   const T constant = *args.input<T>(1);
-#pragma omp parallel for schedule(static) if (rows * width >= kParallelElements)
-  for (int64_t row = 0; row < rows; ++row) {
+  ParallelFor(rows, rows * width >= kParallelElements, [&](int64_t row) {
     T* const out = args.output<T>() + row * width;
     if (const int64_t source = SourceRow(border, row); source < 0) {
       std::fill_n(out, width, constant);
     } else {
       PadRow(border, args.input<T>() + source * border.from.back() * border.cell, constant, out);
     }
-  }
+  });
   return absl::OkStatus();
 }
 

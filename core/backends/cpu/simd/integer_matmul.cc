@@ -8,6 +8,7 @@
 #include "core/backends/cpu/simd/products.h"
 #include "core/backends/cpu/simd/provider.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 #include "core/ops/quantization.h"
 
 namespace opserve::simd {
@@ -100,24 +101,25 @@ class IntegerMatmul : public Kernel {
     const bool shifted = ReadColumnZeros(args, y_zeros);
     const int64_t blocks = CeilDiv(p_.rows, kBlockRows);
     const int64_t matrices = Product(p_.batch);
-#pragma omp parallel for if (matrices * p_.rows * p_.columns > kParallelElements / pairs_)
-    for (int64_t task = 0; task < matrices * blocks * panels_; ++task) {
-      const int64_t matrix = task / panels_ / blocks;
-      const int64_t row = task / panels_ % blocks * kBlockRows;
-      const int64_t column = task % panels_ * width_;
-      const int64_t rows = std::min(kBlockRows, p_.rows - row);
-      const int64_t columns = std::min(width_, p_.columns - column);
-      const int64_t x_row = p_.MatrixOf(0, matrix) * p_.rows + row;
-      const int64_t y_matrix = p_.MatrixOf(1, matrix);
-      int32_t* out = args.output<int32_t>() + (matrix * p_.rows + row) * p_.columns + column;
-      MultiplyPanel(x + x_row * pairs_ * 2, rows,
-                    y + (y_matrix * panels_ * width_ + column) * pairs_ * 2, columns, pairs_, out,
-                    p_.columns);
-      const uint32_t* zeros = y_zeros + y_matrix * p_.columns + column;
-      for (int64_t r = 0; shifted && r < rows; ++r, out += p_.columns) {
-        for (int64_t c = 0; c < columns; ++c) out[c] -= row_sums[x_row + r] * zeros[c];
-      }
-    }
+    ParallelFor(matrices * blocks * panels_,
+                matrices * p_.rows * p_.columns > kParallelElements / pairs_, [&](int64_t task) {
+                  const int64_t matrix = task / panels_ / blocks;
+                  const int64_t row = task / panels_ % blocks * kBlockRows;
+                  const int64_t column = task % panels_ * width_;
+                  const int64_t rows = std::min(kBlockRows, p_.rows - row);
+                  const int64_t columns = std::min(width_, p_.columns - column);
+                  const int64_t x_row = p_.MatrixOf(0, matrix) * p_.rows + row;
+                  const int64_t y_matrix = p_.MatrixOf(1, matrix);
+                  int32_t* out =
+                      args.output<int32_t>() + (matrix * p_.rows + row) * p_.columns + column;
+                  MultiplyPanel(x + x_row * pairs_ * 2, rows,
+                                y + (y_matrix * panels_ * width_ + column) * pairs_ * 2, columns,
+                                pairs_, out, p_.columns);
+                  const uint32_t* zeros = y_zeros + y_matrix * p_.columns + column;
+                  for (int64_t r = 0; shifted && r < rows; ++r, out += p_.columns) {
+                    for (int64_t c = 0; c < columns; ++c) out[c] -= row_sums[x_row + r] * zeros[c];
+                  }
+                });
     return absl::OkStatus();
   }
 
@@ -129,25 +131,24 @@ class IntegerMatmul : public Kernel {
   void Pack(const void* data, int16_t* packed) const {
     const int64_t size = width_ * pairs_ * 2;
     WithBytes(y_dtype_, data, [&](const auto* y) {
-#pragma omp parallel for if (y_matrices_ * panels_ * size > kParallelElements)
-      for (int64_t panel = 0; panel < y_matrices_ * panels_; ++panel) {
-        const int64_t first = panel % panels_ * width_;
-        const int64_t columns = std::min(width_, p_.columns - first);
-        std::fill_n(packed + panel * size, size, 0);
-        for (int64_t k = 0; k < p_.depth; ++k) {
-          const auto* in = y + (panel / panels_ * p_.depth + k) * p_.columns + first;
-          int16_t* out = packed + panel * size + k / 2 * width_ * 2 + k % 2;
-          for (int64_t c = 0; c < columns; ++c) out[2 * c] = +in[c];
-        }
-      }
+      ParallelFor(y_matrices_ * panels_, y_matrices_ * panels_ * size > kParallelElements,
+                  [&](int64_t panel) {
+                    const int64_t first = panel % panels_ * width_;
+                    const int64_t columns = std::min(width_, p_.columns - first);
+                    std::fill_n(packed + panel * size, size, 0);
+                    for (int64_t k = 0; k < p_.depth; ++k) {
+                      const auto* in = y + (panel / panels_ * p_.depth + k) * p_.columns + first;
+                      int16_t* out = packed + panel * size + k / 2 * width_ * 2 + k % 2;
+                      for (int64_t c = 0; c < columns; ++c) out[2 * c] = +in[c];
+                    }
+                  });
     });
   }
 
   void Widen(const KernelArgs& args, int16_t* widened, uint32_t* row_sums) const {
     const int64_t depth = p_.depth;
     WithBytes(x_dtype_, args.inputs[0], [&](const auto* x) {
-#pragma omp parallel for if (x_rows_ * depth > kParallelElements)
-      for (int64_t row = 0; row < x_rows_; ++row) {
+      ParallelFor(x_rows_, x_rows_ * depth > kParallelElements, [&](int64_t row) {
         const int32_t zero = x_zeros_.At(args, row * depth);
         int16_t* out = widened + row * pairs_ * 2;
         out[pairs_ * 2 - 1] = 0;
@@ -157,7 +158,7 @@ class IntegerMatmul : public Kernel {
           sum += out[k];
         }
         row_sums[row] = sum;
-      }
+      });
     });
   }
 

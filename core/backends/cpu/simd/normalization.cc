@@ -3,6 +3,8 @@
 #include "core/backends/cpu/simd/provider.h"
 #include "core/backends/cpu/simd/row_loops.h"
 #include "core/backends/cpu/simd/vector_math.h"
+#include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::simd {
 namespace {
@@ -11,8 +13,11 @@ namespace {
 template <typename Row>
 std::unique_ptr<Kernel> ForEachRow(const Problem& problem, int64_t length, Row row) {
   return MakeKernel([elements = problem.output().elements(), length, row](const KernelArgs& args) {
-#pragma omp parallel for schedule(static) if (elements >= kParallelElements && elements > length)
-    for (int64_t offset = 0; offset < elements; offset += length) row(args, offset);
+    ParallelFor(CeilDiv(elements, length), elements >= kParallelElements && elements > length,
+                [&](int64_t task) {
+                  const int64_t offset = task * length;
+                  row(args, offset);
+                });
     return absl::OkStatus();
   });
 }

@@ -9,6 +9,7 @@
 #include "core/backends/cpu/simd/provider.h"
 #include "core/backends/cpu/simd/vector_math.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::simd {
 namespace {
@@ -72,17 +73,15 @@ class ChainKernel : public Kernel {
     const int64_t across = CeilDiv(columns_, tile_columns_);
     const int64_t per_matrix = CeilDiv(rows_, tile_rows_) * across;
     const int64_t tiles = elements / (rows_ * columns_) * per_matrix;
-#pragma omp parallel if (elements >= kParallelElements)
-    {
+    ParallelPieces(tiles, elements >= kParallelElements, [&](int64_t begin, int64_t end) {
       std::array<TileReader, kMaxInputs> readers;
-#pragma omp for schedule(static) nowait
-      for (int64_t tile = 0; tile < tiles; ++tile) {
+      for (int64_t tile = begin; tile < end; ++tile) {
         const int64_t row = tile % per_matrix / across * tile_rows_;
         const int64_t column = tile % across * tile_columns_;
         RunTile(args, readers, (tile / per_matrix * rows_ + row) * columns_ + column,
                 std::min(tile_rows_, rows_ - row), std::min(tile_columns_, columns_ - column));
       }
-    }
+    });
     return absl::OkStatus();
   }
 

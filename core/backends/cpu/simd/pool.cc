@@ -1,7 +1,5 @@
 #include "core/ops/pool.h"
 
-#include <omp.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -9,6 +7,7 @@
 #include "core/backends/cpu/simd/pixel_loops.h"
 #include "core/backends/cpu/simd/provider.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::simd {
 namespace {
@@ -23,10 +22,8 @@ bool IsGlobalAverage(const Problem& problem, Layout /*layout*/) {
 
 std::unique_ptr<Kernel> PrepareGlobalAverage(const Problem& problem, Layout layout) {
   const ChannelMeans means(problem.input().shape, layout);
-  const bool parallel = problem.input().elements() >= kParallelElements;
   return MakeKernel(
       [=](const KernelArgs& args) {
-#pragma omp parallel if (parallel)
         means.Compute(args.input<float>(), static_cast<float*>(args.scratch), args.output<float>());
         return absl::OkStatus();
       },
@@ -80,18 +77,16 @@ std::unique_ptr<Kernel> PrepareWindows(const Problem& problem, Layout layout) {
   return MakeKernel(
       [=, max = pool.max, down = WindowsAlong(pool, 0),
        across = WindowsAlong(pool, 1)](const KernelArgs& args) {
-#pragma omp parallel for schedule(static) if (parallel)
-        for (int64_t line = 0; line < lines; ++line) {
-          float* const pooled =
-              static_cast<float*>(args.scratch) + omp_get_thread_num() * thread_floats;
+        ParallelFor(lines, parallel, [&](int64_t line) {
+          float* const pooled = static_cast<float*>(args.scratch) + ThreadIndex() * thread_floats;
           PoolCells(max, args.input<float>() + line / height * plane, row, &down[line % height], 1,
                     pooled);
           PoolCells(max, pooled, lanes, across.data(), width,
                     args.output<float>() + line * width * lanes);
-        }
+        });
         return absl::OkStatus();
       },
-      omp_get_max_threads() * thread_floats * sizeof(float));
+      MaxThreads() * thread_floats * sizeof(float));
 }
 
 }  // namespace

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <mutex>
 
 #include "core/backends/cpu/simd/products.h"
 #include "core/backends/cpu/simd/provider.h"
+#include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::simd {
 namespace {
@@ -22,11 +25,11 @@ std::unique_ptr<Kernel> PrepareQuantize(const Problem& problem, Layout /*layout*
   return MakeKernel([p = AffineParams(problem), dtype = problem.output().dtype,
                      count = problem.output().elements()](const KernelArgs& args) {
     const auto zero = static_cast<float>(LoadInt(dtype, args.inputs[2], 0));
-#pragma omp parallel for if (count > kParallelElements)
-    for (int64_t first = 0; first < count; first += kChunk) {
+    ParallelFor(CeilDiv(count, kChunk), count > kParallelElements, [&](int64_t task) {
+      const int64_t first = task * kChunk;
       QuantizeToBytes(args.input<float>() + first, std::min(kChunk, count - first),
                       *args.input<float>(1), zero, p.low, p.high, args.output<uint8_t>() + first);
-    }
+    });
     return absl::OkStatus();
   });
 }
@@ -38,9 +41,10 @@ std::unique_ptr<Kernel> PrepareDequantize(const Problem& problem, Layout /*layou
     const float scale = *args.input<float>(1);
     const T zero = *args.input<T>(2);
     auto* out = args.output<float>();
-#pragma omp parallel for simd firstprivate(in, scale, zero, \
-                                               out) if (parallel : count > kParallelElements)
-    for (int64_t i = 0; i < count; ++i) out[i] = static_cast<float>(in[i] - zero) * scale;
+    ParallelPieces(count, count > kParallelElements, [=](int64_t begin, int64_t end) {
+#pragma omp simd
+      for (int64_t i = begin; i < end; ++i) out[i] = static_cast<float>(in[i] - zero) * scale;
+    });
     return absl::OkStatus();
   });
 }
@@ -49,10 +53,15 @@ std::unique_ptr<Kernel> PrepareRange(const Problem& problem, Layout /*layout*/) 
   return MakeKernel([count = problem.input().elements()](const KernelArgs& args) {
     float low = 0;
     float high = 0;
-#pragma omp parallel for reduction(min : low) reduction(max : high) if (count > kParallelElements)
-    for (int64_t first = 0; first < count; first += kChunk) {
-      ExtendRange(args.input<float>() + first, std::min(kChunk, count - first), &low, &high);
-    }
+    std::mutex mutex;
+    ParallelPieces(count, count > kParallelElements, [&](int64_t begin, int64_t end) {
+      float own_low = 0;
+      float own_high = 0;
+      ExtendRange(args.input<float>() + begin, end - begin, &own_low, &own_high);
+      const std::scoped_lock lock(mutex);
+      low = std::min(low, own_low);
+      high = std::max(high, own_high);
+    });
     const UInt8Range range(low, high);
     *args.output<float>(0) = range.scale;
     *args.output<uint8_t>(1) = range.zero_point;

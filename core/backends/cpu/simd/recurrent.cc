@@ -1,13 +1,12 @@
 #include "core/ops/recurrent.h"
 
-#include <omp.h>
-
 #include <algorithm>
 
 #include "core/backends/cpu/simd/products.h"
 #include "core/backends/cpu/simd/provider.h"
 #include "core/backends/cpu/simd/vector_math.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::simd {
 namespace {
@@ -144,14 +143,12 @@ std::unique_ptr<Kernel> Prepare(const Problem& problem, Layout /*layout*/) {
       [p](const KernelArgs& args) -> absl::Status {
         const int64_t* lengths = p.lengths < 0 ? nullptr : args.input<int64_t>(p.lengths);
         ABSL_RETURN_IF_ERROR(p.CheckLengths(lengths));
-        const int64_t rows =
-            CeilDiv(p.batch, CeilDiv<int64_t>(omp_get_max_threads(), p.directions));
+        const int64_t rows = CeilDiv(p.batch, CeilDiv<int64_t>(TeamShares(), p.directions));
         const int64_t blocks = CeilDiv(p.batch, rows);
-#pragma omp parallel for if (p.directions * blocks > 1)
-        for (int64_t task = 0; task < p.directions * blocks; ++task) {
+        ParallelFor(p.directions * blocks, [&](int64_t task) {
           const int64_t first = task % blocks * rows;
           Block(p, args, task / blocks, first, std::min(rows, p.batch - first)).Run(lengths);
-        }
+        });
         return absl::OkStatus();
       },
       p.directions* p.batch* p.width * sizeof(float));

@@ -10,6 +10,7 @@
 #include "core/backends/cpu/simd/vector_math.h"
 #include "core/backends/cpu/simd/vector_reductions.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::simd {
 namespace {
@@ -26,14 +27,14 @@ template <typename Out>
 std::unique_ptr<Kernel> ForEachTile(const Lines& lines, TileLoop<Out> loop) {
   return MakeKernel([lines, loop](const KernelArgs& args) {
     const int64_t across = CeilDiv(lines.inner, kTileLines);
-#pragma omp parallel for schedule(static) if (lines.count() * lines.length >= kParallelElements)
-    for (int64_t task = 0; task < lines.outer * across; ++task) {
-      const int64_t outer = task / across;
-      const int64_t column = task % across * kTileLines;
-      loop(lines, args.input<float>() + outer * lines.length * lines.inner + column,
-           std::min(kTileLines, lines.inner - column),
-           args.output<Out>() + outer * lines.inner + column);
-    }
+    ParallelFor(lines.outer * across, lines.count() * lines.length >= kParallelElements,
+                [&](int64_t task) {
+                  const int64_t outer = task / across;
+                  const int64_t column = task % across * kTileLines;
+                  loop(lines, args.input<float>() + outer * lines.length * lines.inner + column,
+                       std::min(kTileLines, lines.inner - column),
+                       args.output<Out>() + outer * lines.inner + column);
+                });
     return absl::OkStatus();
   });
 }

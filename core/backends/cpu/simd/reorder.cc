@@ -8,6 +8,8 @@
 #include <cstring>
 
 #include "core/backends/cpu/simd/provider.h"
+#include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::simd {
 namespace {
@@ -103,15 +105,15 @@ template <typename T>
 std::unique_ptr<Kernel> ReorderKernel(const ReorderShape& lanes) {
   return MakeKernel([lanes](const KernelArgs& args) {
     const int64_t block_elements = lanes.pixels * lanes.wide;
-#pragma omp parallel for collapse(2) \
-    schedule(static) if (lanes.blocks * block_elements >= kParallelElements)
-    for (int64_t block = 0; block < lanes.blocks; ++block) {
-      for (int64_t first = 0; first < lanes.pixels; first += kTilePixels) {
-        ReorderTile(lanes, args.input<T>() + block * block_elements,
-                    args.output<T>() + block * block_elements, first,
-                    std::min(kTilePixels, lanes.pixels - first));
-      }
-    }
+    const int64_t across = CeilDiv(lanes.pixels, kTilePixels);
+    ParallelFor(lanes.blocks * across, lanes.blocks * block_elements >= kParallelElements,
+                [&](int64_t task) {
+                  const int64_t block = task / across;
+                  const int64_t first = task % across * kTilePixels;
+                  ReorderTile(lanes, args.input<T>() + block * block_elements,
+                              args.output<T>() + block * block_elements, first,
+                              std::min(kTilePixels, lanes.pixels - first));
+                });
     return absl::OkStatus();
   });
 }

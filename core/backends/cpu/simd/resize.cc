@@ -7,6 +7,7 @@
 #include "core/backends/cpu/simd/provider.h"
 #include "core/backends/cpu/simd/vector_math.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 #include "core/ops/sampling.h"
 
 namespace opserve::simd {
@@ -57,23 +58,23 @@ class ResizeKernel : public Kernel {
     const int64_t width = std::ssize(columns_);
     const int64_t out_row = width * lanes_;
     const int64_t segment = CeilDiv(kSegmentFloats, lanes_);
-#pragma omp parallel for schedule(static) if (planes_ * height * out_row >= kParallelElements)
-    for (int64_t line = 0; line < planes_ * height; ++line) {
-      const Tap& row = rows_[line % height];
-      const float* const plane = args.input<float>() + line / height * in_plane_;
-      for (int64_t x = 0; x < width; x += segment) {
-        const auto columns = std::span(columns_).subspan(x, std::min(segment, width - x));
-        const int64_t start = line * out_row + x * lanes_;
-        float* const out = args.output<float>() + start;
-        if (nearest_) {
-          CopyRow(columns, plane + row.low * in_row_, out);
-        } else {
-          BlendRows(columns, plane + row.low * in_row_, plane + row.high * in_row_, row.weight,
-                    out);
-        }
-        ApplyEpilogue(args, start, columns.size() * lanes_);
-      }
-    }
+    ParallelFor(
+        planes_ * height, planes_ * height * out_row >= kParallelElements, [&](int64_t line) {
+          const Tap& row = rows_[line % height];
+          const float* const plane = args.input<float>() + line / height * in_plane_;
+          for (int64_t x = 0; x < width; x += segment) {
+            const auto columns = std::span(columns_).subspan(x, std::min(segment, width - x));
+            const int64_t start = line * out_row + x * lanes_;
+            float* const out = args.output<float>() + start;
+            if (nearest_) {
+              CopyRow(columns, plane + row.low * in_row_, out);
+            } else {
+              BlendRows(columns, plane + row.low * in_row_, plane + row.high * in_row_, row.weight,
+                        out);
+            }
+            ApplyEpilogue(args, start, columns.size() * lanes_);
+          }
+        });
     return absl::OkStatus();
   }
 

@@ -9,6 +9,7 @@
 #include "core/backends/cpu/simd/provider.h"
 #include "core/backends/cpu/simd/shuffle_loops.h"
 #include "core/base/numbers.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve::simd {
 namespace {
@@ -55,14 +56,14 @@ std::unique_ptr<Kernel> RunCopier(const ShuffleParams& shuffle, int64_t run_byte
   return MakeKernel([shuffle, run_bytes](const KernelArgs& args) {
     const int64_t runs = shuffle.outer * shuffle.channels;
     const int64_t batch = CeilDiv(kTaskBytes, run_bytes);
-#pragma omp parallel for collapse(2) schedule(static) if (runs * run_bytes > kTaskBytes)
-    for (int64_t first = 0; first < runs; first += batch) {
-      for (int64_t start = 0; start < run_bytes; start += kTaskBytes) {
-        CopyRuns<kBytes>(shuffle, run_bytes, first, std::min(first + batch, runs),
-                         std::min(kTaskBytes, run_bytes - start), args.input<char>() + start,
-                         args.output<char>() + start);
-      }
-    }
+    const int64_t across = CeilDiv(run_bytes, kTaskBytes);
+    ParallelFor(CeilDiv(runs, batch) * across, runs * run_bytes > kTaskBytes, [&](int64_t task) {
+      const int64_t first = task / across * batch;
+      const int64_t start = task % across * kTaskBytes;
+      CopyRuns<kBytes>(shuffle, run_bytes, first, std::min(first + batch, runs),
+                       std::min(kTaskBytes, run_bytes - start), args.input<char>() + start,
+                       args.output<char>() + start);
+    });
     return absl::OkStatus();
   });
 }
@@ -94,15 +95,15 @@ std::unique_ptr<Kernel> RowPermuter(Tables tables,
     const auto offsets = reinterpret_cast<intptr_t>(out) | tables.row_bytes | tables.plane_bytes;
     const bool streams =
         tables.may_stream && bytes >= kStreamedBytes && offsets % ByteLookups::kPieceBytes == 0;
-#pragma omp parallel for collapse(2) schedule(static) if (bytes > kTaskBytes)
-    for (int64_t image = 0; image < tables.images; ++image) {
-      for (int64_t first = 0; first < rows; first += tile) {
-        const int64_t start = image * image_bytes + first * tables.row_bytes;
-        const int64_t ahead =
-            first + tile < rows ? tile * tables.row_bytes : (image + 1) * image_bytes - start;
-        permute(tables, {in + start, out + start, std::min(tile, rows - first), ahead, streams});
-      }
-    }
+    const int64_t across = CeilDiv(rows, tile);
+    ParallelFor(tables.images * across, bytes > kTaskBytes, [&](int64_t task) {
+      const int64_t image = task / across;
+      const int64_t first = task % across * tile;
+      const int64_t start = image * image_bytes + first * tables.row_bytes;
+      const int64_t ahead =
+          first + tile < rows ? tile * tables.row_bytes : (image + 1) * image_bytes - start;
+      permute(tables, {in + start, out + start, std::min(tile, rows - first), ahead, streams});
+    });
     CopyRemainder(tables, in, out);
     return absl::OkStatus();
   });

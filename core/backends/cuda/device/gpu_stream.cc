@@ -74,6 +74,12 @@ absl::Status GpuStream::Download(const void* device, void* host, size_t bytes) {
                            bytes);
 }
 
+absl::Status GpuStream::Copy(const void* from, void* to, size_t bytes) {
+  ABSL_RETURN_IF_ERROR(BeginTransfer());
+  return Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream_.get()),
+               "copying within the GPU");
+}
+
 absl::Status GpuStream::Synchronize() {
   absl::Status status = UseGpu(ordinal_);
   status.Update(staging_.Finish());

@@ -10,8 +10,8 @@
 
 namespace opserve::cuda {
 
-// A CUDA stream, with the library handles, staging buffers and events that go with it. Only the
-// thread that created it may use it.
+// A CUDA stream, with the library handles, staging buffers and events that go with it. One thread
+// at a time may use it.
 class GpuStream : public LaunchStream {
  public:
   static absl::StatusOr<std::unique_ptr<GpuStream>> Create(int ordinal, int multiprocessors,
@@ -25,6 +25,7 @@ class GpuStream : public LaunchStream {
 
   absl::Status Upload(const void* host, void* device, size_t bytes) override;
   absl::Status Download(const void* device, void* host, size_t bytes) override;
+  absl::Status Copy(const void* from, void* to, size_t bytes) override;
   absl::Status Synchronize() override;
   absl::StatusOr<double> Time(absl::FunctionRef<absl::Status()> enqueue) override;
   absl::StatusOr<std::unique_ptr<Recording>> Record(

@@ -5,17 +5,25 @@
 #include <utility>
 
 #include "core/backends/cuda/errors.h"
+#include "core/kernel/thread_pool.h"
 
 namespace opserve::cuda {
 namespace {
 
 // Copies on several threads, because one core is slower than the bus.
+// One core cannot copy as fast as the link transfers.
 void CopyOnHost(std::byte* to, const std::byte* from, size_t bytes) {
-  constexpr size_t kPiece = size_t{128} << 10;
-#pragma omp parallel for if (bytes >= Staging::kSlotBytes / 2)
-  for (size_t start = 0; start < bytes; start += kPiece) {
-    std::memcpy(to + start, from + start, std::min(kPiece, bytes - start));
+  constexpr int kThreads = 4;
+  if (bytes < Staging::kSlotBytes / 2) {
+    std::memcpy(to, from, bytes);
+    return;
   }
+  auto copy_part = [=](int part) {
+    const size_t start = bytes * part / kThreads;
+    std::memcpy(to + start, from + start, bytes * (part + 1) / kThreads - start);
+  };
+  const auto run = [](void* copy, int part) { (*static_cast<decltype(copy_part)*>(copy))(part); };
+  RunOnThreads(kThreads, run, &copy_part);
 }
 
 }  // namespace

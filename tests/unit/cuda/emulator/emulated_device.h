@@ -19,6 +19,9 @@ class EmulatedStream : public cuda::LaunchStream {
   cuda::Launch launch() const override;
   absl::Status Upload(const void* host, void* device, size_t bytes) override;
   absl::Status Download(const void* device, void* host, size_t bytes) override;
+  absl::Status Copy(const void* from, void* to, size_t bytes) override {
+    return Upload(from, to, bytes);
+  }
   absl::Status Synchronize() override;
   absl::StatusOr<double> Time(absl::FunctionRef<absl::Status()> enqueue) override;
   absl::StatusOr<std::unique_ptr<Recording>> Record(

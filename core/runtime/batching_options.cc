@@ -1,4 +1,6 @@
-#include "server/scheduling/batching_options.h"
+#include "core/runtime/batching_options.h"
+
+#include <algorithm>
 
 #include "core/base/status.h"
 
@@ -8,7 +10,7 @@ absl::Status Validate(const BatchingOptions& options) {
   constexpr double kLongestDelay = 60;
   if (!options.enabled() && options != BatchingOptions{}) {
     return InvalidArgument("batching: max_batch_size is ", options.max_batch_size,
-                           ", which turns it off, yet other fields are set");
+                           ", which leaves it to the server, yet other fields are set");
   }
   // Written so that NaN fails.
   const bool in_range =
@@ -24,6 +26,20 @@ absl::Status Validate(const BatchingOptions& options) {
     }
   }
   return absl::OkStatus();
+}
+
+BatchSelection SelectBatch(std::span<const int64_t> rows, int64_t max_rows,
+                           std::span<const int64_t> preferred_rows) {
+  size_t count = 0;
+  size_t preferred = 0;
+  int64_t total = 0;
+  while (count < rows.size() && (count == 0 || total + rows[count] <= max_rows)) {
+    total += rows[count++];
+    if (std::ranges::count(preferred_rows, total) > 0) preferred = count;
+  }
+  if (total >= max_rows) return {count, true};
+  if (preferred > 0) return {preferred, true};
+  return {count, count < rows.size()};
 }
 
 }  // namespace opserve

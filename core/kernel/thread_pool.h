@@ -1,0 +1,21 @@
+#ifndef OPSERVE_CORE_KERNEL_THREAD_POOL_H_
+#define OPSERVE_CORE_KERNEL_THREAD_POOL_H_
+
+// The process's helper threads, which are oneTBB's. Kernels use them through parallel.h.
+
+namespace opserve {
+
+// Starts enough helpers for `threads` threads to compute at once, callers included. Call it on a
+// thread of normal priority, which the helpers inherit. It never lowers their number.
+void StartThreadPool(int threads);
+
+// Wakes helpers for a loop of `threads` threads, and waits until they run or `seconds` have passed.
+void WakeHelpers(int threads, double seconds);
+
+// Calls run(argument, i) once for each i below `threads`, and waits for all. The calling thread
+// takes 0, and then any that no helper has begun.
+void RunOnThreads(int threads, void (*run)(void*, int), void* argument);
+
+}  // namespace opserve
+
+#endif  // OPSERVE_CORE_KERNEL_THREAD_POOL_H_
