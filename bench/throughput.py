@@ -28,7 +28,7 @@ from tests.zoo.case import Feeds
 
 _CLIENTS = 16
 _TURN_SECONDS = 1.0
-_WARM_UP_SECONDS = 4.0
+_WARM_UP_SECONDS = 5.0
 # A runtime's threads spin for a while after a run, and would take the next one's cores.
 _PAUSE_SECONDS = 0.1
 _IN_PROCESS = " in process"

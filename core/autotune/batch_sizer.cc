@@ -11,8 +11,10 @@ namespace opserve {
 namespace {
 
 // Each limit is measured for at least this long, and on this many runs.
-constexpr double kMinSeconds = 1;
+constexpr double kMinSeconds = 2;
 constexpr int kMinRuns = 8;
+// The first runs also prepare kernels and touch new memory, so they are not measured.
+constexpr int kWarmUpRuns = 16;
 // Another limit must beat the default by this factor, since the traffic differs from run to run.
 constexpr double kNoise = 1.03;
 
@@ -47,13 +49,10 @@ int64_t BatchSizer::Limit(const TuningCache& cache, const Key& key) {
     cache_generation_ = generation;
   }
   if (best_) return *best_;
-  if (cache.options().read_only) return kDefaultLimit;
+  if (cache.options().read_only || warm_up_runs_ < kWarmUpRuns) return kDefaultLimit;
   const auto progress = [](const Sample& sample) {
     return std::min(sample.seconds / kMinSeconds, static_cast<double>(sample.runs) / kMinRuns);
   };
-  // The default comes first, so that a short burst of requests gains from it.
-  const size_t first = std::ranges::find(kLimits, kDefaultLimit) - kLimits.begin();
-  if (samples_[first].runs < kMinRuns / 2) return kDefaultLimit;
   return kLimits[std::ranges::min_element(samples_, {}, progress) - samples_.begin()];
 }
 
@@ -61,6 +60,10 @@ void BatchSizer::Record(TuningCache& cache, const Key& key, int64_t limit, int64
                         double seconds) {
   std::unique_lock lock(mutex_);
   if (best_ || cache.options().read_only) return;
+  if (warm_up_runs_ < kWarmUpRuns) {
+    ++warm_up_runs_;
+    return;
+  }
   Sample& sample = samples_[std::ranges::find(kLimits, limit) - kLimits.begin()];
   sample = {sample.seconds + seconds, sample.uses + uses, sample.runs + 1};
   const auto is_enough = [](const Sample& each) {

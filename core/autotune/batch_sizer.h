@@ -31,8 +31,8 @@ class BatchSizer {
   // The limit for the next batch: the best, the default, or else one that is being measured.
   int64_t Limit(const TuningCache& cache, const Key& key);
 
-  // Records a run under `limit` for which other requests were waiting. `seconds` are those of all
-  // its threads together.
+  // Records a run under `limit` for which other requests were waiting. `seconds` are the processor
+  // time of all its threads.
   void Record(TuningCache& cache, const Key& key, int64_t limit, int64_t uses, double seconds);
 
  private:
@@ -45,6 +45,7 @@ class BatchSizer {
   std::mutex mutex_;
   std::optional<uint64_t> cache_generation_;
   std::optional<int64_t> best_;
+  int warm_up_runs_ = 0;
   std::array<Sample, kLimits.size()> samples_;
 };
 

@@ -120,6 +120,25 @@ bool FindsItsInputs(const Kernel& kernel, const Step& step) {
   return true;
 }
 
+void FindMovable(const Plan& plan, Storage::Kind arena, JoinableSteps& joinable) {
+  const auto add = [&](StorageId id) {
+    if (id == kNoStorage || plan.storages[id].kind != arena || plan.storages[id].nested) return;
+    joinable.movable.try_emplace(id);
+  };
+  for (const JoinableStep& step : joinable.steps) {
+    std::ranges::for_each(plan.steps[step.index].inputs, add);
+    std::ranges::for_each(plan.steps[step.index].outputs, add);
+  }
+  for (size_t index = 0; index < plan.steps.size(); ++index) {
+    for (const StorageId id : plan.steps[index].outputs) {
+      if (joinable.movable.contains(id)) joinable.movable[id] = {index, index};
+    }
+    for (const StorageId id : plan.steps[index].inputs) {
+      if (joinable.movable.contains(id)) joinable.movable[id].last = index;
+    }
+  }
+}
+
 }  // namespace
 
 JoinableSteps FindJoinableSteps(const Plan& plan, const DeviceInfo& device) {
@@ -148,6 +167,8 @@ JoinableSteps FindJoinableSteps(const Plan& plan, const DeviceInfo& device) {
     joinable.steps.push_back(std::move(found));
   }
   if (!joinable.steps.empty()) {
+    FindMovable(plan, device.is_host() ? Storage::Kind::kHostArena : Storage::Kind::kDeviceArena,
+                joinable);
     joinable.weight_uses = std::llround(bytes_used / static_cast<double>(joinable.weight_bytes));
   }
   return joinable;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "core/base/lru_cache.h"
 #include "core/compiler/plan.h"
@@ -37,7 +38,15 @@ struct JoinableStep {
 };
 
 struct JoinableSteps {
+  // The steps that write a storage and that last read it.
+  struct Lifetime {
+    size_t first;
+    size_t last;
+  };
+
   std::vector<JoinableStep> steps;  // In the plan's order.
+  // For those of their operands that a run may keep anywhere, and not only in its arena.
+  absl::flat_hash_map<StorageId, Lifetime> movable;
   size_t weight_bytes = 0;
   // How often these steps use each of their weights, on average. For a text model, that is the
   // number of tokens.

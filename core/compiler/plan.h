@@ -32,6 +32,8 @@ struct Storage {
   size_t bytes = 0;
   size_t offset = 0;  // In its arena.
   Buffer constant;
+  // It is a piece of another storage or has such pieces, so no step copies between them.
+  bool nested = false;
 };
 
 // One kernel, or one transfer between the host and the device.

@@ -105,7 +105,11 @@ void StorageAliasing::RemoveCopies(Plan& plan, std::vector<Alias>& aliases) cons
              offsets[i] % (on_host ? kHostAlignment : kAlignment) == 0;
     }
     if (!fits) continue;
-    for (size_t i = 0; i < pieces.size(); ++i) aliases[pieces[i]] = {whole, offsets[i]};
+    plan.storages[whole].nested = true;
+    for (size_t i = 0; i < pieces.size(); ++i) {
+      aliases[pieces[i]] = {whole, offsets[i]};
+      plan.storages[pieces[i]].nested = true;
+    }
     step.inputs.clear();
     step.outputs.clear();
   }

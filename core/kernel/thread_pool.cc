@@ -28,7 +28,11 @@ class Arenas {
   Stock Take(int threads) {
     const std::scoped_lock lock(mutex_);
     Stock& idle = idle_[threads];
-    if (idle.empty()) idle.emplace_back(threads);
+    if (idle.empty()) {
+      // Otherwise an idle helper spins for a millisecond, on a core that gRPC or a client needs.
+      idle.emplace_back(threads, /*reserved_slots=*/1, tbb::task_arena::priority::normal,
+                        tbb::task_arena::leave_policy::fast);
+    }
     Stock taken;
     taken.splice(taken.end(), idle, idle.begin());
     return taken;

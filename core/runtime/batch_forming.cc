@@ -8,7 +8,7 @@
 namespace opserve {
 namespace {
 
-// Between two of its steps, a batch's thread checks every member for cancellation.
+// The most requests in a batch that the user has not asked for.
 constexpr size_t kMaxMeasuredBatch = 256;
 
 bool Offers(const Job& job, const BatchOffer& offer) {
@@ -25,12 +25,11 @@ BatchSelection Select(const std::vector<Job*>& jobs, const BatchOffer& offer) {
 }  // namespace
 
 std::vector<Job*> ChooseFollowers(const RunQueue& queue, Job& leader, size_t max_bytes,
-                                  int other_workers) {
+                                  const std::vector<Job*>& running, int workers) {
   BatchOffer& offer = *leader.demand.offer;
   const bool by_user = offer.settings->enabled();
   std::vector<Job*> batch = {&leader};
   int64_t size = offer.size;
-  size_t bytes = leader.demand.bytes;
   queue.ForEachWaiting(leader.model, [&](RunQueue::Entry& entry) {
     Job& job = static_cast<Job&>(entry);
     // A job of a lower priority or a longer class would hold the others up.
@@ -38,17 +37,28 @@ std::vector<Job*> ChooseFollowers(const RunQueue& queue, Job& leader, size_t max
         (!by_user && job.size_class != leader.size_class)) {
       return true;
     }
-    bytes += job.demand.bytes;
-    if (bytes > max_bytes) return false;
     batch.push_back(&job);
     size += job.demand.offer->size;
-    return size < offer.max_size * (other_workers + 1) &&
-           (by_user || batch.size() < kMaxMeasuredBatch);
+    return by_user ? size < offer.max_size : size < offer.max_size * (workers + 1);
   });
   offer.next_size = batch.size() > 1 ? batch[1]->demand.offer->size : 0;
-  if (!by_user) batch.resize(CeilDiv<size_t>(batch.size(), other_workers + 1));
+  if (!by_user) {
+    // Leave a batch for each other worker, and one more to wait. Otherwise a worker that ends its
+    // batch finds only the first of its clients back, and large batches alternate with single runs.
+    size_t requests = batch.size();
+    for (const Job* const job : running) {
+      if (job != &leader && job->model == leader.model) requests += 1 + job->followers.size();
+    }
+    batch.resize(
+        std::min({batch.size(), CeilDiv<size_t>(requests, workers + 1), kMaxMeasuredBatch}));
+  }
   batch.resize(Select(batch, offer).requests);
   batch.erase(batch.begin());
+  size_t bytes = leader.demand.bytes;
+  const auto is_too_large = [&](const Job* job) {
+    return (bytes += job->demand.bytes) > max_bytes;
+  };
+  batch.erase(std::ranges::find_if(batch, is_too_large), batch.end());
   return batch;
 }
 

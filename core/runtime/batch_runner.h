@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "core/compiler/joined_steps.h"
 #include "core/runtime/request.h"
+#include "core/runtime/row_joiner.h"
 #include "core/runtime/worker_lease.h"
 
 namespace opserve {
@@ -25,15 +25,11 @@ struct BatchMember {
   double seconds = 0;  // For which the batch was computed.
 };
 
-using JoinedKernelSource =
-    absl::FunctionRef<absl::StatusOr<std::shared_ptr<const JoinedKernels::Entry>>(
-        const Plan&, const JoinableStep&, int64_t rows)>;
-
 // Runs the plans of `leader` and of the lease's followers on the lease's worker, and ends the
 // batch.
 //
 // Each request runs its own steps on its own values, up to its next joinable step. The requests
-// that have reached the same one copy their rows together, and go through its weights in one pass.
+// that have reached the same one go through its weights in one pass.
 // So no request ever sees another's values, and the plans need not be alike.
 void RunBatch(WorkerLease& lease, BatchMember& leader, const Cancellation& cancellation,
               JoinedKernelSource kernels);

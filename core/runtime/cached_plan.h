@@ -5,17 +5,17 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/autotune/backlog.h"
 #include "core/compiler/compiled_graph.h"
-#include "core/compiler/joined_steps.h"
 #include "core/compiler/model.h"
 #include "core/compiler/plan.h"
 
 namespace opserve {
+
+struct JoinableSteps;
 
 // The options of a request that affect its plans.
 struct PlanOptions {
@@ -54,11 +54,7 @@ struct CachedPlan {
   bool provisional() const { return incomplete || partial; }
 
   // Found when first asked for, since a plan that never waits is never batched.
-  const JoinableSteps& joinable() const {
-    const std::scoped_lock lock(mutex);
-    if (!found_joinable) found_joinable = FindJoinableSteps(plan, recipe.options.device->info());
-    return *found_joinable;
-  }
+  const JoinableSteps& joinable() const;
 
   PlanRecipe recipe;
   Plan plan;
@@ -83,7 +79,7 @@ struct CachedPlan {
   // Whether a request has run it. A warm-up does not count.
   mutable std::atomic<bool> has_run = false;
   mutable std::mutex mutex;  // For the next field.
-  mutable std::optional<JoinableSteps> found_joinable;
+  mutable std::shared_ptr<const JoinableSteps> found_joinable;
 };
 
 using PlanPtr = std::shared_ptr<const CachedPlan>;

@@ -1,9 +1,11 @@
 #include "core/runtime/plan_dispatch.h"
 
 #include <algorithm>
+#include <ctime>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/time/time.h"
 #include "core/autotune/batch_sizer.h"
 #include "core/runtime/batch_runner.h"
 
@@ -13,6 +15,14 @@ namespace {
 // A batch makes each of its requests wait for the others. That pays only if reading the weights
 // takes at least this share of a run.
 constexpr double kMinWeightShare = 0.02;
+
+// The processor time of the calling thread. The time on the clock would count against large batches
+// whatever other threads do meanwhile, such as sending the answers of the batch before.
+double ThreadSeconds() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return absl::ToDoubleSeconds(absl::DurationFromTimespec(time));
+}
 
 Demand DemandOf(const Plan& plan, BatchOffer* offer = nullptr) {
   return {.seconds = plan.record.seconds,
@@ -92,7 +102,8 @@ std::optional<absl::StatusOr<std::vector<Tensor>>> PlanDispatcher::RunOffered(
   if (!lease_.held()) {
     following_seconds_ += member.seconds;
   } else {
-    const double seconds_before = lease_.thread_seconds();
+    const double seconds_before = ThreadSeconds();
+    const int threads = TeamShares();
     int64_t size = offer.size;
     for (const Job* const follower : lease_.followers()) size += follower->demand.offer->size;
     const int64_t requests = 1 + std::ssize(lease_.followers());
@@ -105,13 +116,15 @@ std::optional<absl::StatusOr<std::vector<Tensor>>> PlanDispatcher::RunOffered(
                                               rows);
                });
     }
-    // Only a run that the default limit would have made a batch tells the limits apart.
+    // Only a run that the default limit would have made a batch tells the limits apart. A device's
+    // batches always have the user's limits, so this is the CPU.
     const bool is_sample = !offer.settings->enabled() && offer.next_size > 0 &&
-                           offer.size + offer.next_size <= BatchSizer::kDefaultLimit;
+                           offer.size + offer.next_size <= BatchSizer::kDefaultLimit &&
+                           TeamShares() == threads;
     if (is_sample && cached.recipe.options.tuned && member.outputs && member.outputs->ok()) {
       cached.plan.graph->batch_sizer->Record(planner_.tuning_state().cache, SizerKeyOf(cached),
                                              offer.max_size, size,
-                                             lease_.thread_seconds() - seconds_before);
+                                             threads * (ThreadSeconds() - seconds_before));
     }
   }
   if (member.record.requests > record_.requests) record_ = member.record;

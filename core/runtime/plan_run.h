@@ -44,6 +44,9 @@ class PlanRun {
   // Lets `write_outputs` stand in for the next step. It may be called more than once.
   absl::Status ReplaceStep(absl::FunctionRef<absl::Status()> write_outputs);
 
+  // Keeps a storage that no step has written yet at another address.
+  void Move(StorageId id, std::byte* address) { addresses_[id] = address; }
+
   size_t next_step() const { return next_step_; }
   std::byte* address(StorageId id) const { return id == kNoStorage ? nullptr : addresses_[id]; }
   std::vector<Tensor> TakeOutputs() { return std::move(outputs_); }

@@ -7,6 +7,7 @@
 
 #include "core/compiler/candidate_set.h"
 #include "core/compiler/compiler.h"
+#include "core/compiler/joined_steps.h"
 #include "core/runtime/graph_index.h"
 #include "core/runtime/time_slicer.h"
 

@@ -93,13 +93,15 @@ absl::StatusOr<PlanRun::Resources> Worker::Begin(size_t host_bytes, size_t devic
                             host_arena_.data(), device_arena_.data()};
 }
 
-absl::StatusOr<std::byte*> Worker::Staging(size_t bytes) {
-  if (bytes > staging_.bytes()) {
+absl::StatusOr<std::byte*> Worker::Block(size_t index, size_t bytes) {
+  if (index >= blocks_.size()) blocks_.resize(index + 1);
+  Arena& block = blocks_[index];
+  if (bytes > block.bytes()) {
     // Queued work may still be using the old memory.
     ABSL_RETURN_IF_ERROR(device_stream_->Synchronize());
-    ABSL_RETURN_IF_ERROR(staging_.Reserve(device_, bytes));
+    ABSL_RETURN_IF_ERROR(block.Reserve(device_, bytes));
   }
-  return staging_.data();
+  return block.data();
 }
 
 absl::Status Worker::End() {
@@ -111,16 +113,18 @@ absl::Status Worker::End() {
 void Worker::TrimArenas() {
   host_arena_.Trim(platform_.host());
   device_arena_.Trim(device_);
-  staging_.Trim(device_);
+  for (Arena& block : blocks_) block.Trim(device_);
 }
 
 size_t Worker::host_arena_bytes() const {
-  return host_arena_.bytes() + (device_.info().is_host() ? staging_.bytes() : 0);
+  size_t bytes = host_arena_.bytes();
+  for (const Arena& block : blocks_) bytes += device_.info().is_host() ? block.bytes() : 0;
+  return bytes;
 }
 
 void Worker::FreeHostArena() {
   host_arena_ = {};
-  if (device_.info().is_host()) staging_ = {};
+  if (device_.info().is_host()) blocks_.clear();
 }
 
 }  // namespace opserve

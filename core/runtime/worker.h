@@ -32,10 +32,11 @@ class Worker {
                                           PlanRun::BetweenSteps between, Floats* step_seconds);
 
   // A batch uses these three instead of Run. The first makes the arenas at least this large. The
-  // second returns device memory for joined rows, which lasts until its next call. The third waits
-  // for the device, and must come last, even after an error.
+  // second returns one of any number of blocks of device memory for joined rows, and keeps its
+  // contents unless it has to grow. The third waits for the device, and must come last, even after
+  // an error.
   absl::StatusOr<PlanRun::Resources> Begin(size_t host_bytes, size_t device_bytes);
-  absl::StatusOr<std::byte*> Staging(size_t bytes);
+  absl::StatusOr<std::byte*> Block(size_t index, size_t bytes);
   absl::Status End();
 
   size_t host_arena_bytes() const;
@@ -66,7 +67,7 @@ class Worker {
   std::unique_ptr<Stream> host_stream_;
   Arena host_arena_;
   Arena device_arena_;
-  Arena staging_;
+  std::vector<Arena> blocks_;
   std::unique_ptr<CudaGraphCache> cuda_graphs_;
 };
 

@@ -1,7 +1,5 @@
 #include "core/runtime/worker_lease.h"
 
-#include <algorithm>
-
 namespace opserve {
 namespace {
 
@@ -36,8 +34,6 @@ absl::Status WorkerLease::Acquire(Demand demand) {
     demand.bytes = pool_.platform_.allocator().limit_bytes();
     demand.offer = nullptr;
   }
-  thread_seconds_ = thread_seconds();
-  threads_ = 0;
   absl::Status status = pool_.Acquire(job_, demand, poll_, queue_seconds_);
   held_ = status.ok() && job_.worker != nullptr;
   if (held_) {
@@ -63,22 +59,16 @@ absl::Status WorkerLease::Yield() {
 }
 
 absl::Status WorkerLease::Consult(bool has_allocated) {
-  thread_seconds_ = thread_seconds();
-  threads_ = 0;
   epoch_ = pool_.epoch_;
   const absl::StatusOr<int> threads = pool_.Yield(job_, has_allocated, poll_, queue_seconds_);
   held_ = threads.ok();
   ABSL_RETURN_IF_ERROR(threads.status());
-  threads_ = std::min(*threads, MaxThreads());
-  SetTeam({threads_, deterministic_});
-  consulted_ = Clock::now();
-  next_consultation_ = consulted_ + kChargeInterval;
+  SetTeam({*threads, deterministic_});
+  next_consultation_ = Clock::now() + kChargeInterval;
   return absl::OkStatus();
 }
 
 void WorkerLease::Release() {
-  thread_seconds_ = thread_seconds();
-  threads_ = 0;
   held_ = false;
   pool_.Release(job_, /*is_last=*/false);
   SetTeam(outer_team_);
@@ -91,11 +81,5 @@ void WorkerLease::RunAlone() {
 }
 
 void WorkerLease::EndBatch() { pool_.EndBatch(job_); }
-
-double WorkerLease::thread_seconds() const {
-  if (threads_ == 0) return thread_seconds_;
-  return thread_seconds_ +
-         threads_ * std::chrono::duration<double>(Clock::now() - consulted_).count();
-}
 
 }  // namespace opserve

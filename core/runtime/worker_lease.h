@@ -57,8 +57,6 @@ class WorkerLease {
   void EndBatch();
 
   double queue_seconds() const { return queue_seconds_; }
-  // The time for which it has held a worker, times its threads.
-  double thread_seconds() const;
   // Whether other requests have held a worker or an arena at the same time. Call Release first.
   bool had_company() const { return job_.had_company; }
 
@@ -72,13 +70,10 @@ class WorkerLease {
   Job job_;
   bool held_ = false;
   bool alone_ = false;
-  int threads_ = 0;  // 0 unless it holds a worker.
   uint64_t epoch_ = 0;
-  Clock::time_point consulted_;
   Clock::time_point next_consultation_;
   Clock::time_point next_poll_;
   double queue_seconds_ = 0;
-  double thread_seconds_ = 0;  // Until `consulted_`.
 };
 
 }  // namespace opserve

@@ -14,8 +14,8 @@ namespace {
 using State = Job::State;
 
 // Each poll takes a core from the compute threads for a moment, so a long queue polls less often.
-constexpr std::chrono::milliseconds kPollInterval(25);
-constexpr size_t kWaitersPerInterval = 64;
+constexpr std::chrono::milliseconds kPollInterval(100);
+constexpr size_t kWaitersPerInterval = 256;
 // A running job keeps its worker for about as long as the job that waits would take, within these
 // bounds. Each switch costs the contents of a core's cache.
 constexpr double kMinSliceSeconds = 0.0005;
@@ -284,7 +284,7 @@ void WorkerPool::Grant(Job& job) {
 }
 
 void WorkerPool::AddFollowers(Job& leader) {
-  leader.followers = ChooseFollowers(queue_, leader, RoomForRuns(), free_workers_);
+  leader.followers = ChooseFollowers(queue_, leader, RoomForRuns(), running_, options_.workers);
   for (Job* const follower : leader.followers) {
     queue_.Erase(*follower);
     follower->state = State::kFollowing;

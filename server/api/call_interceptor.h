@@ -39,6 +39,7 @@ class CallInterceptor {
   void Enter(Phase phase) { phase_ = phase; }
   bool ready() const { return phase_ == Phase::kReady; }
   // No new call is taken, and an idle stream should end.
+  int calls_in_progress() const { return counts_.in_progress(); }
   bool draining() const { return phase_ == Phase::kDraining; }
 
  private:

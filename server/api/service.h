@@ -17,9 +17,10 @@ namespace opserve {
 struct Method {
   // How the transport reads the method's request messages.
   enum class Requests : uint8_t {
-    kSmall,   // The first is read at once.
-    kLarge,   // The first waits in the ReadQueue.
-    kStream,  // Each waits there, and the client may take any time to send it.
+    kSmall,      // The first is read at once.
+    kLarge,      // The first waits in the ReadQueue.
+    kInference,  // Likewise, and a lone one is served on the thread that has read it.
+    kStream,     // Each waits there, and the client may take any time to send it.
   };
 
   std::string_view name;  // A literal, which no other service has.

@@ -1,6 +1,6 @@
-// gRPC's reactions must not block, so they only note what has happened, and wake or start the
-// handler's thread. The read queue and the transfer monitor call back into a call, so its lock is
-// never held while it calls them.
+// gRPC has few threads, so its reactions only note what has happened, and wake or start the
+// handler's thread. The exception is a lone request to run a model. The read queue and the transfer
+// monitor call back into a call, so its lock is never held while it calls them.
 
 #include "server/grpc/grpc_call.h"
 
@@ -251,7 +251,14 @@ class GrpcCall final : public Call,
     lock.unlock();
     changed_.notify_all();
     parts_.memory.reads().Advance();
-    if (is_first) ServeOnThread();
+    if (!is_first) return;
+    // Waking another thread takes longer than a tiny plan does. gRPC has at least four threads, and
+    // can spare one: no other call is alone until this one has ended.
+    if (method_.requests == Method::Requests::kInference &&
+        parts_.interceptor.calls_in_progress() == 1) {
+      return shared_from_this()->Serve();
+    }
+    ServeOnThread();
   }
 
   ReadQueue::Held Reserve(size_t bytes) const {

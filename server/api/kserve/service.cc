@@ -67,7 +67,7 @@ void AddReports(const ServerParts& parts, Service& service) {
 
 void AddInference(const ServerParts& parts, Service& service) {
   service.AddUnary<inference::ModelInferRequest, inference::ModelInferResponse>(
-      {"ModelInfer", Access::kUse, Method::Requests::kLarge},
+      {"ModelInfer", Access::kUse, Method::Requests::kInference},
       [&](const auto& request, auto& response, Call& call) {
         return Infer(parts, request, call.control(), response);
       });

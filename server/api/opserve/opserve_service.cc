@@ -229,7 +229,7 @@ Service MakeOpserveService(const ServerParts& parts) {
   };
   Service service("opserve.v1.OpserveService");
   service.AddUnary<v1::RunRequest, v1::RunResponse>(
-      {"Run", Access::kUse, kLarge, Call::Tensors::kShared},
+      {"Run", Access::kUse, Method::Requests::kInference, Call::Tensors::kShared},
       [&](const auto& request, auto& response, Call& call) {
         return HandleRun(parts, request, call.control(), response);
       });
