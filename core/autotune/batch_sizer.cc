@@ -16,7 +16,7 @@ constexpr int kMinRuns = 8;
 // The first runs also prepare kernels and touch new memory, so they are not measured.
 constexpr int kWarmUpRuns = 16;
 // Another limit must beat the default by this factor, since the traffic differs from run to run.
-constexpr double kNoise = 1.03;
+constexpr double kNoise = 1.05;
 
 std::string ProblemOf(const BatchSizer::Key& key) {
   return absl::StrCat(BatchSizer::kFamily,

@@ -15,7 +15,7 @@ using Form = JoinableStep::Form;
 
 // Smaller weights stay in a core's cache from one request to the next.
 constexpr size_t kMinWeightBytes = 16 << 10;
-constexpr size_t kBytesPerEntry = 1024;
+constexpr size_t kBytesPerEntry = 512;
 
 // The last of the axes that number an op's rows, if its rows are independent.
 std::optional<size_t> RowAxisOf(const Problem& problem) {
@@ -112,6 +112,16 @@ FreeSizes FreeSizesOf(const Form& form) {
   return free;
 }
 
+// Nothing tunes a joined problem, so a guess from a request's own far smaller problem would stay
+// for good. The default is better than that. Returns no options if the rules leave none.
+KernelChoices ChooseJoined(const KernelQuery& query, const CompileContext& context) {
+  KernelChoices choices = ChooseKernels(query, context).value_or(KernelChoices());
+  const bool is_guess = choices.lookup && choices.lookup->outcome != LookupOutcome::kHit &&
+                        !choices.estimated && !choices.any_failed;
+  if (!is_guess) return choices;
+  return ChooseKernels(query, WithoutTimings(context)).value_or(KernelChoices());
+}
+
 // Whether the kernel reads no input that the step's own has packed, and so has no address for.
 bool FindsItsInputs(const Kernel& kernel, const Step& step) {
   for (size_t i = 0; i < step.inputs.size(); ++i) {
@@ -174,49 +184,44 @@ JoinableSteps FindJoinableSteps(const Plan& plan, const DeviceInfo& device) {
   return joinable;
 }
 
-absl::StatusOr<std::shared_ptr<const JoinedKernels::Entry>> JoinedKernels::Get(
-    const Plan& plan, const JoinableStep& step, int64_t rows, const CompileContext& context) {
-  const Step& own = plan.steps[step.index];
+std::shared_ptr<const JoinedKernels::Choice> JoinedKernels::Choose(const Plan& plan,
+                                                                   const JoinableStep& step,
+                                                                   int64_t rows,
+                                                                   const CompileContext& context) {
+  const Candidate& own = plan.steps[step.index].option->candidate;
   const uint64_t generation =
       context.timings == nullptr ? 0 : context.timings->state().cache.generation();
-  const auto is_current = [&](const auto& entry) {
-    return entry != nullptr && entry->cache_generation == generation;
-  };
-  // Layers that differ only in their weights share the choice of a tactic.
-  const std::string choice_key =
-      absl::StrCat(rows, " ", absl::Hex(own.option->candidate.provider), " ", step.form->text);
-  const std::string kernel_key = absl::StrCat(own.node, "/", choice_key);
-  // An outdated kernel keeps its packed weights alive for its successor.
-  const std::shared_ptr<const Entry> known = entries_.Find(kernel_key);
-  if (is_current(known)) return known;
-
-  const Problem problem = JoinedProblem(plan, step, rows);
-  std::shared_ptr<const Entry> choice = entries_.Find(choice_key);
-  if (!is_current(choice)) {
-    // The rules may leave no tactic for so many rows.
-    const KernelChoices choices =
-        ChooseKernels(KernelQuery(problem, FreeSizesOf(*step.form)), context)
-            .value_or(KernelChoices());
-    Entry chosen{.cache_generation = generation};
-    for (const KernelOption& option : choices.options) {
-      if (option.candidate.provider == own.option->candidate.provider &&
-          SameLayouts(option.candidate, own.option->candidate)) {
-        chosen.candidate = option.candidate;
-      }
+  // Layers that differ only in their weights share the choice.
+  std::string key = absl::StrCat(rows, " ", absl::Hex(own.provider), " ", step.form->text);
+  if (auto known = choices_.Find(key); known && known->cache_generation == generation) return known;
+  const KernelQuery query(JoinedProblem(plan, step, rows), FreeSizesOf(*step.form));
+  auto choice = std::make_shared<Choice>(Choice{.cache_generation = generation});
+  const KernelChoices choices = ChooseJoined(query, context);
+  for (const KernelOption& option : choices.options) {
+    if (option.candidate.provider == own.provider && SameLayouts(option.candidate, own)) {
+      choice->candidate = option.candidate;
     }
-    choice = std::make_shared<Entry>(std::move(chosen));
-    entries_.Insert(choice_key, choice, kBytesPerEntry);
   }
-  const auto entry = std::make_shared<Entry>(*choice);
-  if (const Candidate& candidate = choice->candidate; candidate.provider != nullptr) {
-    ABSL_ASSIGN_OR_RETURN(entry->kernel,
-                          candidate.provider->Prepare(
-                              problem, candidate.tactic,
-                              {context.site.device, context.site.stream, *plan.graph->weights}));
-    if (!FindsItsInputs(*entry->kernel, own)) entry->kernel = nullptr;
+  choices_.Insert(std::move(key), choice, kBytesPerEntry);
+  return choice;
+}
+
+absl::StatusOr<std::shared_ptr<const Kernel>> JoinedKernels::Prepare(const Plan& plan,
+                                                                     const JoinableStep& step,
+                                                                     int64_t rows,
+                                                                     const Candidate& candidate,
+                                                                     ExecutionSite site) {
+  const Step& own = plan.steps[step.index];
+  std::string key =
+      absl::StrCat(own.node, " ", rows, " ", candidate.tactic.id, " ", step.form->text);
+  std::shared_ptr<const Kernel> kernel = kernels_.Find(key);
+  if (kernel == nullptr) {
+    ABSL_ASSIGN_OR_RETURN(
+        kernel, candidate.provider->Prepare(JoinedProblem(plan, step, rows), candidate.tactic,
+                                            {site.device, site.stream, *plan.graph->weights}));
+    kernels_.Insert(std::move(key), kernel, kBytesPerEntry);
   }
-  entries_.Insert(kernel_key, entry, kBytesPerEntry);
-  return entry;
+  return FindsItsInputs(*kernel, own) ? kernel : nullptr;
 }
 
 }  // namespace opserve

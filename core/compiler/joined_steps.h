@@ -56,23 +56,28 @@ struct JoinableSteps {
 // Returns the steps on `device` whose weights are large enough to repay copying their rows.
 JoinableSteps FindJoinableSteps(const Plan& plan, const DeviceInfo& device);
 
-// The kernels that have run joined steps of one compiled graph. Thread-safe.
+// The tactics and kernels that have run joined steps of one compiled graph. Thread-safe.
 class JoinedKernels {
  public:
-  struct Entry {
+  struct Choice {
+    // It has no provider if it would need other layouts, or another library's copy of the weights.
     Candidate candidate{};
-    // Null if it would need other layouts, or another library's copy of the weights.
-    std::shared_ptr<const Kernel> kernel;
     uint64_t cache_generation = 0;
   };
 
-  // Chooses and prepares a kernel for `rows` rows of a plan's step, under the same rules and
-  // timings as for any other problem. It chooses again when the autotune cache has changed.
-  absl::StatusOr<std::shared_ptr<const Entry>> Get(const Plan& plan, const JoinableStep& step,
-                                                   int64_t rows, const CompileContext& context);
+  // Chooses a tactic for `rows` rows of a plan's step, under the same rules as for any other
+  // problem. It chooses again when the autotune cache has changed.
+  std::shared_ptr<const Choice> Choose(const Plan& plan, const JoinableStep& step, int64_t rows,
+                                       const CompileContext& context);
+
+  // Returns null if the tactic cannot run on that step's inputs.
+  absl::StatusOr<std::shared_ptr<const Kernel>> Prepare(const Plan& plan, const JoinableStep& step,
+                                                        int64_t rows, const Candidate& candidate,
+                                                        ExecutionSite site);
 
  private:
-  LruCache<const Entry> entries_{size_t{4} << 20};
+  LruCache<const Choice> choices_{size_t{4} << 20};
+  LruCache<const Kernel> kernels_{size_t{8} << 20};
 };
 
 }  // namespace opserve

@@ -27,6 +27,14 @@ double Fastest(const std::vector<Measurement>& measurements) {
   return fastest;
 }
 
+// A tactic's id is that of its algorithm, followed by settings in brackets.
+bool HasTimedAlgorithmOf(std::string_view id, const std::vector<Measurement>& measurements) {
+  const std::string_view algorithm = id.substr(0, id.find('('));
+  return std::ranges::any_of(measurements, [&](const Measurement& measurement) {
+    return measurement.tactic.starts_with(algorithm);
+  });
+}
+
 }  // namespace
 
 TierRanker::TierRanker(const KernelQuery& query, const BackendTier& tier,
@@ -126,6 +134,8 @@ bool TierRanker::RankByNeighbor(const ShapeIndex::Neighbor& neighbor,
   choices.timed_on = neighbor.problem;
   if (!comparable && Fastest(options) > Fastest(measurements)) return true;
   if (!neighbor.covers) {
+    // Nor does a distant shape say anything against an algorithm that it was too small for.
+    if (!HasTimedAlgorithmOf(Runnable().front()->tactic.id, measurements)) return true;
     for (KernelOption& option : options) option = {option.candidate, option.seconds};
   }
   choices.options = std::move(options);

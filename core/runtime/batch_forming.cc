@@ -25,7 +25,7 @@ BatchSelection Select(const std::vector<Job*>& jobs, const BatchOffer& offer) {
 }  // namespace
 
 std::vector<Job*> ChooseFollowers(const RunQueue& queue, Job& leader, size_t max_bytes,
-                                  const std::vector<Job*>& running, int workers) {
+                                  int other_workers) {
   BatchOffer& offer = *leader.demand.offer;
   const bool by_user = offer.settings->enabled();
   std::vector<Job*> batch = {&leader};
@@ -39,18 +39,11 @@ std::vector<Job*> ChooseFollowers(const RunQueue& queue, Job& leader, size_t max
     }
     batch.push_back(&job);
     size += job.demand.offer->size;
-    return by_user ? size < offer.max_size : size < offer.max_size * (workers + 1);
+    return by_user ? size < offer.max_size : size < offer.max_size * (other_workers + 1);
   });
   offer.next_size = batch.size() > 1 ? batch[1]->demand.offer->size : 0;
   if (!by_user) {
-    // Leave a batch for each other worker, and one more to wait. Otherwise a worker that ends its
-    // batch finds only the first of its clients back, and large batches alternate with single runs.
-    size_t requests = batch.size();
-    for (const Job* const job : running) {
-      if (job != &leader && job->model == leader.model) requests += 1 + job->followers.size();
-    }
-    batch.resize(
-        std::min({batch.size(), CeilDiv<size_t>(requests, workers + 1), kMaxMeasuredBatch}));
+    batch.resize(std::min(CeilDiv<size_t>(batch.size(), other_workers + 1), kMaxMeasuredBatch));
   }
   batch.resize(Select(batch, offer).requests);
   batch.erase(batch.begin());

@@ -11,9 +11,9 @@
 namespace opserve {
 
 // Returns the queued jobs that join `leader`'s batch, and sets its offer's `next_size`. The batch
-// needs at most `max_bytes`. `running` are the jobs that hold some of the `workers`.
+// needs at most `max_bytes`, and leaves enough jobs for the `other_workers` that are free.
 std::vector<Job*> ChooseFollowers(const RunQueue& queue, Job& leader, size_t max_bytes,
-                                  const std::vector<Job*>& running, int workers);
+                                  int other_workers);
 
 // Whether a job that has reached a plan should queue again, so that other requests for its model
 // can reach the same plan. Otherwise the segments after an eager op would never be batched.

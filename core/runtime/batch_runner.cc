@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "core/base/exceptions.h"
-#include "core/base/fault_points.h"
 #include "core/base/numbers.h"
 #include "core/base/stopwatch.h"
 
@@ -27,11 +26,11 @@ struct Participant : JoiningRun {
 class BatchRunner {
  public:
   BatchRunner(WorkerLease& lease, BatchMember& leader, const Cancellation& cancellation,
-              JoinedKernelSource kernels)
+              JoinedTacticChooser choose)
       : lease_(lease),
         worker_(lease.worker()),
         on_host_(worker_.site().device.info().is_host()),
-        joiner_(worker_, kernels),
+        joiner_(worker_, choose),
         waited_(lease.queue_seconds()) {
     all_.emplace_back(leader, nullptr, cancellation);
     for (Job* const job : lease.followers()) {
@@ -48,6 +47,7 @@ class BatchRunner {
       if (!one.run) continue;
       one.member.outputs = one.run->TakeOutputs();
       one.member.record = std::exchange(record_, {record_.requests, record_.rows, false});
+      one.member.planning_seconds = joiner_.planning_seconds();
       one.member.seconds = watch_.seconds() - (lease_.queue_seconds() - waited_);
     }
     return absl::OkStatus();
@@ -138,10 +138,9 @@ class BatchRunner {
 }  // namespace
 
 void RunBatch(WorkerLease& lease, BatchMember& leader, const Cancellation& cancellation,
-              JoinedKernelSource kernels) {
-  PausePoint("batch");
+              JoinedTacticChooser choose) {
   CatchExceptions([&] {
-    return BatchRunner(lease, leader, cancellation, kernels).Run();
+    return BatchRunner(lease, leader, cancellation, choose).Run();
   }).IgnoreError();
   lease.EndBatch();
 }

@@ -22,7 +22,8 @@ struct BatchMember {
   // its own.
   std::optional<absl::StatusOr<std::vector<Tensor>>> outputs;
   BatchRecord record;
-  double seconds = 0;  // For which the batch was computed.
+  double seconds = 0;           // For which the batch was computed.
+  double planning_seconds = 0;  // The part of that in which it chose and prepared kernels.
 };
 
 // Runs the plans of `leader` and of the lease's followers on the lease's worker, and ends the
@@ -32,7 +33,7 @@ struct BatchMember {
 // that have reached the same one go through its weights in one pass.
 // So no request ever sees another's values, and the plans need not be alike.
 void RunBatch(WorkerLease& lease, BatchMember& leader, const Cancellation& cancellation,
-              JoinedKernelSource kernels);
+              JoinedTacticChooser choose);
 
 }  // namespace opserve
 

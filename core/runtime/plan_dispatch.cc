@@ -7,6 +7,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/time/time.h"
 #include "core/autotune/batch_sizer.h"
+#include "core/base/fault_points.h"
 #include "core/runtime/batch_runner.h"
 
 namespace opserve {
@@ -102,6 +103,7 @@ std::optional<absl::StatusOr<std::vector<Tensor>>> PlanDispatcher::RunOffered(
   if (!lease_.held()) {
     following_seconds_ += member.seconds;
   } else {
+    PausePoint("batch");
     const double seconds_before = ThreadSeconds();
     const int threads = TeamShares();
     int64_t size = offer.size;
@@ -112,7 +114,7 @@ std::optional<absl::StatusOr<std::vector<Tensor>>> PlanDispatcher::RunOffered(
     } else {
       RunBatch(lease_, member, cancellation_,
                [&](const Plan& plan, const JoinableStep& step, int64_t rows) {
-                 return planner_.JoinedKernel(cached.recipe.options, lease_.worker(), plan, step,
+                 return planner_.ChooseJoined(cached.recipe.options, lease_.worker(), plan, step,
                                               rows);
                });
     }
@@ -122,9 +124,9 @@ std::optional<absl::StatusOr<std::vector<Tensor>>> PlanDispatcher::RunOffered(
                            offer.size + offer.next_size <= BatchSizer::kDefaultLimit &&
                            TeamShares() == threads;
     if (is_sample && cached.recipe.options.tuned && member.outputs && member.outputs->ok()) {
-      cached.plan.graph->batch_sizer->Record(planner_.tuning_state().cache, SizerKeyOf(cached),
-                                             offer.max_size, size,
-                                             threads * (ThreadSeconds() - seconds_before));
+      cached.plan.graph->batch_sizer->Record(
+          planner_.tuning_state().cache, SizerKeyOf(cached), offer.max_size, size,
+          threads * std::max(ThreadSeconds() - seconds_before - member.planning_seconds, 0.0));
     }
   }
   if (member.record.requests > record_.requests) record_ = member.record;

@@ -168,20 +168,21 @@ void Planner::RecordLookups(std::span<const CacheLookup* const> lookups,
   }
 }
 
-absl::StatusOr<std::shared_ptr<const JoinedKernels::Entry>> Planner::JoinedKernel(
-    const PlanOptions& options, Worker& worker, const Plan& plan, const JoinableStep& step,
-    int64_t rows) {
+std::shared_ptr<const JoinedKernels::Choice> Planner::ChooseJoined(const PlanOptions& options,
+                                                                   Worker& worker, const Plan& plan,
+                                                                   const JoinableStep& step,
+                                                                   int64_t rows) {
   const Cancellation never;
   TimingLookup timings(tuning_state_);
-  std::shared_ptr<const JoinedKernels::Entry> entry;
-  const auto get = [&](CompileContext& context) -> absl::Status {
+  std::shared_ptr<const JoinedKernels::Choice> choice;
+  const auto choose = [&](CompileContext& context) {
     if (options.tuned) context.timings = &timings;
     context.hurried = true;
-    ABSL_ASSIGN_OR_RETURN(entry, plan.graph->joined_kernels->Get(plan, step, rows, context));
+    choice = plan.graph->joined_kernels->Choose(plan, step, rows, context);
     return absl::OkStatus();
   };
-  ABSL_RETURN_IF_ERROR(WithCompileContext(options, worker, never, get));
-  return entry;
+  WithCompileContext(options, worker, never, choose).IgnoreError();
+  return choice;
 }
 
 bool Planner::IsCurrent(const CachedPlan& cached) const {

@@ -67,10 +67,10 @@ class Planner {
   absl::StatusOr<PlanPtr> TuneAndBind(const PlanRecipe& recipe, const PlanningContext& planning,
                                       Tuner::Options options, bool exact = false);
 
-  // Returns the kernel for a step of a plan with these options, with `rows` joined rows.
-  absl::StatusOr<std::shared_ptr<const JoinedKernels::Entry>> JoinedKernel(
-      const PlanOptions& options, Worker& worker, const Plan& plan, const JoinableStep& step,
-      int64_t rows);
+  // Chooses the tactic for a step of a plan with these options, with `rows` joined rows.
+  std::shared_ptr<const JoinedKernels::Choice> ChooseJoined(const PlanOptions& options,
+                                                            Worker& worker, const Plan& plan,
+                                                            const JoinableStep& step, int64_t rows);
 
   // Whether the plan still agrees with the rules and the autotune cache, so a request may run it.
   bool IsCurrent(const CachedPlan& cached) const;

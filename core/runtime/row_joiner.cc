@@ -5,6 +5,8 @@
 
 #include "core/base/fault_points.h"
 #include "core/base/numbers.h"
+#include "core/base/stopwatch.h"
+#include "core/compiler/compiled_graph.h"
 
 namespace opserve {
 namespace {
@@ -28,18 +30,19 @@ StorageId RowJoiner::Operand::In(const JoiningRun& run) const {
   return input ? run.pending_step().inputs[*input] : run.pending_step().outputs[0];
 }
 
-absl::StatusOr<RowJoiner::Choice> RowJoiner::Choose(Group group) const {
+RowJoiner::Choice RowJoiner::Choose(Group group) {
   const JoiningRun& first = *group.front();
   const int64_t real_rows = RowsOf(group, 1);
   int64_t multiple = 1;
   while ((RowsOf(group, multiple) - real_rows) * kRowsPerPaddingRow <= real_rows) {
-    ABSL_ASSIGN_OR_RETURN(auto entry,
-                          kernels_(first.plan, first.pending(), RowsOf(group, multiple)));
-    const int64_t mixed = entry->candidate.tactic.mixed_rows;
+    const Stopwatch watch;
+    auto tactic = choose_(first.plan, first.pending(), RowsOf(group, multiple));
+    planning_seconds_ += watch.seconds();
+    const int64_t mixed = tactic->candidate.tactic.mixed_rows;
     const auto is_whole = [&](const JoiningRun* one) {
       return RowsOf(*one, multiple) % mixed == 0;
     };
-    if (std::ranges::all_of(group, is_whole)) return Choice{std::move(entry), multiple};
+    if (std::ranges::all_of(group, is_whole)) return Choice{std::move(tactic), multiple};
     multiple *= mixed;
   }
   return Choice{nullptr, multiple};
@@ -47,8 +50,9 @@ absl::StatusOr<RowJoiner::Choice> RowJoiner::Choose(Group group) const {
 
 absl::Status RowJoiner::PlaceInputs(Group group) {
   if (group.size() < 2) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(const Choice choice, Choose(group));
-  if (choice.entry == nullptr || choice.entry->kernel == nullptr) return absl::OkStatus();
+  const Choice choice = Choose(group);
+  if (choice.tactic == nullptr || choice.tactic->candidate.provider == nullptr)
+    return absl::OkStatus();
   const std::vector<size_t>& row_bytes = group.front()->pending().form->input_row_bytes;
   for (size_t i = 0; i < row_bytes.size(); ++i) {
     if (row_bytes[i] == 0) continue;
@@ -59,14 +63,24 @@ absl::Status RowJoiner::PlaceInputs(Group group) {
 
 absl::Status RowJoiner::Join(Group group) {
   if (group.size() < 2) return absl::OkStatus();
-  ABSL_ASSIGN_OR_RETURN(const Choice choice, Choose(group));
-  if (choice.entry == nullptr) {
+  const Choice choice = Choose(group);
+  if (choice.tactic == nullptr) {
     // Fewer rows get a tactic that does not mix them, and the second half finds the weights cached.
     ABSL_RETURN_IF_ERROR(Join(group.first(group.size() / 2)));
     return Join(group.subspan(group.size() / 2));
   }
-  if (choice.entry->kernel == nullptr) return absl::OkStatus();
-  ABSL_RETURN_IF_ERROR(RunJoined(group, choice.multiple, *choice.entry->kernel));
+  if (choice.tactic->candidate.provider == nullptr) return absl::OkStatus();
+  const JoiningRun& first = *group.front();
+  const Stopwatch watch;
+  ABSL_ASSIGN_OR_RETURN(const std::shared_ptr<const Kernel> kernel,
+                        first.plan.graph->joined_kernels->Prepare(
+                            first.plan, first.pending(), RowsOf(group, choice.multiple),
+                            choice.tactic->candidate, worker_.site()));
+  planning_seconds_ += watch.seconds();
+  if (kernel == nullptr) return absl::OkStatus();
+  ABSL_RETURN_IF_ERROR(RunJoined(group, choice.multiple, *kernel));
+  // The cache may drop it while the device is still running it.
+  kernels_.push_back(kernel);
   for (Block& block : blocks_) block.is_temporary = false;
   return absl::OkStatus();
 }

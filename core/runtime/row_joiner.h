@@ -26,9 +26,8 @@ struct JoiningRun {
   size_t next_joinable = 0;
 };
 
-using JoinedKernelSource =
-    absl::FunctionRef<absl::StatusOr<std::shared_ptr<const JoinedKernels::Entry>>(
-        const Plan&, const JoinableStep&, int64_t rows)>;
+using JoinedTacticChooser = absl::FunctionRef<std::shared_ptr<const JoinedKernels::Choice>(
+    const Plan&, const JoinableStep&, int64_t rows)>;
 
 // Runs the pending steps of a group of runs as one step. The rows of each operand must then lie
 // side by side. Where it can, it has the runs keep them there in the first place, and otherwise it
@@ -38,7 +37,7 @@ class RowJoiner {
   // Runs whose pending steps can be joined.
   using Group = std::span<JoiningRun* const>;
 
-  RowJoiner(Worker& worker, JoinedKernelSource kernels) : worker_(worker), kernels_(kernels) {}
+  RowJoiner(Worker& worker, JoinedTacticChooser choose) : worker_(worker), choose_(choose) {}
 
   // Call it before the runs compute the inputs of their pending steps.
   absl::Status PlaceInputs(Group group);
@@ -46,10 +45,14 @@ class RowJoiner {
   // Call it when they have reached those steps. If no kernel can join them, they stay pending.
   absl::Status Join(Group group);
 
+  // The time that went into choosing and preparing kernels, which later batches find ready.
+  double planning_seconds() const { return planning_seconds_; }
+
  private:
   // Each run's rows are padded to a multiple, so that a kernel never mixes those of two runs.
   struct Choice {
-    std::shared_ptr<const JoinedKernels::Entry> entry;  // Null if the padding would cost too much.
+    std::shared_ptr<const JoinedKernels::Choice>
+        tactic;  // Null if the padding would cost too much.
     int64_t multiple;
   };
 
@@ -71,7 +74,7 @@ class RowJoiner {
     size_t row_bytes;
   };
 
-  absl::StatusOr<Choice> Choose(Group group) const;
+  Choice Choose(Group group);
   absl::Status RunJoined(Group group, int64_t multiple, const Kernel& kernel);
   // Returns a block that nothing needs. The pointer lasts until the next call.
   absl::StatusOr<Block*> FreeBlock(size_t bytes);
@@ -84,8 +87,10 @@ class RowJoiner {
   absl::Status Gather(Group group, const Operand& operand, int64_t multiple, std::byte* target);
 
   Worker& worker_;
-  const JoinedKernelSource kernels_;
+  const JoinedTacticChooser choose_;
   std::vector<Block> blocks_;
+  std::vector<std::shared_ptr<const Kernel>> kernels_;
+  double planning_seconds_ = 0;
 };
 
 }  // namespace opserve

@@ -1,5 +1,7 @@
 #include "core/runtime/worker_lease.h"
 
+#include "core/base/stopwatch.h"
+
 namespace opserve {
 namespace {
 
@@ -34,7 +36,9 @@ absl::Status WorkerLease::Acquire(Demand demand) {
     demand.bytes = pool_.platform_.allocator().limit_bytes();
     demand.offer = nullptr;
   }
-  absl::Status status = pool_.Acquire(job_, demand, poll_, queue_seconds_);
+  const Stopwatch watch;
+  absl::Status status = pool_.Acquire(job_, demand, poll_);
+  queue_seconds_ += watch.seconds();
   held_ = status.ok() && job_.worker != nullptr;
   if (held_) {
     job_.worker->AttachThread();

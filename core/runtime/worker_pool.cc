@@ -64,7 +64,7 @@ absl::StatusOr<std::unique_ptr<WorkerPool>> WorkerPool::Start(const Platform& pl
   return pool;
 }
 
-absl::Status WorkerPool::Acquire(Job& job, const Demand& demand, Poll poll, double& waited) {
+absl::Status WorkerPool::Acquire(Job& job, const Demand& demand, Poll poll) {
   ABSL_RETURN_IF_ERROR(job.cancellation.Check());
   ABSL_RETURN_IF_ERROR(CheckInTime(job));
   Lock lock(mutex_);
@@ -90,7 +90,7 @@ absl::Status WorkerPool::Acquire(Job& job, const Demand& demand, Poll poll, doub
   }
   Dispatch();
   ABSL_RETURN_IF_ERROR(status);
-  ABSL_RETURN_IF_ERROR(Wait(job, poll, waited, lock));
+  ABSL_RETURN_IF_ERROR(Wait(job, poll, lock));
   job.start_by = Clock::time_point::max();
   if (job.state != State::kRunning || job.worker != nullptr) return absl::OkStatus();
   if (!idle_.empty()) {
@@ -104,7 +104,7 @@ absl::Status WorkerPool::Acquire(Job& job, const Demand& demand, Poll poll, doub
   return absl::OkStatus();
 }
 
-absl::StatusOr<int> WorkerPool::Yield(Job& job, bool has_allocated, Poll poll, double& waited) {
+absl::StatusOr<int> WorkerPool::Yield(Job& job, bool has_allocated, Poll poll, double& paused) {
   Lock lock(mutex_);
   Charge(job);
   if (has_allocated) unallocated_bytes_ -= std::exchange(job.unallocated_bytes, 0);
@@ -115,7 +115,9 @@ absl::StatusOr<int> WorkerPool::Yield(Job& job, bool has_allocated, Poll poll, d
     queue_.Push(job);
     job.state = State::kPaused;
     Dispatch();
-    ABSL_RETURN_IF_ERROR(Wait(job, poll, waited, lock));
+    const Stopwatch watch;
+    ABSL_RETURN_IF_ERROR(Wait(job, poll, lock));
+    paused += watch.seconds();
   }
   return ThreadsOf(job);
 }
@@ -188,10 +190,9 @@ void WorkerPool::EndDelays(const BatchOffer& offer) {
   }
 }
 
-absl::Status WorkerPool::Wait(Job& job, Poll poll, double& waited, Lock& lock) {
+absl::Status WorkerPool::Wait(Job& job, Poll poll, Lock& lock) {
   const auto is_over = [&] { return job.state == State::kRunning || job.state == State::kIdle; };
   if (is_over()) return absl::OkStatus();
-  const Stopwatch watch;
   absl::Status status;
   while (status.ok()) {
     Clock::time_point wake =
@@ -213,7 +214,6 @@ absl::Status WorkerPool::Wait(Job& job, Poll poll, double& waited, Lock& lock) {
       if (!status.ok() || free_workers_ > 0) Dispatch();
     });
   }
-  waited += watch.seconds();
   return status;
 }
 
@@ -284,7 +284,7 @@ void WorkerPool::Grant(Job& job) {
 }
 
 void WorkerPool::AddFollowers(Job& leader) {
-  leader.followers = ChooseFollowers(queue_, leader, RoomForRuns(), running_, options_.workers);
+  leader.followers = ChooseFollowers(queue_, leader, RoomForRuns(), free_workers_);
   for (Job* const follower : leader.followers) {
     queue_.Erase(*follower);
     follower->state = State::kFollowing;

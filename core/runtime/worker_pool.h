@@ -72,9 +72,9 @@ class WorkerPool {
 
   WorkerPool(const Platform& platform, Device& device, Options options);
 
-  // These five are for WorkerLease, which describes them. They add any wait to `waited`.
-  absl::Status Acquire(Job& job, const Demand& demand, Poll poll, double& waited);
-  absl::StatusOr<int> Yield(Job& job, bool has_allocated, Poll poll, double& waited);
+  // These five are for WorkerLease, which describes them. Yield adds any pause to `paused`.
+  absl::Status Acquire(Job& job, const Demand& demand, Poll poll);
+  absl::StatusOr<int> Yield(Job& job, bool has_allocated, Poll poll, double& paused);
   void Dismiss(Job& leader, Job& follower);
   void EndBatch(Job& leader);
   void Release(Job& job, bool is_last);
@@ -82,7 +82,7 @@ class WorkerPool {
   // The rest require the lock.
   absl::Status Enqueue(Job& job);
   void EndDelays(const BatchOffer& offer);
-  absl::Status Wait(Job& job, Poll poll, double& waited, Lock& lock);
+  absl::Status Wait(Job& job, Poll poll, Lock& lock);
   void Dispatch();
   Job* Next() const;
   size_t RoomForRuns() const;

@@ -115,6 +115,7 @@ def held_at(stage, server, points, pool):
 @batched_or_not
 def test_burst_past_the_queue_is_refused_at_once(server, front, points, pool, batched):
     model, x = new_scaler(front, batched), ramp()
+    full = Code.UNAVAILABLE if isinstance(front, KServe) else Code.RESOURCE_EXHAUSTED
     model.check(x)
     with points.pause("step") as held:
         admitted = [pool.submit(model.check, x)]
@@ -122,7 +123,7 @@ def test_burst_past_the_queue_is_refused_at_once(server, front, points, pool, ba
         admitted += [pool.submit(model.check, x * row) for row in range(QUEUE)]
         wait_for_queue(server, QUEUE)
         for _ in range(3):
-            with refused(Code.RESOURCE_EXHAUSTED, "--max-queue"):
+            with refused(full, "--max-queue"):
                 model.check(x)
         assert is_healthy(server)
         with triton.InferenceServerClient(server.address) as client:

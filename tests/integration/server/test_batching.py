@@ -80,7 +80,7 @@ def test_requests_of_different_lengths_share_a_pass_over_the_weights_by_default(
         results = [future.result() for future in futures]
     for x, result in zip(inputs, results, strict=True):
         np.testing.assert_allclose(result["y"], x @ WIDE, atol=1e-4, strict=True)
-    assert max(result.batch_size for result in results) >= 4
+    assert max(result.batch_size for result in results) > len(inputs) / 2
     assert joins.count > 0
 
 

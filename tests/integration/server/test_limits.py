@@ -23,6 +23,7 @@ from tests.support.common import (
 from tests.support.front_ends import (
     LOADERS,
     RUNNERS,
+    KServe,
     OneShot,
     Python,
     Repository,
@@ -276,7 +277,7 @@ def test_memory_per_request_counts_what_a_loop_keeps_and_not_what_it_frees(front
 def test_memory_in_all(front, tmp_path):
     def model(value):
         graph = "g (int64[1] i) => (y) { y = Gather(w, i) }"
-        return save_text(tmp_path / str(value), graph, w=np.full(5 << 20, value, np.float32))
+        return save_text(tmp_path / str(value), graph, w=np.full(6 << 20, value, np.float32))
 
     first, second = front.load(model(1)), model(2)
     with past("--max-memory"):
@@ -317,7 +318,7 @@ def test_oldest_plan_makes_room(front, strict):
 
 
 def test_queue(start, tmp_path):
-    server = cap(start("--max-queue=1", f"--max-loop-iterations={2**40}"))
+    server = cap(start("--workers=1", "--max-queue=1", f"--max-loop-iterations={2**40}"))
     loop = Python(server, tmp_path).load(save_text(tmp_path / "loop", ENDLESS_LOOP))
     relu = Python(server, tmp_path).load([unary("relu")])
     endless = {"x": noise(2), "go": np.bool_([True])}
@@ -326,5 +327,6 @@ def test_queue(start, tmp_path):
             pool.submit(hog.model(loop).run, endless)
             wait_until(lambda state=state: server.metrics()[f"opserve_requests_{state}"] == 1)
         for kind in RUNNERS:
-            with past("--max-queue"):
+            is_kserve = issubclass(kind, KServe)
+            with refused(Code.UNAVAILABLE, "--max-queue") if is_kserve else past("--max-queue"):
                 kind(server, tmp_path).infer(relu, {"x": noise(2)})

@@ -93,10 +93,12 @@ TEST_F(GpuStreamTest, TransfersKeepTheirOrderWhateverTheirSize) {
     std::string result(bytes, 'c');
     const Buffer first = device_->Allocate(bytes, "").value();
     const Buffer second = device_->Allocate(bytes, "").value();
+    const Buffer third = device_->Allocate(bytes, "").value();
     ASSERT_THAT(stream_->Upload(source.data(), first.get(), bytes), IsOk());
     ASSERT_THAT(stream_->Download(first.get(), halfway.data(), bytes), IsOk());
     ASSERT_THAT(stream_->Upload(halfway.data(), second.get(), bytes), IsOk());
-    ASSERT_THAT(stream_->Download(second.get(), result.data(), bytes), IsOk());
+    ASSERT_THAT(stream_->Copy(second.get(), third.get(), bytes), IsOk());
+    ASSERT_THAT(stream_->Download(third.get(), result.data(), bytes), IsOk());
     ASSERT_THAT(stream_->Synchronize(), IsOk());
     EXPECT_TRUE(result == source) << bytes;
   }
