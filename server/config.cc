@@ -188,11 +188,11 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
        "Requests computed at once on each device; 0 follows the load on the CPU, and is 1 on a GPU")
       ->check(CLI::Range(0, 4096));
   flag("max-queue", max_queue,
-       "Requests that may wait for each device; by default, as many as memory allows")
+       "Requests that may wait for each device; by default one for each 256KiB of "
+       "--max-memory, from 128 to 4096")
       ->check(CLI::Range(0, 65536));
   flag("max-calls", config.grpc.max_calls,
-       "Calls in progress; 0 is one for each 2MiB of --max-memory, from 1024 to 4096, or twice "
-       "--max-queue if that is more")
+       "Calls in progress; 0 is 1024 or twice --max-queue, whichever is more")
       ->check(CLI::Range(0, 1 << 20));
   flag("max-memory", config.max_memory, "Host memory in all, such as 2GiB")
       ->transform(size)
@@ -249,11 +249,13 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   if (spill_dir != "off") config.engine.spill_folder = spill_dir.empty() ? cache_dir : spill_dir;
   config.engine.tuning = modes.at(tuning);
   config.engine.tuning_memory = tuning_memory == 0 ? config.max_memory / 4 : tuning_memory;
-  if (config.grpc.max_calls == 0) {
-    const uint64_t by_memory = std::clamp<uint64_t>(config.max_memory >> 21, 1024, 4096);
-    config.grpc.max_calls = static_cast<int>(std::max(by_memory, 2 * max_queue.value_or(0)));
-  }
-  config.engine.device_pools = {.workers = std::max(workers, 1), .max_queue = max_queue};
+  // A waiting request has a thread, which takes a fraction of this. Its tensors are counted apart.
+  constexpr uint64_t kBytesPerWaiter = 256 << 10;
+  const size_t queue =
+      max_queue.value_or(std::clamp<uint64_t>(config.max_memory / kBytesPerWaiter, 128, 4096));
+  if (config.grpc.max_calls == 0)
+    config.grpc.max_calls = std::max(1024, 2 * static_cast<int>(queue));
+  config.engine.device_pools = {.workers = std::max(workers, 1), .max_queue = queue};
   config.engine.host_pool = config.engine.device_pools;
   if (workers > 0) {
     config.threads_per_request = config.threads / workers;

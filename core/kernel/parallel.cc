@@ -64,7 +64,8 @@ class Loop {
   }
 
   void Help(int index) {
-    helpers_.fetch_add(1, std::memory_order_acquire);
+    helpers_.load(std::memory_order_acquire);
+    helpers_.fetch_add(1, std::memory_order_relaxed);
     const absl::Cleanup leave = [this] { helpers_.fetch_sub(1, std::memory_order_release); };
     TakePieces(index);
   }

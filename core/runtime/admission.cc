@@ -24,12 +24,10 @@ bool IsQueueFull(const absl::Status& status) { return status.GetPayload(kQueueFu
 absl::StatusOr<Ticket> Admission::Admit(uint64_t model) {
   {
     const std::scoped_lock lock(mutex_);
-    if (max_queue_) {
-      const size_t spare = by_model_.contains(model) ? 0 : *max_queue_ / kQueueToSpareRatio;
-      if (counts_.admitted >= workers_ + *max_queue_ + spare) {
-        return QueueFull(
-            absl::StrCat("the queue is full at ", *max_queue_, " requests (--max-queue)"));
-      }
+    const size_t spare = by_model_.contains(model) ? 0 : max_queue_ / kQueueToSpareRatio;
+    if (counts_.admitted >= workers_ + max_queue_ + spare) {
+      return QueueFull(
+          absl::StrCat("the queue is full at ", max_queue_, " requests (--max-queue)"));
     }
     ++by_model_[model];
     if (const Clock::time_point now = Clock::now();

@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
@@ -33,9 +32,7 @@ class Admission {
     Clock::time_point idle_from;  // When the device counts as idle, unless a request is admitted.
   };
 
-  // Without `max_queue`, it admits any number.
-  Admission(int workers, std::optional<size_t> max_queue)
-      : workers_(workers), max_queue_(max_queue) {}
+  Admission(int workers, size_t max_queue) : workers_(workers), max_queue_(max_queue) {}
 
   // Reserves a place for a request, or returns QueueFull. A few spare places beyond the limit are
   // kept for models that have no request in the queue.
@@ -45,7 +42,7 @@ class Admission {
 
  private:
   const size_t workers_;
-  const std::optional<size_t> max_queue_;
+  const size_t max_queue_;
   mutable std::mutex mutex_;
   Counts counts_;
   absl::flat_hash_map<uint64_t, size_t> by_model_;

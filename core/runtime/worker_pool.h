@@ -30,7 +30,7 @@ class WorkerPool {
     // If set, the running requests divide this many threads among them. Otherwise each has as many
     // as the device gives a stream.
     std::optional<int> shared_threads;
-    std::optional<size_t> max_queue;
+    size_t max_queue = 1024;
   };
 
   struct Load {

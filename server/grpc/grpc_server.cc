@@ -11,6 +11,7 @@
 #include <functional>
 #include <limits>
 #include <span>
+#include <thread>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -172,6 +173,8 @@ class RunningServer final : public GrpcServer {
     parts_.interceptor.Enter(CallInterceptor::Phase::kDraining);
     main_.Close(options_.drain_seconds);
     probes_.Close(0);
+    // gRPC has waited for the handlers on its own threads too, but TSan cannot see that.
+    while (parts_.interceptor.calls_in_progress() > 0) std::this_thread::yield();
   }
 
   absl::Status Listen() {

@@ -36,8 +36,7 @@ class InferStreamHandler::Session {
         parts_(handler.parts_),
         call_(call),
         cancellation_(call.control().cancellation),
-        max_threads_(std::min(kMaxRequests,
-                              parts_.engine.config().host_pool.max_queue.value_or(kMaxRequests))) {}
+        max_threads_(std::min(kMaxRequests, parts_.engine.config().host_pool.max_queue)) {}
 
   absl::Status Watch() {
     std::unique_lock lock(mutex_);

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from tests.support.cache import exported, import_text, measurements, run, two_tactics
-from tests.support.common import Code, conv, conv_feeds, noise, refused, wait_until
+from tests.support.common import Code, binary, conv, conv_feeds, noise, refused, wait_until
 from tests.support.harness.server import Server
 from tests.support.onnx_cases import save_model
 
@@ -121,3 +121,15 @@ def test_hot_shape_warms_the_whole_model_for_other_shapes(start, flags):
     [used] = server.client.cache_stats().models
     assert (result.tactics, result.cache.misses) == (["test/b"], 0)
     assert (warmed.compilations, used.compilations, used.bindings) == (1, 1, 2)
+
+
+def test_a_shape_too_small_for_an_algorithm_is_no_guide_to_one_that_is_large_enough(start):
+    def tactics(server, rows):
+        constants = {"w": noise(512, 512)}
+        model = server.client.load([binary("matmul_v2")], constants=constants)
+        return model.run({"x": noise(rows, 512)}).tactics
+
+    tuner = start("--tuning=blocking")
+    tactics(tuner, 60)
+    assert tuner.stop() == 0
+    assert tactics(start("--tuning=frozen"), 480)[0].startswith("simd/strassen")
