@@ -80,7 +80,7 @@ class Load:
         calls = []
         for number, due in enumerate(moments):
             time.sleep(max(0, due - time.perf_counter()))
-            request = self._requests[random.integers(len(self._requests))]
+            request = self._requests[int(random.integers(len(self._requests)))]
             calls.append(self._calls[number % len(self._calls)].future(request, _TIMEOUT_SECONDS))
             calls[-1].add_done_callback(partial(answered, due))
         for call in calls:

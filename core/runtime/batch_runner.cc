@@ -99,7 +99,8 @@ class BatchRunner {
     ABSL_ASSIGN_OR_RETURN(PlanRun::Resources resources, worker_.Begin(host_bytes, device_bytes));
     for (Participant& one : all_) {
       const Plan& plan = one.member.plan;
-      ABSL_RETURN_IF_ERROR(one.run.emplace(plan, resources).Start(one.member.feeds));
+      one.run = std::make_unique<PlanRun>(plan, resources);
+      ABSL_RETURN_IF_ERROR(one.run->Start(one.member.feeds));
       resources.host_arena += RoundUp(plan.host_arena_bytes, kAlignment);
       resources.device_arena += RoundUp(plan.device_arena_bytes, kAlignment);
     }

@@ -22,7 +22,7 @@ struct JoiningRun {
 
   const Plan& plan;
   const JoinableSteps& joinable;
-  std::optional<PlanRun> run;  // Unset once it has failed, and the references may then dangle.
+  std::unique_ptr<PlanRun> run;  // Null once it has failed, and the references may then dangle.
   size_t next_joinable = 0;
 };
 
