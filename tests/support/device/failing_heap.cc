@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <fstream>
+#include <future>
 #include <iostream>
 #include <new>
 
@@ -117,7 +118,9 @@ int Try(const Platform& platform, int64_t failing) {
   constexpr unsigned kTimeoutSeconds = 30;
   alarm(kTimeoutSeconds);
   bool reached = false;
-  absl::Status status = RunScenario(platform, failing, reached);
+  // A request runs on its caller's thread, and the main thread's stack could not grow.
+  absl::Status status =
+      std::async(std::launch::async, [&] { return RunScenario(platform, failing, reached); }).get();
   if (platform.allocator().used_bytes() > 0) status.Update(Internal("memory is left in use"));
   if (status.ok()) return reached ? kPassed : kNotReached;
   std::cerr << status << "\n";
