@@ -1,9 +1,32 @@
 #include "core/tensor/layout.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 namespace opserve {
+namespace {
+
+template <size_t kSize>
+void Convert(const Shape& shape, int64_t in_lanes, const std::byte* in, int64_t out_lanes,
+             std::byte* out) {
+  // Taking a few pixels of every channel at a time keeps both layouts in the cache.
+  constexpr int64_t kBlock = 64;
+  const int64_t pixels = shape[2] * shape[3];
+  for (int64_t first = 0; first < pixels; first += kBlock) {
+    const int64_t end = std::min(first + kBlock, pixels);
+    for (int64_t plane = 0; plane < shape[0] * shape[1]; ++plane) {
+      const int64_t in_start = plane / in_lanes * in_lanes * pixels + plane % in_lanes;
+      const int64_t out_start = plane / out_lanes * out_lanes * pixels + plane % out_lanes;
+      for (int64_t pixel = first; pixel < end; ++pixel) {
+        std::memcpy(out + (out_start + pixel * out_lanes) * kSize,
+                    in + (in_start + pixel * in_lanes) * kSize, kSize);
+      }
+    }
+  }
+}
+
+}  // namespace
 
 std::string_view Name(Layout layout) {
   constexpr std::array<std::string_view, 5> kNames = {"plain", "nhwc", "nChw8c", "nChw16c",
@@ -33,17 +56,8 @@ void ConvertLayout(const Shape& shape, size_t element_size, Layout from, const v
     std::copy_n(in, Product(shape) * element_size, out);
     return;
   }
-  const int64_t pixels = shape[2] * shape[3];
-  const int64_t in_lanes = Lanes(from, shape[1]);
-  const int64_t out_lanes = Lanes(to, shape[1]);
-  for (int64_t plane = 0; plane < shape[0] * shape[1]; ++plane) {
-    const int64_t in_start = plane / in_lanes * in_lanes * pixels + plane % in_lanes;
-    const int64_t out_start = plane / out_lanes * out_lanes * pixels + plane % out_lanes;
-    for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-      std::memcpy(out + (out_start + pixel * out_lanes) * element_size,
-                  in + (in_start + pixel * in_lanes) * element_size, element_size);
-    }
-  }
+  constexpr std::array kBySize = {Convert<1>, Convert<2>, Convert<4>, Convert<8>};
+  kBySize[std::countr_zero(element_size)](shape, Lanes(from, shape[1]), in, Lanes(to, shape[1]), out);
 }
 
 }  // namespace opserve
