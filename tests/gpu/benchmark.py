@@ -66,15 +66,17 @@ class Replayed:
 class Medians:
     """In seconds."""
 
-    ours: float
+    tuned: float
+    untuned: float
     round_trip: float
     peer: float
     peer_without_copies: float
 
     def __str__(self) -> str:
         return (
-            f"opserve {self.ours * 1e3:.3f} ms, PyTorch {self.peer * 1e3:.3f} ms, "
-            f"ratio {self.ours / self.peer:.2f}; opserve over gRPC {self.round_trip * 1e3:.3f} ms; "
+            f"{self.peer / self.tuned:.2f} times PyTorch's speed: {self.tuned * 1e3:.3f} ms "
+            f"against {self.peer * 1e3:.3f} ms; {self.untuned / self.tuned:.2f} times the untuned "
+            f"speed; opserve over gRPC {self.round_trip * 1e3:.3f} ms; "
             f"PyTorch without copies {self.peer_without_copies * 1e3:.3f} ms"
         )
 
@@ -88,12 +90,15 @@ def _seconds(run: Callable[[], object]) -> list[float]:
     return samples[1:]
 
 
-def take_turns(run: Callable[[], opserve.Result], peer: Replayed) -> Medians:
+def take_turns(
+    tuned: Callable[[], opserve.Result], untuned: Callable[[], opserve.Result], peer: Replayed
+) -> Medians:
     ours: list[float] = []
-    round_trips, peers, replays = [], [], []
+    defaults, round_trips, peers, replays = [], [], [], []
     for _ in range(_TURNS):
-        round_trips += _seconds(lambda: ours.append(run().compute_seconds))
+        round_trips += _seconds(lambda: ours.append(tuned().compute_seconds))
         del ours[-_RUNS_PER_TURN - 1]
+        defaults += [untuned().compute_seconds for _ in range(_RUNS_PER_TURN + 1)][1:]
         peers += _seconds(peer.run)
         replays += _seconds(peer.replay_alone)
-    return Medians(*map(statistics.median, (ours, round_trips, peers, replays)))
+    return Medians(*map(statistics.median, (ours, defaults, round_trips, peers, replays)))

@@ -20,6 +20,12 @@ def gpu_environment() -> dict[str, str]:
     return {"LD_LIBRARY_PATH": ":".join(folders), "CUDA_VISIBLE_DEVICES": visible}
 
 
+def pytorch_sees_a_gpu() -> bool:
+    if importlib.util.find_spec("torch") is None:
+        return False
+    return bool(importlib.import_module("torch").cuda.is_available())
+
+
 def why_no_gpu(client: opserve.Client) -> str:
     """The server's reason, or nothing if it has a GPU."""
     if any(device.name.startswith("gpu") for device in client.devices()):

@@ -37,10 +37,11 @@ class Network:
     module: Any
     path: Path
 
-    def feeds(self, batch: int) -> Feeds:
+    def feeds(self, batch: int, size: int = 0) -> Feeds:
+        """`size` is the number of tokens or an image's side, if not the usual one."""
         if self.name == "bert_base":
-            return tokens(batch, 16 if self.small else 128)
-        side = 64 if self.small else 224
+            return tokens(batch, size or (16 if self.small else 128))
+        side = size or (64 if self.small else 224)
         return {"x": picture(batch, 3, side, side)}
 
     def origin(self) -> str:
@@ -53,10 +54,6 @@ class Network:
         return result
 
 
-def has_cuda() -> bool:
-    return bool(torch.cuda.is_available())
-
-
 def make(name: str, folder: Path, *, small: bool) -> Network:
     """A `small` network has small inputs, and BERT then has two layers."""
     torch.manual_seed(0)
@@ -66,6 +63,7 @@ def make(name: str, folder: Path, *, small: bool) -> Network:
     network = Network(name, small, module.eval(), folder / f"{name}.onnx")
     feeds = network.feeds(2)
     example = tuple(map(torch.from_numpy, feeds.values()))
+    sizes = {1: "tokens"} if name == "bert_base" else {2: "height", 3: "width"}
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         seed_weights(module, example)
@@ -78,6 +76,6 @@ def make(name: str, folder: Path, *, small: bool) -> Network:
             opset_version=17,
             input_names=list(feeds),
             output_names=["y"],
-            dynamic_axes={x: {0: "batch"} for x in feeds},
+            dynamic_axes={x: {0: "batch"} | sizes for x in feeds},
         )
     return network

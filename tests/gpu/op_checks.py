@@ -8,7 +8,7 @@ import numpy as np
 
 import opserve
 from tests.gpu.op_case import OpCase
-from tests.gpu.op_cases import GOOD_CASES
+from tests.gpu.op_cases import CASES, GOOD_CASES
 from tests.support.harness.compare import relative_error
 from tests.zoo.case import Array
 
@@ -121,6 +121,18 @@ def check_case(client: opserve.Client, case: OpCase, target: Target, mode: Mode)
         if result.fallbacks and not target.backend:
             raise MismatchError(f"{what} left {result.fallbacks} to the CPU")
     return max(errors)
+
+
+def check_cases(client: opserve.Client, target: Target, mode: Mode) -> str:
+    errors, failures = [], []
+    for case in CASES:
+        try:
+            errors.append(check_case(client, case, target, mode))
+        except (MismatchError, opserve.Error) as error:
+            failures.append(f"{case.name}: {error}")
+    if failures:
+        raise MismatchError("\n".join(failures))
+    return f"{len(CASES)} cases, worst error {max(errors):.1e}"
 
 
 def check_tactics(client: opserve.Client, target: Target, mode: Mode) -> str:

@@ -30,11 +30,13 @@ class Server:
         wrapper: Sequence[str] = (),
         client_options: Mapping[str, Any] | None = None,
         build: Path | None = None,
+        log: Path | None = None,
     ) -> None:
         """The server sees no GPU unless `env` names one. `wrapper` is a command that runs it.
 
         `client_options` are keywords for `opserve.Client`, such as a token or certificates.
-        `build` is the folder that holds bin/opserve-server, if not BUILD.
+        `build` is the folder that holds bin/opserve-server, if not BUILD. The server's log is added
+        to the file `log`, if that is given.
         """
         defaults = {
             "OPSERVE_LISTEN": "127.0.0.1:0",
@@ -45,7 +47,8 @@ class Server:
             key: value for key, value in os.environ.items() if not key.startswith("OPSERVE_")
         }
         program = (build or BUILD) / "bin" / "opserve-server"
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as this object
+        self._log = log.open("a+b") if log else tempfile.TemporaryFile()  # noqa: SIM115 - kept open
+        self._log_start = self._log.tell()
         self.process = subprocess.Popen(
             [*wrapper, program, "--cache-dir", cache_dir, *flags],
             env=inherited | defaults | dict(env or {}),
@@ -71,7 +74,7 @@ class Server:
         self._log.close()
 
     def log(self) -> str:
-        return os.pread(self._log.fileno(), 1 << 24, 0).decode(errors="replace")
+        return os.pread(self._log.fileno(), 1 << 24, self._log_start).decode(errors="replace")
 
     def metrics(self) -> dict[str, float]:
         """The samples of /metrics, by name with labels."""
