@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/time/time.h"
+#include "core/autotune/bench/device_check.h"
 #include "core/autotune/cache/cache_export.h"
 #include "core/autotune/cache/entry_table.h"
 #include "core/autotune/sharing/sharing.h"
@@ -67,7 +68,7 @@ absl::Status Register(const ServerConfig& config, Platform& platform) {
 }
 
 absl::StatusOr<std::unique_ptr<Engine>> StartEngine(const ServerConfig& config,
-                                                    const Platform& platform) {
+                                                    Platform& platform) {
   EngineConfig with_rules = config.engine;
   ABSL_ASSIGN_OR_RETURN(with_rules.rules, LoadRules(config.rules_file, platform.ops()));
   ABSL_ASSIGN_OR_RETURN(std::unique_ptr<Engine> engine,
@@ -77,6 +78,9 @@ absl::StatusOr<std::unique_ptr<Engine>> StartEngine(const ServerConfig& config,
     ABSL_RETURN_IF_ERROR(ImportCacheFile(path, engine->cache(), CheckStoredRule));
   }
   ABSL_RETURN_IF_ERROR(ShareCache(config.sharing, engine->cache()));
+  for (const std::unique_ptr<Device>& device : platform.devices()) {
+    ABSL_RETURN_IF_ERROR(bench::CheckDevice(*device, platform, engine->verdicts()));
+  }
   return engine;
 }
 

@@ -153,12 +153,16 @@ std::string ToText(const v1::ListOpsResponse& response) {
 
 std::string ToText(const v1::ListDevicesResponse& response) {
   Rows rows = {{"DEVICE", "BACKENDS", "WORKERS", "MEMORY", "FINGERPRINT"}};
+  std::string failures;
   for (const v1::DeviceInfo& device : response.devices()) {
+    for (const std::string& failure : device.failed_checks()) {
+      absl::StrAppend(&failures, device.name(), " does not use ", failure, "\n");
+    }
     rows.push_back({device.name(), absl::StrJoin(device.backends(), ","),
                     absl::StrCat(device.workers()), FormatBytes(device.memory_bytes()),
                     device.fingerprint()});
   }
-  return Table(rows);
+  return Table(rows) + failures;
 }
 
 }  // namespace opserve::cli

@@ -52,13 +52,6 @@ absl::Status RecordFailure(const absl::Status& status, const Device& device,
   return absl::OkStatus();
 }
 
-absl::StatusOr<Verifier> MakeVerifier(const Problem& problem, const std::vector<Tensor>& inputs,
-                                      const ProfileContext& context) {
-  ABSL_ASSIGN_OR_RETURN(const Candidate reference, context.platform.kernels().Reference(problem));
-  TacticRunner harness(problem, inputs, context.host, context.platform.allocator());
-  return Verifier::Create(harness, reference);
-}
-
 void DropSlowTrials(std::vector<TimedTrial>& trials, double ratio) {
   double best = std::numeric_limits<double>::infinity();
   for (const TimedTrial& timed : trials) {
@@ -107,7 +100,7 @@ absl::Status Measure(const Problem& problem, std::span<const Candidate> candidat
   const bool verify = !candidates.front().provider->is_reference();
   Verifier verifier;
   if (verify) {
-    ABSL_ASSIGN_OR_RETURN(verifier, MakeVerifier(test_problem, inputs, context));
+    ABSL_ASSIGN_OR_RETURN(verifier, Verifier::Create(test, context.platform, context.host));
   }
   TacticRunner harness(test_problem, inputs, context.site, allocator, context.timing_executor);
   std::vector<TimedTrial> trials;

@@ -13,6 +13,7 @@
 #include "core/autotune/backlog.h"
 #include "core/autotune/cache/tuning_cache.h"
 #include "core/autotune/shape_index.h"
+#include "core/autotune/verdicts.h"
 
 namespace opserve {
 
@@ -48,10 +49,12 @@ struct CacheLookup {
 
 // The state that all tuning in one server shares. Thread-safe.
 struct SharedTuningState {
-  explicit SharedTuningState(TuningCache& measured) : cache(measured), shapes(measured) {}
+  explicit SharedTuningState(TuningCache& measured)
+      : cache(measured), shapes(measured), verdicts(measured) {}
 
   TuningCache& cache;
   ShapeIndex shapes;
+  Verdicts verdicts;
   Backlog backlog;
   // Held while a request measures, so that requests neither disturb each other nor repeat work.
   std::timed_mutex measuring;

@@ -28,23 +28,19 @@ void Log(const Measurement& measurement, const std::string& problem) {
   }
 }
 
-// Records that the device was lost while a tactic ran. The cause may be the hardware or another
-// request, so the first loss is stored under a version that no library has, where it excludes
-// nothing. A second loss excludes the tactic, so that it cannot restart the server forever.
-void RecordDeviceLoss(Measurement measurement, const Device& device, const TuningTask& task,
-                      TuningCache& cache) {
-  const std::string& fingerprint = device.info().fingerprint;
+}  // namespace
+
+void RecordDeviceLoss(CacheRow row, TuningCache& cache) {
+  Measurement& measurement = row.measurement;
   const CandidateKey suspect{measurement.tactic, measurement.version + "+suspect"};
-  if (suspect.FindIn(cache.Find(fingerprint, task.text).measurements) == nullptr) {
-    spdlog::warn("{} is suspected on {}: {}", suspect.id, task.text, measurement.failure);
+  if (suspect.FindIn(cache.Find(row.device, row.problem).measurements) == nullptr) {
+    spdlog::warn("{} is suspected on {}: {}", suspect.id, row.problem, measurement.failure);
     measurement.version = suspect.version;
   } else {
-    Log(measurement, task.text);
+    Log(measurement, row.problem);
   }
-  cache.Add({{fingerprint, task.text, task.family, std::move(measurement)}}, 0);
+  cache.Add({std::move(row)}, 0);
 }
-
-}  // namespace
 
 absl::StatusOr<Tuner::Outcome> Tuner::Complete(const Device& device, const TuningTask& task) {
   if (!options_.blocking) return TryToComplete(device, task);
@@ -97,7 +93,9 @@ absl::Status Tuner::Measure(const Device& device, const TuningTask& task,
   ABSL_ASSIGN_OR_RETURN(const std::vector<Measurement> measured, task.measure(missing));
   if (const absl::Status health = device.Health(); !health.ok()) {
     const auto running = std::ranges::find(measured, kDeviceLost, &Measurement::failure);
-    if (running != measured.end()) RecordDeviceLoss(*running, device, task, state.cache);
+    if (running != measured.end()) {
+      RecordDeviceLoss({fingerprint, task.text, task.family, *running}, state.cache);
+    }
     return absl::UnavailableError(
         absl::StrCat("device ", device.info().name(), " is lost: ", health.message()));
   }

@@ -27,6 +27,11 @@ struct TuningTask {
   LookupOutcome reason = LookupOutcome::kNew;  // Why the lookup missed.
 };
 
+// Records that the device was lost while a tactic ran. The cause may be the hardware or another
+// request, so the first loss is stored under a version that no library has, where it excludes
+// nothing. A second loss excludes the tactic, so that it cannot restart the server forever.
+void RecordDeviceLoss(CacheRow row, TuningCache& cache);
+
 // Takes the measurements that a cache entry lacks, and stores them. For use by one thread.
 class Tuner {
  public:

@@ -12,7 +12,10 @@ constexpr double kOutlierTolerance = 1e-3;
 
 }  // namespace
 
-absl::StatusOr<Verifier> Verifier::Create(TacticRunner& runner, const Candidate& reference) {
+absl::StatusOr<Verifier> Verifier::Create(const TestInputs& test, const Platform& platform,
+                                          ExecutionSite host) {
+  ABSL_ASSIGN_OR_RETURN(const Candidate reference, platform.kernels().Reference(test.problem));
+  TacticRunner runner(test.problem, test.inputs, host, platform.allocator());
   Verifier verifier;
   verifier.probes_ = ProbesFor(runner.problem());
   ABSL_ASSIGN_OR_RETURN(const TacticRunner::Trial trial, runner.Prepare(reference));

@@ -6,6 +6,7 @@
 #include "core/autotune/probes.h"
 #include "core/autotune/tactic_runner.h"
 #include "core/base/status.h"
+#include "core/kernel/platform.h"
 
 namespace opserve {
 
@@ -13,10 +14,12 @@ namespace opserve {
 // without the probes. It never changes after Create, so any thread may call it with its own runner.
 class Verifier {
  public:
-  static absl::StatusOr<Verifier> Create(TacticRunner& runner, const Candidate& reference);
+  // Runs the reference kernel on `host`.
+  static absl::StatusOr<Verifier> Create(const TestInputs& test, const Platform& platform,
+                                         ExecutionSite host);
 
-  // Returns INTERNAL if the trial's outputs are wrong. `runner` must have the same problem and
-  // inputs as in Create, but may be on another device.
+  // Returns INTERNAL if the trial's outputs are wrong. `runner` must have the problem and the
+  // inputs that Create had.
   absl::Status Check(TacticRunner& runner, const TacticRunner::Trial& trial) const;
 
  private:

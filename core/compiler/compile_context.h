@@ -10,6 +10,7 @@ namespace opserve {
 
 class CandidateListCache;
 class TimingLookup;
+class Verdicts;
 
 // The device and options that a model is compiled and bound for, and the services that those stages
 // use. It holds the streams of the thread that does the work, so only that thread may use it.
@@ -30,6 +31,7 @@ struct CompileContext {
   const AlgorithmSelector* rules = nullptr;
   // If null, each problem's candidates are listed again.
   CandidateListCache* candidate_cache = nullptr;
+  Verdicts* verdicts = nullptr;  // If null, every engine is trusted.
   // A request is waiting, and the plan can be improved later. So a library, which takes
   // milliseconds to prepare a kernel for a new shape, is asked only where one run repays that.
   bool hurried = false;

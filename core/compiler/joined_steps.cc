@@ -7,6 +7,7 @@
 
 #include "core/compiler/candidate_set.h"
 #include "core/compiler/compiled_graph.h"
+#include "core/compiler/verified_selection.h"
 
 namespace opserve {
 namespace {
@@ -198,7 +199,9 @@ std::shared_ptr<const JoinedKernels::Choice> JoinedKernels::Choose(const Plan& p
   auto choice = std::make_shared<Choice>(Choice{.cache_generation = generation});
   const KernelChoices choices = ChooseJoined(query, context);
   for (const KernelOption& option : choices.options) {
-    if (option.candidate.provider == own.provider && SameLayouts(option.candidate, own)) {
+    // A batch must not wait for a check, so the step is then not joined.
+    if (option.candidate.provider == own.provider && SameLayouts(option.candidate, own) &&
+        !NeedsCheck(query.problem, choices, option, context)) {
       choice->candidate = option.candidate;
     }
   }

@@ -44,28 +44,45 @@ TierRanker::TierRanker(const KernelQuery& query, const BackendTier& tier,
       context_(context),
       device_(context.SiteOf(tier.on_host).device.info()),
       counts_as_lookup_(query.problem.schema->tunable() && !context.reference),
-      timings_(counts_as_lookup_ ? context.timings : nullptr) {
+      timings_(counts_as_lookup_ ? context.timings : nullptr),
+      verdicts_(tier.on_host ? nullptr : context.verdicts) {
   if (timings_ != nullptr) own_ = timings_->Find(device_.fingerprint, query.text);
   const bool hurried = context.hurried && !query.free.empty();
-  List(/*all_backends=*/!own_.measurements.empty() && !hurried);
+  // An accelerator's libraries list their tactics quickly, and compile them only when asked to.
+  List(/*all_backends=*/!tier.on_host || (!own_.measurements.empty() && !hurried));
 }
 
 void TierRanker::Rank(KernelChoices& choices) {
   if (!set_->Allowed().empty()) {
     choices.on_host = tier_.on_host;
-    if (timings_ != nullptr) {
-      CacheLookup lookup = RankByCache(choices);
-      // An earlier tier's tactics have all failed, and its entry says so.
-      if (choices.lookup) lookup.sources.push_back(choices.lookup->entry);
-      choices.lookup = std::move(lookup);
-    } else if (counts_as_lookup_) {
-      choices.lookup = {.outcome = LookupOutcome::kOff};
+    const std::optional<CacheLookup> earlier = choices.lookup;
+    RankAllowed(earlier, choices);
+    const auto compiles = [](const KernelOption& x) { return x.candidate.tactic.compiles; };
+    const auto is_ready = [](const Candidate* x) { return !x->tactic.compiles; };
+    // The request runs a precompiled tactic, and background tuning compiles the better one.
+    if (context_.hurried && timings_ != nullptr && std::ranges::any_of(choices.options, compiles) &&
+        std::ranges::any_of(Trusted(), is_ready)) {
+      precompiled_only_ = true;
+      choices.options.clear();
+      RankAllowed(earlier, choices);
+      if (choices.lookup) choices.lookup->partial = true;
     }
-    choices.estimated = choices.options.empty();
-    if (choices.estimated) choices.options = RankByDefault(query_.problem, Runnable(), device_);
   }
   choices.any_failed |= std::ranges::count(failed_, true) > 0;
   choices.any_excluded |= context_.has_rules() && !set_->ExcludingRules().empty();
+}
+
+// `earlier` is the lookup of an earlier tier, whose tactics have all failed.
+void TierRanker::RankAllowed(const std::optional<CacheLookup>& earlier, KernelChoices& choices) {
+  if (timings_ != nullptr) {
+    CacheLookup lookup = RankByCache(choices);
+    if (earlier) lookup.sources.push_back(earlier->entry);
+    choices.lookup = std::move(lookup);
+  } else if (counts_as_lookup_) {
+    choices.lookup = {.outcome = LookupOutcome::kOff};
+  }
+  choices.estimated = choices.options.empty();
+  if (choices.estimated) choices.options = RankByDefault(query_.problem, Trusted(), device_);
 }
 
 CacheLookup TierRanker::RankByCache(KernelChoices& choices) {
@@ -107,7 +124,7 @@ bool TierRanker::RankByOwnEntry(KernelChoices& choices) {
     for (const size_t index : set_->Allowed()) {
       const Measurement* const found = KeyOf(set_->candidates()[index]).FindIn(own_.measurements);
       complete = complete && found != nullptr;
-      failed_[index] = found != nullptr && !found->usable();
+      if (found != nullptr && !found->usable()) failed_[index] = true;
     }
     choices.options = RankBy(own_.measurements);
     if (ListAllIfWorthIt(choices.options, own_.measurements)) continue;
@@ -165,6 +182,11 @@ void TierRanker::List(bool all_backends) {
   // The preferred backend's candidates stay first, which keeps the indices of `failed_` valid.
   set_ = std::make_unique<CandidateSet>(query_.problem, tier_, all_backends, context_, covering_);
   failed_.resize(set_->candidates().size());
+  for (size_t i = 0; verdicts_ != nullptr && i < failed_.size(); ++i) {
+    if (verdicts_->IsExcluded(context_.site.device, query_.text, set_->candidates()[i])) {
+      failed_[i] = true;
+    }
+  }
   if (std::ranges::count(failed_, true) > 0) set_->ApplyRules(failed_);
 }
 
@@ -189,9 +211,22 @@ std::vector<KernelOption> TierRanker::RankBy(const std::vector<Measurement>& mea
 std::vector<const Candidate*> TierRanker::Runnable() const {
   std::vector<const Candidate*> runnable;
   for (const size_t index : set_->Allowed()) {
-    if (!failed_[index]) runnable.push_back(&set_->candidates()[index]);
+    const Candidate& candidate = set_->candidates()[index];
+    if (!failed_[index] && !(precompiled_only_ && candidate.tactic.compiles)) {
+      runnable.push_back(&candidate);
+    }
   }
   return runnable;
+}
+
+// Those of them that may run without a measurement. An engine that has been wrong once may not.
+std::vector<const Candidate*> TierRanker::Trusted() const {
+  std::vector<const Candidate*> trusted = Runnable();
+  std::erase_if(trusted, [this](const Candidate* candidate) {
+    return verdicts_ != nullptr && !candidate->tactic.engine.empty() &&
+           verdicts_->Passed(context_.site.device, query_.problem, *candidate) == false;
+  });
+  return trusted;
 }
 
 LookupOutcome TierRanker::MissReasonOf(const TuningCache::Entry& entry) const {

@@ -2,6 +2,7 @@
 #define OPSERVE_CORE_COMPILER_TIER_RANKER_H_
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,7 @@ class TierRanker {
   const CandidateSet& set() const { return *set_; }
 
  private:
+  void RankAllowed(const std::optional<CacheLookup>& earlier, KernelChoices& choices);
   CacheLookup RankByCache(KernelChoices& choices);
   bool RankByOwnEntry(KernelChoices& choices);
   bool RankByNeighbor(const ShapeIndex::Neighbor& neighbor, const TuningCache::Entry& entry,
@@ -34,6 +36,7 @@ class TierRanker {
   void List(bool all_backends);
   std::vector<KernelOption> RankBy(const std::vector<Measurement>& measurements) const;
   std::vector<const Candidate*> Runnable() const;
+  std::vector<const Candidate*> Trusted() const;
   LookupOutcome MissReasonOf(const TuningCache::Entry& entry) const;
 
   const KernelQuery& query_;
@@ -42,10 +45,12 @@ class TierRanker {
   const DeviceInfo& device_;
   const bool counts_as_lookup_;  // Whether the op counts in the hit rate.
   TimingLookup* const timings_;
+  Verdicts* const verdicts_;
   TuningCache::Entry own_;
   std::string covering_;  // The problem of the entry that covers this one, if there are rules.
   std::unique_ptr<CandidateSet> set_;
   std::vector<bool> failed_;  // One for each candidate in `set_`.
+  bool precompiled_only_ = false;
 };
 
 }  // namespace opserve

@@ -65,6 +65,9 @@ struct DeviceInfo {
   double bytes_per_second = 2e10;
   // Whether the device gains from a precision below float32. If not, it always computes in float32.
   bool reduces_precision = false;
+  // The texts of small problems on which the server checks the device's kernels before it uses
+  // them. "$T" stands for each dtype in turn.
+  std::vector<std::string> check_problems;
 
   bool is_host() const { return kind == "cpu"; }
   std::string name() const { return is_host() ? kind : absl::StrCat(kind, ":", index); }

@@ -26,6 +26,11 @@ struct Tactic {
   double handicap = 1;
   // It computes the output's rows in groups of this many, which share their rounding errors.
   int mixed_rows = 1;
+  // Names the code that a device's library runs for it, without the settings that only tune that
+  // code. An engine answers no request until it has matched the reference on the kind of device.
+  std::string engine;
+  // Preparing it compiles code, which can take seconds.
+  bool compiles = false;
 };
 
 // Returns a tactic that has each operand in `layout` if its shape fits that, and otherwise plain.

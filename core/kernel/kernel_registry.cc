@@ -18,6 +18,14 @@ void KernelRegistry::Add(std::string_view op, const KernelKey& key,
   entries_[op].push_back({key, std::move(provider)});
 }
 
+void KernelRegistry::Remove(const Problem& problem, const KernelProvider* provider) {
+  const auto matches = [&](const Entry& entry) {
+    return entry.provider.get() == provider && entry.key.dtype == problem.dtype();
+  };
+  std::erase_if(entries_[problem.schema->name()], matches);
+  if (problem.pointwise) std::erase_if(entries_[kAnyPointwiseOp], matches);
+}
+
 void KernelRegistry::Prefer(std::string_view op, std::vector<Backend> backends) {
   // Keep earlier preferences, which may concern the backends of other devices.
   std::vector<Backend>& order = preferences_[op];

@@ -39,6 +39,9 @@ class KernelRegistry {
   void Add(std::string_view op, const KernelKey& key,
            std::shared_ptr<const KernelProvider> provider);
 
+  // Withdraws the provider from the problem's op and dtype.
+  void Remove(const Problem& problem, const KernelProvider* provider);
+
   // Puts these backends first for the op, in this order.
   void Prefer(std::string_view op, std::vector<Backend> backends);
 

@@ -16,6 +16,12 @@ void WakeHelpers(int threads, double seconds);
 // takes 0, and then any that no helper has begun.
 void RunOnThreads(int threads, void (*run)(void*, int), void* argument);
 
+template <typename Run>
+void RunOnThreads(int threads, Run& run) {
+  RunOnThreads(
+      threads, [](void* function, int i) { (*static_cast<Run*>(function))(i); }, &run);
+}
+
 }  // namespace opserve
 
 #endif  // OPSERVE_CORE_KERNEL_THREAD_POOL_H_

@@ -196,8 +196,9 @@ absl::StatusOr<PlanPtr> BackgroundTuner::Rebuild(const CachedPlan& old,
   // An empty job, so that the build starts only once the workers have time for background work.
   ABSL_RETURN_IF_ERROR(slicer.RunOnWorker([](Worker&) { return absl::OkStatus(); }));
   ABSL_RETURN_IF_ERROR(YieldToHotterPlan(old));
-  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Worker> worker,
-                        Worker::Create(deps_.platform, device));
+  ABSL_ASSIGN_OR_RETURN(const SpareWorkers::Loan worker,
+                        deps_.pools.at(&device)->spares().Borrow(
+                            /*for_tuning=*/true, [&] { return cancellation.Check(); }));
   const HostAllocator& allocator = deps_.platform.allocator();
   // Tuning can last minutes, and must stop timing a tactic that is banned meanwhile.
   const ActiveRules& rules = deps_.planner.rules();

@@ -1,5 +1,7 @@
 #include "core/runtime/cuda_graph_cache.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -13,6 +15,7 @@ constexpr size_t kMaxPlans = 64;
 }  // namespace
 
 void CudaGraphCache::Begin(const Plan& plan) {
+  has_replayed_ = false;
   std::erase_if(plans_, [](const Entry& entry) { return entry.lifetime.expired(); });
   const auto found = std::ranges::find_if(
       plans_, [&](const Entry& entry) { return entry.lifetime.lock() == plan.lifetime; });
@@ -30,12 +33,21 @@ absl::Status CudaGraphCache::Enqueue(size_t first_step, absl::FunctionRef<absl::
   // The first run is not recorded. Libraries load their code during it, and a shape that is seen
   // only once would not repay the recording.
   if (!entry.has_run) return enqueue();
-  auto found = std::ranges::find(entry.graphs, first_step, [](auto& x) { return x.first; });
-  if (found == entry.graphs.end()) {
+  Group& group = entry.groups[first_step];
+  if (group.recording == nullptr && ++group.runs >= group.next_attempt) {
     auto recording = stream_.Record([&] { return CatchExceptions(enqueue); });
-    found = entry.graphs.emplace(found, first_step, std::move(recording).value_or(nullptr));
+    if (recording.ok()) {
+      group.recording = *std::move(recording);
+    } else {
+      // Another thread may have disturbed the recording, so it is tried again, ever more rarely.
+      group.next_attempt = 4 * group.runs;
+      spdlog::warn("cannot record a plan, so its kernels are launched one by one: {}",
+                   recording.status().message());
+    }
   }
-  return found->second == nullptr ? enqueue() : found->second->Replay();
+  if (group.recording == nullptr) return enqueue();
+  has_replayed_ = true;
+  return group.recording->Replay();
 }
 
 }  // namespace opserve

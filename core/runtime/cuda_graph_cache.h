@@ -2,8 +2,9 @@
 #define OPSERVE_CORE_RUNTIME_CUDA_GRAPH_CACHE_H_
 
 #include <cstddef>
+#include <cstdint>
+#include <map>
 #include <memory>
-#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -27,18 +28,27 @@ class CudaGraphCache {
   // possible. `enqueue` queues the same kernels one by one.
   absl::Status Enqueue(size_t first_step, absl::FunctionRef<absl::Status()> enqueue);
 
+  // Whether this run has replayed a recording.
+  bool has_replayed() const { return has_replayed_; }
+
   // Drops all recordings. Call it when the arena moves, with the stream idle.
   void Clear() { plans_.clear(); }
 
  private:
+  struct Group {
+    std::unique_ptr<Recording> recording;
+    uint64_t runs = 0;  // Without a recording.
+    uint64_t next_attempt = 0;
+  };
+
   struct Entry {
     std::weak_ptr<const void> lifetime;
     bool has_run = false;
-    // Keyed by each group's first step. Null where recording has failed.
-    std::vector<std::pair<size_t, std::unique_ptr<Recording>>> graphs;
+    std::map<size_t, Group> groups;  // By their first steps.
   };
 
   Stream& stream_;
+  bool has_replayed_ = false;
   std::vector<Entry> plans_;  // The most recently run is last.
 };
 

@@ -170,13 +170,18 @@ absl::StatusOr<RunResult> Engine::Serve(const Model& model, const NamedTensors& 
     lease.RunAlone();
     status = attempt();
   }
-  // An unverified tactic may have failed. Measuring verifies the tactics and finds one that works.
-  if (absl::IsInternal(status) && unverified && !execution.warm_up && Measures(config_.tuning) &&
+  // A tactic may have failed on a problem that it was never tried on, or its library may have
+  // refused. Trying the tactics on these very problems finds ones that work.
+  const bool may_measure = plan.tuned && Measures(config_.tuning);
+  if ((absl::IsInternal(status) || absl::IsUnimplemented(status)) && unverified &&
+      !execution.warm_up && (may_measure || !plan.device->info().is_host()) &&
       plan.device->Health().ok()) {
-    execution.measure_first = execution.exact = true;
+    execution.measure_first = may_measure;
+    execution.exact = true;
     status = attempt();
   }
   result.batch = dispatcher.record();
+  result.replayed = dispatcher.replayed();
   result.queue_seconds = dispatcher.queue_seconds();
   result.compute_seconds = watch.seconds() - result.queue_seconds;
   if (!options.untuned) {
@@ -228,6 +233,8 @@ bool Engine::FreeMemory(absl::FunctionRef<bool()> try_first) {
   return try_first() || std::ranges::any_of(pools_, free_arenas) || plans_->EvictOldest() ||
          (background_ != nullptr && background_->Interrupt());
 }
+
+Verdicts& Engine::verdicts() { return planner_->tuning_state().verdicts; }
 
 TuningStats Engine::tuning_stats() const {
   return {planner_->tuning_state().backlog.size(), discarded_samples_};

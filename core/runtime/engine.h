@@ -23,6 +23,7 @@ class BackgroundTuner;
 class HotShapes;
 class Placement;
 class Planner;
+class Verdicts;
 struct ExecutionOptions;
 
 // What happens to a problem that has no measurements. docs/autotuning.md describes the modes.
@@ -112,6 +113,7 @@ class Engine {
 
   const EngineConfig& config() const { return config_; }
   TuningCache& cache() { return cache_; }
+  Verdicts& verdicts();
   ActiveRules& rules() { return rules_; }
   const ActiveRules& rules() const { return rules_; }
   CacheStats cache_stats() const { return cache_.Stats(); }

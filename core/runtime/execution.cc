@@ -184,10 +184,10 @@ absl::StatusOr<PlanPtr> Execution::FindPlan(const Model& model, const Segment& s
   const PlanKey key = KeyOf(model, segment, scope, options_.plan, sizes);
   const bool measures = options_.measure_first;
   const auto is_usable = [&](const CachedPlan& cached) {
-    const bool needs_tuning = cached.provisional() ||
-                              (options_.retry_unmeasured && cached.short_of_memory) ||
-                              (options_.exact && cached.unverified);
-    return !(measures && needs_tuning) && deps_.planner.IsCurrent(cached);
+    const bool needs_tuning =
+        cached.provisional() || (options_.retry_unmeasured && cached.short_of_memory);
+    return !(measures && needs_tuning) && !(options_.exact && cached.unverified) &&
+           deps_.planner.IsCurrent(cached);
   };
   if (PlanPtr ready = deps_.plans.Find(key.text, is_usable)) {
     unverified_ |= ready->unverified;
@@ -217,7 +217,8 @@ absl::StatusOr<PlanPtr> Execution::FindPlan(const Model& model, const Segment& s
   absl::StatusOr<PlanPtr> cached = deps_.plans.FindOrBuild(
       {key.text, is_first ? key.segment() : key.text, measures, is_usable, build, keep_waiting});
   if (built && root_.unloaded()) deps_.plans.EraseByPrefix(root_.handle());
-  unverified_ |= cached.ok() ? (*cached)->unverified : options_.plan.tuned;
+  unverified_ |= cached.ok() ? (*cached)->unverified
+                             : options_.plan.tuned || !options_.plan.device->info().is_host();
   if (built && cached.ok() && (*cached)->provisional() && deps_.background != nullptr) {
     deps_.background->Add(*cached);
   }
@@ -227,28 +228,32 @@ absl::StatusOr<PlanPtr> Execution::FindPlan(const Model& model, const Segment& s
 absl::StatusOr<PlanPtr> Execution::BuildPlan(const PlanRequest& request, bool is_first,
                                              bool is_new_shape) {
   Planner::Compiled compiled = deps_.planner.FindCompiled(request);
-  Device& device = *options_.plan.device;
+  const bool on_host = options_.plan.device->info().is_host();
   std::optional<TimeSlicer> slicer;
   Ticket suspension;
-  if (options_.measure_first || options_.warm_up || (is_first && IsLarge(request.model))) {
-    // Measuring, or packing a large model's weights, would keep other requests waiting.
+  if (!on_host || options_.measure_first || options_.warm_up ||
+      (is_first && IsLarge(request.model))) {
+    // Measuring, or packing a large model's weights, would keep other requests waiting. Any other
+    // device would only stand idle while the host plans.
     lease_.Release();
     if (options_.measure_first && deps_.background != nullptr) {
       suspension = deps_.background->Suspend();
     }
     slicer.emplace(lease_.pool(), control_.cancellation, control_.poll, deps_.discarded_samples);
-  } else if (compiled.previous == nullptr || !device.info().is_host()) {
-    // Binding alone is quick, and lets a request wait with its plan, ready for a batch. But it
-    // needs a stream, which only the CPU creates cheaply.
+  } else if (compiled.previous == nullptr) {
+    // Binding alone is quick, and lets a request wait with its plan, ready for a batch.
     ABSL_RETURN_IF_ERROR(lease_.Acquire());
-    // Another request may have compiled the graph meanwhile.
-    if (compiled.recipe.graph == nullptr) compiled = deps_.planner.FindCompiled(request);
   }
-  PausePoint("plan");
-  std::unique_ptr<Worker> own;
+  SpareWorkers::Loan own;
   if (!lease_.held()) {
-    ABSL_ASSIGN_OR_RETURN(own, Worker::Create(deps_.platform, device));
+    ABSL_ASSIGN_OR_RETURN(own, lease_.pool().spares().Borrow(options_.measure_first, [this] {
+      control_.poll();
+      return control_.cancellation.Check();
+    }));
   }
+  // Another request may have compiled the graph meanwhile.
+  if (compiled.recipe.graph == nullptr) compiled = deps_.planner.FindCompiled(request);
+  PausePoint("plan");
   return CompileAndBind(request, std::move(compiled),
                         {own ? *own : lease_.worker(), control_.cancellation, control_.progress,
                          slicer ? &*slicer : nullptr},
@@ -278,7 +283,8 @@ absl::StatusOr<PlanPtr> Execution::CompileAndBind(const PlanRequest& request,
           ? planner.TuneAndBind(compiled.recipe, planning,
                                 {.check_cancelled = [&] { return planning.slicer->Check(); }},
                                 options_.exact)
-          : planner.Bind(compiled, planning, /*hurried=*/is_new_shape && !options_.warm_up);
+          : planner.Bind(compiled, planning, /*hurried=*/is_new_shape && !options_.warm_up,
+                         options_.exact);
   if (weights.bytes_made() != packed_before || root_.stats()->recompilations != compiled_before) {
     CountIfRebuilt(root_);
   }

@@ -22,9 +22,9 @@ struct ExecutionOptions {
   bool profile = false;
   bool warm_up = false;        // The run only prepares plans, and counts no lookups.
   bool measure_first = false;  // Missing measurements are taken before a segment runs.
-  // With `measure_first`: also those that memory was short for earlier; and also those of problems
-  // that another shape's entry covers.
+  // With `measure_first`: also those that memory was short for earlier.
   bool retry_unmeasured = false;
+  // The tactics are verified on the very problems that they run, and not on other shapes.
   bool exact = false;
 };
 

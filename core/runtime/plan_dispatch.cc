@@ -136,7 +136,11 @@ std::optional<absl::StatusOr<std::vector<Tensor>>> PlanDispatcher::RunOffered(
 absl::StatusOr<std::vector<Tensor>> PlanDispatcher::RunOnWorker(const Plan& plan,
                                                                 std::span<const Tensor> feeds,
                                                                 Floats* step_seconds) {
-  return lease_.worker().Run(plan, feeds, [this] { return lease_.Yield(); }, step_seconds);
+  Worker& worker = lease_.worker();
+  auto outputs = worker.Run(
+      plan, feeds, [this] { return lease_.Yield(); }, step_seconds);
+  replayed_ |= step_seconds == nullptr && worker.has_replayed();
+  return outputs;
 }
 
 }  // namespace opserve

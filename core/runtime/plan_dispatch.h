@@ -45,6 +45,7 @@ class PlanDispatcher {
                                           Floats* step_seconds);
 
   const BatchRecord& record() const { return record_; }
+  bool replayed() const { return replayed_; }
 
   // The time for which the request has waited without being computed.
   double queue_seconds() const { return lease_.queue_seconds() - following_seconds_; }
@@ -63,6 +64,7 @@ class PlanDispatcher {
   const Cancellation& cancellation_;
   const Options options_;
   bool has_offered_ = false;
+  bool replayed_ = false;
   BatchRecord record_;
   double following_seconds_ = 0;
 };

@@ -9,7 +9,7 @@
 #include "core/base/hash.h"
 #include "core/base/stopwatch.h"
 #include "core/compiler/plan_builder.h"
-#include "core/compiler/selection.h"
+#include "core/compiler/verified_selection.h"
 
 namespace opserve {
 namespace {
@@ -37,6 +37,7 @@ absl::Status Planner::WithCompileContext(const PlanOptions& options, Worker& wor
                          .deterministic = options.deterministic,
                          .rules = rules.get(),
                          .candidate_cache = &candidate_cache_};
+  if (!context.site.device.info().is_host()) context.verdicts = &tuning_state_.verdicts;
   return work(context);
 }
 
@@ -75,7 +76,7 @@ absl::Status Planner::Compile(const PlanRequest& request, const PlanningContext&
 }
 
 absl::StatusOr<PlanPtr> Planner::Bind(const Compiled& compiled, const PlanningContext& planning,
-                                      bool hurried) {
+                                      bool hurried, bool exact) {
   const Stopwatch watch;
   const PlanRecipe& recipe = compiled.recipe;
   TimingLookup timings(tuning_state_);
@@ -83,7 +84,7 @@ absl::StatusOr<PlanPtr> Planner::Bind(const Compiled& compiled, const PlanningCo
   const auto bind = [&](CompileContext& context) -> absl::Status {
     if (recipe.options.tuned) context.timings = &timings;
     context.hurried = hurried && defers_;
-    ABSL_ASSIGN_OR_RETURN(plan, Bind(recipe, compiled.previous.get(), context));
+    ABSL_ASSIGN_OR_RETURN(plan, Bind(recipe, compiled.previous.get(), context, exact));
     return absl::OkStatus();
   };
   ABSL_RETURN_IF_ERROR(
@@ -105,7 +106,7 @@ absl::StatusOr<PlanPtr> Planner::TuneAndBind(const PlanRecipe& recipe,
     ABSL_RETURN_IF_ERROR(Autotune(recipe.graph, recipe.sizes,
                                   {context, tuner, *planning.slicer, planning.progress, exact}));
     const Stopwatch watch;
-    ABSL_ASSIGN_OR_RETURN(plan, Bind(recipe, nullptr, context));
+    ABSL_ASSIGN_OR_RETURN(plan, Bind(recipe, nullptr, context, /*exact=*/false));
     if (for_request) {
       ++recipe.stats->bindings;
       recipe.stats->bind_seconds += watch.seconds();
@@ -118,18 +119,26 @@ absl::StatusOr<PlanPtr> Planner::TuneAndBind(const PlanRecipe& recipe,
 }
 
 absl::StatusOr<PlanPtr> Planner::Bind(const PlanRecipe& recipe, const CachedPlan* previous,
-                                      const CompileContext& context) {
+                                      const CompileContext& context, bool exact) {
   auto cached = std::make_shared<CachedPlan>();
   cached->recipe = recipe;
   cached->cache_generation = tuning_state_.cache.generation();
   cached->failures = tuning_state_.failures;
   const Plan* const earlier = previous == nullptr ? nullptr : &previous->plan;
-  ABSL_ASSIGN_OR_RETURN(Selection selection, Select(*recipe.graph, recipe.sizes, context,
-                                                    earlier == nullptr ? nullptr : &earlier->ops));
+  ABSL_ASSIGN_OR_RETURN(Selection selection,
+                        SelectVerified(*recipe.graph, recipe.sizes, context,
+                                       earlier == nullptr ? nullptr : &earlier->ops, exact));
   ABSL_ASSIGN_OR_RETURN(cached->plan, BuildPlan(recipe.graph, selection.graph, selection.assignment,
                                                 context, earlier));
   cached->fingerprint = FingerprintOf(cached->plan, context);
   RecordLookups(selection.Lookups(), context.timings, *cached);
+  // Without timings there are no lookups, and a library's tactics were checked on other problems.
+  const auto runs_library = [](const PreparedKernel& kernel) {
+    return kernel.option != nullptr && !kernel.option->candidate.tactic.engine.empty();
+  };
+  cached->unverified |=
+      context.timings == nullptr && std::ranges::any_of(cached->plan.kernels, runs_library);
+  cached->unverified &= !exact;
   // A plan whose kernels were chosen under newer rules than its graph's must not be copied from.
   if (context.rules->generation() == recipe.rules_generation) graphs_.Record(recipe, cached);
   return cached;

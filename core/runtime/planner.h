@@ -58,9 +58,10 @@ class Planner {
   absl::Status Compile(const PlanRequest& request, const PlanningContext& planning,
                        PlanRecipe& recipe);
 
-  // Binds with the timings that the cache has. See CompileContext::hurried.
+  // Binds with the timings that the cache has. See CompileContext::hurried, and SelectVerified for
+  // `exact`.
   absl::StatusOr<PlanPtr> Bind(const Compiled& compiled, const PlanningContext& planning,
-                               bool hurried);
+                               bool hurried, bool exact);
 
   // Takes the missing measurements, and then binds. `planning` must have a slicer. See
   // AutotuneContext::exact.
@@ -86,7 +87,7 @@ class Planner {
 
  private:
   absl::StatusOr<PlanPtr> Bind(const PlanRecipe& recipe, const CachedPlan* previous,
-                               const CompileContext& context);
+                               const CompileContext& context, bool exact);
   void RecordLookups(std::span<const CacheLookup* const> lookups, const TimingLookup* timings,
                      CachedPlan& cached);
 

@@ -71,6 +71,7 @@ struct RunResult {
   double saved_seconds = 0;  // Compared with the default tactics.
   int64_t rows = 1;          // The first size of the inputs, or 1 unless they all have the same.
   BatchRecord batch;
+  bool replayed = false;       // Some kernels were launched from a recording.
   double queue_seconds = 0;    // Also the pauses in which other requests ran.
   double plan_seconds = 0;     // Tuning included.
   double compute_seconds = 0;  // Planning included.

@@ -84,6 +84,8 @@ absl::StatusOr<std::vector<Tensor>> Worker::Run(const Plan& plan, std::span<cons
   return status;
 }
 
+bool Worker::has_replayed() const { return cuda_graphs_->has_replayed(); }
+
 absl::StatusOr<PlanRun::Resources> Worker::Begin(size_t host_bytes, size_t device_bytes) {
   ABSL_RETURN_IF_ERROR(CheckHealth(device_));
   ABSL_RETURN_IF_ERROR(host_arena_.Reserve(platform_.host(), host_bytes));

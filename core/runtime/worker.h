@@ -31,6 +31,9 @@ class Worker {
   absl::StatusOr<std::vector<Tensor>> Run(const Plan& plan, std::span<const Tensor> feeds,
                                           PlanRun::BetweenSteps between, Floats* step_seconds);
 
+  // Whether the last Run that was not timed step by step replayed a recording.
+  bool has_replayed() const;
+
   // A batch uses these three instead of Run. The first makes the arenas at least this large. The
   // second returns one of any number of blocks of device memory for joined rows, and keeps its
   // contents unless it has to grow. The third waits for the device, and must come last, even after

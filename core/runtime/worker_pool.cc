@@ -47,6 +47,7 @@ WorkerPool::WorkerPool(const Platform& platform, Device& device, Options options
       device_(device),
       options_(options),
       admission_(options.workers, options.max_queue),
+      spares_(platform, device),
       free_workers_(options.workers) {
   // So that giving up a worker never allocates.
   running_.reserve(options.workers);

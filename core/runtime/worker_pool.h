@@ -14,6 +14,7 @@
 #include "absl/functional/function_ref.h"
 #include "core/runtime/admission.h"
 #include "core/runtime/job.h"
+#include "core/runtime/spare_workers.h"
 #include "core/runtime/worker.h"
 
 namespace opserve {
@@ -45,6 +46,7 @@ class WorkerPool {
 
   Device& device() const { return device_; }
   Admission& admission() { return admission_; }
+  SpareWorkers& spares() { return spares_; }
   int workers() const { return options_.workers; }
   // How many workers a timed run needs, to have the threads that a lone request has.
   int timing_workers() const { return options_.shared_threads ? options_.workers : 1; }
@@ -101,6 +103,7 @@ class WorkerPool {
   Device& device_;
   const Options options_;
   Admission admission_;
+  SpareWorkers spares_;
   // Grows when a running job may have to pause or to change its threads.
   std::atomic<uint64_t> epoch_ = 0;
   std::atomic<bool> busy_ = false;

@@ -40,6 +40,10 @@ add_library(opserve_cudnn INTERFACE)
 target_include_directories(opserve_cudnn SYSTEM INTERFACE ${CUDNN_INCLUDE_DIR})
 target_link_libraries(opserve_cudnn INTERFACE ${CUDNN_LIBRARY})
 
+add_library(opserve_cuda_checks STATIC check_problems.cc)
+opserve_configure_target(opserve_cuda_checks)
+target_link_libraries(opserve_cuda_checks PUBLIC opserve_base)
+
 add_library(opserve_cuda_launch STATIC errors.cc launch_stream.cc)
 opserve_configure_target(opserve_cuda_launch)
 opserve_compile_quickly(opserve_cuda_launch)

@@ -3,9 +3,27 @@
 #include <algorithm>
 
 #include "core/base/suggest.h"
+#include "core/kernel/thread_pool.h"
 #include "core/runtime/precision_names.h"
 
 namespace opserve {
+namespace {
+
+// One core needs longer to copy a batch of images than a GPU needs to compute it.
+void CopyCord(const absl::Cord& cord, char* target) {
+  constexpr size_t kBytesPerThread = size_t{2} << 20;
+  const size_t parts = std::clamp<size_t>(cord.size() / kBytesPerThread, 1, 8);
+  auto copy_part = [&](int part) {
+    const size_t start = cord.size() * part / parts;
+    const absl::Cord piece = cord.Subcord(start, cord.size() * (part + 1) / parts - start);
+    char* next = target + start;
+    for (const std::string_view chunk : piece.Chunks()) next = std::ranges::copy(chunk, next).out;
+  };
+  if (parts == 1) return copy_part(0);
+  RunOnThreads(static_cast<int>(parts), copy_part);
+}
+
+}  // namespace
 
 absl::StatusOr<RunOptions> Overlay(RunOptions defaults, const v1::RunOptions& given) {
   RunOptions options = std::move(defaults);
@@ -51,10 +69,7 @@ absl::StatusOr<NamedTensors> DecodeTensors(const TensorProtos& protos, std::stri
     ABSL_ASSIGN_OR_RETURN(const Tensor tensor,
                           Tensor::Allocate(std::move(types[tensors.size()]), allocator,
                                            absl::StrCat(role, " ", Quote(proto.name()))));
-    char* target = tensor.as<char>();
-    for (const std::string_view piece : proto.data().Chunks()) {
-      target = std::ranges::copy(piece, target).out;
-    }
+    CopyCord(proto.data(), tensor.as<char>());
     tensors.emplace_back(proto.name(), tensor);
   }
   return tensors;

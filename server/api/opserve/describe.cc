@@ -112,6 +112,7 @@ v1::RunReport Describe(const RunResult& result) {
   proto.mutable_tactics()->Assign(result.tactics.begin(), result.tactics.end());
   proto.mutable_fallbacks()->Assign(result.fallbacks.begin(), result.fallbacks.end());
   proto.set_plan_fingerprint(result.plan_fingerprint);
+  proto.set_replayed(result.replayed);
   proto.set_compute_seconds(result.compute_seconds);
   proto.set_plan_seconds(result.plan_seconds);
   proto.set_queue_seconds(result.queue_seconds);

@@ -204,8 +204,11 @@ absl::Status HandleListOps(const ServerParts& parts, const v1::ListOpsRequest& r
 
 absl::Status HandleListDevices(const ServerParts& parts, v1::ListDevicesResponse& response) {
   for (const std::unique_ptr<Device>& device : parts.platform.devices()) {
-    *response.add_devices() =
+    v1::DeviceInfo& info = *response.add_devices() =
         Describe(device->info(), parts.platform.backends(), parts.engine.workers(*device));
+    for (const std::string& failure : parts.engine.verdicts().Failures(*device)) {
+      info.add_failed_checks(failure);
+    }
   }
   return absl::OkStatus();
 }

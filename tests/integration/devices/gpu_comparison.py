@@ -7,10 +7,23 @@ import numpy as np
 import pytest
 
 import opserve
+from tests.support.harness.server import BUILD
 
 BFLOAT16 = ml_dtypes.bfloat16
 FLOATS = [np.float32, np.float16, BFLOAT16]
 INTEGERS = [np.int8, np.uint8, np.int16, np.int32, np.int64]
+
+
+def module_flags(name, options=""):
+    path = BUILD / f"lib/lib{name}.so"
+    if not path.exists():
+        pytest.skip("nvcc was not found, so the CUDA backend was not built")
+    return ["--backend-module", f"{path}?{options}"]
+
+
+def emulator_flags(option):
+    """tests/unit/cuda/emulator/module.cc lists the options."""
+    return module_flags("opserve_emulated_gpu", option)
 
 
 @dataclass

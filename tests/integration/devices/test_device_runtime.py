@@ -19,6 +19,7 @@ from tests.support.common import (
     conv,
     conv_feeds,
     device_flags,
+    distant_sides,
     noise,
     refused,
     unary,
@@ -40,7 +41,8 @@ class Traced:
         self.trace = folder / "trace"
         ops = [*kernels("abs", "sqrt", "exp", "elementwise_add", "take"), *more]
         flags = device_flags(folder, ops, kind="gpu", trace=str(self.trace), **settings)
-        self.client = start("--tuning", "off", *flags).client
+        self.server = start("--tuning", "off", *flags)
+        self.client = self.server.client
 
     def events(self, model, **feeds):
         expected = model.run(feeds, reference=True)["y"]
@@ -106,8 +108,42 @@ def test_recordings_are_bounded(start, tmp_path):
 def test_plan_that_cannot_be_recorded_is_launched(start, tmp_path):
     gpu = Traced(start, tmp_path, recording="fails")
     model = gpu.client.load(CHAIN)
-    seen = [gpu.events(model, x=noise(5, seed=seed)) for seed in range(3)]
-    assert seen == [LAUNCHED, LAUNCHED.replace("upload", "upload record"), LAUNCHED]
+    seen = [gpu.events(model, x=noise(5, seed=seed)) for seed in range(20)]
+    tried = LAUNCHED.replace("upload", "upload record")
+    assert seen == [tried if run in (1, 4, 16) else LAUNCHED for run in range(20)]
+    assert gpu.server.log().count("cannot record a plan") == 3
+    assert "a scripted fault in recording" in gpu.server.log()
+
+
+def test_recording_that_failed_is_tried_again(start, tmp_path):
+    model = Traced(start, tmp_path, recording="fails once").client.load(CHAIN)
+    assert [model.run({"x": noise(5)}).replayed for _ in range(6)] == [False] * 4 + [True] * 2
+
+
+@pytest.mark.parametrize("tuning", ["background", "blocking"])
+def test_planning_and_tuning_reuse_a_few_streams_and_destroy_none(start, tmp_path, tuning):
+    streams = tmp_path / "streams"
+    flags = device_flags(tmp_path, kernels("conv2d"), kind="gpu", streams=str(streams))
+    client = start("--tuning", tuning, *flags).client
+    model = client.load([conv()])
+    with ThreadPoolExecutor(12) as pool:
+        list(pool.map(lambda side: model.run(conv_feeds(side)), distant_sides(12)))
+    wait_until(lambda: client.cache_stats().size == 12)
+    assert set(streams.read_text()) == {"+"}
+    assert len(streams.read_text()) <= 9
+
+
+def test_planning_holds_no_worker(start, tmp_path, points):
+    flags = device_flags(tmp_path, kernels("abs", "sqrt", "exp"), kind="gpu")
+    client = start("--workers", "1", *flags, env=points.env).client
+    ready, new = client.load(CHAIN), client.load(CHAIN[:2])
+    ready.run({"x": noise(5)})
+    with ThreadPoolExecutor() as pool:
+        with points.pause("plan") as pause:
+            planning = pool.submit(new.run, {"x": noise(5)})
+            pause.wait()
+            assert ready.run({"x": noise(5)}, timeout=10).device == "gpu:0"
+        assert planning.result().device == "gpu:0"
 
 
 def test_replay_stops_at_an_op_on_the_cpu(start, tmp_path):

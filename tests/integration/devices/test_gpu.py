@@ -5,25 +5,22 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from tests.gpu import sanitizer
 from tests.gpu.machine import gpu_environment, why_no_gpu
+from tests.gpu.model_checks import expect_fast_path
 from tests.gpu.op_cases import CASES
 from tests.gpu.op_checks import MODES, TARGETS, MismatchError, Target, check_case
 from tests.gpu.report import Report, SkipError
-from tests.support.common import Code, refused, unary, wait_until
-from tests.support.harness.server import BUILD, Server
+from tests.gpu.servers import Servers
+from tests.integration.devices.gpu_comparison import module_flags
+from tests.support.common import Code, device_flags, noise, refused, unary, wait_until
+from tests.support.harness.server import Server
 from tests.zoo.inputs import tokens
-
-
-def module_flags(name, options=""):
-    path = BUILD / f"lib/lib{name}.so"
-    if not path.exists():
-        pytest.skip("nvcc was not found, so the CUDA backend was not built")
-    return ["--backend-module", f"{path}?{options}"]
 
 
 @pytest.fixture(scope="module")
@@ -106,15 +103,62 @@ def test_command_runs_its_gpu_half_on_the_stand_in(tmp_path):
         "import runpy; from tests.gpu.op_cases import CASES, GOOD_CASES;"
         "del CASES[3:], GOOD_CASES[3:]; runpy.run_module('tests.gpu', run_name='__main__')"
     )
-    words = [sys.executable, "-c", on_three_cases, "--out", tmp_path, "--no-models", "--", *flags]
+    words = [
+        sys.executable,
+        "-c",
+        on_three_cases,
+        "--out",
+        tmp_path,
+        "--only",
+        "^(?!model|speed|traffic)",
+        "--",
+        *flags,
+    ]
     env = os.environ | {"PATH": "", "CUDA_HOME": str(tmp_path)}
     run = subprocess.run(words, env=env, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stdout + run.stderr
     rows = [x.split(" | ")[:2] for x in (tmp_path / "report.md").read_text().splitlines()]
-    assert ["| restart on a warm cache, on gpu", "passed"] in rows
+    assert ["| restart on gpu", "passed"] in rows
+    assert rows[rows.index(["| Check", "Verdict"]) + 2] == ["| start", "passed"]
+    assert "is serving on" in (tmp_path / "blocking.log").read_text()
     assert [x[0] for x in rows if x[1:] == ["skipped"]] == [
         f"| compute-sanitizer {x}" for x in sanitizer.TOOLS
     ]
+
+
+def test_command_fails_if_pytorch_sees_a_gpu_and_the_server_does_not(tmp_path):
+    (tmp_path / "torch.py").write_text("class cuda:\n    is_available = lambda: True\n")
+    env = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    env["PYTHONPATH"] = f"{tmp_path}:{env.get('PYTHONPATH', '')}"
+    words = [sys.executable, "-m", "tests.gpu", "--out", tmp_path, "--only", "start"]
+    run = subprocess.run(words, env=env, capture_output=True, text=True, check=False)
+    assert run.returncode == 1
+    assert "PyTorch sees a GPU, and the server does not" in run.stdout
+
+
+def test_server_that_loses_its_gpu_fails_one_check_and_is_started_again(tmp_path):
+    kernels = [{"op": "abs", "name": "abs", "fault": "sticky"}, {"op": "relu", "name": "relu"}]
+    with Servers(tmp_path, tmp_path, device_flags(tmp_path, kernels, kind="gpu")) as servers:
+        report = Report(tmp_path / "report.md", 1000, watch=servers.watched)
+        for op in ("abs", "relu"):
+            run = lambda op=op: servers.client("off").run([unary(op)], {"x": noise(1)}).device  # noqa: E731
+            report.check(op, run)
+    assert report.verdicts == {"FAILED": 1, "passed": 1}
+    assert "a scripted sticky fault" in (tmp_path / "report.md").read_text()
+    assert (tmp_path / "off.log").read_text().count("is serving on") == 2
+
+
+@pytest.mark.parametrize(
+    ("replayed", "attention", "complaint"),
+    [
+        (False, "cudnn/attention(engine=1)", "no CUDA graph"),
+        (True, "cuda/attention(layout=plain)", "missed cuDNN"),
+    ],
+)
+def test_model_must_be_replayed_and_use_cudnns_attention(replayed, attention, complaint):
+    expect_fast_path(SimpleNamespace(replayed=True, tactics=[attention]), "float32")
+    with pytest.raises(MismatchError, match=complaint):
+        expect_fast_path(SimpleNamespace(replayed=replayed, tactics=[attention]), "float16")
 
 
 @pytest.mark.parametrize(

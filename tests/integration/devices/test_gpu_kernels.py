@@ -11,10 +11,10 @@ import opserve
 from tests.gpu.kernel_cases import KERNEL_CASES
 from tests.gpu.machine import gpu_environment, why_no_gpu
 from tests.gpu.op_checks import MODES, Target, check_case
-from tests.integration.devices.gpu_comparison import FLOATS, INTEGERS, Gpu
+from tests.integration.devices.gpu_comparison import FLOATS, INTEGERS, Gpu, emulator_flags
 from tests.support.common import Code, binary, unary
 from tests.support.harness.compare import relative_error
-from tests.support.harness.server import BUILD, Server
+from tests.support.harness.server import Server
 
 DTYPES = [*FLOATS, np.float64, *INTEGERS, np.bool_]
 PADDLE_NUMBERS = dict(zip(DTYPES, [5, 4, 22, 6, 21, 20, 1, 2, 3, 0], strict=True))
@@ -24,11 +24,8 @@ SPECIAL = [np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 0.5, -0.5, 1.5, 2.5, -2.5, 9
 
 @pytest.fixture(scope="module", params=["plain", "nhwc", "card"])
 def gpu_server(request, tmp_path_factory):
-    module = BUILD / "lib/libopserve_emulated_gpu.so"
-    if not module.exists():
-        pytest.skip("nvcc was not found, so the CUDA backend was not built")
     real = request.param == "card"
-    flags = [] if real else ["--backend-module", f"{module}?{request.param}"]
+    flags = [] if real else emulator_flags(request.param)
     env = gpu_environment() if real else {"CUDA_VISIBLE_DEVICES": ""}
     with Server(tmp_path_factory.mktemp("cache"), "--tuning", "off", *flags, env=env) as server:
         if reason := why_no_gpu(server.client):

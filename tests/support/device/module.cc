@@ -1,6 +1,7 @@
 // The test device as a backend module. Its options name a JSON file:
 //   {"kind": "gpu", "backends": ["GPU", "GPUDNN"], "memory_bytes": 1000000,
-//    "count": 2, "reduces_precision": true, ...the fields of DeviceScript,
+//    "count": 2, "reduces_precision": true, "check_problems": ["relu X=$T[5]"],
+//    ...the fields of DeviceScript,
 //    "prefer": {"conv2d": ["GPUDNN"]},
 //    "kernels": [{"op": "conv2d", "backend": "GPU", "dtypes": ["float32"],
 //                 ...the fields of Script}]}
@@ -18,8 +19,8 @@ namespace opserve::testing {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Script, name, version, seconds, fault,
                                                 runs_before_fault, gate, log, layouts, fuses,
-                                                deterministic)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DeviceScript, recording, trace, ledger)
+                                                deterministic, compiles)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DeviceScript, recording, trace, ledger, streams)
 
 namespace {
 
@@ -41,7 +42,8 @@ absl::Status Load(Platform& platform, const std::string& options) {
                   .description = "a scripted test device",
                   .fingerprint = config.value("fingerprint", "test device"),
                   .memory_bytes = config.value("memory_bytes", size_t{1} << 30),
-                  .reduces_precision = config.value("reduces_precision", false)};
+                  .reduces_precision = config.value("reduces_precision", false),
+                  .check_problems = config.value("check_problems", Strings())};
   if (info.kind == "gpu") platform.backends().TreatKpsAsGpu();
   ABSL_ASSIGN_OR_RETURN(info.backends,
                         BackendsOf(config.value("backends", Strings{"TEST"}), platform.backends()));

@@ -30,7 +30,9 @@ class ScriptedProvider : public KernelProvider {
         layout == Layout::kPlain || problem.fixed_layouts || script_.layouts.size() == 1
             ? ""
             : absl::StrCat("(layout=", Name(layout), ")");
-    return {TacticInLayout("test/" + script_.name + suffix, problem, layout)};
+    Tactic tactic = TacticInLayout("test/" + script_.name + suffix, problem, layout);
+    tactic.compiles = script_.compiles;
+    return {tactic};
   }
 
   absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem, const Tactic& tactic,
@@ -128,8 +130,9 @@ absl::StatusOr<std::unique_ptr<Kernel>> PrepareReference(
     stream.Enqueue(
         [adapter, wrapper, inputs, outputs, scratch = Translate(args.scratch),
          &stream](Stream& host) {
-          return wrapper({inputs, outputs, scratch, stream},
-                         [&] { return adapter->Run({inputs, outputs, scratch, host}); });
+          return wrapper({inputs, outputs, scratch, stream}, [&] {
+            return adapter->Run({inputs, outputs, scratch, host});
+          });
         },
         seconds());
     return absl::OkStatus();

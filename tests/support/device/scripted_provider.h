@@ -24,6 +24,7 @@ struct Script {
   std::vector<std::string> layouts = {"plain"};  // Those of its outputs, by name.
   bool fuses = false;                            // Whether it takes any epilogue.
   bool deterministic = true;
+  bool compiles = false;
 };
 
 // Runs the reference kernel of `problem` on a test device, with the operands in the tactic's

@@ -30,6 +30,8 @@ class StandInProvider : public KernelProvider {
   std::vector<Tactic> ListTactics(const Problem& problem, Layout /*layout*/) const override {
     std::vector<Tactic> tactics;
     for (Candidate& candidate : real_->List(problem, {&backend_, 1})) {
+      // An engine that computes nothing would fail its check.
+      if (idle_) candidate.tactic.engine.clear();
       tactics.push_back(std::move(candidate.tactic));
     }
     return tactics;

@@ -80,9 +80,12 @@ class TestStream::TestRecording : public Recording {
 };
 
 TestStream::TestStream(Device& host, const DeviceScript& script, std::atomic<bool>& lost)
-    : script_(script), lost_(lost), thread_([this, &host] { Serve(host); }) {}
+    : script_(script), lost_(lost), thread_([this, &host] { Serve(host); }) {
+  if (!script_.streams.empty()) std::ofstream(script_.streams, std::ios::app) << "+";
+}
 
 TestStream::~TestStream() {
+  if (!script_.streams.empty()) std::ofstream(script_.streams, std::ios::app) << "-";
   {
     const std::scoped_lock lock(mutex_);
     stopping_ = true;
@@ -152,7 +155,10 @@ absl::StatusOr<std::unique_ptr<Recording>> TestStream::Record(
   const absl::Status status = enqueue();
   recorded_ = nullptr;
   ABSL_RETURN_IF_ERROR(status);
-  if (script_.recording == "fails") return Internal("a scripted fault in recording");
+  if (script_.recording == "fails" ||
+      (script_.recording == "fails once" && !std::exchange(has_recorded_, true))) {
+    return Internal("a scripted fault in recording");
+  }
   return std::make_unique<TestRecording>(*this, std::move(works));
 }
 

@@ -22,12 +22,14 @@ namespace opserve::testing {
 void* Translate(const void* address);
 
 struct DeviceScript {
-  std::string recording = "works";  // Or "fails", once the kernels have been queued.
+  // Or "fails" or "fails once", after the kernels have been queued.
+  std::string recording = "works";
   // A file that gets a line whenever the host asks a stream for something: "upload", "download",
   // "kernel", "record", "replay" or "wait", and "forget" when a recording is destroyed.
   std::string trace;
   // A file that gets a line with the bytes of each allocation, and their negative when it is freed.
   std::string ledger;
+  std::string streams;  // A file that gets a "+" for each stream made, and a "-" when it ends.
 };
 
 // A stream whose work runs later, on a thread of its own. One thread at a time may call
@@ -62,6 +64,7 @@ class TestStream : public Stream {
   const DeviceScript& script_;
   std::atomic<bool>& lost_;
   std::vector<Work>* recorded_ = nullptr;  // Set while recording.
+  bool has_recorded_ = false;
   double clock_ = 0;
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -23,7 +23,7 @@ opserve_cuda_test(opserve_cuda_tactics_tests
   SOURCES library_tactics_test.cc emulator/emulated_device.cc emulator/indexer_test.cc
           ${PROJECT_SOURCE_DIR}/core/backends/cuda/launch_stream.cc
   LIBRARIES opserve_host_libraries opserve_cuda_launchers opserve_host_kernels opserve_cpu
-            opserve_autotune)
+            opserve_autotune opserve_bench opserve_cuda_checks)
 opserve_cuda_test(opserve_cuda_device_tests
   SOURCES cublas_test.cc cudnn_test.cc device_test.cc fake_runtime.cc
   LIBRARIES opserve_cuda_nvidia)

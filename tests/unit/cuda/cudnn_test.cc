@@ -103,7 +103,8 @@ class CudnnTest : public ::testing::Test {
 
   std::vector<Algorithm> Engines(const Problem& problem, size_t limit) {
     return ListEngines(cuda::ConvLowerings(problem, Layout::kChannelsLast).front().conv, limit,
-                       target_);
+                       target_)
+        .value();
   }
 
   Strings AllSettings(const Problem& problem) {
@@ -129,7 +130,7 @@ TEST_F(CudnnTest, TakesEveryLowering) {
           EXPECT_THAT(BuildGraph(lowering.conv, nullptr), IsOk());
           const bool asymmetric = lowering.conv.pads_before != lowering.conv.pads_after;
           if (lowering.fallback_only || (asymmetric && !lowering.conv.steps.empty())) continue;
-          EXPECT_EQ(ListEngines(lowering.conv, 1, target_).size(), 1);
+          EXPECT_FALSE(ListEngines(lowering.conv, 1, target_).value().empty());
         }
       }
     }
@@ -149,9 +150,8 @@ TEST_F(CudnnTest, HasPrecompiledEnginesForResNetsEpilogues) {
     Problem problem = Residual(DType::kFloat16);
     problem.epilogue = epilogue;
     const std::vector<Algorithm> algorithms = Engines(problem, 1);
-    ASSERT_EQ(algorithms.size(), 1) << ToString(problem);
-    EXPECT_TRUE(algorithms[0].known_to_build) << ToString(problem);
-    EXPECT_THAT(algorithms[0].settings, MatchesRegex("engine=[0-9]+(,k[0-9]+=-?[0-9]+)+"));
+    ASSERT_EQ(std::ranges::count(algorithms, false, &Algorithm::compiles), 1) << ToString(problem);
+    EXPECT_THAT(algorithms.back().settings, MatchesRegex("engine=[0-9]+(,k[0-9]+=-?[0-9]+)+"));
   }
 }
 
@@ -160,7 +160,7 @@ TEST_F(CudnnTest, CompilesAnotherActivationOnlyWhenAsked) {
   problem.epilogue.back() = {Kind::kSwish};
   const std::vector<Algorithm> algorithms = Engines(problem, 8);
   ASSERT_EQ(algorithms.size(), 2);
-  EXPECT_FALSE(algorithms[0].known_to_build);
+  EXPECT_TRUE(algorithms[0].compiles);
   EXPECT_THAT(algorithms[0].build(), Compiles());
 }
 
@@ -198,8 +198,8 @@ TEST_F(CudnnTest, CompilesBertsAttention) {
                                      .mask = cuda::DnnTensor{{32, 1, 128, 128}, {128, 128, 0, 1}},
                                      .scale = 0.125};
   ASSERT_THAT(BuildGraph(attention, nullptr), IsOk());
-  const std::vector<Algorithm> algorithms = ListEngines(attention, 1, target_);
-  ASSERT_EQ(algorithms.size(), 1);
+  const std::vector<Algorithm> algorithms = ListEngines(attention, 1, target_).value();
+  ASSERT_FALSE(algorithms.empty());
   EXPECT_THAT(algorithms[0].build(), Compiles());
 }
 

@@ -6,6 +6,8 @@
 #include <cstring>
 #include <numbers>
 
+#include "tests/unit/cuda/emulator/emulated_device.h"
+
 namespace opserve::testing {
 namespace {
 
@@ -31,6 +33,14 @@ void ForEach(const Shape& dims, absl::FunctionRef<void(const Index&)> visit) {
     visit({i / (dims[1] * dims[2] * dims[3]), i / (dims[2] * dims[3]) % dims[1],
            i / dims[3] % dims[2], i % dims[3]});
   }
+}
+
+// Loads a factor of a product. TF32 has 10 bits of fraction.
+double LoadFactor(const auto& spec, const void* data, int64_t index) {
+  const double value = LoadFloat(spec.dtype, data, index);
+  if (!spec.math.tf32 || !std::isfinite(value)) return value;
+  return std::bit_cast<float>((std::bit_cast<uint32_t>(static_cast<float>(value)) + 0x1000) &
+                              ~0x1FFFU);
 }
 
 double Apply(const Pointwise& op, double x, double operand) {
@@ -84,9 +94,8 @@ absl::Status Convolve(const DnnConv& conv, const KernelArgs& args) {
         if (pixel[2 + i] < 0 || pixel[2 + i] >= image.dims[2 + i]) return;
       }
       sums[OffsetOf(packed, conv.transposed ? pixel : window)] +=
-          LoadFloat(conv.dtype, args.inputs[0],
-                    OffsetOf(conv.x, conv.transposed ? window : pixel)) *
-          LoadFloat(conv.dtype, args.inputs[1], OffsetOf(conv.w, tap));
+          LoadFactor(conv, args.inputs[0], OffsetOf(conv.x, conv.transposed ? window : pixel)) *
+          LoadFactor(conv, args.inputs[1], OffsetOf(conv.w, tap));
     });
   });
   ForEach(conv.y.dims, [&](const Index& at) {
@@ -147,9 +156,8 @@ absl::Status Multiply(const Gemm& gemm, const KernelArgs& args) {
   ForEach(d.dims, [&](const Index& at) {
     double value = 0;
     for (int64_t i = 0; i < a.dims[3]; ++i) {
-      value += gemm.alpha *
-               LoadFloat(gemm.dtype, args.inputs[0], OffsetOf(a, {at[0], 0, at[2], i})) *
-               LoadFloat(gemm.dtype, args.inputs[1], OffsetOf(b, {at[0], 0, i, at[3]}));
+      value += gemm.alpha * LoadFactor(gemm, args.inputs[0], OffsetOf(a, {at[0], 0, at[2], i})) *
+               LoadFactor(gemm, args.inputs[1], OffsetOf(b, {at[0], 0, i, at[3]}));
     }
     if (gemm.has_bias) value += LoadFloat(gemm.dtype, args.inputs[2], at[2]);
     if (gemm.has_c) value += LoadFloat(gemm.dtype, args.inputs.back(), OffsetOf(d, at));
@@ -160,27 +168,38 @@ absl::Status Multiply(const Gemm& gemm, const KernelArgs& args) {
   return absl::OkStatus();
 }
 
-template <typename Spec>
-std::vector<Algorithm> AlgorithmOf(const Spec& spec,
-                                   absl::Status (*run)(const Spec&, const KernelArgs&),
-                                   size_t alignment) {
-  std::shared_ptr<const Kernel> kernel = MakeKernel(
-      [=](const KernelArgs& args) {
-        auto bits = std::bit_cast<uintptr_t>(args.outputs[0]);
-        for (const void* input : args.inputs) bits |= std::bit_cast<uintptr_t>(input);
-        if (bits % alignment != 0 || std::bit_cast<uintptr_t>(args.scratch) % kAlignment != 0) {
-          return Internal("an address is misaligned");
-        }
-        std::memset(args.scratch, 0xFF, kWorkspaceBytes);
-        return run(spec, args);
-      },
-      kWorkspaceBytes);
-  return {{"host=1", true, [kernel] { return kernel; }}};
+using Compute = std::function<absl::Status(const KernelArgs&)>;
+
+// The stream may run the kernel later, when it replays a recording.
+std::shared_ptr<const Kernel> Queued(const Compute& compute, size_t scratch_bytes = 0) {
+  const auto enqueue = [compute](const KernelArgs& args) {
+    return static_cast<EmulatedStream&>(args.stream)
+        .Enqueue([compute, inputs = std::vector(args.inputs.begin(), args.inputs.end()),
+                  output = args.outputs[0], scratch = args.scratch, &stream = args.stream] {
+          return compute({inputs, {&output, 1}, scratch, stream});
+        });
+  };
+  return MakeKernel(enqueue, scratch_bytes);
+}
+
+Algorithm AlgorithmOf(std::string settings, const Compute& compute, size_t alignment) {
+  const auto checked = [=](const KernelArgs& args) {
+    auto bits = std::bit_cast<uintptr_t>(args.outputs[0]);
+    for (const void* input : args.inputs) bits |= std::bit_cast<uintptr_t>(input);
+    if (bits % alignment != 0 || std::bit_cast<uintptr_t>(args.scratch) % kAlignment != 0) {
+      return Internal("an address is misaligned");
+    }
+    std::memset(args.scratch, 0xFF, kWorkspaceBytes);
+    return compute(args);
+  };
+  return {std::move(settings), /*compiles=*/false,
+          [kernel = Queued(checked, kWorkspaceBytes)] { return kernel; }};
 }
 
 class HostLibraries : public cuda::Libraries {
  public:
-  explicit HostLibraries(LibrarySupport support) : minimal_(support == LibrarySupport::kMinimal) {}
+  explicit HostLibraries(LibrarySupport support)
+      : support_(support), minimal_(support == LibrarySupport::kMinimal) {}
 
   std::string cudnn_version() const override { return "0"; }
   std::string cublas_version() const override { return "0"; }
@@ -191,30 +210,32 @@ class HostLibraries : public cuda::Libraries {
     if (minimal_ && (!conv.steps.empty() || conv.pads_before != none || conv.pads_after != none)) {
       return {};
     }
-    return AlgorithmOf(conv, Convolve, 32);
+    return AlgorithmsOf(std::bind_front(Convolve, conv), {conv.dtype, conv.y.dims}, 32);
   }
 
   std::vector<Algorithm> Algorithms(const DnnAttention& attention,
                                     size_t /*limit*/) const override {
-    return AlgorithmOf(attention, Attend, 16);
+    return AlgorithmsOf(std::bind_front(Attend, attention), {attention.dtype, attention.out.dims},
+                        16);
   }
 
   std::vector<Algorithm> Algorithms(const Gemm& gemm, size_t /*limit*/) const override {
     if (minimal_ && (gemm.has_bias || gemm.has_c || gemm.activation != Gemm::Activation::kNone)) {
       return {};
     }
-    return AlgorithmOf(gemm, Multiply, gemm.alignment);
+    return AlgorithmsOf(std::bind_front(Multiply, gemm),
+                        {gemm.dtype, {gemm.d.rows, gemm.d.columns}}, gemm.alignment);
   }
 
   std::shared_ptr<const Kernel> Pad(const cuda::ImagePadding& padding) const override {
-    return MakeKernel([padding](const KernelArgs& args) {
+    return Queued([padding](const KernelArgs& args) {
       cuda::PadOnHost(padding, args.inputs[0], args.outputs[0]);
       return absl::OkStatus();
     });
   }
 
   std::shared_ptr<const Kernel> ClearNans(const cuda::NanClearing& clearing) const override {
-    return MakeKernel([clearing](const KernelArgs& args) {
+    return Queued([clearing](const KernelArgs& args) {
       const void* const values = args.inputs.empty() ? nullptr : args.inputs[0];
       for (int64_t i = 0; i < clearing.elements; ++i) clearing.Apply(values, args.outputs[0], i);
       return absl::OkStatus();
@@ -222,6 +243,22 @@ class HostLibraries : public cuda::Libraries {
   }
 
  private:
+  std::vector<Algorithm> AlgorithmsOf(const Compute& right, const TensorType& result,
+                                      size_t alignment) const {
+    const Algorithm sound = AlgorithmOf("host=1", right, alignment);
+    if (support_ != LibrarySupport::kWrongFirst && support_ != LibrarySupport::kRefusingFirst)
+      return {sound};
+    const auto faulty = [=, refuses = support_ ==
+                                      LibrarySupport::kRefusingFirst](const KernelArgs& args) {
+      if (refuses && result.elements() % 2 == 1) return Unimplemented("a scripted refusal");
+      absl::Status status = right(args);
+      if (!refuses) StoreFloat(result.dtype, args.outputs[0], 0, 1000);
+      return status;
+    };
+    return {AlgorithmOf("host=0", faulty, alignment), sound};
+  }
+
+  LibrarySupport support_;
   bool minimal_;
 };
 

@@ -1,9 +1,11 @@
 // Every tactic that calls cuDNN or cuBLASLt against the reference kernel, on seeded random
 // problems. The libraries are stand-ins, and our own kernels run on the emulator.
 
+#include <map>
 #include <random>
 #include <set>
 
+#include "core/autotune/bench/device_check.h"
 #include "core/autotune/tactic_runner.h"
 #include "core/autotune/verification.h"
 #include "core/backends/cpu/cpu_device.h"
@@ -180,11 +182,11 @@ class LibraryTacticsTest : public ::testing::TestWithParam<LibrarySupport> {
   // Returns the ids of the tactics. `adjust` may change the inputs.
   std::set<std::string> Check(const Problem& drawn,
                               const std::function<void(const std::vector<Tensor>&)>& adjust = {}) {
-    const auto [problem, inputs] = MakeTestInputs(drawn, platform_.allocator()).value();
+    const TestInputs test = MakeTestInputs(drawn, platform_.allocator()).value();
+    const auto& [problem, inputs] = test;
     if (adjust) adjust(inputs);
-    TacticRunner host(problem, inputs, {platform_.host(), *host_stream_}, platform_.allocator());
     const Verifier verifier =
-        Verifier::Create(host, platform_.kernels().Reference(problem).value()).value();
+        Verifier::Create(test, platform_, {platform_.host(), *host_stream_}).value();
     std::set<std::string> ids;
     for (const Candidate& candidate : platform_.kernels().List(problem, kGpuBackends)) {
       const std::string& id = candidate.tactic.id;
@@ -280,6 +282,29 @@ INSTANTIATE_TEST_SUITE_P(, LibraryTacticsTest,
                          [](const auto& info) {
                            return info.param == LibrarySupport::kFull ? "Full" : "Minimal";
                          });
+
+TEST_P(LibraryTacticsTest, EveryKernelIsCheckedInEachOfItsDTypesAndPasses) {
+  TuningCache cache({}, {gpu_->info().fingerprint});
+  Verdicts verdicts(cache);
+  ASSERT_THAT(bench::CheckDevice(*gpu_, platform_, verdicts), IsOk());
+  EXPECT_THAT(verdicts.Failures(*gpu_), ::testing::IsEmpty());
+  std::map<std::string, size_t> expected;
+  for (const auto& [op, dtypes, provider] : cuda::ListCudaKernels()) {
+    for (const DType dtype : dtypes) {
+      ++expected[absl::StrCat(op == kAnyPointwiseOp ? "pointwise" : op, " ", Name(dtype))];
+    }
+  }
+  for (const auto& [key, kernels] : expected) {
+    const std::pair<std::string, std::string> op_and_dtype = absl::StrSplit(key, ' ');
+    const auto is_ours = [&](const Measurement& verdict) {
+      return verdict.tactic.starts_with("cuda/") &&
+             verdict.tactic.ends_with(" " + op_and_dtype.second);
+    };
+    const TuningCache::Entry entry =
+        cache.Find(gpu_->info().fingerprint, "check op=" + op_and_dtype.first);
+    EXPECT_EQ(std::ranges::count_if(entry.measurements, is_ours), kernels) << key;
+  }
+}
 
 TEST(GemmPlanTest, ABatchWithOneWeightMatrixIsOneTallProduct) {
   const cuda::GemmPlan plan = cuda::PlanGemm({.dtype = DType::kFloat16,

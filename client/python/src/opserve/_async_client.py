@@ -304,7 +304,10 @@ class AsyncClient(BenchCalls, TuningCalls):
 
     async def devices(self) -> list[DeviceInfo]:
         response = await self._call("ListDevices")
-        return [record(DeviceInfo, x, backends=list(x.backends)) for x in response.devices]
+        return [
+            record(DeviceInfo, x, backends=list(x.backends), failed_checks=list(x.failed_checks))
+            for x in response.devices
+        ]
 
     async def cache_stats(self) -> CacheStats:
         """The statistics of one replica."""

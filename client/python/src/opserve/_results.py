@@ -196,6 +196,8 @@ class DeviceInfo:
     backends: list[str]
     memory_bytes: int
     workers: int
+    failed_checks: list[str]
+    """The kernels that did not match the reference on this kind of device, and are not used."""
 
 
 @dataclass(frozen=True)
@@ -259,6 +261,11 @@ class Result(Mapping[str, Array]):
         It is 0 if the request ran alone and the model has no batching settings.
         """
         return int(self._report.batch_size)
+
+    @cached_property
+    def replayed(self) -> bool:
+        """Whether a GPU's kernels were launched from a recorded CUDA graph."""
+        return bool(self._report.replayed)
 
     @cached_property
     def steps(self) -> list[StepTiming]:

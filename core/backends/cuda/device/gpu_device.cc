@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "core/backends/cuda/check_problems.h"
 #include "core/backends/cuda/device/gpu_stream.h"
 #include "core/backends/cuda/errors.h"
 #include "core/base/numbers.h"
@@ -34,6 +35,9 @@ class GpuDevice : public Device {
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override {
     return GpuStream::Create(ordinal_, multiprocessors_, memory_);
   }
+
+  // If this fails, so does the first use of a stream.
+  void AttachThread() override { UseGpu(ordinal_).IgnoreError(); }
 
   absl::Status Health() const override { return StickyError(); }
 
@@ -95,7 +99,8 @@ absl::StatusOr<std::unique_ptr<Device>> Open(int ordinal, int index, const Modul
                  .backends = {Backend::kGpuDnn, Backend::kGpu},
                  .memory_bytes = card.totalGlobalMem,
                  .bytes_per_second = BytesPerSecond(ordinal, card),
-                 .reduces_precision = true},
+                 .reduces_precision = true,
+                 .check_problems = CheckProblems()},
       ordinal, card.multiProcessorCount);
   // A card that is full or taken would otherwise keep the whole server from starting.
   ABSL_RETURN_IF_ERROR(WithContext(device->CreateStream().status(), card.name));

@@ -11,7 +11,6 @@ namespace opserve::cuda {
 namespace {
 
 // Copies on several threads, because one core is slower than the bus.
-// One core cannot copy as fast as the link transfers.
 void CopyOnHost(std::byte* to, const std::byte* from, size_t bytes) {
   constexpr int kThreads = 4;
   if (bytes < Staging::kSlotBytes / 2) {
@@ -22,8 +21,7 @@ void CopyOnHost(std::byte* to, const std::byte* from, size_t bytes) {
     const size_t start = bytes * part / kThreads;
     std::memcpy(to + start, from + start, bytes * (part + 1) / kThreads - start);
   };
-  const auto run = [](void* copy, int part) { (*static_cast<decltype(copy_part)*>(copy))(part); };
-  RunOnThreads(kThreads, run, &copy_part);
+  RunOnThreads(kThreads, copy_part);
 }
 
 }  // namespace

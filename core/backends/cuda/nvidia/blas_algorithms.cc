@@ -159,7 +159,7 @@ absl::StatusOr<std::vector<Algorithm>> ListAlgorithms(const Gemm& gemm, size_t l
     std::shared_ptr<const Kernel> kernel =
         MakeKernel([gemm, result](const KernelArgs& args) { return Multiply(gemm, result, args); },
                    result.workspaceSize);
-    algorithms.push_back({std::move(settings), true, [kernel] { return kernel; }});
+    algorithms.push_back({std::move(settings), /*compiles=*/false, [kernel] { return kernel; }});
   }
   return algorithms;
 }

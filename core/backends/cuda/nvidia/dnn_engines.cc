@@ -50,7 +50,7 @@ class PlanKernel : public Kernel {
   mutable std::mutex mutex_;  // Not every engine lets two threads queue one plan at once.
 };
 
-// An engine with its knobs, whose plan is built once. The target's mutex guards it.
+// An engine with its knobs, whose plan is built once. The mutex of its graph's planner guards it.
 struct Engine {
   absl::Status Build(const DnnTarget& target) {
     if (kernel != nullptr) return absl::OkStatus();
@@ -73,8 +73,6 @@ struct Engine {
 struct EngineFilter {
   std::vector<cudnnBackendNumericalNote_t> excluded;
   bool needs_compiling = false;
-  // Whether to compile an engine if need be, so that the first one listed is known to build.
-  bool builds_first = true;
 };
 
 EngineFilter FilterFor(DType dtype, MathMode math) {
@@ -120,30 +118,38 @@ absl::StatusOr<std::string> SettingsOf(const Descriptor& engine, const Descripto
   return settings;
 }
 
-// Collects the usable engines for one graph. The caller holds the target's mutex.
+// Collects the usable engines for one graph. The caller holds the planner's mutex.
 class EngineFinder {
  public:
-  EngineFinder(DnnGraph graph, EngineFilter filter, size_t limit, std::shared_ptr<DnnTarget> target)
+  EngineFinder(DnnGraph graph, EngineFilter filter, size_t limit, std::shared_ptr<DnnTarget> target,
+               DnnTarget::Planner& planner)
       : graph_(std::move(graph)),
         filter_(std::move(filter)),
         limit_(limit),
-        target_(std::move(target)) {}
+        target_(std::move(target)),
+        planner_(planner) {}
 
-  std::vector<Algorithm> Gather() && {
+  absl::StatusOr<std::vector<Algorithm>> Gather() && {
+    absl::Status first_refusal;
     // The fallback heuristic lists slow engines that take nearly anything.
     for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
       const absl::StatusOr<std::vector<Descriptor>> configs =
           QueryHeuristics(graph_, mode, *target_);
-      if (!configs.ok()) continue;
-      for (const Descriptor& config : *configs) {
-        if (algorithms_.size() < limit_) Consider(config).IgnoreError();
+      first_refusal.Update(configs.status());
+      for (const Descriptor& config : configs.value_or(std::vector<Descriptor>())) {
+        if (!HasEnough()) first_refusal.Update(Consider(config));
       }
-      if (!algorithms_.empty()) break;
+      if (filter_.needs_compiling ? !algorithms_.empty() : precompiled_ > 0) break;
     }
+    if (algorithms_.empty() && !first_refusal.ok()) return first_refusal;
     return std::move(algorithms_);
   }
 
  private:
+  bool HasEnough() const {
+    return filter_.needs_compiling ? compiling_ == kMaxCompiledAtRunTime : precompiled_ == limit_;
+  }
+
   // An error only says that cuDNN cannot run what it suggested.
   absl::Status Consider(const Descriptor& config) {
     ABSL_ASSIGN_OR_RETURN(
@@ -173,25 +179,25 @@ class EngineFinder {
 
   absl::Status Add(const Descriptor& config, std::string settings, bool compiles) {
     const auto engine = std::make_shared<Engine>(Engine{config, graph_.scalar});
-    compiling_ += compiles ? 1 : 0;
-    // Compiled code can be loaded only onto a GPU that is present.
-    const bool known_to_build =
-        !compiles || (filter_.builds_first && algorithms_.empty() && target_->handle != nullptr);
-    if (known_to_build) {
+    if (!compiles) {
       ABSL_RETURN_IF_ERROR(engine->Build(*target_));
-    } else {
-      ABSL_ASSIGN_OR_RETURN(
-          const size_t bytes,
-          config.Get<int64_t>(CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE, CUDNN_TYPE_INT64));
-      if (bytes > target_->workspace_bytes) return absl::OkStatus();
+      ++precompiled_;
+      algorithms_.push_back(
+          {std::move(settings), compiles, [kernel = engine->kernel] { return kernel; }});
+      return absl::OkStatus();
     }
-    algorithms_.push_back(
-        {std::move(settings), known_to_build,
-         [engine, target = target_]() -> absl::StatusOr<std::shared_ptr<const Kernel>> {
-           const std::scoped_lock lock(target->mutex);
-           ABSL_RETURN_IF_ERROR(engine->Build(*target));
-           return engine->kernel;
-         }});
+    ABSL_ASSIGN_OR_RETURN(
+        const size_t bytes,
+        config.Get<int64_t>(CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE, CUDNN_TYPE_INT64));
+    if (bytes > target_->workspace_bytes) return absl::OkStatus();
+    ++compiling_;
+    const auto build = [engine, target = target_,
+                        &planner = planner_]() -> absl::StatusOr<std::shared_ptr<const Kernel>> {
+      const std::scoped_lock lock(planner.mutex);
+      ABSL_RETURN_IF_ERROR(engine->Build(*target));
+      return engine->kernel;
+    };
+    algorithms_.push_back({std::move(settings), compiles, build});
     return absl::OkStatus();
   }
 
@@ -199,41 +205,49 @@ class EngineFinder {
   EngineFilter filter_;
   size_t limit_;
   std::shared_ptr<DnnTarget> target_;
+  DnnTarget::Planner& planner_;
   std::vector<Algorithm> algorithms_;
+  size_t precompiled_ = 0;
   int compiling_ = 0;
 };
 
 template <typename Spec>
-std::vector<Algorithm> List(const Spec& spec, EngineFilter filter, size_t limit,
-                            const std::shared_ptr<DnnTarget>& target) {
-  const std::scoped_lock lock(target->mutex);
-  if (!target->Use().ok()) return {};
-  absl::StatusOr<DnnGraph> graph = BuildGraph(spec, target->handle.get());
-  if (!graph.ok()) return {};
-  return EngineFinder(*std::move(graph), std::move(filter), limit, target).Gather();
+absl::StatusOr<std::vector<Algorithm>> List(const Spec& spec, EngineFilter filter, size_t limit,
+                                            const std::shared_ptr<DnnTarget>& target) {
+  std::unique_lock<std::mutex> lock;
+  DnnTarget::Planner& planner = target->Take(lock);
+  ABSL_RETURN_IF_ERROR(target->Use());
+  ABSL_ASSIGN_OR_RETURN(DnnGraph graph, BuildGraph(spec, planner.handle.get()));
+  return EngineFinder(std::move(graph), std::move(filter), limit, target, planner).Gather();
 }
 
 }  // namespace
 
-absl::Status DnnTarget::Use() const {
-  return handle == nullptr ? absl::OkStatus() : UseGpu(ordinal);
+absl::Status DnnTarget::Use() const { return properties ? absl::OkStatus() : UseGpu(ordinal); }
+
+DnnTarget::Planner& DnnTarget::Take(std::unique_lock<std::mutex>& lock) {
+  for (Planner& planner : planners) {
+    lock = std::unique_lock(planner.mutex, std::try_to_lock);
+    if (lock.owns_lock()) return planner;
+  }
+  // The last is the least used.
+  lock.lock();
+  return planners.back();
 }
 
-std::vector<Algorithm> ListEngines(const DnnConv& conv, size_t limit,
-                                   const std::shared_ptr<DnnTarget>& target) {
+absl::StatusOr<std::vector<Algorithm>> ListEngines(const DnnConv& conv, size_t limit,
+                                                   const std::shared_ptr<DnnTarget>& target) {
   EngineFilter filter = FilterFor(conv.dtype, conv.math);
   filter.excluded.push_back(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION);
   // These spread a NaN, and the rounding error of an outlier, beyond its windows.
   filter.excluded.push_back(CUDNN_NUMERICAL_NOTE_FFT);
   filter.excluded.push_back(CUDNN_NUMERICAL_NOTE_WINOGRAD);
   filter.needs_compiling = conv.needs_compiling;
-  // A fused convolution can fall back on the unfused one, so it need not be built in advance.
-  filter.builds_first = conv.steps.empty();
   return List(conv, std::move(filter), limit, target);
 }
 
-std::vector<Algorithm> ListEngines(const DnnAttention& attention, size_t limit,
-                                   const std::shared_ptr<DnnTarget>& target) {
+absl::StatusOr<std::vector<Algorithm>> ListEngines(const DnnAttention& attention, size_t limit,
+                                                   const std::shared_ptr<DnnTarget>& target) {
   return List(attention, FilterFor(attention.dtype, attention.math), limit, target);
 }
 

@@ -1,5 +1,7 @@
 #include "core/backends/cuda/nvidia/nvidia_libraries.h"
 
+#include <spdlog/spdlog.h>
+
 #include <map>
 #include <utility>
 
@@ -15,6 +17,14 @@ namespace {
 // Both libraries number 9.19.1 as 91901.
 std::string VersionText(size_t number) {
   return absl::StrCat(number / 10000, ".", number / 100 % 100, ".", number % 100);
+}
+
+// A library declines many graphs in the ordinary course of things, and another tactic then runs.
+std::vector<Algorithm> OrNone(absl::StatusOr<std::vector<Algorithm>> listed) {
+  if (listed.ok()) return *std::move(listed);
+  spdlog::log(absl::IsUnimplemented(listed.status()) ? spdlog::level::debug : spdlog::level::warn,
+              "a library offers no tactic: {}", listed.status().message());
+  return {};
 }
 
 // The handles that list algorithms for one GPU. Kernels run with the handles of their stream.
@@ -36,17 +46,16 @@ class NvidiaLibraries : public Libraries {
   }
 
   std::vector<Algorithm> Algorithms(const DnnConv& conv, size_t limit) const override {
-    return ListEngines(conv, limit, planner().cudnn);
+    return OrNone(ListEngines(conv, limit, planner().cudnn));
   }
 
   std::vector<Algorithm> Algorithms(const DnnAttention& attention, size_t limit) const override {
-    return ListEngines(attention, limit, planner().cudnn);
+    return OrNone(ListEngines(attention, limit, planner().cudnn));
   }
 
   std::vector<Algorithm> Algorithms(const Gemm& gemm, size_t limit) const override {
-    if (!UseGpu(current_gpu()).ok()) return {};
-    return ListAlgorithms(gemm, limit, workspace_bytes_, planner().cublas.get())
-        .value_or(std::vector<Algorithm>());
+    if (absl::Status used = UseGpu(current_gpu()); !used.ok()) return OrNone(std::move(used));
+    return OrNone(ListAlgorithms(gemm, limit, workspace_bytes_, planner().cublas.get()));
   }
 
   std::shared_ptr<const Kernel> Pad(const ImagePadding& padding) const override {
@@ -83,7 +92,7 @@ absl::Status CheckForEngines(const std::shared_ptr<DnnTarget>& target) {
                      .pads_after = {0, 0},
                      .strides = {1, 1},
                      .dilations = {1, 1}};
-  if (!ListEngines(conv, 1, target).empty()) return absl::OkStatus();
+  if (!OrNone(ListEngines(conv, 1, target)).empty()) return absl::OkStatus();
   return FailedPrecondition("cuDNN ", VersionText(cudnnGetVersion()),
                             " has no engine for a simple convolution; set CUDNN_LOGLEVEL_DBG=2 and "
                             "CUDNN_LOGDEST_DBG=stderr to see why");
@@ -96,10 +105,13 @@ absl::StatusOr<std::shared_ptr<const Libraries>> OpenLibraries(std::span<const i
   std::map<int, Planner> planners;
   for (const int ordinal : ordinals) {
     ABSL_RETURN_IF_ERROR(UseGpu(ordinal));
-    ABSL_ASSIGN_OR_RETURN(const LibraryHandles handles, LibraryHandles::Create(nullptr));
+    LibraryHandles handles;
     const auto target = std::make_shared<DnnTarget>();
     target->ordinal = ordinal;
-    target->handle = handles.cudnn;
+    for (DnnTarget::Planner& planner : target->planners) {
+      ABSL_ASSIGN_OR_RETURN(handles, LibraryHandles::Create(nullptr));
+      planner.handle = handles.cudnn;
+    }
     target->workspace_bytes = workspace_bytes;
     ABSL_RETURN_IF_ERROR(CheckForEngines(target));
     planners[ordinal] = {target, handles.cublas};

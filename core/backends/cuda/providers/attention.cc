@@ -129,8 +129,8 @@ std::vector<LibraryTactic> ListFusedAttention(const Problem& problem, Layout lay
   std::vector<LibraryTactic> tactics;
   for (Algorithm& algorithm : resources.libraries->Algorithms(Describe(problem, params), 3)) {
     tactics.push_back(
-        {TacticInLayout("cudnn/attention(" + algorithm.settings + ")", problem, layout),
-         algorithm.known_to_build,
+        {TacticOf(algorithm, "cudnn/attention", "", params.mask >= 0 ? "+mask" : "", problem,
+                  layout),
          [inputs, guard, build = std::move(algorithm.build)](const Problem&, const PrepareContext&,
                                                              Sequence& sequence) -> absl::Status {
            ABSL_ASSIGN_OR_RETURN(auto kernel, build());
@@ -181,8 +181,9 @@ std::vector<LibraryTactic> ListComposedAttention(const Problem& problem, Layout 
                      {weights, Address::Input(params.v.input), Address::Output()}, sequence);
         return absl::OkStatus();
       };
-      tactics.push_back({TacticInLayout(std::move(id), problem, layout),
-                         qk.known_to_build && pv.known_to_build, prepare});
+      Tactic tactic = TacticInLayout(std::move(id), problem, layout);
+      tactic.engine = absl::StrCat("cublaslt/attention(qk_", qk.engine(), ",pv_", pv.engine(), ")");
+      tactics.push_back({std::move(tactic), prepare});
     }
   }
   return tactics;

@@ -54,16 +54,18 @@ std::vector<LibraryTactic> ListConvolutions(const Problem& problem, Layout layou
   const TensorType result = problem.output().WithLayout(layout);
   std::vector<LibraryTactic> tactics;
   for (ConvLowering& listed : ConvLowerings(problem, layout)) {
-    if (listed.fallback_only && std::ranges::any_of(tactics, &LibraryTactic::known_to_build)) break;
+    const auto is_precompiled = [](const LibraryTactic& x) { return !x.tactic.compiles; };
+    if (listed.fallback_only && std::ranges::any_of(tactics, is_precompiled)) break;
+    Epilogue fused;
+    for (const DnnStep& step : listed.conv.steps) fused.push_back(step.op);
     const auto lowering = std::make_shared<const ConvLowering>(std::move(listed));
     for (Algorithm& algorithm :
          resources.libraries->Algorithms(lowering->conv, lowering->max_engines)) {
-      Tactic tactic = TacticInLayout(
-          absl::StrCat("cudnn/conv(", lowering->settings, ",", algorithm.settings, ")"), problem,
-          layout);
+      Tactic tactic =
+          TacticOf(algorithm, "cudnn/conv", lowering->settings, NamesOf(fused), problem, layout);
       tactic.inputs[0] = lowering->input_layout;
       tactic.handicap = lowering->handicap;
-      tactics.push_back({std::move(tactic), algorithm.known_to_build,
+      tactics.push_back({std::move(tactic),
                          [lowering, result, &resources, build = std::move(algorithm.build)](
                              const Problem& actual, const PrepareContext& context,
                              Sequence& sequence) -> absl::Status {

@@ -85,9 +85,13 @@ struct Gemm {
 // A cuDNN engine or cuBLASLt algorithm for one call. Its kernel's scratch memory is the library's
 // workspace.
 struct Algorithm {
+  // The first of the settings, which names the code that the others only tune.
+  std::string_view engine() const {
+    return std::string_view(settings).substr(0, settings.find(','));
+  }
+
   std::string settings;  // "name=value,...", which stays the same from one process to the next.
-  // Whether `build` is known to succeed. Those that compile code are tried only when they are used.
-  bool known_to_build;
+  bool compiles;         // `build` compiles code, and may fail.
   std::function<absl::StatusOr<std::shared_ptr<const Kernel>>()> build;
 };
 
@@ -102,8 +106,8 @@ class Libraries {
   // Identifies the GPU that it currently answers for.
   virtual int current_gpu() const = 0;
 
-  // Each returns at most `limit` algorithms, the likely fastest first. All respect the workspace
-  // limit and the math mode.
+  // Each returns at most `limit` precompiled algorithms and a few others, the likely fastest first,
+  // and compiles nothing. All respect the workspace limit and the math mode.
   virtual std::vector<Algorithm> Algorithms(const DnnConv& conv, size_t limit) const = 0;
   virtual std::vector<Algorithm> Algorithms(const DnnAttention& attention, size_t limit) const = 0;
   virtual std::vector<Algorithm> Algorithms(const Gemm& gemm, size_t limit) const = 0;

@@ -63,9 +63,9 @@ class LibraryProvider : public KernelProvider {
                                    ToString(problem));
     if (auto known = known_.Find(key)) return known;
     if (HasEpilogue(problem, layout)) *tactics = list_(problem, layout, resources_);
-    // With tuning off, the first tactic runs untested, so it must be one that is known to build.
-    const auto unchecked = std::ranges::stable_partition(*tactics, &LibraryTactic::known_to_build);
-    if (unchecked.size() == tactics->size()) tactics->clear();
+    // The first is the default, for which a request should not have to wait.
+    std::ranges::stable_partition(*tactics,
+                                  [](const LibraryTactic& x) { return !x.tactic.compiles; });
     // Do not cache an empty list: the library may only have been short of memory.
     if (!tactics->empty())
       known_.Insert(std::move(key), tactics, tactics->size() * kBytesPerTactic);
@@ -80,6 +80,15 @@ class LibraryProvider : public KernelProvider {
 };
 
 }  // namespace
+
+Tactic TacticOf(const Algorithm& algorithm, std::string_view family, std::string_view variant,
+                std::string_view fused, const Problem& problem, Layout layout) {
+  const std::string start = absl::StrCat(family, "(", variant, variant.empty() ? "" : ",");
+  Tactic tactic = TacticInLayout(absl::StrCat(start, algorithm.settings, ")"), problem, layout);
+  tactic.engine = absl::StrCat(start, algorithm.engine(), ")", fused);
+  tactic.compiles = algorithm.compiles;
+  return tactic;
+}
 
 std::shared_ptr<KernelProvider> MakeLibraryProvider(TacticResources resources, Library library,
                                                     TacticLister list, bool fuses) {

@@ -17,9 +17,13 @@ namespace opserve::cuda {
 // it must not hold any of their constants.
 struct LibraryTactic {
   Tactic tactic;
-  bool known_to_build;
   std::function<absl::Status(const Problem&, const PrepareContext&, Sequence&)> prepare;
 };
+
+// Returns the tactic "FAMILY(VARIANT,SETTINGS)" of an algorithm. `variant` holds our own settings,
+// if any, and `fused` names what the library computes besides the product.
+Tactic TacticOf(const Algorithm& algorithm, std::string_view family, std::string_view variant,
+                std::string_view fused, const Problem& problem, Layout layout);
 
 // What a library tactic is built from. The provider owns it, so it outlives the tactics.
 struct TacticResources {

@@ -79,18 +79,17 @@ std::vector<LibraryTactic> ListGemmTactics(const Problem& problem, const Batched
   const auto add = [&](const Split& split, size_t limit) {
     const size_t fused = bare.rest.size() - split.rest.size();
     for (Algorithm& algorithm : resources.libraries->Algorithms(split.plan.gemm, limit)) {
-      std::string id =
-          absl::StrCat("cublaslt/", family.name, "(fused=", fused, ",", algorithm.settings, ")");
-      tactics.push_back({TacticInLayout(std::move(id), problem, family.layout),
-                         algorithm.known_to_build,
-                         [split, result, &resources, build = std::move(algorithm.build)](
-                             const Problem& actual, const PrepareContext& context,
-                             Sequence& sequence) -> absl::Status {
-                           ABSL_ASSIGN_OR_RETURN(const auto gemm, build());
-                           AddGemmCalls(split.plan, gemm, split.addresses, sequence);
-                           return resources.native.AddSteps(actual, split.rest, result,
-                                                            Address::Output(), context, sequence);
-                         }});
+      tactics.push_back(
+          {TacticOf(algorithm, family.name, absl::StrCat("fused=", fused),
+                    NamesOf(std::span(bare.rest).first(fused)), problem, family.layout),
+           [split, result, &resources, build = std::move(algorithm.build)](
+               const Problem& actual, const PrepareContext& context,
+               Sequence& sequence) -> absl::Status {
+             ABSL_ASSIGN_OR_RETURN(const auto gemm, build());
+             AddGemmCalls(split.plan, gemm, split.addresses, sequence);
+             return resources.native.AddSteps(actual, split.rest, result, Address::Output(),
+                                              context, sequence);
+           }});
     }
   };
   const Split fused = AbsorbSteps(problem, family.column_axis, /*with_relu=*/false, bare);
@@ -126,7 +125,8 @@ std::vector<LibraryTactic> ListMatmuls(const Problem& problem, Layout layout,
                               .left = MatrixOf(params.x, problem.attrs.Bool("trans_x")),
                               .right = MatrixOf(params.y, problem.attrs.Bool("trans_y")),
                               .out = {.strides = RowMajorStrides(shape)}};
-  return ListGemmTactics(problem, product, {"matmul", layout, shape.size() - 1, 8}, resources);
+  return ListGemmTactics(problem, product, {"cublaslt/matmul", layout, shape.size() - 1, 8},
+                         resources);
 }
 
 std::vector<LibraryTactic> ListConvolutionsAsMatmuls(const Problem& problem, Layout layout,
@@ -144,7 +144,7 @@ std::vector<LibraryTactic> ListConvolutionsAsMatmuls(const Problem& problem, Lay
                               .left = {.strides = {conv.group_inputs, 1}},
                               .right = {.strides = {1, conv.group_inputs}, .transposed = true},
                               .out = {.strides = {conv.group_outputs, 1}}};
-  return ListGemmTactics(problem, product, {"conv", layout, 1, 4}, resources);
+  return ListGemmTactics(problem, product, {"cublaslt/conv", layout, 1, 4}, resources);
 }
 
 }  // namespace opserve::cuda

@@ -54,6 +54,15 @@ Epilogue StepsOf(const Problem& problem) {
   return steps;
 }
 
+std::string NamesOf(std::span<const Pointwise> steps) {
+  std::string names;
+  for (const Pointwise& step : steps) {
+    const std::string text = ToString(step);
+    absl::StrAppend(&names, "+", text.substr(0, text.find('(')));
+  }
+  return names;
+}
+
 Shape OperandShape(const Problem& problem, const Pointwise& step) {
   const Operand& operand = problem.inputs[step.operand];
   return operand.slot == "Bias" ? Shape{1, operand.type.elements(), 1, 1} : operand.type.shape;

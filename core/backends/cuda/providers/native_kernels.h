@@ -13,6 +13,9 @@ namespace opserve::cuda {
 // Returns the problem's epilogue, preceded by the addition of its input Bias if it has one.
 Epilogue StepsOf(const Problem& problem);
 
+// Such as "+add+relu".
+std::string NamesOf(std::span<const Pointwise> steps);
+
 // The shape of a binary step's operand, which for a convolution's bias is [1, C, 1, 1].
 Shape OperandShape(const Problem& problem, const Pointwise& step);
 

@@ -21,4 +21,5 @@ add_library(opserve_emulated_gpu MODULE emulated_device.cc guarded_provider.cc m
             ${cuda}/launch_stream.cc)
 opserve_configure_target(opserve_emulated_gpu)
 opserve_compile_quickly(opserve_emulated_gpu)
-target_link_libraries(opserve_emulated_gpu PRIVATE opserve_cuda_launchers opserve_host_kernels)
+target_link_libraries(opserve_emulated_gpu PRIVATE opserve_cuda_launchers opserve_cuda_checks
+                      opserve_host_kernels opserve_host_libraries)

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "core/backends/cuda/check_problems.h"
 #include "core/base/stopwatch.h"
 
 absl::Status opserve::cuda::CheckLaunches() { return absl::OkStatus(); }
@@ -39,19 +40,14 @@ class EmulatedDevice : public Device {
   DeviceInfo info_{.kind = "gpu",
                    .description = "the GPU's own kernels, run on the host",
                    .fingerprint = "emulated GPU",
-                   .backends = {Backend::kGpu},
+                   .backends = {Backend::kGpuDnn, Backend::kGpu},
                    .memory_bytes = size_t{4} << 30,
-                   .reduces_precision = true};
+                   .reduces_precision = true,
+                   .check_problems = cuda::CheckProblems()};
   HostAllocator memory_{info_.memory_bytes};
 };
 
 }  // namespace
-
-absl::Status EmulatedStream::Enqueue(Work work) {
-  if (recording_ == nullptr) return work();
-  recording_->push_back(std::move(work));
-  return absl::OkStatus();
-}
 
 cuda::Launch EmulatedStream::launch() const { return {.fault = &fault_, .multiprocessors = 1}; }
 

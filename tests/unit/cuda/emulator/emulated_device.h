@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "core/backends/cuda/launch_stream.h"
@@ -14,7 +15,11 @@ class EmulatedStream : public cuda::LaunchStream {
  public:
   using Work = std::function<absl::Status()>;
 
-  absl::Status Enqueue(Work work);
+  absl::Status Enqueue(Work work) {
+    if (recording_ == nullptr) return work();
+    recording_->push_back(std::move(work));
+    return absl::OkStatus();
+  }
 
   cuda::Launch launch() const override;
   absl::Status Upload(const void* host, void* device, size_t bytes) override;
