@@ -27,7 +27,7 @@ from tests.gpu.op_checks import (
 from tests.gpu.report import Report
 from tests.gpu.servers import Servers
 from tests.gpu.speed_checks import SpeedChecks
-from tests.gpu.traffic_checks import check_clients, check_new_shapes
+from tests.gpu.traffic_checks import check_clients, check_new_shapes, check_sequence
 
 DEVICES = [x for x in TARGETS if not x.backend]
 
@@ -116,6 +116,8 @@ class Checks:
             }
             for title, check in checks.items():
                 self._report.check(f"traffic of {name}, {title}", check, self.no_gpu)
+        sequence = partial(check_sequence, self._models)
+        self._report.check("traffic of a sequence", sequence, self.no_gpu)
 
     def _check_restart(self, target: Target) -> str:
         workloads: list[Workload] = [

@@ -1,12 +1,14 @@
-"""Changing shapes and several clients on a GPU, while a server on its defaults tunes."""
+"""Changing shapes, several clients and state on a GPU, while a server on its defaults tunes."""
 
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+
 import opserve
 from tests.gpu.model_checks import Models
-from tests.gpu.op_checks import MismatchError
+from tests.gpu.op_checks import MismatchError, error_of, expect_close
 
 _PRECISION = "float16"
 _CLIENTS = 8
@@ -60,3 +62,28 @@ def check_clients(
     if largest < 2 if batching else not replayed:
         raise MismatchError(details)
     return details
+
+
+def check_sequence(models: Models) -> str:
+    """Attends to a cache that grows on the GPU, and to the same cache on the CPU."""
+    attrs = {"kv_order": "bhsd", "causal": True, "scale": 0.125}
+    ops = [
+        opserve.op("concat", {"X": ["past", "new"]}, {"Out": "present"}, {"axis": 2}),
+        opserve.op("attention", {"Q": "q", "K": "present", "V": "present"}, {"Out": "y"}, attrs),
+    ]
+    model = models.servers.client("background").load(ops, fetch=["y", "present"])
+    state, empty = {"past": "present"}, {"past": np.zeros((1, 2, 0, 64), np.float32)}
+    random, seconds = np.random.default_rng(0), []
+    with (
+        model.sequence(state, empty, device="gpu") as on_gpu,
+        model.sequence(state, empty, device="cpu") as on_cpu,
+    ):
+        for count in (70, *[1] * 60):
+            shapes = {"q": (1, count, 6, 64), "new": (1, 2, count, 64)}
+            feeds = {name: random.standard_normal(x, np.float32) for name, x in shapes.items()}
+            result = on_gpu.run(feeds)
+            expect_close(error_of(result["y"], on_cpu.run(feeds)["y"]), 1e-4, "a step")
+            if result.fallbacks:
+                raise MismatchError(f"these ops fell back: {result.fallbacks}")
+            seconds.append(result.compute_seconds)
+    return f"a step takes {statistics.median(seconds) * 1e3:.2f} ms"
