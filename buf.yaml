@@ -17,3 +17,6 @@ lint:
 breaking:
   use:
     - FILE
+  # An UnreadSetting has no fields, so the message that replaces one is compatible on the wire.
+  ignore_only:
+    FIELD_SAME_TYPE: [proto/inference/model_config.proto]

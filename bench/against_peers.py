@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import call_cost, changing_shapes, chart, memory
+from bench import call_cost, changing_shapes, chart, decoding, memory
 from bench.cases import HEADLINE, MEAN_TARGET, find_case
 from bench.comparison import BATCH, Figures, Settings, compare
 from bench.peers import PEERS
@@ -115,6 +115,12 @@ def main() -> int:
         choices=changing_shapes.PARTS,
         help="measure only the traffic whose shapes change, or only these parts of it",
     )
+    parser.add_argument(
+        "--decoding",
+        nargs="*",
+        choices=decoding.PARTS,
+        help="measure only decoders in sequences, or only these parts",
+    )
     given = parser.parse_args()
     settings = Settings(
         given.threads,
@@ -127,6 +133,8 @@ def main() -> int:
 
     if given.changing_shapes is not None:
         return report(list(measure(changing_shapes.PARTS, given.changing_shapes, settings)))
+    if given.decoding is not None:
+        return report(list(measure(decoding.PARTS, given.decoding, settings)))
 
     flags = ("--tuning", "off", "--threads", str(settings.threads))
     with tempfile.TemporaryDirectory() as cache, Server(Path(cache), *flags) as server:

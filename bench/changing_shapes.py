@@ -1,16 +1,15 @@
 """Traffic whose shapes change, from an empty cache and on default flags."""
 
 import statistics
-import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
 from bench import memory, new_shapes
 from bench.cases import find_case
 from bench.comparison import Settings
+from bench.optimum import export
 from bench.peers import onnxruntime_streams, openvino_streams
 from bench.servers import await_tuning, fresh_server
 from bench.targets import Row
@@ -20,7 +19,6 @@ from tests.zoo.hub_models import MINILM_VOCABULARY
 
 _REQUESTS = 240
 _PASSES = 9
-_DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def sentences(count: int, seed: int, most_rows: int = 8) -> list[Feeds]:
@@ -99,22 +97,9 @@ def _detector(settings: Settings) -> Iterator[Row]:
     )
 
 
-def export_decoder(exports: Path) -> Path:
-    folder = exports / "smollm2"
-    if not folder.exists():
-        partial = folder.with_suffix(".partial")
-        program = str(Path(__file__).with_name("optimum-cli"))
-        command = [program, "export", "onnx", "--model", _DECODER]
-        task = ["--task", "text-generation-with-past"]
-        if subprocess.run([*command, *task, partial], check=False).returncode != 0:
-            raise UnavailableError(f"cannot export {_DECODER}")
-        partial.rename(folder)
-    return folder / "model.onnx"
-
-
 def _decoder(settings: Settings) -> Iterator[Row]:
     with fresh_server() as server:
-        model = server.client.load(export_decoder(settings.exports))
+        model = server.client.load(export("smollm2", settings.exports) / "model.onnx")
         past = {
             x.name: np.zeros((1, x.shape[1], 0, x.shape[3]), np.float32)
             for x in model.inputs

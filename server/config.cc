@@ -157,6 +157,9 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   flag("idle-model-seconds", config.idle_model_seconds,
        "When a model without a name that nobody uses is unloaded; 0 is never")
       ->check(CLI::Range(0.0, 1e9));
+  flag("idle-sequence-seconds", config.sequences.idle_seconds,
+       "When a sequence that gets no call is closed; 0 is never")
+      ->check(CLI::Range(0.0, 1e9));
   app.add_flag("--system-shared-memory", config.system_shared_memory,
                "Let KServe clients on this host pass tensors in POSIX shared memory")
       ->envname(VariableOf("system-shared-memory"));
@@ -190,6 +193,8 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   flag("max-queue", max_queue,
        "Requests that may wait for each device; by default one for each 256KiB of "
        "--max-memory, from 128 to 4096")
+      ->check(CLI::Range(0, 65536));
+  flag("max-sequences", config.sequences.max_sequences, "The most sequences open at once")
       ->check(CLI::Range(0, 65536));
   flag("max-calls", config.grpc.max_calls,
        "Calls in progress; 0 is 1024 or twice --max-queue, whichever is more")
@@ -253,8 +258,11 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   constexpr uint64_t kBytesPerWaiter = 256 << 10;
   const size_t queue =
       max_queue.value_or(std::clamp<uint64_t>(config.max_memory / kBytesPerWaiter, 128, 4096));
-  if (config.grpc.max_calls == 0)
-    config.grpc.max_calls = std::max(1024, 2 * static_cast<int>(queue));
+  // A client holds each of its sequences with a call.
+  if (config.grpc.max_calls == 0) {
+    config.grpc.max_calls = std::max(
+        1024, 2 * static_cast<int>(std::max<size_t>(queue, config.sequences.max_sequences)));
+  }
   config.engine.device_pools = {.workers = std::max(workers, 1), .max_queue = queue};
   config.engine.host_pool = config.engine.device_pools;
   if (workers > 0) {

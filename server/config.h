@@ -11,6 +11,7 @@
 #include "core/runtime/engine.h"
 #include "server/auth/access_options.h"
 #include "server/grpc/grpc_options.h"
+#include "server/models/sequence_table.h"
 
 namespace opserve {
 
@@ -26,6 +27,7 @@ struct ServerConfig {
   bool exit_on_error = true;
   bool strict_readiness = true;
   double idle_model_seconds = 3600;  // 0 for never.
+  SequenceOptions sequences;
   bool system_shared_memory = false;
   bool check_memory = false;
   GrpcOptions grpc;

@@ -143,6 +143,7 @@ absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
   const size_t base_bytes = AnonymousResidentBytes();
   ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<Engine> engine, StartEngine(config, platform));
   ModelTable models(*engine, config.max_memory / 8);
+  SequenceTable sequences(config.sequences);
   RequestCounts requests;
   MemoryGovernor memory({platform.allocator(), *engine, [&] { return models.EvictOldestRecent(); },
                          [&] { return requests.in_progress(); }},
@@ -151,9 +152,10 @@ absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
   RunMetrics runs;
   std::optional<MetricsServer> metrics;
   if (config.metrics_listen != "off") {
-    ABSL_ASSIGN_OR_RETURN(metrics, MetricsServer::Start(config.metrics_listen,
-                                                        {*engine, models, platform.allocator(),
-                                                         requests, memory.reads(), runs, access}));
+    ABSL_ASSIGN_OR_RETURN(
+        metrics, MetricsServer::Start(config.metrics_listen,
+                                      {*engine, models, sequences, platform.allocator(), requests,
+                                       memory.reads(), runs, access}));
   }
   ModelRepository repository(config.model_repository, config.strict_readiness, platform, *engine,
                              models);
@@ -171,7 +173,7 @@ absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
   CallInterceptor interceptor(requests, access, config.grpc.max_calls);
   SharedMemory shared_memory(config.system_shared_memory);
   CallThreads threads;
-  const ServerParts parts{platform, *engine,     models, repository,    runs,
+  const ServerParts parts{platform, *engine,     models, sequences,     repository, runs,
                           access,   interceptor, memory, shared_memory, threads};
   const std::vector<Service> services = {MakeOpserveService(parts), MakeTuningService(parts),
                                          MakeBenchService(parts), kserve::MakeService(parts)};

@@ -29,6 +29,11 @@ absl::Status AddTraceHeader(grpc::ClientContext& context, const std::string& key
 
 }  // namespace
 
+void Call::Authorize(grpc::ClientContext& context) const {
+  const std::string authorization = connection_.credentials.authorization();
+  if (!authorization.empty()) context.AddMetadata("authorization", authorization);
+}
+
 absl::Status Call::Send(absl::FunctionRef<absl::Status(grpc::ClientContext&)> rpc) {
   Credentials& credentials = connection_.credentials;
   ABSL_RETURN_IF_ERROR(credentials.status());
@@ -42,7 +47,7 @@ absl::Status Call::Send(absl::FunctionRef<absl::Status(grpc::ClientContext&)> rp
     context.set_deadline(std::chrono::system_clock::now() + left);
   }
   const std::string authorization = credentials.authorization();
-  if (!authorization.empty()) context.AddMetadata("authorization", authorization);
+  Authorize(context);
   ABSL_RETURN_IF_ERROR(AddTraceHeader(context, "traceparent", trace_.traceparent));
   ABSL_RETURN_IF_ERROR(AddTraceHeader(context, "x-request-id", trace_.request_id));
   absl::Status status = rpc(context);

@@ -94,6 +94,9 @@ class Call {
     });
   }
 
+  // For an RPC that outlives this object.
+  void Authorize(grpc::ClientContext& context) const;
+
   // Whether grpc.health.v1 says SERVING.
   absl::StatusOr<bool> IsServing();
 

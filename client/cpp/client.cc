@@ -54,8 +54,10 @@ absl::StatusOr<v1::RunResponse> Client::Run(const v1::Graph& graph,
 
 absl::StatusOr<v1::RunResponse> Client::Run(const std::string& model,
                                             const std::vector<v1::Tensor>& feeds,
-                                            const v1::RunOptions& options) const {
+                                            const v1::RunOptions& options,
+                                            const std::vector<std::string>& fetch) const {
   auto request = RequestWith<v1::RunRequest>(feeds, options);
+  request.mutable_fetch()->Add(fetch.begin(), fetch.end());
   request.set_model(model);
   request.set_holder(reloader_->HolderOf(model));
   v1::RunResponse response;

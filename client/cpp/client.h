@@ -57,10 +57,11 @@ class Client {
   absl::StatusOr<v1::RunResponse> Run(const v1::Graph& graph, const std::vector<v1::Tensor>& feeds,
                                       const v1::RunOptions& options = {}) const;
 
-  // Here and below, `model` is a name or a handle.
+  // Here and below, `model` is a name or a handle. With `fetch`, only those outputs are computed.
   absl::StatusOr<v1::RunResponse> Run(const std::string& model,
                                       const std::vector<v1::Tensor>& feeds,
-                                      const v1::RunOptions& options = {}) const;
+                                      const v1::RunOptions& options = {},
+                                      const std::vector<std::string>& fetch = {}) const;
 
   absl::StatusOr<v1::ModelInfo> Load(v1::Graph graph, const LoadOptions& options = {}) const;
 

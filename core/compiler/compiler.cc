@@ -8,10 +8,12 @@
 #include "core/compiler/folding.h"
 #include "core/compiler/kernel_chooser.h"
 #include "core/compiler/passes/fuse_epilogues.h"
+#include "core/compiler/passes/narrow_weights.h"
 #include "core/compiler/passes/precision.h"
 #include "core/compiler/passes/simplify.h"
 #include "core/compiler/passes/size_folding.h"
 #include "core/compiler/passes/specialize.h"
+#include "core/compiler/passes/tied_weights.h"
 
 namespace opserve {
 namespace {
@@ -116,6 +118,12 @@ absl::Status Optimize(const Model& model, TypedGraph& graph, const CompileContex
       Simplify(graph, {platform.ops(), platform.allocator(), evaluate, fold, is_fast}));
   ABSL_RETURN_IF_ERROR(
       FuseEpilogues(graph, [&](const Problem& problem) { return CanFuse(problem, context); }));
+  if (device.is_host()) {
+    for (const Tensor& table : FindTiedTables(graph)) model.weights()->MarkSparselyRead(table);
+    ABSL_RETURN_IF_ERROR(NarrowWeights(graph, platform.ops(), fold, [&](const Problem& problem) {
+      return is_fast(problem) && CanFuse(problem, context);
+    }));
+  }
   const auto has_kernel = [&](const Problem& problem) {
     return !platform.kernels().ListPreferred(problem, device.backends).empty();
   };

@@ -22,7 +22,7 @@ constexpr size_t kBytesPerEntry = 512;
 std::optional<size_t> RowAxisOf(const Problem& problem) {
   const std::string& op = problem.schema->name();
   if (op == "conv2d") return 0;
-  if (op != "matmul_v2" || problem.attrs.Bool("trans_x")) return std::nullopt;
+  if (problem.schema->family() != "matmul" || problem.attrs.Bool("trans_x")) return std::nullopt;
   const int64_t rank = problem.input(1).rank();
   const bool is_one_matrix = rank >= 2 && ProductBefore(problem.input(1).shape, rank - 2) == 1;
   if (!is_one_matrix || problem.output().rank() < 2) return std::nullopt;

@@ -34,6 +34,10 @@ struct Storage {
   Buffer constant;
   // It is a piece of another storage or has such pieces, so no step copies between them.
   bool nested = false;
+  // A feed whose bytes this storage starts with. A result may then be that feed's own memory, if it
+  // has room for the rest.
+  StorageId prefix = kNoStorage;
+  bool used_on_host = false;  // Something other than a transfer reads or writes it on the host.
 };
 
 // One kernel, or one transfer between the host and the device.

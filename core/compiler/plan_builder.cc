@@ -21,6 +21,14 @@ Storage::Kind ArenaOf(bool on_host) {
   return on_host ? Storage::Kind::kHostArena : Storage::Kind::kDeviceArena;
 }
 
+// Whether the step's output starts with its first input. On the host its kernel must also allow the
+// two to be the same memory.
+bool Appends(const Problem& problem, const Candidate& kernel, bool on_host) {
+  return problem.schema->name() == "concat" && kernel.tactic.outputs[0] == Layout::kPlain &&
+         ProductBefore(problem.output().shape, problem.attrs.Int("axis")) == 1 &&
+         (!on_host || kernel.tactic.id.starts_with("simd/"));
+}
+
 class PlanBuilder {
  public:
   PlanBuilder(std::shared_ptr<const CompiledGraph> compiled, BoundGraph& graph,
@@ -112,10 +120,22 @@ class PlanBuilder {
     if (const size_t bytes = step.kernel->scratch_bytes(); bytes > 0) {
       step.scratch = AddStorage({ArenaOf(on_host), bytes});
     }
+    if (Appends(node.problem(), option.candidate, on_host)) {
+      plan_.storages[step.outputs[0]].prefix = PrefixOf(step.inputs[0]);
+    }
+    for (const Step::Storages* const ids : {&step.inputs, &step.outputs}) {
+      for (const StorageId id : *ids) {
+        if (on_host && id != kNoStorage) plan_.storages[id].used_on_host = true;
+      }
+    }
     if (!context_.reference) aliasing_.AddStep(shared.chances, plan_.steps.size());
     plan_.steps.push_back(std::move(step));
     Record(node, option, shared);
     return absl::OkStatus();
+  }
+
+  StorageId PrefixOf(StorageId id) const {
+    return plan_.storages[id].kind == Storage::Kind::kFeed ? id : plan_.storages[id].prefix;
   }
 
   Shared& SharedOf(const BoundOp& op, const KernelOption& option) {
@@ -256,6 +276,10 @@ class PlanBuilder {
 
   StorageId AddTransfer(ValueId id, Copy source) {
     const StorageId target = AddCopy(id, source.layout, !source.on_host);
+    // A result that is uploaded again must be on the host.
+    Storage& read = plan_.storages[source.storage];
+    read.used_on_host |= source.on_host && read.kind != Storage::Kind::kFeed;
+    plan_.storages[target].prefix = PrefixOf(source.storage);
     plan_.steps.push_back({.kind = source.on_host ? Step::Kind::kUpload : Step::Kind::kDownload,
                            .inputs = {source.storage},
                            .outputs = {target},

@@ -174,11 +174,11 @@ std::vector<ValueId> GraphBuilder::UnreadResults() const {
   return results;
 }
 
-void GraphBuilder::Prune() {
-  std::vector<bool> needed(graph_.values.size());
-  for (const ValueId output : graph_.outputs) needed[output] = true;
+void RemoveUnneededNodes(Graph& graph) {
+  std::vector<bool> needed(graph.values.size());
+  for (const ValueId output : graph.outputs) needed[output] = true;
   std::vector<Node> kept;
-  for (Node& node : std::views::reverse(graph_.nodes)) {
+  for (Node& node : std::views::reverse(graph.nodes)) {
     if (std::ranges::none_of(std::views::join(node.outputs),
                              [&](ValueId output) { return needed[output]; })) {
       continue;
@@ -187,7 +187,7 @@ void GraphBuilder::Prune() {
     kept.push_back(std::move(node));
   }
   std::ranges::reverse(kept);
-  graph_.nodes = std::move(kept);
+  graph.nodes = std::move(kept);
 }
 
 absl::StatusOr<Graph> GraphBuilder::Finish(const Strings& fetch) && {
@@ -195,7 +195,7 @@ absl::StatusOr<Graph> GraphBuilder::Finish(const Strings& fetch) && {
   for (const std::string& name : fetch) {
     ABSL_ASSIGN_OR_RETURN(graph_.outputs.emplace_back(), Fetch(name));
   }
-  Prune();
+  RemoveUnneededNodes(graph_);
   return std::move(graph_);
 }
 
@@ -203,7 +203,7 @@ absl::StatusOr<Graph> GraphBuilder::FinishBody(const Strings& outputs) && {
   for (const std::string& name : outputs) {
     ABSL_ASSIGN_OR_RETURN(graph_.outputs.emplace_back(), Read(name));
   }
-  Prune();
+  RemoveUnneededNodes(graph_);
   return std::move(graph_);
 }
 

@@ -25,6 +25,9 @@ struct OpSpec {
   Bodies bodies;
 };
 
+// Drops the nodes on which no output depends.
+void RemoveUnneededNodes(Graph& graph);
+
 // Turns ops that run in order, and may assign a variable more than once, into a Graph.
 // A variable that is read before anything defines it is an input. One thread at a time may call it.
 class GraphBuilder {
@@ -61,7 +64,6 @@ class GraphBuilder {
   absl::Status CheckNew(const std::string& name) const;
   ValueId Define(Value value);
   std::vector<ValueId> UnreadResults() const;
-  void Prune();
 
   const OpRegistry& ops_;
   GraphBuilder* outer_ = nullptr;

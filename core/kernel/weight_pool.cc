@@ -73,12 +73,18 @@ Buffer WeightPool::ReadInPlace(const Tensor& constant) {
   return shared;
 }
 
+void WeightPool::MarkSparselyRead(const Tensor& constant) {
+  const std::scoped_lock lock(mutex_);
+  if (Constant* const known = Find(constant)) known->sparsely_read = true;
+}
+
 std::vector<Buffer> WeightPool::UnreadSources() const {
   const std::scoped_lock lock(mutex_);
   std::vector<Buffer> sources;
   for (const auto& [data, constant] : constants_) {
-    if (!constant.is_source || constant.bytes < kLargeBytes || !constant.readers.expired())
-      continue;
+    const bool unread =
+        constant.sparsely_read || (constant.is_source && constant.readers.expired());
+    if (!unread || constant.bytes < kLargeBytes) continue;
     if (Buffer buffer = constant.buffer.lock()) sources.push_back(std::move(buffer));
   }
   return sources;

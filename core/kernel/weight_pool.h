@@ -41,6 +41,10 @@ class WeightPool {
   // Returns the constant's own bytes, for a plan that reads them in every run.
   Buffer ReadInPlace(const Tensor& constant);
 
+  // Lets the constant count as unread even while plans read it in place, because each run reads
+  // only a few of its rows.
+  void MarkSparselyRead(const Tensor& constant);
+
   // The large constants that have been folded or packed, and that no plan reads in place. They are
   // still needed for tuning and for making other copies.
   std::vector<Buffer> UnreadSources() const;
@@ -56,6 +60,7 @@ class WeightPool {
     size_t bytes = 0;
     std::string identity;
     bool is_source = false;
+    bool sparsely_read = false;
     std::weak_ptr<std::byte> readers;  // Shares the buffer that ReadInPlace has given out.
   };
 

@@ -92,7 +92,38 @@ absl::Status InferResidualLayerNorm(OpContext& op) {
   return absl::OkStatus();
 }
 
+absl::Status InferRmsNorm(OpContext& op) {
+  const SymbolicType x = op.Type("X");
+  ABSL_RETURN_IF_ERROR(ExpectFloat(op, "X"));
+  ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X", "Scale"}));
+  if (x.rank() == 0) return InvalidArgument("input X must not be a scalar");
+  ABSL_RETURN_IF_ERROR(ExpectShape(op, "Scale", {x.shape.back()}));
+  op.AddOutput(x.WithShape(x.shape));
+  return absl::OkStatus();
+}
+
+absl::Status InferRotaryEmbedding(OpContext& op) {
+  const SymbolicType x = op.Type("X");
+  ABSL_RETURN_IF_ERROR(ExpectFloat(op, "X"));
+  ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X", "Cos", "Sin"}));
+  for (const char* slot : {"X", "Cos"}) ABSL_RETURN_IF_ERROR(ExpectRank(op, slot, 4));
+  const Dims angles = op.Type("Cos").shape;
+  ABSL_RETURN_IF_ERROR(ExpectShape(op, "Sin", angles));
+  if (x.shape[3] % 2 != 0 || angles[3] != x.shape[3] ||
+      Broadcast(angles, x.shape).value_or(Dims()) != x.shape) {
+    return InvalidArgument("input Cos has shape ", ToString(angles), ": it must broadcast to X's ",
+                           ToString(x.shape), ", and end in the same even size");
+  }
+  op.AddOutput(x.WithShape(x.shape));
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+int64_t AngleOffset(const Shape& x, const Shape& angles, int64_t row) {
+  const int64_t matrix = row / x[2] / x[1] % angles[0] * angles[1] + row / x[2] % x[1] % angles[1];
+  return (matrix * angles[2] + row % x[2] % angles[2]) * angles[3];
+}
 
 Pointwise GateActivation(const Attributes& attrs) {
   const std::string& name = attrs.String("activation");
@@ -148,6 +179,20 @@ absl::Status RegisterFusedOps(OpRegistry& registry) {
           .Attr(IntAttr("begin_norm_axis", "The first normalised dimension.").Default(1))
           .Properties(kHalfSafe | kNormalizes)
           .Infer(InferResidualLayerNorm),
+      OpSchema("rms_norm")
+          .Doc("Divides X by the root of the mean of its squares along the last dimension.")
+          .Input("X", "Any tensor but a scalar.")
+          .Input("Scale", "One factor per element of that dimension.", kOptional)
+          .Output("Y", "Of X's shape and dtype.")
+          .Attr(FloatAttr("epsilon", "Added to the mean.").Default(1e-5).AtLeast(0))
+          .Infer(InferRmsNorm),
+      OpSchema("rotary_embedding")
+          .Doc("X * Cos + concat(-b, a) * Sin, where a and b are the halves of X's last dimension.")
+          .Input("X", "Four dimensions, of which the last has an even size.")
+          .Input("Cos", "Broadcasts to X, and has its last size.")
+          .Input("Sin", "Of the shape of Cos.")
+          .Output("Out", "Of X's shape and dtype.")
+          .Infer(InferRotaryEmbedding),
   });
 }
 

@@ -23,6 +23,9 @@ inline constexpr std::array<std::pair<std::string_view, Pointwise>, 4> kGateActi
 
 Pointwise GateActivation(const Attributes& attrs);
 
+// Where rotary_embedding finds, in Cos and Sin, the numbers for a row of X.
+int64_t AngleOffset(const Shape& x, const Shape& angles, int64_t row);
+
 }  // namespace opserve
 
 #endif  // OPSERVE_CORE_OPS_FUSED_H_

@@ -21,9 +21,7 @@ MatmulParams::Factor FactorOf(const Shape& stored, bool transposed) {
   return {SwapLastTwo(stored, transposed), SwapLastTwo(RowMajorStrides(stored), transposed)};
 }
 
-absl::Status InferMatmul(OpContext& op) {
-  ABSL_RETURN_IF_ERROR(ExpectNumber(op, "X"));
-  ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X", "Y"}));
+absl::Status InferProduct(OpContext& op) {
   const SymbolicType x = op.Type("X");
   const SymbolicType y = op.Type("Y");
   if (x.rank() == 0 || y.rank() == 0) return InvalidArgument("X and Y must not be scalars");
@@ -50,6 +48,22 @@ absl::Status InferMatmul(OpContext& op) {
   op.AddOutput(x.WithShape(shape));
   op.Replace(op.Reshape(op.TakeResult(), result));
   return absl::OkStatus();
+}
+
+absl::Status InferMatmul(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(ExpectNumber(op, "X"));
+  ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X", "Y"}));
+  return InferProduct(op);
+}
+
+absl::Status InferNarrowMatmul(OpContext& op) {
+  const DType weights = op.Type("Y").dtype;
+  if (op.Type("X").dtype != DType::kFloat32 ||
+      (weights != DType::kFloat16 && weights != DType::kBFloat16)) {
+    return InvalidArgument("X must be float32 and Y float16 or bfloat16, not ",
+                           Name(op.Type("X").dtype), " and ", Name(weights));
+  }
+  return InferProduct(op);
 }
 
 absl::Status InferLegacyMatmul(OpContext& op) {
@@ -133,11 +147,20 @@ OpSchema ProductOp(std::string name, std::string doc, std::string left_doc, std:
       .Heavy();
 }
 
-OpSchema Matmul(std::string name) {
+OpSchema Matmul(std::string name, std::string right_doc = "Likewise, of X's dtype.") {
   return OpSchema(std::move(name))
       .Input("X", "A vector, a matrix or a batch of matrices.")
-      .Input("Y", "Likewise, of X's dtype.")
+      .Input("Y", std::move(right_doc))
       .Output("Out", "The products. Batch dimensions broadcast.");
+}
+
+// For a product that has kernels of its own.
+OpSchema Tuned(OpSchema schema) {
+  return schema.Attr(BoolAttr("trans_x", "Swap X's last two dimensions first.").Default(false))
+      .Attr(BoolAttr("trans_y", "Swap Y's last two dimensions first.").Default(false))
+      .Properties(kMatrixProduct)
+      .SumsProducts([](const Problem& problem) { return MatmulParams(problem).x.shape.back(); })
+      .Tunable("matmul");
 }
 
 }  // namespace
@@ -148,14 +171,10 @@ MatmulParams::MatmulParams(const Problem& problem)
 
 absl::Status RegisterMatmulOps(OpRegistry& registry) {
   return registry.AddAll({
-      Matmul("matmul_v2")
-          .Doc("The matrix product, as numpy.matmul.")
-          .Attr(BoolAttr("trans_x", "Swap X's last two dimensions first.").Default(false))
-          .Attr(BoolAttr("trans_y", "Swap Y's last two dimensions first.").Default(false))
-          .Properties(kMatrixProduct)
-          .SumsProducts([](const Problem& problem) { return MatmulParams(problem).x.shape.back(); })
-          .Tunable("matmul")
-          .Infer(InferMatmul),
+      Tuned(Matmul("matmul_v2")).Doc("The matrix product, as numpy.matmul.").Infer(InferMatmul),
+      Tuned(Matmul("narrow_matmul", "Likewise, of float16 or bfloat16."))
+          .Doc("The matrix product in float32, with weights that are stored in a half type.")
+          .Infer(InferNarrowMatmul),
       Matmul("matmul")
           .Doc("The matrix product times alpha, in older models.")
           .Attr(BoolAttr("transpose_X", "Swap X's last two dimensions first.").Default(false))

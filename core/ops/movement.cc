@@ -80,6 +80,12 @@ absl::Status InferConcat(OpContext& op) {
     // Stop before the sum overflows. The check of the result's size refuses it.
     if (type.shape[axis] <= kMaxElements) type.shape[axis] += shape[axis];
   }
+  // Only the reference takes an empty operand, and a decoder's cache begins as one.
+  if (std::erase_if(pieces, [&](ValueId id) { return op.Type(id).shape[axis] == 0; }) > 0 &&
+      !pieces.empty()) {
+    op.Replace(op.Emit("concat", pieces, op.attrs()));
+    return absl::OkStatus();
+  }
   op.AddOutput(std::move(type));
   return absl::OkStatus();
 }

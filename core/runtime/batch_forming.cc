@@ -42,6 +42,9 @@ std::vector<Job*> ChooseFollowers(const RunQueue& queue, Job& leader, size_t max
     return by_user ? size < offer.max_size : size < offer.max_size * (other_workers + 1);
   });
   offer.next_size = batch.size() > 1 ? batch[1]->demand.offer->size : 0;
+  // Each part of a cohort would read all the weights again.
+  if (offer.recurs)
+    other_workers = std::min<int>(other_workers, (size - 1) / BatchOffer::kCheapUses);
   if (!by_user) {
     batch.resize(std::min(CeilDiv<size_t>(batch.size(), other_workers + 1), kMaxMeasuredBatch));
   }

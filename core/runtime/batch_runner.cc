@@ -100,7 +100,7 @@ class BatchRunner {
     for (Participant& one : all_) {
       const Plan& plan = one.member.plan;
       one.run = std::make_unique<PlanRun>(plan, resources);
-      ABSL_RETURN_IF_ERROR(one.run->Start(one.member.feeds));
+      ABSL_RETURN_IF_ERROR(one.run->Start(one.member.inputs));
       resources.host_arena += RoundUp(plan.host_arena_bytes, kAlignment);
       resources.device_arena += RoundUp(plan.device_arena_bytes, kAlignment);
     }

@@ -15,7 +15,7 @@ namespace opserve {
 struct BatchMember {
   const Plan& plan;
   const JoinableSteps& joinable;
-  std::span<const Tensor> feeds;
+  PlanInputs inputs;
   int64_t rows;  // For BatchRecord.
 
   // Unset if the request must run again alone, because the batch failed through no known fault of

@@ -5,8 +5,10 @@
 #include <utility>
 
 #include "core/base/exceptions.h"
+#include "core/base/hash.h"
 #include "core/base/periodic_task.h"
 #include "core/base/stopwatch.h"
+#include "core/compiler/model_variant.h"
 #include "core/ops/reorder.h"
 #include "core/runtime/background_tuner.h"
 #include "core/runtime/execution.h"
@@ -58,7 +60,8 @@ Engine::Engine(const Platform& platform, EngineConfig config)
       planner_(std::make_unique<Planner>(platform, cache_, rules_,
                                          config_.tuning == TuningMode::kBackground)),
       plans_(std::make_unique<PlanCache>(
-          std::min(kPlanBytesPerModel, platform.allocator().limit_bytes() / 32))) {
+          std::min(kPlanBytesPerModel, platform.allocator().limit_bytes() / 32))),
+      variants_(platform.allocator().limit_bytes() / 32) {
   cache_.DeclareFamily(ReorderSchema().family());
   cache_.DeclareFamily("plan");
   for (const auto& [name, schema] : platform.ops().schemas()) {
@@ -136,6 +139,7 @@ absl::StatusOr<RunResult> Engine::Serve(const Model& model, const NamedTensors& 
   }
   execution.plan = plan;
   execution.profile = options.profile;
+  execution.state_outputs = options.state_outputs;
   execution.measure_first &= plan.tuned;
 
   const Stopwatch watch;
@@ -149,7 +153,7 @@ absl::StatusOr<RunResult> Engine::Serve(const Model& model, const NamedTensors& 
                          !options.untuned && !execution.warm_up;
   const RequestRows rows = RequestRows::Of(model, feeds);
   PlanDispatcher dispatcher(*planner_, lease, control.cancellation,
-                            {scheduling.batching, rows, may_batch});
+                            {scheduling.batching, rows, may_batch, scheduling.recurs});
   RunResult result;
   bool unverified = false;
   const auto attempt = [&] {
@@ -220,11 +224,37 @@ absl::StatusOr<Explanation> Engine::Explain(const Problem& problem, const RunOpt
   return explanation;
 }
 
+absl::StatusOr<std::shared_ptr<const Model>> Engine::VariantOf(const Model& model,
+                                                               const VariantSpec& spec) {
+  const std::string key = absl::StrCat(model.handle(), "/", spec.ToString());
+  if (std::shared_ptr<const Model> known = variants_.Find(key)) return known;
+  ABSL_ASSIGN_OR_RETURN(Graph graph, MakeVariant(model, spec, platform_.ops()));
+  const bool strict_shapes = std::ranges::any_of(
+      model.graph().inputs, [&](ValueId id) { return model.RequiredShape(id) != nullptr; });
+  Sha256 digest;
+  digest.Add(key);
+  const std::shared_ptr<const Model> variant(
+      new Model(absl::StrCat(model.handle(), "/", digest.FinishAsHex()), std::move(graph),
+                strict_shapes, &model),
+      [this](const Model* ended) {
+        const std::unique_ptr<const Model> owned(ended);
+        ForgetPlans(ended->handle());
+      });
+  variants_.Insert(key, variant, variant->graph_bytes());
+  if (model.unloaded()) variants_.EraseWithPrefix(model.handle());
+  return variant;
+}
+
 void Engine::Forget(const std::string& handle) {
+  variants_.EraseWithPrefix(handle);
+  ForgetPlans(handle);
+  hot_shapes_->Forget(handle);
+}
+
+void Engine::ForgetPlans(const std::string& handle) {
   plans_->EraseByPrefix(handle);
   planner_->graphs().EraseByPrefix(handle);
   placement_->Forget(handle);
-  hot_shapes_->Forget(handle);
 }
 
 bool Engine::FreeMemory(absl::FunctionRef<bool()> try_first) {

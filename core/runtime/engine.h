@@ -12,6 +12,7 @@
 
 #include "core/autotune/cache/tuning_cache.h"
 #include "core/autotune/rules/active_rules.h"
+#include "core/base/lru_cache.h"
 #include "core/compiler/explain.h"
 #include "core/runtime/plan_cache.h"
 #include "core/runtime/request.h"
@@ -25,6 +26,7 @@ class Placement;
 class Planner;
 class Verdicts;
 struct ExecutionOptions;
+struct VariantSpec;
 
 // What happens to a problem that has no measurements. docs/autotuning.md describes the modes.
 enum class TuningMode : uint8_t { kOff, kFrozen, kBackground, kBlocking };
@@ -103,6 +105,11 @@ class Engine {
   // Finds the device and backend that `options` name.
   absl::StatusOr<Target> Resolve(const RunOptions& options) const;
 
+  // Returns a model that shares the weights of `model`, and gives the spec's outputs. The latest
+  // variants are kept, with their plans, until Forget.
+  absl::StatusOr<std::shared_ptr<const Model>> VariantOf(const Model& model,
+                                                         const VariantSpec& spec);
+
   // Drops a model's plans. Runs that are using one finish on it.
   void Forget(const std::string& handle);
 
@@ -126,6 +133,7 @@ class Engine {
  private:
   Engine(const Platform& platform, EngineConfig config);
 
+  void ForgetPlans(const std::string& handle);
   absl::StatusOr<PlanOptions> PlanOptionsOf(const RunOptions& options) const;
   // Fills in `execution.plan` and `execution.profile` from `options`.
   absl::StatusOr<RunResult> Serve(const Model& model, const NamedTensors& feeds,
@@ -143,6 +151,7 @@ class Engine {
   const std::unique_ptr<Placement> placement_;
   const std::unique_ptr<Planner> planner_;
   const std::unique_ptr<PlanCache> plans_;
+  LruCache<const Model> variants_;  // Each drops its plans when it ends.
   std::atomic<uint64_t> discarded_samples_ = 0;
   WorkerPools pools_;
   std::unique_ptr<BackgroundTuner> background_;  // Null unless tuning is in the background.

@@ -14,6 +14,7 @@
 #include "core/base/stopwatch.h"
 #include "core/graph/eager_context.h"
 #include "core/runtime/background_tuner.h"
+#include "core/runtime/state_memory.h"
 #include "core/tensor/memory_checks.h"
 
 namespace opserve {
@@ -94,6 +95,8 @@ absl::Status Execution::Run() {
   for (const Segment& segment : root_.segments()) {
     ABSL_RETURN_IF_ERROR(RunSegment(root_, segment, scope_));
   }
+  // An output may be a state as it was fed.
+  for (const ValueId id : ReturnedOutputs()) ABSL_RETURN_IF_ERROR(BringToHost(id, scope_));
   return Finish();
 }
 
@@ -101,8 +104,8 @@ absl::Status Execution::Finish() {
   size_t bytes = 0;
   for (const ValueId output : root_.graph().outputs) {
     result_.outputs.emplace_back(root_.graph().values[output].name, scope_.Get(output));
-    bytes += scope_.Get(output).type().bytes();
   }
+  for (const ValueId output : ReturnedOutputs()) bytes += scope_.Get(output).type().bytes();
   result_.plan_fingerprint =
       absl::StrCat(absl::Hex(Checksum(result_.plan_fingerprint), absl::kZeroPad16));
   return CheckOutputSize(bytes, deps_.max_output_bytes);
@@ -127,11 +130,43 @@ absl::StatusOr<std::vector<Tensor>> Execution::RunBody(const Model& body,
 absl::Status Execution::RunSegment(const Model& model, const Segment& segment, Scope& scope) {
   ABSL_RETURN_IF_ERROR(control_.cancellation.Check());
   const Node& first = model.graph().nodes[segment.begin];
+  for (const Segment::Input& input : segment.inputs) {
+    if (options_.state_outputs > 0 && (input.by_value || first.schema->eager())) {
+      ABSL_RETURN_IF_ERROR(BringToHost(input.id, scope));
+    }
+  }
   if (!first.schema->eager()) return RunPlanned(model, segment, scope);
   if (first.bodies.empty()) {
     ABSL_RETURN_IF_ERROR(lease_.Acquire());
   }
   return WithContext(RunEager(model, segment.begin, scope), first.label);
+}
+
+std::span<const ValueId> Execution::ReturnedOutputs() const {
+  const std::span<const ValueId> all = root_.graph().outputs;
+  return all.first(all.size() - options_.state_outputs);
+}
+
+absl::Status Execution::BringToHost(ValueId id, Scope& scope) {
+  if (!IsOnDevice(scope.Get(id))) return absl::OkStatus();
+  ABSL_RETURN_IF_ERROR(lease_.Acquire());
+  ABSL_ASSIGN_OR_RETURN(Tensor copy, ToHost(scope.Get(id), lease_.worker().site().stream,
+                                            deps_.platform.allocator()));
+  scope.Set(id, std::move(copy));
+  return absl::OkStatus();
+}
+
+std::vector<size_t> Execution::KeptOutputsOf(const Model& model, const Segment& segment) const {
+  std::vector<size_t> kept;
+  if (&model != &root_ || options_.plan.device->info().is_host()) return kept;
+  const std::span<const ValueId> state =
+      std::span(root_.graph().outputs).last(options_.state_outputs);
+  for (size_t i = 0; i < segment.outputs.size(); ++i) {
+    const ValueId id = segment.outputs[i];
+    if (std::ranges::count(state, id) > 0 && std::ranges::count(ReturnedOutputs(), id) == 0)
+      kept.push_back(i);
+  }
+  return kept;
 }
 
 absl::Status Execution::RunEager(const Model& model, size_t index, Scope& scope) {
@@ -168,8 +203,10 @@ absl::Status Execution::RunPlanned(const Model& model, const Segment& segment, S
     if (KindOf(input, scope) == Kind::kFeed) feeds.push_back(scope.Get(input.id));
   }
   Floats seconds;
-  ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> outputs,
-                        dispatcher_.Run(*cached, feeds, options_.profile ? &seconds : nullptr));
+  const std::vector<size_t> kept = KeptOutputsOf(model, segment);
+  ABSL_ASSIGN_OR_RETURN(
+      std::vector<Tensor> outputs,
+      dispatcher_.Run(*cached, {feeds, kept}, options_.profile ? &seconds : nullptr));
   for (size_t i = 0; i < outputs.size(); ++i) {
     ABSL_RETURN_IF_ERROR(memory_.Track(outputs[i]));
     scope.Set(segment.outputs[i], std::move(outputs[i]));
@@ -271,7 +308,7 @@ absl::StatusOr<PlanPtr> Execution::CompileAndBind(const PlanRequest& request,
   if (compiled.recipe.graph == nullptr) {
     ABSL_RETURN_IF_ERROR(planner.Compile(request, planning, compiled.recipe));
   }
-  if (&request.segment == &root_.segments().back()) {
+  if (&request.segment == &root_.segments().back() && options_.state_outputs == 0) {
     size_t bytes = 0;
     for (const SymbolicType& type : compiled.recipe.graph->output_types) {
       bytes += type.At(compiled.recipe.sizes).bytes();

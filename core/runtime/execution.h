@@ -20,6 +20,7 @@ class BackgroundTuner;
 struct ExecutionOptions {
   PlanOptions plan;
   bool profile = false;
+  size_t state_outputs = 0;    // As in RunOptions.
   bool warm_up = false;        // The run only prepares plans, and counts no lookups.
   bool measure_first = false;  // Missing measurements are taken before a segment runs.
   // With `measure_first`: also those that memory was short for earlier.
@@ -65,6 +66,9 @@ class Execution {
   absl::StatusOr<std::vector<Tensor>> RunBody(const Model& body, std::span<const Tensor> inputs);
   absl::Status RunSegment(const Model& model, const Segment& segment, Scope& scope);
   absl::Status RunPlanned(const Model& model, const Segment& segment, Scope& scope);
+  std::span<const ValueId> ReturnedOutputs() const;
+  absl::Status BringToHost(ValueId id, Scope& scope);
+  std::vector<size_t> KeptOutputsOf(const Model& model, const Segment& segment) const;
   absl::Status RunEager(const Model& model, size_t index, Scope& scope);
   absl::StatusOr<PlanPtr> FindPlan(const Model& model, const Segment& segment, const Scope& scope);
   absl::StatusOr<PlanPtr> BuildPlan(const PlanRequest& request, bool is_first, bool is_new_shape);

@@ -24,6 +24,10 @@ struct BatchOffer {
   bool Matches(const BatchOffer& other) const {
     return key == other.key && *settings == *other.settings;
   }
+  bool is_delayed() const { return may_wait || recurs; }
+
+  // Up to this many uses of each weight, a batch takes little longer than one run.
+  static constexpr int64_t kCheapUses = 16;
 
   std::string_view key;             // The same for all plans of one segment and set of options.
   const BatchingOptions* settings;  // The user's. If they are not enabled, the server decides.
@@ -33,6 +37,8 @@ struct BatchOffer {
   bool first_of_request = false;  // The user's limit on the queue applies.
   bool may_wait = false;          // And the user's delay.
   BatchMember* member = nullptr;
+  // Its caller will be back at once with a like run, which is bound by reading the weights.
+  bool recurs = false;
   // Set when the run starts: the size of the next run that was waiting with a matching offer.
   int64_t next_size = 0;
 };
@@ -77,6 +83,7 @@ struct Job : RunQueue::Entry {
   std::unique_ptr<Worker> worker;
   std::vector<Job*> followers;
   Clock::time_point due;  // When it stops being delayed.
+  Clock::time_point started;
   Clock::time_point charged_until;
   double used_seconds = 0;
   size_t reserved_bytes = 0;     // Its demand and its followers'.

@@ -16,6 +16,8 @@ namespace {
 // A batch makes each of its requests wait for the others. That pays only if reading the weights
 // takes at least this share of a run.
 constexpr double kMinWeightShare = 0.02;
+// Waiting for other callers pays only if reading the weights takes longer than a round trip.
+constexpr double kMinWaitSeconds = 0.002;
 
 // The processor time of the calling thread. The time on the clock would count against large batches
 // whatever other threads do meanwhile, such as sending the answers of the batch before.
@@ -53,13 +55,13 @@ RequestRows RequestRows::Of(const Model& model, const NamedTensors& feeds) {
 }
 
 absl::StatusOr<std::vector<Tensor>> PlanDispatcher::Run(const CachedPlan& cached,
-                                                        std::span<const Tensor> feeds,
+                                                        const PlanInputs& inputs,
                                                         Floats* step_seconds) {
   if (const std::optional<BatchOffer> offer = OfferFor(cached)) {
-    if (auto outputs = RunOffered(cached, feeds, *offer)) return *std::move(outputs);
+    if (auto outputs = RunOffered(cached, inputs, *offer)) return *std::move(outputs);
   }
   ABSL_RETURN_IF_ERROR(lease_.Acquire(DemandOf(cached.plan)));
-  return RunOnWorker(cached.plan, feeds, step_seconds);
+  return RunOnWorker(cached.plan, inputs, step_seconds);
 }
 
 std::optional<BatchOffer> PlanDispatcher::OfferFor(const CachedPlan& cached) {
@@ -76,7 +78,7 @@ std::optional<BatchOffer> PlanDispatcher::OfferFor(const CachedPlan& cached) {
   }
   // A batch on another device would give up the replay of recorded steps.
   const DeviceInfo& device = cached.recipe.options.device->info();
-  if (!device.is_host() || !lease_.pool().is_busy()) return std::nullopt;
+  if (!device.is_host() || !(options_.recurs || lease_.pool().is_busy())) return std::nullopt;
   const JoinableSteps& joinable = cached.joinable();
   if (joinable.steps.empty() ||
       static_cast<double>(joinable.weight_bytes) <
@@ -84,16 +86,20 @@ std::optional<BatchOffer> PlanDispatcher::OfferFor(const CachedPlan& cached) {
     return std::nullopt;
   }
   offer.size = joinable.weight_uses;
+  offer.recurs = options_.recurs &&
+                 offer.size<BatchOffer::kCheapUses&& static_cast<double>(joinable.weight_bytes)>
+                         kMinWaitSeconds *
+                     device.bytes_per_second;
   offer.max_size =
-      cached.recipe.options.tuned
+      cached.recipe.options.tuned && !offer.recurs
           ? cached.plan.graph->batch_sizer->Limit(planner_.tuning_state().cache, SizerKeyOf(cached))
           : BatchSizer::kDefaultLimit;
   return offer;
 }
 
 std::optional<absl::StatusOr<std::vector<Tensor>>> PlanDispatcher::RunOffered(
-    const CachedPlan& cached, std::span<const Tensor> feeds, BatchOffer offer) {
-  BatchMember member{cached.plan, cached.joinable(), feeds, options_.rows.count};
+    const CachedPlan& cached, const PlanInputs& inputs, BatchOffer offer) {
+  BatchMember member{cached.plan, cached.joinable(), inputs, options_.rows.count};
   offer.member = &member;
   // The pool must not keep the offer's address, whatever happens.
   const absl::Cleanup end_batch = [this] { lease_.EndBatch(); };
@@ -110,7 +116,7 @@ std::optional<absl::StatusOr<std::vector<Tensor>>> PlanDispatcher::RunOffered(
     for (const Job* const follower : lease_.followers()) size += follower->demand.offer->size;
     const int64_t requests = 1 + std::ssize(lease_.followers());
     if (requests == 1) {
-      member.outputs = RunOnWorker(cached.plan, feeds, nullptr);
+      member.outputs = RunOnWorker(cached.plan, inputs, nullptr);
     } else {
       RunBatch(lease_, member, cancellation_,
                [&](const Plan& plan, const JoinableStep& step, int64_t rows) {
@@ -120,7 +126,7 @@ std::optional<absl::StatusOr<std::vector<Tensor>>> PlanDispatcher::RunOffered(
     }
     // Only a run that the default limit would have made a batch tells the limits apart. A device's
     // batches always have the user's limits, so this is the CPU.
-    const bool is_sample = !offer.settings->enabled() && offer.next_size > 0 &&
+    const bool is_sample = !offer.settings->enabled() && !offer.recurs && offer.next_size > 0 &&
                            offer.size + offer.next_size <= BatchSizer::kDefaultLimit &&
                            TeamShares() == threads;
     if (is_sample && cached.recipe.options.tuned && member.outputs && member.outputs->ok()) {
@@ -134,11 +140,11 @@ std::optional<absl::StatusOr<std::vector<Tensor>>> PlanDispatcher::RunOffered(
 }
 
 absl::StatusOr<std::vector<Tensor>> PlanDispatcher::RunOnWorker(const Plan& plan,
-                                                                std::span<const Tensor> feeds,
+                                                                const PlanInputs& inputs,
                                                                 Floats* step_seconds) {
   Worker& worker = lease_.worker();
   auto outputs = worker.Run(
-      plan, feeds, [this] { return lease_.Yield(); }, step_seconds);
+      plan, inputs, [this] { return lease_.Yield(); }, step_seconds);
   replayed_ |= step_seconds == nullptr && worker.has_replayed();
   return outputs;
 }

@@ -30,6 +30,7 @@ class PlanDispatcher {
     const BatchingOptions& settings;
     RequestRows rows;
     bool may_batch = false;
+    bool recurs = false;  // As in Scheduling.
   };
 
   PlanDispatcher(Planner& planner, WorkerLease& lease, const Cancellation& cancellation,
@@ -41,7 +42,7 @@ class PlanDispatcher {
         record_{.rows = options.rows.count} {}
 
   // If `step_seconds` is given, each step is timed.
-  absl::StatusOr<std::vector<Tensor>> Run(const CachedPlan& cached, std::span<const Tensor> feeds,
+  absl::StatusOr<std::vector<Tensor>> Run(const CachedPlan& cached, const PlanInputs& inputs,
                                           Floats* step_seconds);
 
   const BatchRecord& record() const { return record_; }
@@ -54,9 +55,9 @@ class PlanDispatcher {
   std::optional<BatchOffer> OfferFor(const CachedPlan& cached);
   // Returns nothing if the plan has yet to run alone.
   std::optional<absl::StatusOr<std::vector<Tensor>>> RunOffered(const CachedPlan& cached,
-                                                                std::span<const Tensor> feeds,
+                                                                const PlanInputs& inputs,
                                                                 BatchOffer offer);
-  absl::StatusOr<std::vector<Tensor>> RunOnWorker(const Plan& plan, std::span<const Tensor> feeds,
+  absl::StatusOr<std::vector<Tensor>> RunOnWorker(const Plan& plan, const PlanInputs& inputs,
                                                   Floats* step_seconds);
 
   Planner& planner_;

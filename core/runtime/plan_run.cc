@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "core/base/fault_points.h"
 #include "core/runtime/cuda_graph_cache.h"
+#include "core/runtime/state_memory.h"
 
 namespace opserve {
 namespace {
@@ -27,14 +27,49 @@ bool BlocksHostKernels(const Plan& plan, const Step& step) {
 
 }  // namespace
 
-absl::Status PlanRun::Start(std::span<const Tensor> feeds) {
+absl::Status PlanRun::PlaceFeeds(std::span<const Tensor> feeds) {
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    const StorageId id = plan_.feeds[i];
+    Tensor& feed = feeds_[id] = feeds[i];
+    if (!IsOnDevice(feed)) continue;
+    const bool is_output = std::ranges::count(plan_.outputs, id, &Plan::Output::storage) > 0;
+    if (plan_.storages[id].used_on_host || is_output) {
+      ABSL_ASSIGN_OR_RETURN(feed, ToHost(feed, resources_.device_stream, resources_.allocator));
+    } else {
+      on_device_[id] = 0;
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Buffer> PlanRun::AllocateResult(StorageId id, bool is_kept) {
+  const Storage& storage = plan_.storages[id];
+  const Tensor* const prefix = storage.prefix == kNoStorage ? nullptr : &feeds_.at(storage.prefix);
+  // The checks fill each output before its step, which would destroy the old state.
+  const bool grows = prefix != nullptr && IsState(*prefix) && !ChecksMemory();
+  const bool stays =
+      is_kept && !storage.used_on_host && !resources_.device.info().is_host() && !ChecksMemory();
+  if (!grows && !stays) return resources_.allocator.Allocate(storage.bytes, "an output");
+  Buffer extended =
+      grows && IsOnDevice(*prefix) == stays ? TryToExtend(*prefix, storage.bytes) : nullptr;
+  if (stays) on_device_[id] = extended != nullptr ? prefix->type().bytes() : 0;
+  if (extended != nullptr) return extended;
+  return AllocateState(stays ? resources_.device : resources_.host, storage.bytes, grows);
+}
+
+absl::Status PlanRun::Start(const PlanInputs& inputs) {
+  ABSL_RETURN_IF_ERROR(PlaceFeeds(inputs.feeds));
   absl::flat_hash_map<StorageId, Buffer> owned;
-  for (size_t i = 0; i < feeds.size(); ++i) owned[plan_.feeds[i]] = feeds[i].buffer();
+  for (const auto& [id, feed] : feeds_) owned[id] = feed.buffer();
+  // Several outputs may be one storage, which stays on the device only if they all do.
+  absl::flat_hash_map<StorageId, int> wanted_on_host;
+  for (const Plan::Output& output : plan_.outputs) ++wanted_on_host[output.storage];
+  for (const size_t output : inputs.kept_outputs) --wanted_on_host[plan_.outputs[output].storage];
   addresses_.resize(plan_.storages.size());
   for (StorageId id = 0; id < std::ssize(plan_.storages); ++id) {
     const Storage& storage = plan_.storages[id];
     if (storage.kind == Storage::Kind::kResult) {
-      ABSL_ASSIGN_OR_RETURN(owned[id], resources_.allocator.Allocate(storage.bytes, "an output"));
+      ABSL_ASSIGN_OR_RETURN(owned[id], AllocateResult(id, wanted_on_host[id] == 0));
     }
     switch (storage.kind) {
       case Storage::Kind::kFeed:
@@ -58,7 +93,7 @@ absl::Status PlanRun::Start(std::span<const Tensor> feeds) {
   }
   if (!ChecksMemory()) return absl::OkStatus();
   std::vector<Buffer> buffers;
-  for (const Tensor& feed : feeds) buffers.push_back(feed.buffer());
+  for (const Tensor& feed : inputs.feeds) buffers.push_back(feed.buffer());
   for (const Tensor& output : outputs_) buffers.push_back(output.buffer());
   checker_.emplace(plan_, addresses_, resources_.host_arena, std::move(buffers));
   return CheckFreedBuffers();
@@ -126,17 +161,29 @@ Stream& PlanRun::StreamOf(const Step& step) const {
 }
 
 absl::Status PlanRun::Enqueue(const Step& step) {
+  if (step.kernel == nullptr) return Transfer(step);
   // Few ops have more operands, so a step allocates nothing.
   absl::InlinedVector<const void*, 16> inputs;
   absl::InlinedVector<void*, 16> outputs;
   for (const StorageId id : step.inputs) inputs.push_back(address(id));
   for (const StorageId id : step.outputs) outputs.push_back(address(id));
-  Stream& stream = StreamOf(step);
-  if (step.kernel != nullptr)
-    return step.kernel->Run({inputs, outputs, address(step.scratch), stream});
+  return step.kernel->Run({inputs, outputs, address(step.scratch), StreamOf(step)});
+}
+
+// State that stays on the device is copied to and from the arena, so that recorded kernels keep
+// their addresses.
+absl::Status PlanRun::Transfer(const Step& step) {
+  Stream& stream = resources_.device_stream;
+  const bool uploads = step.kind == Step::Kind::kUpload;
+  const std::byte* const from = address(step.inputs[0]);
+  std::byte* const to = address(step.outputs[0]);
   const size_t bytes = plan_.storages[step.outputs[0]].bytes;
-  return step.kind == Step::Kind::kUpload ? stream.Upload(inputs[0], outputs[0], bytes)
-                                          : stream.Download(inputs[0], outputs[0], bytes);
+  if (const auto state = on_device_.find(uploads ? step.inputs[0] : step.outputs[0]);
+      state != on_device_.end()) {
+    const size_t present = state->second;
+    return stream.Copy(from + present, to + present, bytes - present);
+  }
+  return uploads ? stream.Upload(from, to, bytes) : stream.Download(from, to, bytes);
 }
 
 }  // namespace opserve

@@ -6,12 +6,20 @@
 #include <span>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "core/compiler/plan.h"
 #include "core/runtime/step_checker.h"
 
 namespace opserve {
 
 class CudaGraphCache;
+
+// What one run of a plan is given.
+struct PlanInputs {
+  std::span<const Tensor> feeds;
+  // The positions of the outputs that are a sequence's next state, and so may stay on the device.
+  std::span<const size_t> kept_outputs;
+};
 
 // One run of a plan: where its values are, and which step comes next. Not thread-safe.
 class PlanRun {
@@ -20,6 +28,8 @@ class PlanRun {
   using BetweenSteps = absl::FunctionRef<absl::Status()>;
 
   struct Resources {
+    Device& host;
+    Device& device;
     HostAllocator& allocator;
     Stream& host_stream;
     Stream& device_stream;
@@ -32,7 +42,7 @@ class PlanRun {
   PlanRun& operator=(const PlanRun&) = delete;
 
   // Allocates the outputs. Call it first.
-  absl::Status Start(std::span<const Tensor> feeds);
+  absl::Status Start(const PlanInputs& inputs);
 
   // Queues the steps before number `end`. The device may still be busy on return. `graphs` may
   // replay recorded steps, and is only for a whole plan at the start of the worker's arena.
@@ -52,6 +62,9 @@ class PlanRun {
   std::vector<Tensor> TakeOutputs() { return std::move(outputs_); }
 
  private:
+  absl::Status PlaceFeeds(std::span<const Tensor> feeds);
+  absl::StatusOr<Buffer> AllocateResult(StorageId id, bool is_kept);
+  absl::Status Transfer(const Step& step);
   absl::StatusOr<double> TimeNextStep();
   absl::Status Enqueue(const Step& step);
   Stream& StreamOf(const Step& step) const;
@@ -59,6 +72,9 @@ class PlanRun {
   const Plan& plan_;
   const Resources resources_;
   std::vector<std::byte*> addresses_;
+  absl::flat_hash_map<StorageId, Tensor> feeds_;
+  // The feeds and results that are in the device's memory, each with the bytes that it has already.
+  absl::flat_hash_map<StorageId, size_t> on_device_;
   std::vector<Tensor> outputs_;
   std::optional<StepChecker> checker_;  // With --check-memory.
   size_t next_step_ = 0;

@@ -23,6 +23,9 @@ struct RunOptions {
   bool deterministic = false;
   // Plans as with tuning off, and leaves the autotune cache and its statistics as they are.
   bool untuned = false;
+  // The model's last outputs, this many, are a sequence's next state. They may stay on the device,
+  // and do not count toward the size of the response.
+  size_t state_outputs = 0;
 };
 
 // When a request runs, and with which others. Nothing here changes its result.
@@ -34,6 +37,8 @@ struct Scheduling {
   // A request that has not started by then is refused.
   std::chrono::steady_clock::time_point start_by = std::chrono::steady_clock::time_point::max();
   BatchingOptions batching;
+  // The caller sends its next request as soon as it has this one's answer, as in decoding.
+  bool recurs = false;
 };
 
 // Lets the caller cancel a run and watch its progress. Other threads may use `cancellation` and

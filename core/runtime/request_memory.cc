@@ -2,6 +2,7 @@
 
 #include "core/base/limits.h"
 #include "core/compiler/plan.h"
+#include "core/runtime/state_memory.h"
 
 namespace opserve {
 namespace {
@@ -30,7 +31,8 @@ absl::Status RequestMemory::CheckRoomFor(const Plan& plan) const {
 }
 
 absl::Status RequestMemory::Track(Tensor& tensor) const {
-  if (held_bytes_ == nullptr || std::get_deleter<Tracker>(tensor.buffer()) != nullptr) {
+  if (held_bytes_ == nullptr || IsState(tensor) ||
+      std::get_deleter<Tracker>(tensor.buffer()) != nullptr) {
     return absl::OkStatus();
   }
   const size_t bytes = tensor.type().bytes();

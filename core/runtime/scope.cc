@@ -9,7 +9,7 @@
 namespace opserve {
 namespace {
 
-const Node* FirstNodeWith(const Graph& graph, SlotValues Node::* slots, const std::string& name) {
+const Node* FirstNodeWith(const Graph& graph, SlotValues Node::*slots, const std::string& name) {
   const auto found = std::ranges::find_if(graph.nodes, [&](const Node& node) {
     return std::ranges::any_of(std::views::join(node.*slots),
                                [&](ValueId id) { return graph.values[id].name == name; });
@@ -45,6 +45,12 @@ absl::Status CheckShape(const Model& model, ValueId id, const Shape& fed) {
 }  // namespace
 
 absl::StatusOr<Scope> Scope::Create(const Model& model, const NamedTensors& feeds) {
+  ABSL_ASSIGN_OR_RETURN(Scope scope, CreatePartial(model, feeds));
+  for (const ValueId input : model.required_inputs()) ABSL_RETURN_IF_ERROR(scope.CheckFed(input));
+  return scope;
+}
+
+absl::StatusOr<Scope> Scope::CreatePartial(const Model& model, const NamedTensors& feeds) {
   Scope scope(model);
   const Graph& graph = model.graph();
   for (const auto& [name, tensor] : feeds) {
@@ -59,7 +65,6 @@ absl::StatusOr<Scope> Scope::Create(const Model& model, const NamedTensors& feed
     ABSL_RETURN_IF_ERROR(scope.Feed(id, tensor));
     ABSL_RETURN_IF_ERROR(CheckShape(model, id, tensor.type().shape));
   }
-  for (const ValueId input : model.required_inputs()) ABSL_RETURN_IF_ERROR(scope.CheckFed(input));
   return scope;
 }
 

@@ -18,6 +18,9 @@ class Scope {
   // Checks the feeds against the model's inputs. A sole input need not be named.
   static absl::StatusOr<Scope> Create(const Model& model, const NamedTensors& feeds);
 
+  // Likewise, but some inputs may be missing.
+  static absl::StatusOr<Scope> CreatePartial(const Model& model, const NamedTensors& feeds);
+
   // Creates the scope of a branch's or loop's body, whose inputs are given by position.
   static absl::StatusOr<Scope> ForBody(const Model& body, std::span<const Tensor> inputs);
 

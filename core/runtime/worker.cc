@@ -47,7 +47,7 @@ void Worker::AttachThread() {
   if (!device_.info().is_host()) device_.AttachThread();
 }
 
-absl::StatusOr<std::vector<Tensor>> Worker::Run(const Plan& plan, std::span<const Tensor> feeds,
+absl::StatusOr<std::vector<Tensor>> Worker::Run(const Plan& plan, const PlanInputs& inputs,
                                                 PlanRun::BetweenSteps between,
                                                 Floats* step_seconds) {
   const bool on_host = device_.info().is_host();
@@ -56,7 +56,7 @@ absl::StatusOr<std::vector<Tensor>> Worker::Run(const Plan& plan, std::span<cons
     ABSL_ASSIGN_OR_RETURN(const PlanRun::Resources resources,
                           Begin(plan.host_arena_bytes, plan.device_arena_bytes));
     PlanRun run(plan, resources);
-    ABSL_RETURN_IF_ERROR(run.Start(feeds));
+    ABSL_RETURN_IF_ERROR(run.Start(inputs));
     const auto attempt = [&](Floats* seconds) {
       absl::Status ran = CatchExceptions([&] {
         if (seconds != nullptr) return run.TimeSteps(between, *seconds);
@@ -91,8 +91,9 @@ absl::StatusOr<PlanRun::Resources> Worker::Begin(size_t host_bytes, size_t devic
   ABSL_RETURN_IF_ERROR(host_arena_.Reserve(platform_.host(), host_bytes));
   if (device_bytes > device_arena_.bytes()) cuda_graphs_->Clear();
   ABSL_RETURN_IF_ERROR(device_arena_.Reserve(device_, device_bytes));
-  return PlanRun::Resources{platform_.allocator(), *host_stream_, *device_stream_,
-                            host_arena_.data(), device_arena_.data()};
+  return PlanRun::Resources{platform_.host(),    device_,         platform_.allocator(),
+                            *host_stream_,       *device_stream_, host_arena_.data(),
+                            device_arena_.data()};
 }
 
 absl::StatusOr<std::byte*> Worker::Block(size_t index, size_t bytes) {

@@ -28,7 +28,7 @@ class Worker {
 
   // Runs the plan and returns its outputs. The device is idle on return, even after an error. If
   // `step_seconds` is given, each step is waited for and timed.
-  absl::StatusOr<std::vector<Tensor>> Run(const Plan& plan, std::span<const Tensor> feeds,
+  absl::StatusOr<std::vector<Tensor>> Run(const Plan& plan, const PlanInputs& inputs,
                                           PlanRun::BetweenSteps between, Floats* step_seconds);
 
   // Whether the last Run that was not timed step by step replayed a recording.

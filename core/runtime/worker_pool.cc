@@ -80,7 +80,7 @@ absl::Status WorkerPool::Acquire(Job& job, const Demand& demand, Poll poll) {
       was_running && demand.offer != nullptr && Fits(job) && ShouldLetOthersCatchUp(queue_, job);
   if (job.arrival == 0 || steps_back) job.arrival = ++arrivals_;
   goes_on = goes_on && !steps_back && Fits(job) && demand.workers <= free_workers_ &&
-            (demand.offer == nullptr || !demand.offer->may_wait);
+            (demand.offer == nullptr || !demand.offer->is_delayed());
   absl::Status status;
   if (goes_on) {
     Grant(job);
@@ -137,6 +137,14 @@ void WorkerPool::EndBatch(Job& leader) {
 }
 
 void WorkerPool::DismissAll(Job& leader) {
+  const auto depart = [&](const Job* job) {
+    const BatchOffer* const offer = job->demand.offer;
+    if (leader.state != State::kRunning || offer == nullptr || !offer->recurs) return;
+    const Clock::time_point now = Clock::now();
+    TryTo([&] { cohorts_.Depart(*offer, now - leader.started, now); });
+  };
+  depart(&leader);
+  std::ranges::for_each(leader.followers, depart);
   for (Job* const follower : leader.followers) {
     follower->state = State::kIdle;
     follower->changed.notify_one();
@@ -166,13 +174,14 @@ absl::Status WorkerPool::Enqueue(Job& job) {
   if (offer != nullptr) {
     ABSL_RETURN_IF_ERROR(CheckBatchQueue(queue_, delayed_, job));
   }
-  if (offer == nullptr || !offer->may_wait) {
+  if (offer == nullptr || !offer->is_delayed()) {
     queue_.Push(job);
     job.state = State::kQueued;
     return absl::OkStatus();
   }
   const std::chrono::duration<double> delay(offer->settings->max_delay_seconds);
-  job.due = Clock::now() + std::chrono::duration_cast<Clock::duration>(delay);
+  job.due = offer->recurs ? cohorts_.Arrive(job, running_, Clock::now())
+                          : Clock::now() + std::chrono::duration_cast<Clock::duration>(delay);
   delayed_.push_back(&job);
   job.state = State::kDelayed;
   EndDelays(*offer);
@@ -181,7 +190,9 @@ absl::Status WorkerPool::Enqueue(Job& job) {
 
 void WorkerPool::EndDelays(const BatchOffer& offer) {
   while (true) {
-    const std::vector<Job*> batch = ReadyBatch(delayed_, offer, Clock::now());
+    const std::vector<Job*> batch = offer.recurs
+                                        ? cohorts_.Ready(delayed_, running_, offer, Clock::now())
+                                        : ReadyBatch(delayed_, offer, Clock::now());
     if (batch.empty()) return;
     for (Job* const job : batch) {
       queue_.Push(*job);
@@ -276,6 +287,7 @@ void WorkerPool::Grant(Job& job) {
     job.had_company = true;
     return;
   }
+  job.started = job.charged_until;
   job.had_company |= reserved_bytes_ > 0;
   job.reserved_bytes = job.demand.bytes;
   if (job.demand.offer != nullptr) TryTo([&] { AddFollowers(job); });

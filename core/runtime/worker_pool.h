@@ -13,6 +13,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "core/runtime/admission.h"
+#include "core/runtime/cohorts.h"
 #include "core/runtime/job.h"
 #include "core/runtime/spare_workers.h"
 #include "core/runtime/worker.h"
@@ -92,7 +93,7 @@ class WorkerPool {
   bool MustMakeWay(const Job& job) const;
   void Grant(Job& job);
   void AddFollowers(Job& leader);
-  static void DismissAll(Job& leader);
+  void DismissAll(Job& leader);
   void Charge(Job& job);
   void Withdraw(Job& job);
   void Unreserve(Job& job);
@@ -111,6 +112,7 @@ class WorkerPool {
   mutable std::mutex mutex_;
   RunQueue queue_;
   std::vector<Job*> delayed_;
+  Cohorts cohorts_;
   std::vector<Job*> running_;
   std::vector<IdleWorker> idle_;  // The most recently used is last, and is used next.
   int free_workers_;

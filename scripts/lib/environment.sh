@@ -91,6 +91,7 @@ ensure_python_packages() {
 
 ensure_test_packages() {
   ensure_python_packages "$ROOT/tests/requirements.txt"
+  ensure_python_packages "$ROOT/tests/requirements-models.txt" --no-deps
   ensure_python_packages "$ROOT/tests/requirements-paddle2.txt" \
     --no-deps --upgrade --target "$CONDA_PREFIX/paddle2"
 }

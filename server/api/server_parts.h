@@ -11,6 +11,7 @@ class ModelRepository;
 class ModelTable;
 class Platform;
 class RunObserver;
+class SequenceTable;
 class SharedMemory;
 struct AccessControl;
 
@@ -20,6 +21,7 @@ struct ServerParts {
   const Platform& platform;
   Engine& engine;
   ModelTable& models;
+  SequenceTable& sequences;
   ModelRepository& repository;
   RunObserver& run_metrics;
   const AccessControl& access;

@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
+#include "core/base/hash.h"
 #include "server/call/call.h"
 
 namespace opserve {
@@ -90,6 +91,13 @@ absl::Status AccessControl::Check(Access access, const Call& call) const {
       tokens != nullptr
           ? "the token's role is user"
           : "a caller without credentials is a user here (--anonymous-role, --token-file)"));
+}
+
+std::string AccessControl::IdentityOf(const Call& call) const {
+  Sha256 digest;
+  digest.Add(tokens == nullptr ? "" : call.Header("authorization"));
+  for (const std::string& subject : call.CertificateSubjects()) digest.Add(subject);
+  return digest.FinishAsHex();
 }
 
 std::string AccessControl::DescribeCaller(const Call& call) const {

@@ -32,6 +32,9 @@ struct AccessControl {
   // Describes the caller's credentials for the log, without revealing a token.
   std::string DescribeCaller(const Call& call) const;
 
+  // A digest of the credentials that Check has accepted. All callers without any have the same.
+  std::string IdentityOf(const Call& call) const;
+
   std::unique_ptr<TlsFiles> tls;           // Null without TLS.
   std::unique_ptr<TokenFile> tokens;       // Null without --token-file.
   Role role_without_tokens = Role::kUser;  // Every caller's role if `tokens` is null.

@@ -254,7 +254,7 @@ void AttachDefaultConfig(LoadedModel& loaded) {
 }
 
 absl::Status AttachConfig(const ConfigFile& file, const std::filesystem::path& folder,
-                          LoadedModel& loaded) {
+                          HostAllocator& allocator, LoadedModel& loaded) {
   const inference::ModelConfig& settings = file.settings;
   const SettingLocations& locations = file.locations;
   const Model& model = *loaded.model;
@@ -264,15 +264,25 @@ absl::Status AttachConfig(const ConfigFile& file, const std::filesystem::path& f
   const auto config = std::make_shared<ModelConfig>();
   config->settings = settings;
   config->locations = locations;
+  if (settings.has_sequence_batching()) {
+    ABSL_ASSIGN_OR_RETURN(config->sequence, SequenceConfig::Read(file, model, folder, allocator));
+  }
+  const SequenceConfig sequence = config->sequence.value_or(SequenceConfig());
 
   TensorSpecs inputs("input");
   AddGraphInputs(model, batched, inputs);
   for (int i = 0; i < settings.input_size(); ++i) {
     const Entry entry{locations, "input", i, settings.input(i).name()};
+    if (sequence.Supplies(settings.input(i).name())) {
+      return entry.WithLocation("name", InvalidArgument("sequence_batching supplies it too"));
+    }
     ABSL_RETURN_IF_ERROR(AddOnce(
         entry, ConfigureInput(settings.input(i), entry, model, inputs, batched), config->inputs));
   }
-  AddGraphInputs(model, batched, config->inputs);
+  for (TensorSpec input : inputs.all()) {
+    input.implicit = sequence.Supplies(input.name);
+    config->inputs.Add(std::move(input));
+  }
 
   const TensorSpecs outputs = GraphOutputs(model.graph());
   for (int i = 0; i < settings.output_size(); ++i) {
@@ -281,7 +291,10 @@ absl::Status AttachConfig(const ConfigFile& file, const std::filesystem::path& f
         AddOnce(entry, ConfigureOutput(settings.output(i), entry, outputs, batched, folder),
                 config->outputs));
   }
-  if (settings.output().empty()) config->outputs = outputs;
+  for (TensorSpec output : outputs.all()) {
+    output.implicit = sequence.FeedsBack(output.name);
+    if (settings.output().empty()) config->outputs.Add(std::move(output));
+  }
 
   loaded.batching = BatchingOf(settings);
   ABSL_RETURN_IF_ERROR(locations.WithLocation(

@@ -4,9 +4,11 @@
 #include <filesystem>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "server/models/config/config_file.h"
+#include "server/models/config/sequence_config.h"
 #include "server/models/config/tensor_spec.h"
 #include "server/models/model_statistics.h"
 #include "server/models/model_table.h"
@@ -20,6 +22,7 @@ struct ModelConfig {
   SettingLocations locations;
   TensorSpecs inputs{"input"};
   TensorSpecs outputs{"output"};
+  std::optional<SequenceConfig> sequence;
   const std::shared_ptr<ModelStatistics> statistics = std::make_shared<ModelStatistics>();
 
   // Caches the result of DescribeOutputs.
@@ -33,7 +36,7 @@ void AttachDefaultConfig(LoadedModel& loaded);
 // Attaches a config to a repository's model, and sets its batching and device from it. File names
 // in the settings are relative to `folder`.
 absl::Status AttachConfig(const ConfigFile& file, const std::filesystem::path& folder,
-                          LoadedModel& loaded);
+                          HostAllocator& allocator, LoadedModel& loaded);
 
 }  // namespace opserve
 

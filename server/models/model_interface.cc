@@ -50,6 +50,16 @@ absl::Status CheckFeeds(const LoadedModel& loaded, const NamedTensors& feeds) {
   return absl::OkStatus();
 }
 
+absl::Status CheckFetch(const LoadedModel& loaded, const Strings& fetch) {
+  for (const std::string& name : fetch) {
+    if (DeclaresOutput(loaded, name)) continue;
+    Strings known;
+    for (const TensorSpec& output : loaded.config->outputs.all()) known.push_back(output.name);
+    return InvalidArgument(Quote(name), " is not an output of the model", Suggest(name, known));
+  }
+  return absl::OkStatus();
+}
+
 bool DeclaresOutput(const LoadedModel& loaded, std::string_view name) {
   return loaded.config == nullptr || loaded.config->outputs.Has(name);
 }

@@ -14,6 +14,9 @@ namespace opserve {
 // configuration. Where an input has a `reshape`, its feed must already have that shape.
 absl::Status CheckFeeds(const LoadedModel& loaded, const NamedTensors& feeds);
 
+// Refuses the outputs that the configuration leaves out.
+absl::Status CheckFetch(const LoadedModel& loaded, const Strings& fetch);
+
 bool DeclaresOutput(const LoadedModel& loaded, std::string_view name);
 
 }  // namespace opserve

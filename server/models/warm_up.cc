@@ -135,14 +135,22 @@ absl::StatusOr<Tensor> SampleInput(const WarmUp& job, const TensorSpec& spec,
 absl::Status RunSample(const WarmUp& job, const inference::ModelWarmup& sample,
                        const fs::path& folder) {
   const ModelConfig& config = *job.loaded.config;
-  const int64_t rows =
-      config.settings.max_batch_size() > 0 ? std::max<int64_t>(sample.batch_size(), 1) : 1;
+  const bool has_rows = config.settings.max_batch_size() > 0 && !config.sequence;
+  const int64_t rows = has_rows ? std::max<int64_t>(sample.batch_size(), 1) : 1;
   NamedTensors feeds;
   for (const auto& [name, input] : sample.inputs()) {
     ABSL_ASSIGN_OR_RETURN(const TensorSpec* const spec, config.inputs.Find(name));
     const absl::StatusOr<Tensor> tensor = SampleInput(job, *spec, input, rows, folder);
     if (!tensor.ok()) return WithContext(tensor.status(), "input " + Quote(name));
     feeds.emplace_back(name, *tensor);
+  }
+  if (config.sequence) {
+    ABSL_ASSIGN_OR_RETURN(NamedTensors supplied,
+                          config.sequence->ControlsAt({.start = true, .id = 1}, job.allocator));
+    std::ranges::copy(config.sequence->initial(), std::back_inserter(supplied));
+    for (const auto& feed : supplied) {
+      if (!sample.inputs().contains(feed.first)) feeds.push_back(feed);
+    }
   }
   ABSL_ASSIGN_OR_RETURN(const RunResult result, WarmUpPlans(job, feeds));
   return CheckOutputs(job.loaded, result);

@@ -10,6 +10,7 @@
 
 #include "core/base/version.h"
 #include "server/memory/process_usage.h"
+#include "server/models/sequence_table.h"
 #include "server/telemetry/metrics_page.h"
 #include "server/telemetry/model_metrics.h"
 
@@ -157,6 +158,10 @@ class Collector : public prometheus::Collectable {
     const std::vector<LoadedModel> models = sources_.models.List();
     page.Metric("models_loaded", "Loaded models.").Sample(models.size());
     model_metrics_.Add(models, page);
+    const SequenceTable::Totals open = sources_.sequences.totals();
+    page.Metric("sequences_open", "Sequences that are open.").Sample(open.sequences);
+    page.Metric("sequence_state_bytes", "The memory of their state, on any device.")
+        .Sample(open.bytes);
     page.Metric("memory_used_bytes", "Host memory that counts toward --max-memory.")
         .Sample(sources_.allocator.used_bytes());
     page.Metric("memory_limit_bytes", "--max-memory.").Sample(sources_.allocator.limit_bytes());

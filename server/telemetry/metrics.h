@@ -18,9 +18,12 @@ class Exposer;
 
 namespace opserve {
 
+class SequenceTable;
+
 struct MetricSources {
   const Engine& engine;
   const ModelTable& models;
+  const SequenceTable& sequences;
   const HostAllocator& allocator;
   const RequestCounts& requests;
   const ReadQueue& reads;

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "absl/status/status_macros.h"
+#include "client/cpp/sequence.h"
 #include "client/cpp/tuning_client.h"
 #include "tests/unit/support.h"
 
@@ -124,6 +125,23 @@ TEST_F(ClientTest, LoadsTunesRunsAndUnloads) {
   EXPECT_EQ(client_.GetCacheStats().value().families().at("conv_forward").size(), 1);
   EXPECT_THAT(client_.Unload("conv"), IsOk());
   EXPECT_THAT(client_.Run("conv", Feeds()), StatusIs(StatusCode::kNotFound));
+}
+
+TEST_F(ClientTest, KeepsStateInASequence) {
+  v1::Graph graph;
+  *graph.add_ops() =
+      Op("elementwise_add").Input("X", {"total"}).Input("Y", {"x"}).Output("Out", {"next"}).desc();
+  ASSERT_THAT(client_.Load(graph, {.name = "sum"}), IsOk());
+  Sequence sequence =
+      Sequence::Open(client_, "sum", {{"total", "next"}}, {MakeTensor<float>("total", {1}, {1})})
+          .value();
+  const std::vector<v1::Tensor> two = {MakeTensor<float>("x", {1}, {2})};
+  EXPECT_EQ(sequence.Run(two).value().outputs_size(), 0);
+  EXPECT_THAT(sequence.Run({}), StatusIs(StatusCode::kInvalidArgument));
+  EXPECT_THAT(ValuesOf<float>(sequence.Run(two, {"next"}).value().outputs(0)),
+              IsOkAndHolds(ElementsAre(5)));
+  server_.Restart();
+  EXPECT_TRUE(Eventually([&] { return absl::IsFailedPrecondition(sequence.Run(two).status()); }));
 }
 
 TEST_F(ClientTest, BansAndPinsTactics) {

@@ -24,9 +24,14 @@ class Query {
         position_(index / params.heads % params.queries),
         head_(index % params.heads) {}
 
+  int64_t CountKeys() const {
+    const auto* const valid = params_.lengths < 0 ? nullptr : args_.input<int32_t>(params_.lengths);
+    return std::max<int64_t>(params_.VisibleKeys(valid, sample_, position_), 0);
+  }
+
   void ComputeWeights(std::span<double> weights) const {
     double largest = -HUGE_VAL;
-    for (int64_t key = 0; key < params_.keys; ++key) {
+    for (int64_t key = 0; key < std::ssize(weights); ++key) {
       weights[key] = Score(key);
       largest = std::max(largest, weights[key]);
     }
@@ -42,14 +47,16 @@ class Query {
 
   double WeightedSum(std::span<const double> weights, int64_t d) const {
     double sum = 0;
-    for (int64_t key = 0; key < params_.keys; ++key) sum += weights[key] * Read(params_.v, key, d);
+    for (int64_t key = 0; key < std::ssize(weights); ++key)
+      sum += weights[key] * Read(params_.v, key, d);
     return sum;
   }
 
  private:
   double Read(const AttentionParams::Source& from, int64_t position, int64_t d) const {
+    const int64_t head = &from == &params_.q ? head_ : head_ / params_.group;
     return Reader(problem_, args_, from.input)
-        .Float(from.offset + sample_ * from.batch + position * from.row + head_ * from.head + d);
+        .Float(from.offset + sample_ * from.batch + position * from.row + head * from.head + d);
   }
 
   // Reads Mask or Keep for this query and `key`.
@@ -87,9 +94,9 @@ absl::Status Attention(const Problem& problem, const KernelArgs& args) {
   const int64_t queries = params.batch * params.queries * params.heads;
   const int64_t operations = params.keys * (params.depth + params.value_depth);
   return InterruptibleFor(queries, operations, [&](int64_t index) {
-    const std::span weights(static_cast<double*>(args.scratch) + ThreadIndex() * params.keys,
-                            params.keys);
     const Query query(problem, args, params, index);
+    const std::span weights(static_cast<double*>(args.scratch) + ThreadIndex() * params.keys,
+                            query.CountKeys());
     query.ComputeWeights(weights);
     for (int64_t d = 0; d < params.value_depth; ++d) {
       out.SetFloat(index * params.value_depth + d, query.WeightedSum(weights, d));

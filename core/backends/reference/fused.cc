@@ -1,6 +1,7 @@
 #include "core/ops/fused.h"
 
 #include <algorithm>
+#include <cmath>
 #include <span>
 
 #include "core/backends/reference/fused.h"
@@ -82,9 +83,43 @@ absl::Status ConcatEnlarged(const Problem& problem, const KernelArgs& args) {
   return absl::OkStatus();
 }
 
+absl::Status RmsNorm(const Problem& problem, const KernelArgs& args) {
+  const int64_t length = problem.input().shape.back();
+  const Reader in(problem, args);
+  const int scale = problem.Find("Scale");
+  for (int64_t first = 0; first < problem.input().elements(); first += length) {
+    double squares = 0;
+    for (int64_t i = 0; i < length; ++i) squares += in.Float(first + i) * in.Float(first + i);
+    const double root =
+        std::sqrt(squares / static_cast<double>(length) + problem.attrs.Float("epsilon"));
+    for (int64_t i = 0; i < length; ++i) {
+      const double factor = scale < 0 ? 1 : Reader(problem, args, scale).Float(i);
+      Writer(problem, args).SetFloat(first + i, in.Float(first + i) / root * factor);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RotaryEmbedding(const Problem& problem, const KernelArgs& args) {
+  const Shape& shape = problem.input().shape;
+  const int64_t half = shape[3] / 2;
+  const Reader in(problem, args);
+  for (int64_t i = 0; i < problem.input().elements(); ++i) {
+    const int64_t column = i % shape[3];
+    const int64_t angle = AngleOffset(shape, problem.input(1).shape, i / shape[3]) + column;
+    const double other = column < half ? -in.Float(i + half) : in.Float(i - half);
+    Writer(problem, args)
+        .SetFloat(i, in.Float(i) * Reader(problem, args, 1).Float(angle) +
+                         other * Reader(problem, args, 2).Float(angle));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 void RegisterFusedKernels(KernelRegistry& registry) {
+  Register(registry, "rms_norm", kFloatDTypes, RmsNorm);
+  Register(registry, "rotary_embedding", kFloatDTypes, RotaryEmbedding);
   Register(registry, "channel_gate", kFloatDTypes, ChannelGate, GateBytes);
   Register(registry, "interleave", kAllDTypes, Interleave);
   Register(registry, "concat_enlarged", kAllDTypes, ConcatEnlarged);

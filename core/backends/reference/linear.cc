@@ -157,6 +157,8 @@ void RegisterLinearKernels(KernelRegistry& registry) {
   Register(registry, "conv2d", kFloatDTypes, Conv, ConvScratch);
   Register(registry, "conv2d_transpose", kFloatDTypes, Conv, ConvScratch);
   Register(registry, "matmul_v2", kFloatDTypes, Matmul<double>, MatmulScratch);
+  Register(registry, "narrow_matmul", std::span(kFloatDTypes).first(1), Matmul<double>,
+           MatmulScratch);
   Register(registry, "matmul_v2", kNumberDTypes.subspan(kFloatDTypes.size()), Matmul<uint64_t>,
            MatmulScratch);
 }

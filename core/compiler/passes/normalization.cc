@@ -1,4 +1,4 @@
-// Rules that fuse layer norm, and the ops around it.
+// Rules that fuse layer norm and RMS norm, and the ops around it.
 
 #include "core/compiler/passes/matching.h"
 #include "core/compiler/passes/rewrite_rules.h"
@@ -38,6 +38,32 @@ const TypedNode* TrailingMean(const Rewriter& graph, ValueId id) {
   return axes.back() + 1 == std::ssize(kept) && graph.ShapeOf(id) == kept ? node : nullptr;
 }
 
+bool IsSquareOf(const TypedNode* node, ValueId x) {
+  return (IsPower(node, 2) && node->inputs == Values{x}) ||
+         (IsStep(node, Kind::kMul) && node->inputs == Values{x, x});
+}
+
+Values MatchRmsNorm(Rewriter& graph, ValueId x, ValueId radicand) {
+  if (radicand == kNoValue) return {};
+  const Scaled sum = PeelScaled(graph, radicand);
+  const TypedNode* const mean = TrailingMean(graph, sum.x);
+  if (mean == nullptr || sum.scale != 1 || mean->problem.attrs.IntList("dim").size() != 1 ||
+      !IsSquareOf(graph.SoleProducer(mean->inputs[0]), x)) {
+    return {};
+  }
+  return {graph.Emit("rms_norm", {x}, {{"epsilon", sum.bias}})};
+}
+
+// Matches x / sqrt(radicand) however it is written, and gives both to `match`.
+Values MatchDivisionByRoot(Rewriter& graph, const TypedNode& node,
+                           Values (*match)(Rewriter&, ValueId x, ValueId radicand)) {
+  const Values& in = node.inputs;
+  if (IsStep(&node, Kind::kDiv)) return match(graph, in[0], SqrtInput(graph, in[1]));
+  if (!IsStep(&node, Kind::kMul)) return {};
+  Values result = match(graph, in[0], RsqrtInput(graph, in[1]));
+  return result.empty() ? match(graph, in[1], RsqrtInput(graph, in[0])) : result;
+}
+
 Values MatchLayerNorm(Rewriter& graph, ValueId centred, ValueId radicand) {
   const TypedNode* const difference = graph.Producer(centred);
   if (radicand == kNoValue || !IsStep(difference, Kind::kSub)) return {};
@@ -50,9 +76,7 @@ Values MatchLayerNorm(Rewriter& graph, ValueId centred, ValueId radicand) {
   }
   const Ints& axes = mean->problem.attrs.IntList("dim");
   const TypedNode* const square = graph.SoleProducer(mean_square->inputs[0]);
-  const bool squares = (IsPower(square, 2) && square->inputs == Values{centred}) ||
-                       (IsStep(square, Kind::kMul) && square->inputs == Values{centred, centred});
-  if (!squares || mean_square->problem.attrs.IntList("dim") != axes ||
+  if (!IsSquareOf(square, centred) || mean_square->problem.attrs.IntList("dim") != axes ||
       graph.Uses(centred) != 1 + std::ssize(square->inputs)) {
     return {};
   }
@@ -63,11 +87,23 @@ Values MatchLayerNorm(Rewriter& graph, ValueId centred, ValueId radicand) {
 }  // namespace
 
 Values FuseLayerNorm(Rewriter& graph, const TypedNode& node) {
-  const Values& in = node.inputs;
-  if (IsStep(&node, Kind::kDiv)) return MatchLayerNorm(graph, in[0], SqrtInput(graph, in[1]));
-  if (!IsStep(&node, Kind::kMul)) return {};
-  Values result = MatchLayerNorm(graph, in[0], RsqrtInput(graph, in[1]));
-  return result.empty() ? MatchLayerNorm(graph, in[1], RsqrtInput(graph, in[0])) : result;
+  return MatchDivisionByRoot(graph, node, MatchLayerNorm);
+}
+
+Values FuseRmsNorm(Rewriter& graph, const TypedNode& node) {
+  if (IsStep(&node, Kind::kMul)) {
+    const size_t side = graph.ConstantOf(node.inputs[0]) ? 1 : 0;
+    const TypedNode* const norm = graph.SoleProducer(node.inputs[side], "rms_norm");
+    const ValueId scale = node.inputs[1 - side];
+    if (norm != nullptr && norm->inputs.size() == 1 && graph.ConstantOf(scale)) {
+      const Dims& shape = norm->problem.output().shape;
+      const Dims last = {shape.back()};
+      if (graph.ShapeOf(scale) != PadToRank(last, shape.size())) return {};
+      return {graph.Emit("rms_norm", {norm->inputs[0], graph.Reshape(scale, last)},
+                         norm->problem.attrs)};
+    }
+  }
+  return MatchDivisionByRoot(graph, node, MatchRmsNorm);
 }
 
 Values FuseLayerNormAffine(Rewriter& graph, const TypedNode& node) {

@@ -1,36 +1,14 @@
 #include "core/compiler/passes/precision.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
-#include <limits>
 #include <utility>
 #include <vector>
 
+#include "core/compiler/passes/half_constants.h"
 #include "core/compiler/passes/precision_rules.h"
 
 namespace opserve {
 namespace {
-
-constexpr float kNoLimit = std::numeric_limits<float>::infinity();
-
-// Without the F16C instructions each conversion is a library call, and converting the weights of a
-// large model would take seconds.
-__attribute__((target_clones("arch=x86-64-v3", "default"))) void ToFloat16(const float* from,
-                                                                           int64_t count,
-                                                                           float limit, void* to) {
-  for (int64_t i = 0; i < count; ++i) {
-    static_cast<_Float16*>(to)[i] = static_cast<_Float16>(std::clamp(from[i], -limit, limit));
-  }
-}
-
-void ToBFloat16(const float* from, int64_t count, float limit, void* to) {
-  for (int64_t i = 0; i < count; ++i) {
-    const auto bits = std::bit_cast<uint32_t>(std::clamp(from[i], -limit, limit));
-    const uint32_t to_even = bits + 0x7FFF + ((bits >> 16) & 1);
-    static_cast<uint16_t*>(to)[i] = std::isnan(from[i]) ? 0x7FC0 : to_even >> 16;
-  }
-}
 
 // Rewrites the nodes in order. A matrix product moves to the half type if it can. Any other op
 // moves only if its inputs are already half, so nothing before the first product is rounded.
@@ -139,13 +117,7 @@ class HalfPrecisionRewriter {
     if (state.half != kNoValue) return state.half;
     const float limit = state.needs_float32 ? static_cast<float>(MaskLimit(half_)) : kNoLimit;
     if (const Tensor wide = graph_.values[id].constant) {
-      const auto fill = [&](const Tensor& narrow) {
-        (half_ == DType::kFloat16 ? ToFloat16 : ToBFloat16)(
-            wide.as<float>(), wide.type().elements(), limit, narrow.data());
-      };
-      ABSL_ASSIGN_OR_RETURN(const Tensor narrow,
-                            context_.fold(absl::StrCat("round ", Name(half_), " ", limit), wide,
-                                          HalfType(id).Pin(), fill));
+      ABSL_ASSIGN_OR_RETURN(const Tensor narrow, RoundToHalf(wide, half_, limit, context_.fold));
       state.half = graph_.AddValue({narrow.type(), narrow});
       return state.half;
     }

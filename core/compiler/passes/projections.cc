@@ -16,14 +16,15 @@ bool IsSelfAttention(const TypedNode& node) {
   const auto is_like_q = [&](size_t input) {
     return std::ranges::equal(problem.input(0).shape, problem.input(input).shape, AlwaysEqual);
   };
-  return IsOp(node, "attention") && problem.Find("K") >= 0 && is_like_q(1) && is_like_q(2);
+  return IsOp(node, "attention") && problem.Find("K") >= 0 &&
+         problem.attrs.Find("kv_order") == nullptr && is_like_q(1) && is_like_q(2);
 }
 
 Values EmitPacked(Rewriter& graph, const TypedNode& node, ValueId packed) {
   Dims shape = node.problem.input().shape;
   shape.insert(shape.begin() + 2, kParts);
   Values inputs = {graph.Reshape(packed, shape), kNoValue, kNoValue};
-  for (const char* slot : {"Mask", "Keep"}) {
+  for (const char* slot : {"Mask", "Keep", "Lengths"}) {
     const int at = node.problem.Find(slot);
     inputs.push_back(at < 0 ? kNoValue : node.inputs[at]);
   }

@@ -22,8 +22,17 @@ Values ReadPackedQkv(Rewriter& graph, const TypedNode& node);
 // Computes Q, K and V with one matmul in place of three.
 Values MergeQkvProjections(Rewriter& graph, const TypedNode& node);
 
+// keys_and_values.cc
+// Makes attention read K and V before they are transposed, or their heads repeated.
+Values ReadKeysInPlace(Rewriter& graph, const TypedNode& node);
+
+// rotary.cc
+Values FuseRotaryEmbedding(Rewriter& graph, const TypedNode& node);
+
 // normalization.cc
 Values FuseLayerNorm(Rewriter& graph, const TypedNode& node);
+// Also turns a constant factor after the norm into its Scale.
+Values FuseRmsNorm(Rewriter& graph, const TypedNode& node);
 // Turns a constant factor or offset after a layer norm into its Scale or Bias.
 Values FuseLayerNormAffine(Rewriter& graph, const TypedNode& node);
 // Fuses an addition before a layer norm, unless it can be the epilogue of another op.

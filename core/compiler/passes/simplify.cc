@@ -8,14 +8,15 @@ namespace opserve {
 absl::Status Simplify(TypedGraph& graph, const SimplifyContext& context) {
   Rewriter rewriter(graph, context);
   rewriter.Sweep({EliminateCommonSubexpressions(), FuseGatedActivation, FuseHardSigmoid,
-                  CancelScales, FuseLayerNorm, FuseLayerNormAffine, FuseAttention});
+                  CancelScales, FuseLayerNorm, FuseLayerNormAffine, FuseRmsNorm,
+                  FuseRotaryEmbedding, FuseAttention});
   rewriter.Sweep({MergeReshapesAndTransposes, EliminateCommonSubexpressions(), FoldPadIntoConv,
                   MergeSlicesIntoSplit(graph)});
   rewriter.Sweep({ReadPackedQkv, MergeQkvProjections, FoldTransposeIntoMatmul, HoistOverReshape,
                   ReplaceMeanWithPool});
   ABSL_RETURN_IF_ERROR(FoldIntoWeights(graph, context));
   rewriter.Sweep({HoistPoolOverConv, FuseChannelGate, FactorGatedResidual, FuseInterleave,
-                  FuseUpsampleConcat, FuseResidualLayerNorm});
+                  FuseUpsampleConcat, FuseResidualLayerNorm, ReadKeysInPlace});
   return absl::OkStatus();
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
+#include <map>
 #include <mutex>
 
 #include "core/base/exceptions.h"
@@ -13,6 +14,7 @@
 #include "core/runtime/engine.h"
 #include "server/api/call_interceptor.h"
 #include "server/api/kserve/inference.h"
+#include "server/api/kserve/sequence_call.h"
 #include "server/call/call_threads.h"
 
 namespace opserve::kserve {
@@ -93,6 +95,7 @@ class InferStreamHandler::Session {
     Request request;
     const bool read = call_.Read(request, reservation);
     const size_t bytes = request.ByteSizeLong();
+    const std::string sequence = SequenceNameOf(request);
     std::unique_lock lock(mutex_);
     reading_ = false;
     if (!read || closed_) {
@@ -103,12 +106,17 @@ class InferStreamHandler::Session {
     const uint64_t turn = received_++;
     bytes_ += bytes;
     LetAnotherRead();
+    if (!sequence.empty()) {
+      const uint64_t needed = std::exchange(sequence_turns_[sequence], turn + 1);
+      writable_.wait(lock, [&] { return abandoned_ || answered_ >= needed; });
+    }
     lock.unlock();
 
     Answer(request, turn);
 
     lock.lock();
     ++answered_;
+    std::erase_if(sequence_turns_, [&](const auto& entry) { return entry.second <= answered_; });
     bytes_ -= bytes;
     since_answer_ = {};
     writable_.notify_all();
@@ -144,7 +152,7 @@ class InferStreamHandler::Session {
         if (!cancellation_.Check().ok()) control.cancellation.Cancel();
       };
       // Outputs wait as tensors, which count toward --max-memory.
-      return Infer(parts_, request, control, answer, [&] { AwaitTurnToWrite(turn); });
+      return Infer(parts_, request, call_, control, answer, [&] { AwaitTurnToWrite(turn); });
     };
     const absl::Status status = parts_.interceptor.Serve("ModelStreamInfer.request", Access::kUse,
                                                          call_, Stopwatch(), infer);
@@ -189,6 +197,8 @@ class InferStreamHandler::Session {
   bool abandoned_ = false;  // No more is written.
   uint64_t received_ = 0;
   uint64_t answered_ = 0;
+  // A sequence's requests run in order. This has, for each, the turn after that of its latest.
+  std::map<std::string, uint64_t> sequence_turns_;
   size_t bytes_ = 0;  // The size of the requests that are received but not answered.
   Stopwatch since_answer_;
   absl::Status status_;

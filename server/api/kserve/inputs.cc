@@ -35,6 +35,9 @@ class InputChecker {
     uint64_t bytes = 0;
     for (const Request::InferInputTensor& message : request_.inputs()) {
       ABSL_ASSIGN_OR_RETURN(const TensorSpec* const spec, config_.inputs.Find(message.name()));
+      if (spec->implicit) {
+        return InvalidArgument("input ", Quote(spec->name), " is supplied by sequence_batching");
+      }
       if (!given.insert(spec).second) {
         return InvalidArgument("input ", Quote(spec->name), " is given twice");
       }
@@ -46,7 +49,7 @@ class InputChecker {
     }
     if (raws_taken_ != request_.raw_input_contents_size()) return RawCountError();
     for (const TensorSpec& spec : config_.inputs.all()) {
-      if (!spec.optional && !given.contains(&spec)) {
+      if (!spec.optional && !spec.implicit && !given.contains(&spec)) {
         return InvalidArgument("input ", Quote(spec.name), " is missing");
       }
     }

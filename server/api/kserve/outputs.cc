@@ -69,7 +69,9 @@ absl::StatusOr<WantedOutputs> WantedOutputs::Of(const inference::ModelInferReque
     wanted.outputs_.push_back(*std::move(output));
   }
   if (named.empty()) {
-    for (const TensorSpec& spec : config.outputs.all()) wanted.outputs_.push_back({&spec});
+    for (const TensorSpec& spec : config.outputs.all()) {
+      if (!spec.implicit) wanted.outputs_.push_back({&spec});
+    }
   }
   return wanted;
 }
@@ -84,6 +86,22 @@ absl::StatusOr<WantedOutputs::Output> WantedOutputs::OutputOf(
     return InvalidArgument("a classification cannot go to shared memory");
   }
   return output;
+}
+
+Strings WantedOutputs::Names() const {
+  Strings names;
+  for (const Output& output : outputs_) names.push_back(output.spec->name);
+  return names;
+}
+
+NamedTensors WantedOutputs::AtGraphPositions(const NamedTensors& fetched) const {
+  NamedTensors computed;
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    const size_t position = outputs_[i].spec->position;
+    computed.resize(std::max(computed.size(), position + 1));
+    computed[position] = fetched[i];
+  }
+  return computed;
 }
 
 size_t WantedOutputs::CopiedBytes(const NamedTensors& computed) const {

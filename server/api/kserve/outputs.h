@@ -17,6 +17,11 @@ class WantedOutputs {
   static absl::StatusOr<WantedOutputs> Of(const inference::ModelInferRequest& request,
                                           const ModelConfig& config, const SharedMemory& memory);
 
+  Strings Names() const;
+
+  // Turns the outputs that Names lists into the `computed` of the methods below.
+  NamedTensors AtGraphPositions(const NamedTensors& fetched) const;
+
   // Estimates the bytes that Encode adds to the response. `computed` holds all the graph's outputs.
   size_t CopiedBytes(const NamedTensors& computed) const;
 

@@ -35,6 +35,7 @@ void Complete(const std::vector<TensorSpec>& specs, bool batched,
               google::protobuf::RepeatedPtrField<Setting>& settings) {
   for (int i = 0; i < std::ssize(specs); ++i) {
     const TensorSpec& spec = specs[i];
+    if (spec.implicit) continue;
     Setting& setting = i < settings.size() ? settings[i] : *settings.Add();
     setting.set_name(spec.name);
     if (spec.dtype) setting.set_data_type(ConfigType(*spec.dtype));
@@ -79,7 +80,7 @@ absl::Status ReportServer(const ServerParts& parts, inference::ServerMetadataRes
   response.set_name(kName);
   response.set_version(Version());
   for (const char* const extension :
-       {"classification", "model_configuration", "model_repository", "statistics"}) {
+       {"classification", "model_configuration", "model_repository", "sequence", "statistics"}) {
     response.add_extensions(extension);
   }
   if (parts.shared_memory.enabled()) response.add_extensions("system_shared_memory");
@@ -100,9 +101,12 @@ absl::Status ReportMetadata(const ServerParts& parts,
                                         : std::vector{loaded}) {
     response.add_versions(absl::StrCat(ServedVersion(version)));
   }
-  for (const TensorSpec& input : loaded.config->inputs.all())
-    Describe(input, *response.add_inputs());
-  for (const TensorSpec& output : outputs) Describe(output, *response.add_outputs());
+  for (const TensorSpec& input : loaded.config->inputs.all()) {
+    if (!input.implicit) Describe(input, *response.add_inputs());
+  }
+  for (const TensorSpec& output : outputs) {
+    if (!output.implicit) Describe(output, *response.add_outputs());
+  }
   return absl::OkStatus();
 }
 

@@ -69,7 +69,7 @@ void AddInference(const ServerParts& parts, Service& service) {
   service.AddUnary<inference::ModelInferRequest, inference::ModelInferResponse>(
       {"ModelInfer", Access::kUse, Method::Requests::kInference},
       [&](const auto& request, auto& response, Call& call) {
-        return Infer(parts, request, call.control(), response);
+        return Infer(parts, request, call, call.control(), response);
       });
   service.AddStream({"ModelStreamInfer", Access::kUse, Method::Requests::kStream},
                     [streams = std::make_shared<InferStreamHandler>(parts)](Call& call) {

@@ -9,6 +9,7 @@
 #include "core/formats/onnx/importer.h"
 #include "server/api/opserve/codec.h"
 #include "server/api/opserve/describe.h"
+#include "server/api/opserve/sequences.h"
 #include "server/api/opserve/services.h"
 #include "server/api/opserve/upload.h"
 #include "server/auth/access_control.h"
@@ -39,6 +40,8 @@ absl::Status CheckHolder(const std::string& holder) {
 absl::StatusOr<LoadedModel> TargetOf(const ServerParts& parts, const v1::RunRequest& request) {
   if (request.has_model()) return parts.models.Find(request.model(), request.holder());
   if (!request.has_graph()) return InvalidArgument("the request has neither a graph nor a model");
+  if (!request.fetch().empty())
+    return InvalidArgument("a graph's outputs are named by the graph's own fetch");
   ModelSource source{request.graph()};
   ABSL_ASSIGN_OR_RETURN(source.constants, DecodeTensors(request.graph().constants(), "constant",
                                                         parts.platform.allocator()));
@@ -54,13 +57,29 @@ absl::StatusOr<LoadedModel> TargetOf(const ServerParts& parts, const v1::RunRequ
 absl::Status HandleRun(const ServerParts& parts, const v1::RunRequest& request, RunControl& control,
                        v1::RunResponse& response) {
   const Stopwatch watch;
-  ABSL_ASSIGN_OR_RETURN(const LoadedModel target, TargetOf(parts, request));
+  std::shared_ptr<Sequence> sequence;
+  if (request.has_sequence()) {
+    ABSL_ASSIGN_OR_RETURN(sequence, FindSequence(parts, request.sequence().id()));
+  }
+  ABSL_ASSIGN_OR_RETURN(const LoadedModel target,
+                        sequence ? sequence->target() : TargetOf(parts, request));
   ABSL_ASSIGN_OR_RETURN(const NamedTensors feeds,
                         DecodeTensors(request.feeds(), "feed", parts.platform.allocator()));
   const double decode_seconds = watch.seconds();
   ABSL_ASSIGN_OR_RETURN(const RunOptions options, Overlay(target.defaults, request.options()));
-  ABSL_ASSIGN_OR_RETURN(RunResult result, RunModel(parts.engine, target, feeds, options, {},
-                                                   control, parts.run_metrics));
+  const Strings fetch(request.fetch().begin(), request.fetch().end());
+  const auto run = [&] {
+    if (sequence != nullptr) {
+      return sequence->Step(parts.engine,
+                            {feeds, fetch, request.sequence().number(), options.profile}, control,
+                            parts.run_metrics);
+    }
+    return fetch.empty()
+               ? RunModel(parts.engine, target, feeds, options, {}, control, parts.run_metrics)
+               : RunForOutputs(parts.engine, target, feeds, fetch, options, control,
+                               parts.run_metrics);
+  };
+  ABSL_ASSIGN_OR_RETURN(RunResult result, run());
   result.compute_seconds += decode_seconds;
   for (const auto& [name, tensor] : result.outputs) {
     if (DeclaresOutput(target, name)) EncodeTensor(name, tensor, *response.add_outputs());
@@ -274,6 +293,7 @@ Service MakeOpserveService(const ServerParts& parts) {
       {"GetCacheStats", Access::kUse}, [&](const auto& /*request*/, auto& response, Call& call) {
         return HandleGetCacheStats(parts, response, parts.access.Check(Access::kAdmin, call));
       });
+  AddSequenceMethods(parts, service);
   return service;
 }
 

@@ -44,9 +44,12 @@ bool HasEffect(const FieldDescriptor& field) {
       "ModelOutput.is_non_linear_format_io",
       "ModelQueuePolicy.allow_timeout_override",
       "ModelWarmup.count",
+      "State.use_growable_memory",
+      "State.use_same_buffer_for_input_output",
   });
   const std::string_view owner = field.containing_type()->name();
   if (owner == "ModelInstanceGroup") return field.name() == "kind";
+  if (owner == "StrategyDirect" || owner == "StrategyOldest") return false;
   return std::ranges::count(kWithoutEffect, absl::StrCat(owner, ".", field.name())) == 0;
 }
 
@@ -120,7 +123,7 @@ absl::Status CheckSupported(const inference::ModelConfig& config) {
       refused.push_back(absl::StrCat(setting, tensor.empty() ? "" : " of " + Quote(tensor)));
   };
   refuse(config.has_ensemble_scheduling(), "ensemble_scheduling");
-  refuse(config.has_sequence_batching(), "sequence_batching");
+  refuse(config.sequence_batching().iterative_sequence(), "sequence_batching.iterative_sequence");
   refuse(config.model_transaction_policy().decoupled(), "model_transaction_policy.decoupled");
   refuse(config.batch_input_size() > 0, "batch_input");
   refuse(config.batch_output_size() > 0, "batch_output");

@@ -21,6 +21,7 @@ struct TensorSpec {
   bool configured = false;           // The shape is from the config, not the model's file.
   std::optional<Shape> model_shape;  // The model's own shape, if there is a `reshape`.
   bool optional = false;
+  bool implicit = false;  // A sequence's state or control, which KServe clients do not see.
   std::vector<std::string> labels;
 };
 

@@ -126,7 +126,7 @@ absl::Status RepositoryModel::Replace(const ModelFolder& folder, int64_t version
   const double read_seconds = watch.seconds();
   const std::string handle = loaded.model->handle();
   if (auto resident = parts_.models.FindResident(handle)) loaded.model = std::move(resident);
-  ABSL_RETURN_IF_ERROR(AttachConfig(folder.config(), path_, loaded));
+  ABSL_RETURN_IF_ERROR(AttachConfig(folder.config(), path_, parts_.platform.allocator(), loaded));
 
   const absl::Cleanup drop_unused_plans = [&] {
     if (parts_.models.FindResident(handle) == nullptr) parts_.engine.Forget(handle);

@@ -13,6 +13,7 @@ from tests.integration.compiler.onnx_patterns import (
     relu6,
     tanh_gate,
 )
+from tests.support.decoders import rms_norm
 from tests.support.onnx_nets import Net, kinds
 
 
@@ -216,3 +217,30 @@ def test_transposes_compose_cancel_and_fold_into_products(check):
     net = Net()
     x, y = (net.Transpose(net.input(2, *shape), perm=[0, 2, 1]) for shape in [(4, 3), (5, 4)])
     assert kinds(check(net, net.MatMul(x, y))) == ["matmul_v2"]
+
+
+@pytest.mark.parametrize("miss", [None, "axis", "other", "power"])
+def test_rms_norm_and_what_resembles_it(check, miss):
+    net = Net()
+    x = net.input(2, 6, 6)
+    if miss is None:
+        assert kinds(check(net, rms_norm(net, x, 6))) == ["rms_norm"]
+        return
+    power = net.Pow(net.input(2, 6, 6) if miss == "other" else x, 4.0 if miss == "power" else 2.0)
+    mean = net.ReduceMean(power, axes=[1 if miss == "axis" else 2])
+    assert "rms_norm" not in kinds(check(net, net.Div(x, net.Sqrt(net.Add(mean, 0.1)))))
+
+
+@pytest.mark.parametrize("miss", [None, "sign", "halves", "other", "uneven", "column"])
+def test_rotary_embedding_and_what_resembles_it(check, miss):
+    net = Net()
+    x = net.Transpose(net.input(2, 5, 3, 8), perm=[0, 2, 1, 3])
+    cos, sin = (net.input(1, 1, 5, 1 if miss == "column" else 8) for _ in range(2))
+    cut = 3 if miss == "uneven" else 4
+    halves = net.Split(
+        net.input(2, 3, 5, 8) if miss == "other" else x, [cut, 8 - cut], axis=3, outputs=2
+    )
+    low, high = halves[:: -1 if miss == "halves" else 1]
+    turned = net.Concat(high if miss == "sign" else net.Neg(high), low, axis=3)
+    steps = kinds(check(net, net.Add(net.Mul(sin, turned), net.Mul(x, cos))))
+    assert ("rotary_embedding" in steps) == (miss is None)

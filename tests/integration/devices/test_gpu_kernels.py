@@ -408,6 +408,21 @@ def test_attention(gpu, dtype, zero_nan_rows):
         check(feeds | {"Mask": mask, "Keep": keep})
 
 
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(("queries", "keys"), [(1, 70), (40, 130), (5, 3)])
+def test_attention_with_grouped_heads_and_hidden_keys(gpu, causal, queries, keys):
+    feeds = {name: gpu.values(np.float32, keys, 3, 2, 8) for name in "KV"}
+    feeds |= {
+        "Q": gpu.values(np.float32, 3, queries, 4, 8),
+        "Lengths": np.int32([999, keys - 2, 0]),
+    }
+    feeds["K"][-1, 1], feeds["V"][-1, :, 0, 0] = np.nan, np.nan
+    attrs = {"scale": 0.2, "kv_order": "sbhd", "causal": causal}
+    gpu.check(
+        [opserve.op("attention", {x: x for x in feeds}, {"Out": "y"}, attrs)], feeds, noise_floor=8
+    )
+
+
 @pytest.mark.parametrize("name", ["small", "shufflenet"])
 def test_whole_model_gives_paddles_output(gpu, exported, name):
     model = gpu.client.load(exported / name, device="gpu")

@@ -109,7 +109,7 @@ def test_settings_are_honoured_or_logged(served, triton, root, text):
 @pytest.mark.parametrize(
     ("config", "code", "cause"),
     [
-        ("sequence_batching { oldest {} }", Code.UNIMPLEMENTED, "sequence_batching"),
+        ("sequence_batching { iterative_sequence: true }", Code.UNIMPLEMENTED, "iterative"),
         ('ensemble_scheduling { step [ { model_name: "a" } ] }', Code.UNIMPLEMENTED, "ensemble"),
         ("model_transaction_policy { decoupled: true }", Code.UNIMPLEMENTED, "decoupled"),
         ('batch_input [ { target_name: "n" } ]', Code.UNIMPLEMENTED, "batch_input"),
@@ -171,8 +171,8 @@ def test_unknown_key_in_json_is_refused(triton, root):
     save_scale(root, "m")
     with rejected(Code.INVALID_ARGUMENT, "parameter 'config'", "dynamic_batchng"):
         triton.load_model("m", config=json.dumps({"dynamic_batchng": {}}))
-    with rejected(Code.UNIMPLEMENTED, "sequence_batching"):
-        triton.load_model("m", config=json.dumps({"sequence_batching": {"oldest": {}}}))
+    with rejected(Code.UNIMPLEMENTED, "ensemble_scheduling"):
+        triton.load_model("m", config=json.dumps({"ensemble_scheduling": {"step": []}}))
 
 
 def fill(message):

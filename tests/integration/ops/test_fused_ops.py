@@ -48,6 +48,43 @@ def test_attention(either_server, seed):
         assert_close(result["y"], expected.astype(np.float32))
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_attention_with_grouped_heads_and_hidden_keys(either_server, seed):
+    net = Net(seed)
+    batch, shared, group, depth = 2, net.between(1, 2), net.between(1, 3), net.one_of(7, 32)
+    queries, keys = net.one_of(1, 2, 5, 16, 37, 70), net.one_of(1, 9, 64, 193, 400)
+    order, causal = ("bshd", "bhsd", "sbhd")[seed % 3], seed % 4 > 0
+    q = net.noise(batch, queries, shared * group, depth)
+    k, v = net.noise(2, batch, keys, shared, depth)
+    lengths = np.int32([net.between(-1, keys + 1) if seed % 2 else keys for _ in range(batch)])
+    k[0, -1, 0, 0] = v[1, -1, 0, 0] = v[1, keys // 2, 0, 1] = np.nan
+    expected = np.zeros_like(q)
+    for sample, query in np.ndindex(batch, queries):
+        seen = min(lengths[sample], keys) - (queries - 1 - query) * causal
+        if seen > 0:
+            own_k, own_v = (x[sample, :seen].repeat(group, 1).astype(float) for x in (k, v))
+            weights = softmax(np.einsum("hd,khd->hk", q[sample, query], own_k) / 4)
+            expected[sample, query] = np.einsum("hk,khd->hd", weights, own_v)
+    feeds = {"Q": q, "K": np.einsum(f"bshd->{order}", k), "V": np.einsum(f"bshd->{order}", v)}
+    feeds |= {"Lengths": lengths} if seed % 2 else {}
+    attrs = {"scale": 0.25, "kv_order": order, "causal": causal}
+    for result in run(either_server.client, "attention", feeds, **attrs):
+        assert_close(result["y"], expected)
+
+
+@pytest.mark.parametrize("length", [2, 6, 16, 70])
+def test_rms_norm_and_rotary_embedding(client, length):
+    x, scale = noise(2, 3, 4, length), noise(length, seed=1)
+    x[0, 0, 0, 0] = 1e30
+    expected = x / np.sqrt(np.mean(x.astype(float) ** 2, -1, keepdims=True) + 0.1) * scale
+    for result in run(client, "rms_norm", {"X": x, "Scale": scale}, slot="Y", epsilon=0.1):
+        assert_close(result["y"], expected.astype(np.float32))
+    x, (cos, sin) = noise(2, 3, 4, length), noise(2, 1, 3, 1, length, seed=2)
+    low, high = np.split(x, 2, -1)
+    for result in run(client, "rotary_embedding", {"X": x, "Cos": cos, "Sin": sin}):
+        assert_close(result["y"], x * cos + np.concatenate([-high, low], -1) * sin)
+
+
 @pytest.mark.parametrize("length", [1, 3, 8, 33, 1000, 70001])
 def test_softmax_and_layer_norm(client, length):
     x = noise(5, length) * 20
@@ -122,6 +159,8 @@ def test_attention_without_keys_gives_zeros(client):
         ("attention", {"Q": (1, 2, 3, 4), "K": (1, 2, 3, 5), "V": (1, 2, 3, 4)}, {}, "input K"),
         ("attention", {"Q": (1, 2, 3, 1, 4), "Mask": (3, 2)}, {}, "Mask has shape [3,2]"),
         ("attention", {"Q": (1, 2, 3, 1, 4), "Keep": (3, 2)}, {}, "Keep has shape [3,2]"),
+        ("attention", {"Q": (1, 2, 3, 1, 4), "Lengths": (1,)}, {}, "Lengths must be int32"),
+        ("rotary_embedding", dict.fromkeys(["X", "Cos", "Sin"], (1, 1, 1, 3)), {}, "even size"),
         ("interleave", {"X": (1, 4, 2, 2)}, {"sections": [3]}, "add up to 4"),
         ("interleave", {"X": (1, 4, 2, 2)}, {"sections": [2, 2]}, "2 pieces"),
         ("concat_enlarged", {"X": (1, 4, 2, 2)}, {"size": [3, 4]}, "divide"),

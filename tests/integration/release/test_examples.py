@@ -7,9 +7,13 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+import soundfile
 from huggingface_hub import hf_hub_download
 from PIL import Image
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+from tests.support import speech
+from tests.support.decoders import VOCABULARY, Decoder
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 
@@ -74,9 +78,34 @@ def test_boxes_hold_each_line_of_text(untuned_server, real_models, tmp_path, siz
     assert boxed.mean() < 0.3
 
 
+def test_generated_text_has_onnxruntimes_greedy_tokens(untuned_server, tmp_path):
+    decoder = Decoder(tmp_path)
+    tokenizer = Tokenizer(models.WordLevel({str(i): i for i in range(VOCABULARY)}, "0"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "config.json").write_text('{"eos_token_id": [-1]}')
+    session, tokens = onnxruntime.InferenceSession(decoder.path), [5, 6, 7]
+    for _ in range(10):
+        positions = np.arange(len(tokens))[None]
+        feeds = {"attention_mask": positions * 0 + 1, "position_ids": positions}
+        [logits] = session.run(["logits"], {"input_ids": [tokens]} | feeds | decoder.empty)
+        tokens.append(int(logits[0, -1].argmax()))
+    result = run_example("generate_text.py", untuned_server, tmp_path, "5 6 7", "--tokens=10")
+    assert lines_of(result) == [" ".join(map(str, tokens))]
+
+
+def test_speech_is_transcribed(untuned_server, tmp_path):
+    speech.download("Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx")
+    soundfile.write(tmp_path / "speech.wav", np.stack([speech.speak()] * 2, 1), speech.RATE)
+    [line] = lines_of(run_example("transcribe.py", untuned_server, tmp_path / "speech.wav"))
+    assert line.lower().strip(".") == speech.WORDS
+
+
 def test_missing_files_are_explained(untuned_server, tmp_path):
     for arguments in (
         ("sentence_embeddings.py", untuned_server, "--folder", tmp_path / "nowhere"),
+        ("generate_text.py", untuned_server, tmp_path / "nowhere", "Hello"),
+        ("transcribe.py", untuned_server, tmp_path / "nowhere"),
         ("text_detection.py", untuned_server, tmp_path, tmp_path / "nowhere", tmp_path / "y.png"),
     ):
         result = run_example(*arguments)

@@ -118,11 +118,13 @@ absl::Status Attend(const DnnAttention& spec, const KernelArgs& args) {
   };
   ForEach(spec.out.dims, [&](const Index& at) {
     const auto [b, h, query, d] = at;
+    const int64_t shared = h / (spec.q.dims[1] / spec.k.dims[1]);
     std::vector<double> scores;
     for (int64_t key = 0; key < spec.k.dims[2]; ++key) {
       double score = spec.mask ? load(3, *spec.mask, {b, h, query, key}) : 0;
       for (int64_t i = 0; i < spec.q.dims[3]; ++i) {
-        score += spec.scale * load(0, spec.q, {b, h, query, i}) * load(1, spec.k, {b, h, key, i});
+        score +=
+            spec.scale * load(0, spec.q, {b, h, query, i}) * load(1, spec.k, {b, shared, key, i});
       }
       scores.push_back(score);
     }
@@ -131,7 +133,7 @@ absl::Status Attend(const DnnAttention& spec, const KernelArgs& args) {
     double mixed = 0;
     for (int64_t key = 0; key < spec.k.dims[2]; ++key) {
       total += std::exp(scores[key] - largest);
-      mixed += std::exp(scores[key] - largest) * load(2, spec.v, {b, h, key, d});
+      mixed += std::exp(scores[key] - largest) * load(2, spec.v, {b, shared, key, d});
     }
     StoreFloat(spec.dtype, args.outputs[0], OffsetOf(spec.out, at), mixed / total);
   });

@@ -12,6 +12,7 @@
 #include "core/backends/cuda/kernels/kernels.h"
 #include "core/backends/cuda/providers/gemm_plan.h"
 #include "core/backends/cuda/providers/providers.h"
+#include "core/ops/attention.h"
 #include "core/ops/ops.h"
 #include "tests/unit/cuda/emulator/emulated_device.h"
 #include "tests/unit/cuda/host_libraries.h"
@@ -168,8 +169,15 @@ class LibraryTacticsTest : public ::testing::TestWithParam<LibrarySupport> {
     AddInput(problem, "Q",
              packed ? Shape{batch, keys, 3, heads, depth} : Shape{batch, queries, heads, depth});
     if (!packed) {
-      AddInput(problem, "K", {batch, keys, heads, depth});
-      AddInput(problem, "V", {batch, keys, heads, value_depth});
+      const KeyOrder& order = kKeyOrders[Between(0, 2)];
+      problem.attrs.Set("kv_order", std::string(order.name));
+      Shape shape(4, depth);
+      shape[order.batch] = batch;
+      shape[order.position] = keys;
+      shape[order.head] = Coin() ? heads : 1;
+      AddInput(problem, "K", shape);
+      shape[3] = value_depth;
+      AddInput(problem, "V", shape);
     }
     Shape mask = {batch, heads, queries, keys};
     for (int64_t& dim : mask) dim = Between(0, 2) == 0 ? 1 : dim;

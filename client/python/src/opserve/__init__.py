@@ -2,7 +2,7 @@
 
 from opserve._async_client import AsyncClient, AsyncModel
 from opserve._bench import BenchCase, BenchCheck, BenchReport, BenchTiming, Mismatch
-from opserve._client import Client, Model
+from opserve._client import Client, Model, Sequence
 from opserve._errors import Error
 from opserve._ops import OpDesc, op
 from opserve._results import (
@@ -24,6 +24,7 @@ from opserve._results import (
     SlotInfo,
     StepTiming,
 )
+from opserve._sequence import AsyncSequence
 from opserve._trace import trace
 from opserve._tuning import (
     CacheEntry,
@@ -38,6 +39,7 @@ from opserve._tuning import (
 __all__ = [
     "AsyncClient",
     "AsyncModel",
+    "AsyncSequence",
     "AttrInfo",
     "Batching",
     "BenchCase",
@@ -68,6 +70,7 @@ __all__ = [
     "Result",
     "Rule",
     "RuleCheck",
+    "Sequence",
     "SharedCacheStats",
     "SlotInfo",
     "StepTiming",

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,18 +33,15 @@ from opserve._results import (
     to_model_failure,
     to_op_info,
 )
+from opserve._sequence import AsyncSequence
 from opserve._tensors import Array, Tensors, encode
 from opserve._transport import AsyncioTransport, Transport
 from opserve._tuning import TuningCalls
 from opserve._upload import announce_batching, announce_constants, announce_files, load_requests
-from opserve._wire import graph_request, model_request, outputs_and_report, with_feeds
+from opserve._wire import graph_request, model_request, names_of, outputs_and_report, with_feeds
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-
-def _names(fetch: str | Sequence[str]) -> Sequence[str]:
-    return [fetch] if isinstance(fetch, str) else fetch
 
 
 def _options(device: str, backend: str, precision: str, deterministic: bool) -> dict[str, object]:
@@ -85,6 +82,7 @@ class AsyncModel(ModelState):
     async def run(
         self,
         feeds: Tensors | None = None,
+        fetch: str | Sequence[str] = (),
         *,
         device: str = "",
         backend: str = "",
@@ -94,12 +92,17 @@ class AsyncModel(ModelState):
         profile: bool = False,
         timeout: float | None = None,
     ) -> Result:
-        """Runs the model. Options that are left out are those that it was loaded with."""
+        """Runs the model. Options that are left out are those that it was loaded with.
+
+        With `fetch`, it computes only those outputs.
+        """
         model = self.name or self.handle
         holder = self._reloader.holder_of(model)
-        if device or backend or precision or deterministic or reference or profile:
+        if fetch or device or backend or precision or deterministic or reference or profile:
             options = self._options | _options(device, backend, precision, deterministic)
-            request = model_request(model, holder, reference=reference, profile=profile, **options)
+            request = model_request(
+                model, holder, names_of(fetch), reference=reference, profile=profile, **options
+            )
         elif not (request := self._plain_requests.get((model, holder), b"")):
             request = model_request(model, holder, **self._options)
             self._plain_requests[model, holder] = request
@@ -107,6 +110,30 @@ class AsyncModel(ModelState):
             model, "Run", with_feeds(request, feeds or {}), timeout
         )
         return Result(*outputs_and_report(response))
+
+    async def sequence(
+        self,
+        state: Mapping[str, str] | None = None,
+        initial: Tensors | None = None,
+        *,
+        device: str = "",
+        backend: str = "",
+        precision: str = "",
+        deterministic: bool = False,
+        timeout: float | None = None,
+    ) -> AsyncSequence:
+        """Opens a sequence, in which the server keeps some inputs from one call to the next.
+
+        `state` gives, for each such input, the output of the call before that feeds it. `initial`
+        has their first values, and any inputs that never change.
+        """
+        options = self._options | _options(device, backend, precision, deterministic)
+        request = message(
+            "OpenSequenceRequest", model=self.name or self.handle, state=state, options=options
+        )
+        request.holder = self._reloader.holder_of(request.model)
+        encode(initial or {}, request.initial)
+        return await self._reloader.open_sequence(request, timeout)
 
     async def tune(
         self,
@@ -208,7 +235,7 @@ class AsyncClient(BenchCalls, TuningCalls):
         request = graph_request(
             to_messages(ops),
             constants or {},
-            _names(fetch),
+            names_of(fetch),
             reference=reference,
             profile=profile,
             **options,
@@ -240,7 +267,7 @@ class AsyncClient(BenchCalls, TuningCalls):
         or the arrays themselves, until `unload`. With `reload=False` it keeps neither.
         """
         options = _options(device, backend, precision, deterministic)
-        common = message("LoadHeader", options=options, graph={"fetch": _names(fetch)})
+        common = message("LoadHeader", options=options, graph={"fetch": names_of(fetch)})
         if not strict_shapes:
             common.strict_shapes = False
         if batching is not None:

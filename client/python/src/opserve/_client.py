@@ -1,11 +1,13 @@
 """The blocking client: the coroutines of the asyncio one, run to their end."""
 
-from collections.abc import Callable, Coroutine, Sequence
+from collections import abc
+from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from opserve._access import AccessOptions
 from opserve._async_client import AsyncClient, AsyncModel, ModelState
+from opserve._sequence import AsyncSequence
 from opserve._transport import BlockingTransport, complete
 
 if TYPE_CHECKING:
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
+_W = TypeVar("_W")
 
 
 def _blocking(
@@ -25,14 +28,30 @@ def _blocking(
     return call
 
 
-def _giving_model(
-    method: Callable[Concatenate[Any, _P], AsyncModel],
-) -> Callable[Concatenate[Any, _P], "Model"]:
+def _wrapped(
+    method: Callable[Concatenate[Any, _P], _T], wrap: Callable[[_T], _W]
+) -> Callable[Concatenate[Any, _P], _W]:
     @wraps(method)
-    def call(self: Any, /, *args: _P.args, **kwargs: _P.kwargs) -> Model:
-        return Model(method(self, *args, **kwargs))
+    def call(self: Any, /, *args: _P.args, **kwargs: _P.kwargs) -> _W:
+        return wrap(method(self, *args, **kwargs))
 
     return call
+
+
+class Sequence:
+    """Get one from `Model.sequence`. It stays on the replica that opened it."""
+
+    def __init__(self, inner: AsyncSequence) -> None:
+        self._inner = inner
+
+    def __enter__(self) -> "Sequence":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    run = _blocking(AsyncSequence.run)
+    close = _blocking(AsyncSequence.close)
 
 
 class Model(ModelState):
@@ -46,6 +65,7 @@ class Model(ModelState):
         return self
 
     run = _blocking(AsyncModel.run)
+    sequence = _wrapped(_blocking(AsyncModel.sequence), Sequence)
     tune = _blocking(AsyncModel.tune)
     unload = _blocking(AsyncModel.unload)
 
@@ -62,7 +82,7 @@ class Client:
 
     def __init__(
         self,
-        address: str | Sequence[str] | None = None,
+        address: str | abc.Sequence[str] | None = None,
         *,
         timeout: float | None = None,
         retry_seconds: float | None = None,
@@ -84,8 +104,8 @@ class Client:
         """Lists the models of all replicas. The role `user` sees only those with a name."""
         return [Model(model) for model in complete(self._inner.models())]
 
-    load = _giving_model(_blocking(AsyncClient.load))
-    model = _giving_model(_blocking(AsyncClient.model))
+    load = _wrapped(_blocking(AsyncClient.load), Model)
+    model = _wrapped(_blocking(AsyncClient.model), Model)
     model_failures = _blocking(AsyncClient.model_failures)
     run = _blocking(AsyncClient.run)
     inspect = _blocking(AsyncClient.inspect)

@@ -114,6 +114,14 @@ class Connection:
             return await self.on_any(attempt, timeout, relay)
         return await attempt(*await self.find_healthy(timeout))
 
+    async def on_one(
+        self, replica: Replica, method: str, request: Any, timeout: float | None
+    ) -> Any:
+        """One call to the replica that has some state. It is not tried again."""
+        return await self.send(
+            method, request, replica, self._timeout if timeout is None else timeout
+        )
+
     async def on_any(
         self, attempt: Attempt[_T], timeout: float | None, relay: Relay | None = None
     ) -> _T:

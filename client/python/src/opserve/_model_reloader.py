@@ -17,6 +17,7 @@ from opserve._connection import Connection, LacksModelError, Relay, is_outage
 from opserve._errors import Error
 from opserve._proto import message
 from opserve._replicas import COOLDOWN_SECONDS
+from opserve._sequence import AsyncSequence
 from opserve._tensors import Array
 from opserve._transport import Receive, Replica
 from opserve._upload import load_requests
@@ -167,6 +168,16 @@ class ModelReloader:
         """One call to any replica that has the model."""
         attempt = partial(self._attempt, model, method, request, relay, monotonic())
         return self._connection.on_any(attempt, timeout, relay)
+
+    async def open_sequence(self, request: Any, timeout: float | None) -> AsyncSequence:
+        async def attempt(replica: Replica, seconds: float | None) -> AsyncSequence:
+            opened = await self._attempt(
+                request.model, "OpenSequence", request, None, began, replica, seconds
+            )
+            return AsyncSequence(self._connection, replica, opened.id)
+
+        began = monotonic()
+        return await self._connection.on_any(attempt, timeout)
 
     async def call_each(
         self, model: str, method: str, request: Any, timeout: float | None, receive: Receive

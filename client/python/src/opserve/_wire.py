@@ -64,10 +64,16 @@ def _append_tensors(parts: list[Any], field: int, tensors: Tensors) -> int:
     return added
 
 
+def names_of(fetch: str | Iterable[str]) -> tuple[str, ...]:
+    return (fetch,) if isinstance(fetch, str) else tuple(fetch)
+
+
 @lru_cache(maxsize=256)
-def model_request(model: str, holder: str = "", **options: object) -> bytes:
+def model_request(
+    model: str, holder: str = "", fetch: tuple[str, ...] = (), **options: object
+) -> bytes:
     request: bytes = message(
-        "RunRequest", model=model, holder=holder, options=options
+        "RunRequest", model=model, holder=holder, fetch=fetch, options=options
     ).SerializeToString()
     return request
 

@@ -15,8 +15,9 @@ int64_t DepthOf(std::span<const Run> runs) {
 
 }  // namespace
 
-BlockedGemm::BlockedGemm(std::span<const Run> runs, int64_t columns, int64_t slice_depth)
-    : panels_(DepthOf(runs), columns) {
+BlockedGemm::BlockedGemm(std::span<const Run> runs, int64_t columns, int64_t slice_depth,
+                         DType weight_type)
+    : panels_(DepthOf(runs), columns), weight_type_(weight_type) {
   // Equal slices, in whole cache lines.
   constexpr int64_t kLine = 16;
   const int64_t count = CeilDiv(panels_.depth(), slice_depth);
@@ -35,8 +36,9 @@ BlockedGemm::BlockedGemm(std::span<const Run> runs, int64_t columns, int64_t sli
 
 std::span<const float> BlockedGemm::WeightsOf(const float* weights, int64_t panel,
                                               const Slice& slice) const {
-  return {weights + panels_.offset(panel, slice.depth.begin),
-          static_cast<size_t>(slice.depth.size() * panels_.width(panel))};
+  const int halvings = weight_type_ == DType::kFloat32 ? 0 : 1;
+  return {weights + (panels_.offset(panel, slice.depth.begin) >> halvings),
+          static_cast<size_t>(slice.depth.size() * panels_.width(panel) >> halvings)};
 }
 
 void BlockedGemm::Multiply(const Rows& rows, const float* weights, Range range, float* out,
@@ -62,6 +64,7 @@ void BlockedGemm::Multiply(const Rows& rows, const float* weights, Range range, 
           .accumulate = index > 0,
           .epilogue = last ? epilogue.AtColumn(offset) : TileEpilogue(),
           .prefetch = panel + 1 < range.end ? WeightsOf(weights, panel + 1, slice) : after,
+          .weight_type = weight_type_,
       });
     }
   }

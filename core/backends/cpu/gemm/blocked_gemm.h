@@ -15,9 +15,12 @@ namespace opserve::gemm {
 class BlockedGemm {
  public:
   // `runs` are the contiguous parts of each row. Their lengths add up to the depth.
-  BlockedGemm(std::span<const Run> runs, int64_t columns, int64_t slice_depth);
-  BlockedGemm(int64_t depth, int64_t columns, int64_t slice_depth)
-      : BlockedGemm(std::vector<Run>{{0, depth}}, columns, slice_depth) {}
+  // Weights of a half type are passed as floats that each hold two of them.
+  BlockedGemm(std::span<const Run> runs, int64_t columns, int64_t slice_depth,
+              DType weight_type = DType::kFloat32);
+  BlockedGemm(int64_t depth, int64_t columns, int64_t slice_depth,
+              DType weight_type = DType::kFloat32)
+      : BlockedGemm(std::vector<Run>{{0, depth}}, columns, slice_depth, weight_type) {}
 
   const Panels& panels() const { return panels_; }
 
@@ -35,6 +38,7 @@ class BlockedGemm {
   std::span<const float> WeightsOf(const float* weights, int64_t panel, const Slice& slice) const;
 
   Panels panels_;
+  DType weight_type_;
   std::vector<Slice> slices_;
 };
 

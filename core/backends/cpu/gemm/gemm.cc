@@ -71,6 +71,7 @@ void RegisterKernels(KernelRegistry& registry, int threads) {
   add("conv_block", Layout::kChannelsLast, {AddConvBlockVariants});
   add("matmul_v2", Layout::kPlain,
       {AddMatmulVariants, AddStrassenVariants, AddBatchedMatmulVariants});
+  add("narrow_matmul", Layout::kPlain, {AddMatmulVariants});
 }
 
 }  // namespace opserve::gemm

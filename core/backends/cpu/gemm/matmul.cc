@@ -17,7 +17,7 @@ class MatmulKernel : public TaskKernel {
                PackedWeights weights)
       : TaskKernel(blocking.grid, matmul.rows, blocking.rows, {std::move(weights)}),
         block_rows_(blocking.rows),
-        gemm_(matmul.depth, matmul.columns, blocking.depth),
+        gemm_(matmul.depth, matmul.columns, blocking.depth, problem.input(1).dtype),
         stage_(problem, OutputStage::Fused::kBiasResidualAndActivation) {}
 
  private:
@@ -58,23 +58,27 @@ std::optional<ConstantMatmul> ConstantMatmul::Of(const Problem& problem) {
   if (problem.attrs.Bool("trans_x") || problem.input(1).elements() != depth * columns) {
     return std::nullopt;
   }
-  return ConstantMatmul{problem.input().elements() / depth,
-                        depth,
-                        columns,
-                        problem.inputs[1].constant.as<float>(),
-                        y.strides[rank - 2],
+  return ConstantMatmul{problem.input().elements() / depth, depth, columns, y.strides[rank - 2],
                         y.strides[rank - 1]};
 }
 
 absl::StatusOr<PackedWeights> ConstantMatmul::Pack(const Problem& problem,
                                                    const PrepareContext& context) const {
   const Panels panels(depth, columns);
-  const auto row = [this](int64_t k) {
-    return [this, k](int64_t n) { return weights[k * row_stride + n * column_stride]; };
+  const Tensor& source = problem.inputs[1].constant;
+  const auto pack = [&]<typename T>(T* packed) {
+    const T* const elements = source.as<T>();
+    panels.Pack(
+        [&](int64_t k) {
+          return [=, this](int64_t n) { return elements[k * row_stride + n * column_stride]; };
+        },
+        packed);
   };
-  return PackedWeights::Get(
-      problem.inputs[1].constant, problem.attrs.Bool("trans_y") ? "transposed panels" : "panels",
-      panels.floats(), context, [&](float* packed) { panels.Pack(row, packed); });
+  const bool narrow = source.type().dtype != DType::kFloat32;
+  return PackedWeights::Get(source, problem.attrs.Bool("trans_y") ? "transposed panels" : "panels",
+                            panels.floats() / (narrow ? 2 : 1), context, [&](float* packed) {
+                              narrow ? pack(reinterpret_cast<uint16_t*>(packed)) : pack(packed);
+                            });
 }
 
 void AddMatmulVariants(const Problem& problem, int threads, Variants& variants) {

@@ -8,7 +8,7 @@
 
 namespace opserve::gemm {
 
-// A matmul_v2 problem that is one row-major matrix times one constant one.
+// A matrix product that is one row-major matrix times one constant one.
 struct ConstantMatmul {
   static std::optional<ConstantMatmul> Of(const Problem& problem);
 
@@ -18,7 +18,6 @@ struct ConstantMatmul {
   int64_t rows;
   int64_t depth;
   int64_t columns;
-  const float* weights;
   int64_t row_stride;
   int64_t column_stride;
 };

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <span>
 
+#include "core/tensor/dtype.h"
+
 namespace opserve::gemm {
 
 // The innermost loops, in the widest instructions that the CPU has.
@@ -65,13 +67,14 @@ struct Run {
 struct PanelGemm {
   Rows rows;
   std::span<const Run> runs;
-  const float* weights;  // For each element of the runs, the columns in whole vectors.
+  const void* weights;  // For each element of the runs, the columns in whole vectors.
   int64_t columns;
   float* out;
   int64_t out_stride;
   bool accumulate;  // Add to what `out` already holds.
   TileEpilogue epilogue;
-  std::span<const float> prefetch;  // Brought into the cache during the computation.
+  std::span<const float> prefetch;      // Brought into the cache during the computation.
+  DType weight_type = DType::kFloat32;  // Or a half type, which is widened in registers.
 };
 void MultiplyPanel(const PanelGemm& gemm);
 

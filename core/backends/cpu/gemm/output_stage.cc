@@ -13,7 +13,7 @@ using Kind = Pointwise::Kind;
 
 // The samples, the rows of each, and the columns.
 std::array<int64_t, 3> AsMatrices(const Problem& problem, const Shape& shape) {
-  if (problem.schema->name() != "matmul_v2") return {shape[0], shape[2] * shape[3], shape[1]};
+  if (problem.schema->family() != "matmul") return {shape[0], shape[2] * shape[3], shape[1]};
   const int64_t rank = std::ssize(shape);
   return {ProductBefore(shape, rank - 2), shape[rank - 2], shape[rank - 1]};
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <type_traits>
 
 #include "core/backends/cpu/gemm/microkernels.h"
 #include "core/backends/cpu/simd/targets.h"
@@ -47,13 +48,20 @@ HWY_NOINLINE void StorePartialTile(const PanelGemm& gemm, const float* sums, int
   }
 }
 
-template <int kRows, int kVectors>
-HWY_INLINE void AddOuterProduct(Vec (&sums)[kRows][kVectors], const float* const (&rows)[kRows],
-                                int64_t position, const float* weights) {
-  Vec right[kVectors];
-  HWY_UNROLL(3) for (int i = 0; i < kVectors; ++i) {
-    right[i] = hn::Load(Tag(), weights + i * kLanes);
+template <typename Weight>
+HWY_INLINE Vec LoadWeights(const Weight* weights) {
+  if constexpr (std::is_same_v<Weight, float>) {
+    return hn::Load(Tag(), weights);
+  } else {
+    return hn::PromoteTo(Tag(), hn::Load(hn::Rebind<Weight, Tag>(), weights));
   }
+}
+
+template <int kRows, int kVectors, typename Weight>
+HWY_INLINE void AddOuterProduct(Vec (&sums)[kRows][kVectors], const float* const (&rows)[kRows],
+                                int64_t position, const Weight* weights) {
+  Vec right[kVectors];
+  HWY_UNROLL(3) for (int i = 0; i < kVectors; ++i) { right[i] = LoadWeights(weights + i * kLanes); }
   HWY_UNROLL(8) for (int row = 0; row < kRows; ++row) {
     const Vec left = hn::Set(Tag(), rows[row][position]);
     HWY_UNROLL(3) for (int i = 0; i < kVectors; ++i) { Accumulate(sums[row][i], left, right[i]); }
@@ -61,7 +69,7 @@ HWY_INLINE void AddOuterProduct(Vec (&sums)[kRows][kVectors], const float* const
 }
 
 // Rows [first, end), in tiles of kRows.
-template <int kRows, int kVectors>
+template <typename Weight, int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTiles(const PanelGemm& gemm, int64_t first, int64_t end,
                                 const float* bias, Prefetcher& shared_prefetcher) {
   constexpr int kWidth = kVectors * kLanes;
@@ -83,7 +91,7 @@ HWY_NOINLINE void MultiplyTiles(const PanelGemm& gemm, int64_t first, int64_t en
       }
     }
 
-    const float* weights = gemm.weights;
+    const auto* weights = static_cast<const Weight*>(gemm.weights);
     for (const Run& run : gemm.runs) {
       int64_t position = run.offset;
       const int64_t stop = position + run.length;
@@ -113,17 +121,17 @@ HWY_NOINLINE void MultiplyTiles(const PanelGemm& gemm, int64_t first, int64_t en
   shared_prefetcher = prefetcher;
 }
 
-template <int kVectors, int kRows = MaxRows(kVectors)>
+template <typename Weight, int kVectors, int kRows = MaxRows(kVectors)>
 HWY_INLINE void MultiplyTilesOf(int64_t rows, const PanelGemm& gemm, int64_t first, int64_t end,
                                 const float* bias, Prefetcher& prefetcher) {
   if (rows == kRows) {
-    MultiplyTiles<kRows, kVectors>(gemm, first, end, bias, prefetcher);
+    MultiplyTiles<Weight, kRows, kVectors>(gemm, first, end, bias, prefetcher);
   } else if constexpr (kRows > 1) {
-    MultiplyTilesOf<kVectors, kRows - 1>(rows, gemm, first, end, bias, prefetcher);
+    MultiplyTilesOf<Weight, kVectors, kRows - 1>(rows, gemm, first, end, bias, prefetcher);
   }
 }
 
-template <int kVectors>
+template <typename Weight, int kVectors>
 void MultiplyRows(const PanelGemm& gemm) {
   float padded_bias[kVectors * kLanes] = {};
   const float* bias = gemm.epilogue.bias;
@@ -144,17 +152,24 @@ void MultiplyRows(const PanelGemm& gemm) {
   Prefetcher prefetcher(gemm.prefetch, turns);
 
   if (taller_rows > 0) {
-    MultiplyTilesOf<kVectors>(height + 1, gemm, 0, taller_rows, bias, prefetcher);
+    MultiplyTilesOf<Weight, kVectors>(height + 1, gemm, 0, taller_rows, bias, prefetcher);
   }
-  MultiplyTilesOf<kVectors>(height, gemm, taller_rows, count, bias, prefetcher);
+  MultiplyTilesOf<Weight, kVectors>(height, gemm, taller_rows, count, bias, prefetcher);
+}
+
+template <typename Weight>
+void MultiplyColumns(const PanelGemm& gemm) {
+  if (gemm.columns <= kLanes) return MultiplyRows<Weight, 1>(gemm);
+  if (gemm.columns <= 2 * kLanes) return MultiplyRows<Weight, 2>(gemm);
+  MultiplyRows<Weight, 3>(gemm);
 }
 
 }  // namespace
 
 void PanelLoop(const PanelGemm& gemm) {
-  if (gemm.columns <= kLanes) return MultiplyRows<1>(gemm);
-  if (gemm.columns <= 2 * kLanes) return MultiplyRows<2>(gemm);
-  MultiplyRows<3>(gemm);
+  if (gemm.weight_type == DType::kFloat32) return MultiplyColumns<float>(gemm);
+  if (gemm.weight_type == DType::kFloat16) return MultiplyColumns<hwy::float16_t>(gemm);
+  MultiplyColumns<hwy::bfloat16_t>(gemm);
 }
 
 int64_t LaneCount() { return kLanes; }

@@ -40,14 +40,15 @@ class Panels {
   }
 
   // `row(k)` returns a function that gives the elements of row k by column.
-  void Pack(const auto& row, float* packed) const {
+  template <typename T>
+  void Pack(const auto& row, T* packed) const {
     ParallelFor(count_, floats() > 16384, [&](int64_t panel) {
       const Range columns = ColumnsOf({panel, panel + 1});
       for (int64_t k = 0; k < depth_; ++k) {
-        float* const out = packed + offset(panel, k);
+        T* const out = packed + offset(panel, k);
         const auto element = row(k);
         for (int64_t i = 0; i < columns.size(); ++i) out[i] = element(columns.begin + i);
-        std::fill(out + columns.size(), out + width(panel), 0.0F);
+        std::fill(out + columns.size(), out + width(panel), T{});
       }
     });
   }

@@ -1,6 +1,7 @@
 #include "core/ops/attention.h"
 
 #include <algorithm>
+#include <cmath>
 #include <tuple>
 #include <utility>
 
@@ -25,6 +26,23 @@ Rows Gather(Rows rows, int64_t count, int64_t length, float* out) {
   return {out, length};
 }
 
+// Attends query by query where a tile would read values that a query does not see, or has none.
+void AttendTileOrRows(const AttentionTask& task, float* scratch) {
+  if (task.keys > 0) AttendTile(task, scratch);
+  for (int64_t query = 0; query < task.queries; ++query) {
+    AttentionTask row = task;
+    row.out += query * task.out_stride;
+    if (task.causal) row.keys -= task.queries - 1 - query;
+    const auto is_nan = [](float x) { return std::isnan(x); };
+    if (row.keys > 0 && std::none_of(row.out, row.out + row.value_depth, is_nan)) continue;
+    row.q.data += query * task.q.stride;
+    for (PerScore* const each : {&row.mask, &row.keep}) {
+      if (each->data != nullptr) each->data += query * each->query_stride;
+    }
+    AttendRow(row, scratch);
+  }
+}
+
 Shape StridesOf(const Problem& problem, int input) {
   return input < 0 ? Shape() : BroadcastStrides(problem.input(input).shape);
 }
@@ -35,13 +53,16 @@ class AttentionKernel : public Kernel {
       : params_(problem),
         mask_strides_(StridesOf(problem, params_.mask)),
         keep_strides_(StridesOf(problem, params_.keep)),
-        attend_(tiled ? AttendTile : AttendRow),
+        attend_(!tiled                 ? AttendRow
+                : params_.hides_keys() ? AttendTileOrRows
+                                       : AttendTile),
         width_(tiled ? TileQueries() : 1),
         tiles_(CeilDiv(params_.queries, width_)),
         // Copy K and V if several tiles read them. A head's rows lie far apart, and often map to
         // the same few cache sets.
         gathers_(tiled && tiles_ > 1),
-        task_floats_(tiled ? TileScratch(params_.depth, params_.value_depth) : params_.keys),
+        task_floats_(RoundUp(
+            std::max(TileScratch(params_.depth, params_.value_depth), params_.keys), kLineFloats)),
         thread_floats_(RoundUp(
             task_floats_ + (gathers_ ? params_.keys * (params_.depth + params_.value_depth) : 0),
             kLineFloats)) {}
@@ -59,8 +80,8 @@ class AttentionKernel : public Kernel {
         AttentionTask task = TaskAt(args, index);
         if (gathers_ && (index == begin || index % tiles_ == 0)) {
           float* const room = scratch + task_floats_;
-          k = Gather(task.k, task.keys, task.depth, room);
-          v = Gather(task.v, task.keys, task.value_depth, room + task.keys * task.depth);
+          k = Gather(task.k, params_.keys, task.depth, room);
+          v = Gather(task.v, params_.keys, task.value_depth, room + params_.keys * task.depth);
         }
         if (gathers_) std::tie(task.k, task.v) = std::pair(k, v);
         task.lookahead = LookaheadAt(args, index, end);
@@ -75,10 +96,10 @@ class AttentionKernel : public Kernel {
     const AttentionParams& p = params_;
     const int64_t sample = index / tiles_ / p.heads;
     const int64_t head = index / tiles_ % p.heads;
-    const auto rows_of = [&](const AttentionParams::Source& from) {
-      return Rows{
-          args.input<float>(from.input) + from.offset + sample * from.batch + head * from.head,
-          from.row};
+    const auto rows_of = [&](const AttentionParams::Source& from, int64_t group) {
+      return Rows{args.input<float>(from.input) + from.offset + sample * from.batch +
+                      head / group * from.head,
+                  from.row};
     };
     const int64_t first = index % tiles_ * width_;
     const auto per_score = [&](int input, const Shape& strides) {
@@ -88,19 +109,21 @@ class AttentionKernel : public Kernel {
           strides[2], strides[3]};
     };
     AttentionTask task{
-        .keys = p.keys,
         .depth = p.depth,
         .value_depth = p.value_depth,
         .scale = static_cast<float>(p.scale),
         .zero_nan_rows = p.zero_nan_rows,
-        .q = rows_of(p.q),
-        .k = rows_of(p.k),
-        .v = rows_of(p.v),
+        .causal = p.causal,
+        .q = rows_of(p.q, 1),
+        .k = rows_of(p.k, p.group),
+        .v = rows_of(p.v, p.group),
         .mask = per_score(p.mask, mask_strides_),
         .keep = per_score(p.keep, keep_strides_),
         .out = args.output<float>() + (sample * p.queries * p.heads + head) * p.value_depth,
         .out_stride = p.heads * p.value_depth};
     task.queries = std::min(width_, p.queries - first);
+    task.keys = p.VisibleKeys(p.lengths < 0 ? nullptr : args.input<int32_t>(p.lengths), sample,
+                              first + task.queries - 1);
     task.q.data += first * task.q.stride;
     task.out += first * task.out_stride;
     return task;
@@ -117,8 +140,8 @@ class AttentionKernel : public Kernel {
     const int64_t tile = index % tiles_;
     if (index - tile + tiles_ >= end) return lookahead;
     const AttentionTask head = TaskAt(args, index - tile + tiles_);
-    const int64_t first = tile * head.keys / tiles_;
-    const int64_t count = (tile + 1) * head.keys / tiles_ - first;
+    const int64_t first = tile * params_.keys / tiles_;
+    const int64_t count = (tile + 1) * params_.keys / tiles_ - first;
     lookahead[2] = {{head.k.data + first * head.k.stride, head.k.stride}, count, head.depth};
     lookahead[3] = {{head.v.data + first * head.v.stride, head.v.stride}, count, head.value_depth};
     return lookahead;
@@ -153,7 +176,7 @@ void RegisterAttentionKernels(KernelRegistry& registry) {
   Register(registry, "attention", kFloat32Only,
            {"attention_tiles", Supports<true>, Prepare<true>, /*revision=*/3});
   Register(registry, "attention", kFloat32Only,
-           {"attention_rows", Supports<false>, Prepare<false>, /*revision=*/2});
+           {"attention_rows", Supports<false>, Prepare<false>, /*revision=*/3});
 }
 
 }  // namespace opserve::simd

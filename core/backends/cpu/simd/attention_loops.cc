@@ -100,6 +100,7 @@ class Tile {
       });
       Apply(task_.mask, first, count,
             [](FloatVec score, FloatVec mask) HWY_ATTR { return hn::Add(score, mask); });
+      if (task_.causal) HideLaterKeys(first, count);
       for (int64_t lane = 0; lane < kWidth; lane += kFloatLanes)
         UpdateSoftmax(lane, count, first > 0);
       Multiply({task_.v.data + first * task_.v.stride, 1, task_.v.stride}, task_.value_depth,
@@ -132,6 +133,13 @@ class Tile {
     Transpose(rows.data, rows.stride, task_.queries, step == 0 ? 1 : count, 1, masks_, kWidth);
     apply([step, masks = masks_](int64_t key, int64_t lane)
               HWY_ATTR { return Get(masks + key * step * kWidth + lane); });
+  }
+
+  void HideLaterKeys(int64_t first, int64_t count) const {
+    const int64_t seen_by_all = task_.keys - task_.queries + 1;
+    for (int64_t key = std::max(first, seen_by_all); key < first + count; ++key) {
+      std::fill_n(scores_ + (key - first) * kWidth, key - seen_by_all + 1, -INFINITY);
+    }
   }
 
   // Turns a block's scores into weights, relative to the largest score so far.
@@ -195,15 +203,44 @@ int64_t TileFloats(int64_t depths) { return (2 + 2 * kKeyBlock + depths) * kWidt
 
 void TileLoop(const AttentionTask& task, float* scratch) { Tile(task, scratch).Run(); }
 
-void RowLoop(const AttentionTask& task, float* weights) {
-  for (int64_t key = 0; key < task.keys; ++key) {
-    const float* const row = task.k.data + key * task.k.stride;
-    FloatVec sum = All(0);
-    ForEachVector(task.depth, [&](int64_t i, auto vector) HWY_ATTR {
-      sum = hn::MulAdd(vector.Load(task.q.data + i), vector.Load(row + i), sum);
-    });
-    weights[key] = hn::ReduceSum(FloatTag(), sum) * task.scale;
+// These two take several keys at a time, because the additions for one wait for each other.
+template <int kKeys>
+HWY_INLINE void ScoreKeys(const AttentionTask& task, int64_t first, float* scores) {
+  const float* const rows = task.k.data + first * task.k.stride;
+  FloatVec sums[kKeys];
+  HWY_UNROLL(8) for (FloatVec& sum : sums) sum = All(0);
+  ForEachVector(task.depth, [&](int64_t i, auto vector) HWY_ATTR {
+    const FloatVec query = vector.Load(task.q.data + i);
+    HWY_UNROLL(8) for (int key = 0; key < kKeys; ++key) {
+      sums[key] = hn::MulAdd(query, vector.Load(rows + key * task.k.stride + i), sums[key]);
+    }
+  });
+  HWY_UNROLL(8) for (int key = 0; key < kKeys; ++key) {
+    scores[first + key] = hn::ReduceSum(FloatTag(), sums[key]) * task.scale;
   }
+}
+
+template <int kKeys>
+HWY_INLINE void AddValues(const AttentionTask& task, int64_t first, const float* weights) {
+  const float* const rows = task.v.data + first * task.v.stride;
+  FloatVec factors[kKeys];
+  HWY_UNROLL(8) for (int key = 0; key < kKeys; ++key) factors[key] = All(weights[first + key]);
+  ForEachVector(task.value_depth, [&, out = task.out](int64_t i, auto vector) HWY_ATTR {
+    FloatVec sum = vector.Load(out + i);
+    HWY_UNROLL(8) for (int key = 0; key < kKeys; ++key) {
+      sum = hn::MulAdd(vector.Load(rows + key * task.v.stride + i), factors[key], sum);
+    }
+    vector.Store(sum, out + i);
+  });
+}
+
+void RowLoop(const AttentionTask& task, float* weights) {
+  std::fill_n(task.out, task.value_depth, 0.0F);
+  if (task.keys <= 0) return;
+  constexpr int kKeys = 8;
+  const int64_t whole = task.keys / kKeys * kKeys;
+  for (int64_t key = 0; key < whole; key += kKeys) ScoreKeys<kKeys>(task, key, weights);
+  for (int64_t key = whole; key < task.keys; ++key) ScoreKeys<1>(task, key, weights);
   for (int64_t key = 0; task.keep.data != nullptr && key < task.keys; ++key) {
     if (task.keep.data[key * task.keep.key_stride] == 0) weights[key] = 0;
   }
@@ -211,15 +248,9 @@ void RowLoop(const AttentionTask& task, float* weights) {
     weights[key] += task.mask.data[key * task.mask.key_stride];
   }
   SoftmaxRow(weights, weights, task.keys);
-  std::fill_n(task.out, task.value_depth, 0.0F);
   if (task.zero_nan_rows && std::isnan(weights[0])) std::fill_n(weights, task.keys, 0.0F);
-  for (int64_t key = 0; key < task.keys; ++key) {
-    const float* const row = task.v.data + key * task.v.stride;
-    const FloatVec weight = All(weights[key]);
-    ForEachVector(task.value_depth, [&, out = task.out](int64_t i, auto vector) HWY_ATTR {
-      vector.Store(hn::MulAdd(vector.Load(row + i), weight, vector.Load(out + i)), out + i);
-    });
-  }
+  for (int64_t key = 0; key < whole; key += kKeys) AddValues<kKeys>(task, key, weights);
+  for (int64_t key = whole; key < task.keys; ++key) AddValues<1>(task, key, weights);
 }
 
 }  // namespace opserve::simd::HWY_NAMESPACE

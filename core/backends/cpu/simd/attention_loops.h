@@ -38,11 +38,12 @@ struct PerScore {
 
 struct AttentionTask {
   int64_t queries;
-  int64_t keys;
+  int64_t keys;  // That the last query sees.
   int64_t depth;
   int64_t value_depth;
   float scale;
   bool zero_nan_rows;
+  bool causal;  // Each query sees one key fewer than the next.
   Rows q;
   Rows k;
   Rows v;
@@ -57,6 +58,7 @@ struct AttentionTask {
 int64_t TileQueries();
 int64_t TileScratch(int64_t depth, int64_t value_depth);
 
+// With `causal`, a NaN in the result may come from a value that its query does not see.
 void AttendTile(const AttentionTask& task, float* scratch);
 
 // For one query, with a float of scratch memory per key.

@@ -29,21 +29,23 @@ class Pieces {
     }
   }
 
-  // Calls copy(piece, offset in the piece, offset in the whole, bytes) on several threads.
+  // Calls copy(piece, offset in the piece, offset in the whole, bytes) on several threads. It
+  // leaves out the first `skipped` bytes of the whole.
   template <typename Copy>
-  void ForEachRun(const Copy& copy) const {
+  void ForEachRun(const Copy& copy, int64_t skipped = 0) const {
     const int64_t total = rows_ * row_bytes_;
-    ParallelFor(CeilDiv(total, kChunkBytes), total > kChunkBytes, [&](int64_t task) {
-      const int64_t begin = task * kChunkBytes;
-      const int64_t end = std::min(begin + kChunkBytes, total);
-      for (int64_t row = begin / row_bytes_, start = row * row_bytes_; start < end; ++row) {
-        for (size_t piece = 0; piece < piece_bytes_.size(); start += piece_bytes_[piece++]) {
-          const int64_t from = std::max(start, begin);
-          const int64_t to = std::min(start + piece_bytes_[piece], end);
-          if (from < to) copy(piece, row * piece_bytes_[piece] + from - start, from, to - from);
-        }
-      }
-    });
+    ParallelFor(
+        CeilDiv(total - skipped, kChunkBytes), total - skipped > kChunkBytes, [&](int64_t task) {
+          const int64_t begin = skipped + task * kChunkBytes;
+          const int64_t end = std::min(begin + kChunkBytes, total);
+          for (int64_t row = begin / row_bytes_, start = row * row_bytes_; start < end; ++row) {
+            for (size_t piece = 0; piece < piece_bytes_.size(); start += piece_bytes_[piece++]) {
+              const int64_t from = std::max(start, begin);
+              const int64_t to = std::min(start + piece_bytes_[piece], end);
+              if (from < to) copy(piece, row * piece_bytes_[piece] + from - start, from, to - from);
+            }
+          }
+        });
   }
 
  private:
@@ -64,10 +66,13 @@ std::unique_ptr<Kernel> PrepareConcat(const Problem& problem, Layout layout) {
   std::vector<TensorType> inputs;
   for (const Operand& input : problem.inputs) inputs.push_back(input.type);
   const Pieces pieces(problem.output(), inputs, problem.attrs.Int("axis"), layout);
-  return MakeKernel([pieces](const KernelArgs& args) {
-    pieces.ForEachRun([&](size_t piece, int64_t in_piece, int64_t in_whole, int64_t bytes) {
+  const auto first_bytes = static_cast<int64_t>(inputs[0].bytes());
+  return MakeKernel([pieces, first_bytes](const KernelArgs& args) {
+    const auto copy = [&](size_t piece, int64_t in_piece, int64_t in_whole, int64_t bytes) {
       std::memcpy(args.output<char>() + in_whole, args.input<char>(piece) + in_piece, bytes);
-    });
+    };
+    // A sequence's state grows where it is. See Storage::prefix.
+    pieces.ForEachRun(copy, args.inputs[0] == args.outputs[0] ? first_bytes : 0);
     return absl::OkStatus();
   });
 }

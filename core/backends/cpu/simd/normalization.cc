@@ -1,10 +1,11 @@
-// Layer norm, and softmax along the last axis.
+// Ops on the rows of the last axis: softmax, the norms and rotary embedding.
 
 #include "core/backends/cpu/simd/provider.h"
 #include "core/backends/cpu/simd/row_loops.h"
 #include "core/backends/cpu/simd/vector_math.h"
 #include "core/base/numbers.h"
 #include "core/kernel/parallel.h"
+#include "core/ops/fused.h"
 
 namespace opserve::simd {
 namespace {
@@ -59,9 +60,32 @@ std::unique_ptr<Kernel> PrepareLayerNorm(const Problem& problem, Layout /*layout
   });
 }
 
+std::unique_ptr<Kernel> PrepareRmsNorm(const Problem& problem, Layout /*layout*/) {
+  const int64_t length = problem.input().shape.back();
+  const double epsilon = problem.attrs.Float("epsilon");
+  const int scale = problem.Find("Scale");
+  return ForEachRow(problem, length, [=](const KernelArgs& args, int64_t offset) {
+    RmsNormalizeRow(args.input<float>() + offset, scale < 0 ? nullptr : args.input<float>(scale),
+                    epsilon, args.output<float>() + offset, length);
+  });
+}
+
+std::unique_ptr<Kernel> PrepareRotaryEmbedding(const Problem& problem, Layout /*layout*/) {
+  const Shape shape = problem.input().shape;
+  const Shape angles = problem.input(1).shape;
+  return ForEachRow(problem, shape[3], [=](const KernelArgs& args, int64_t offset) {
+    const int64_t at = AngleOffset(shape, angles, offset / shape[3]);
+    RotateRow(args.input<float>() + offset, args.input<float>(1) + at, args.input<float>(2) + at,
+              args.output<float>() + offset, shape[3] / 2);
+  });
+}
+
 }  // namespace
 
 void RegisterNormalizationKernels(KernelRegistry& registry) {
+  Register(registry, "rms_norm", kFloat32Only, {"rms_norm", IsPlain, PrepareRmsNorm});
+  Register(registry, "rotary_embedding", kFloat32Only,
+           {"rotary_embedding", IsPlain, PrepareRotaryEmbedding});
   Register(registry, "softmax", kFloat32Only, {"softmax", SupportsSoftmax, PrepareSoftmax});
   for (const char* op : {"layer_norm", "residual_layer_norm"}) {
     Register(registry, op, kFloat32Only, {op, SupportsLayerNorm, PrepareLayerNorm, /*revision=*/2});

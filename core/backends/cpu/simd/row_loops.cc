@@ -105,6 +105,37 @@ void NormalizeLoop(const float* in, const float* scale, const float* bias, doubl
   });
 }
 
+void RmsNormalizeLoop(const float* in, const float* scale, double epsilon, float* out,
+                      int64_t count) {
+  double squares = Total(count, [&](int64_t i, auto vector) HWY_ATTR {
+    const FloatVec x = vector.Load(in + i);
+    return hn::Mul(x, x);
+  });
+  // In float32 the squares may overflow.
+  if (std::isinf(squares)) {
+    squares =
+        std::accumulate(in, in + count, 0.0, [](double sum, double x) { return sum + x * x; });
+  }
+  const FloatVec factor =
+      All(static_cast<float>(1 / std::sqrt(squares / static_cast<double>(count) + epsilon)));
+  ForEachVector(count, [&](int64_t i, auto vector) HWY_ATTR {
+    const FloatVec unit = hn::Mul(vector.Load(in + i), factor);
+    vector.Store(scale == nullptr ? unit : hn::Mul(unit, vector.Load(scale + i)), out + i);
+  });
+}
+
+void RotateLoop(const float* in, const float* cos, const float* sin, float* out, int64_t half) {
+  ForEachVector(half, [&](int64_t i, auto vector) HWY_ATTR {
+    const int64_t j = i + half;
+    const FloatVec low = vector.Load(in + i);
+    const FloatVec high = vector.Load(in + j);
+    vector.Store(hn::NegMulAdd(high, vector.Load(sin + i), hn::Mul(low, vector.Load(cos + i))),
+                 out + i);
+    vector.Store(hn::MulAdd(low, vector.Load(sin + j), hn::Mul(high, vector.Load(cos + j))),
+                 out + j);
+  });
+}
+
 }  // namespace opserve::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -113,6 +144,8 @@ namespace opserve::simd {
 
 HWY_EXPORT(SoftmaxLoop);
 HWY_EXPORT(NormalizeLoop);
+HWY_EXPORT(RmsNormalizeLoop);
+HWY_EXPORT(RotateLoop);
 
 void SoftmaxRow(const float* in, float* out, int64_t count) {
   HWY_DYNAMIC_DISPATCH(SoftmaxLoop)(in, out, count);
@@ -121,6 +154,15 @@ void SoftmaxRow(const float* in, float* out, int64_t count) {
 void NormalizeRow(const float* in, const float* scale, const float* bias, double epsilon,
                   float* out, int64_t count) {
   HWY_DYNAMIC_DISPATCH(NormalizeLoop)(in, scale, bias, epsilon, out, count);
+}
+
+void RmsNormalizeRow(const float* in, const float* scale, double epsilon, float* out,
+                     int64_t count) {
+  HWY_DYNAMIC_DISPATCH(RmsNormalizeLoop)(in, scale, epsilon, out, count);
+}
+
+void RotateRow(const float* in, const float* cos, const float* sin, float* out, int64_t half) {
+  HWY_DYNAMIC_DISPATCH(RotateLoop)(in, cos, sin, out, half);
 }
 
 }  // namespace opserve::simd

@@ -24,10 +24,12 @@ KernelOr Prepare(const Problem& problem, Layout /*layout*/, const PrepareContext
   const AttentionParams params(problem);
   AttentionArgs attention{.dtype = problem.dtype(),
                           .packed = IsPacked(params),
+                          .causal = params.causal,
                           .zero_nan_rows = params.zero_nan_rows,
                           .scale = static_cast<float>(params.scale),
                           .batch = params.batch,
                           .heads = params.heads,
+                          .group = params.group,
                           .queries = params.queries,
                           .keys = params.keys,
                           .depth = params.depth,
@@ -52,6 +54,7 @@ KernelOr Prepare(const Problem& problem, Layout /*layout*/, const PrepareContext
     bound.v.data = args.inputs[params.v.input];
     if (params.mask >= 0) bound.mask.data = args.inputs[params.mask];
     if (params.keep >= 0) bound.keep.data = args.inputs[params.keep];
+    if (params.lengths >= 0) bound.lengths = args.input<int32_t>(params.lengths);
     bound.output = args.outputs[0];
     LaunchAttention(launch, bound);
   });

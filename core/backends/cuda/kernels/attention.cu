@@ -47,6 +47,7 @@ struct TileOrigin {
   int64_t head;
   int64_t query;
   int64_t column;  // Of the values and the output.
+  int64_t length;  // How many of the sample's keys are valid.
 
   OPSERVE_INLINE int64_t RowOf(const HeadMatrices& matrices, int64_t row) const {
     return matrices.offset + sample * matrices.batch_stride + head * matrices.head_stride +
@@ -97,7 +98,10 @@ OPSERVE_INLINE void UpdateSoftmax(Tiles& tiles, int thread, bool zero_nan_rows, 
   }
 }
 
-OPSERVE_INLINE void AddValues(const Tiles& tiles, int thread, Accumulators& own) {
+// With kCausal, the thread's first query sees only `seen` keys of the tile, and the next one more.
+// A weight of 0 would not hide a value that is NaN.
+template <bool kCausal>
+OPSERVE_INLINE void AddValues(const Tiles& tiles, int thread, int64_t seen, Accumulators& own) {
   OPSERVE_UNROLL_BY_4
   for (int pack = 0; pack < kAcross; ++pack) {
     Four values[kFour];
@@ -108,6 +112,7 @@ OPSERVE_INLINE void AddValues(const Tiles& tiles, int thread, Accumulators& own)
       const Four weights = tiles.weights[FirstQuery(thread) + i][pack];
       OPSERVE_UNROLL
       for (int j = 0; j < kFour; ++j) {
+        if (kCausal && pack * kFour + j >= seen + i) continue;
         OPSERVE_UNROLL
         for (int d = 0; d < kFour; ++d) own.sums[i].at[d] += weights.at[j] * values[j].at[d];
       }
@@ -147,6 +152,10 @@ struct Attention : AttentionArgs {
     return values;
   }
 
+  OPSERVE_INLINE int64_t VisibleKeys(const TileOrigin& origin, int64_t query) const {
+    return causal ? origin.length - (queries - 1 - query) : origin.length;
+  }
+
   // Scales and masks the products, and shares the largest of each query's.
   OPSERVE_INLINE void ScaleAndMask(Tiles& tiles, int thread, const TileOrigin& origin,
                                    int64_t first_key, Accumulators& own) const {
@@ -159,12 +168,13 @@ struct Attention : AttentionArgs {
       for (int j = 0; j < kFour; ++j) {
         const int64_t key = first_key + Across(thread) + j * kAcross;
         float& score = own.scores[i].at[j];
-        score = key < keys ? score * scale : -kInfinity;
-        if (keep.data != nullptr && key < keys && query < queries &&
+        const bool visible = key < VisibleKeys(origin, query);
+        score = visible ? score * scale : -kInfinity;
+        if (keep.data != nullptr && visible && query < queries &&
             LoadFloats<T, 1>(keep.data, keep_row + key * keep_column_stride).at[0] == 0) {
           score = 0;
         }
-        if (mask.data != nullptr && key < keys && query < queries) {
+        if (mask.data != nullptr && visible && query < queries) {
           score += LoadFloats<T, 1>(mask.data, mask_row + key * mask_column_stride).at[0];
         }
       }
@@ -183,7 +193,7 @@ struct Attention : AttentionArgs {
       OPSERVE_UNROLL
       for (const float partial : tiles.partials[FirstQuery(thread) + i]) weight += partial;
       // The weight is 0 if every key is masked out, and NaN after a NaN or an infinite score.
-      const bool zero = zero_nan_rows && !(weight > 0);
+      const bool zero = (zero_nan_rows && !(weight > 0)) || VisibleKeys(origin, query) <= 0;
       const auto result = ConvertPack<T>(
           Map(own.sums[i], [=](float sum) { return zero ? 0 * sum : sum / weight; }));
       const int64_t start =
@@ -201,13 +211,15 @@ struct Attention : AttentionArgs {
 
   OPSERVE_INLINE void ProcessKeys(Block block, Tiles& tiles, const TileOrigin& origin, int64_t key,
                                   PerThread<Accumulators>& state) const {
+    TileOrigin shared = origin;
+    shared.head = group_size.Divide(origin.head).quotient;
     OPSERVE_NO_UNROLL
     for (int64_t left = 0; left < depth; left += kTileSize) {
       block.Phase([&](int thread) {
         if (key == 0 || depth > kTileSize) {
           Load(tiles.queries, thread, origin, q, origin.query, queries, left, depth);
         }
-        Load(tiles.keys, thread, origin, k, key, keys, left, depth);
+        Load(tiles.keys, thread, shared, k, key, origin.length, left, depth);
       });
       block.Phase([&](int thread) {
         Accumulators& own = state[thread];
@@ -220,18 +232,24 @@ struct Attention : AttentionArgs {
       });
     }
     block.Phase([&](int thread) {
-      Load(tiles.keys, thread, origin, v, key, keys, origin.column, value_depth);
+      Load(tiles.keys, thread, shared, v, key, origin.length, origin.column, value_depth);
       UpdateSoftmax(tiles, thread, zero_nan_rows, state[thread]);
     });
-    block.Phase([&](int thread) { AddValues(tiles, thread, state[thread]); });
+    block.Phase([&](int thread) {
+      if (!causal) return AddValues<false>(tiles, thread, 0, state[thread]);
+      const int64_t seen = VisibleKeys(origin, origin.query + FirstQuery(thread)) - key;
+      AddValues<true>(tiles, thread, seen, state[thread]);
+    });
   }
 
   OPSERVE_INLINE void operator()(int64_t item, Block block, Tiles& tiles) const {
     const Divisor::Parts column = column_tiles.Divide(item);
     const Divisor::Parts query = query_tiles.Divide(column.quotient);
     const Divisor::Parts head = head_count.Divide(query.quotient);
+    const int64_t given = lengths == nullptr ? keys : lengths[head.quotient];
     const TileOrigin origin{head.quotient, head.remainder, query.remainder * kQueries,
-                            column.remainder * kTileSize};
+                            column.remainder * kTileSize, given < keys ? given : keys};
+    const int64_t seen = VisibleKeys(origin, origin.query + kQueries - 1);
     PerThread<Accumulators> state;
     block.Phase([&](int thread) {
       state[thread] = {};
@@ -239,7 +257,7 @@ struct Attention : AttentionArgs {
       for (float& largest : state[thread].largest) largest = -kInfinity;
     });
     OPSERVE_NO_UNROLL
-    for (int64_t key = 0; key < keys; key += kTileSize)
+    for (int64_t key = 0; key < origin.length && key < seen; key += kTileSize)
       ProcessKeys(block, tiles, origin, key, state);
     block.Phase([&](int thread) {
       OPSERVE_UNROLL
@@ -251,6 +269,7 @@ struct Attention : AttentionArgs {
   }
 
   Divisor head_count;
+  Divisor group_size;
   Divisor query_tiles;
   Divisor column_tiles;
 };
@@ -262,7 +281,7 @@ void LaunchAttention(const Launch& launch, const AttentionArgs& args) {
   const Divisor across((args.value_depth + kTileSize - 1) / kTileSize);
   ForFloatType(args.dtype, [&]<typename T>(T) {
     ForEachItemInBlocks(launch, args.batch * args.heads * down.value() * across.value(),
-                        Attention<T>{args, Divisor(args.heads), down, across});
+                        Attention<T>{args, Divisor(args.heads), Divisor(args.group), down, across});
   });
 }
 

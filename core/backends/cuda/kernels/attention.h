@@ -24,10 +24,13 @@ struct AttentionArgs {
 
   DType dtype;
   bool packed;  // All rows of Q, K and V are whole, aligned loads.
+  bool causal;
+  const int32_t* lengths;  // May be null.
   bool zero_nan_rows;
   float scale;
   int64_t batch;
   int64_t heads;
+  int64_t group;
   int64_t queries;
   int64_t keys;
   int64_t depth;

@@ -31,22 +31,23 @@ bool SuitsCudnn(const Problem& problem, const AttentionParams& params) {
       (problem.input(params.mask).shape[3] != params.keys || params.keys % kVector != 0)) {
     return false;
   }
-  return problem.dtype() != DType::kFloat32 && params.keep < 0 && params.keys > 1 &&
-         (params.depth | params.value_depth) % kVector == 0 && aligned(params.q) &&
-         aligned(params.k) && aligned(params.v);
+  return problem.dtype() != DType::kFloat32 && params.keep < 0 && !params.hides_keys() &&
+         params.keys > 1 && (params.depth | params.value_depth) % kVector == 0 &&
+         aligned(params.q) && aligned(params.k) && aligned(params.v);
 }
 
 DnnAttention Describe(const Problem& problem, const AttentionParams& params) {
-  const auto tensor = [&](int64_t positions, int64_t depth, Shape strides) {
-    return DnnTensor{{params.batch, params.heads, positions, depth}, std::move(strides)};
+  const auto tensor = [&](int64_t positions, int64_t depth, Shape strides, int64_t group = 1) {
+    return DnnTensor{{params.batch, params.heads / group, positions, depth}, std::move(strides)};
   };
-  DnnAttention attention{.dtype = problem.dtype(),
-                         .math = problem.math,
-                         .q = tensor(params.queries, params.depth, StridesOf(params.q)),
-                         .k = tensor(params.keys, params.depth, StridesOf(params.k)),
-                         .v = tensor(params.keys, params.value_depth, StridesOf(params.v)),
-                         .out = tensor(params.queries, params.value_depth, OutputStrides(params)),
-                         .scale = static_cast<float>(params.scale)};
+  DnnAttention attention{
+      .dtype = problem.dtype(),
+      .math = problem.math,
+      .q = tensor(params.queries, params.depth, StridesOf(params.q)),
+      .k = tensor(params.keys, params.depth, StridesOf(params.k), params.group),
+      .v = tensor(params.keys, params.value_depth, StridesOf(params.v), params.group),
+      .out = tensor(params.queries, params.value_depth, OutputStrides(params)),
+      .scale = static_cast<float>(params.scale)};
   if (params.mask >= 0) {
     const Shape& shape = problem.input(params.mask).shape;
     DnnTensor mask{shape, RowMajorStrides(shape)};
@@ -78,6 +79,7 @@ struct Composition {
 
 std::optional<Composition> Compose(const Problem& problem, const AttentionParams& params) {
   if (params.keep >= 0) return std::nullopt;  // No pointwise step can replace a NaN score.
+  if (params.group > 1 || params.hides_keys()) return std::nullopt;
   const TensorType scores{problem.dtype(),
                           {params.batch, params.heads, params.queries, params.keys}};
   const auto plan = [&](int64_t n, int64_t k, BatchedMatmul::Matrix left,
@@ -125,12 +127,13 @@ std::vector<LibraryTactic> ListFusedAttention(const Problem& problem, Layout lay
   const std::shared_ptr<const Kernel> guard =
       NanGuard(params, problem.output(), *resources.libraries,
                {params.keys, params.queries, params.heads, params.value_depth, params.v.batch,
-                params.v.row, params.v.head});
+                params.v.row, params.v.head, params.group});
   std::vector<LibraryTactic> tactics;
   for (Algorithm& algorithm : resources.libraries->Algorithms(Describe(problem, params), 3)) {
     tactics.push_back(
-        {TacticOf(algorithm, "cudnn/attention", "", params.mask >= 0 ? "+mask" : "", problem,
-                  layout),
+        {TacticOf(algorithm, "cudnn/attention", "",
+                  absl::StrCat(params.mask >= 0 ? "+mask" : "", params.group > 1 ? "+groups" : ""),
+                  problem, layout),
          [inputs, guard, build = std::move(algorithm.build)](const Problem&, const PrepareContext&,
                                                              Sequence& sequence) -> absl::Status {
            ABSL_ASSIGN_OR_RETURN(auto kernel, build());

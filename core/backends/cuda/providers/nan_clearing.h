@@ -19,6 +19,7 @@ struct NanClearing {
     int64_t batch_stride = 0;
     int64_t row_stride = 0;
     int64_t head_stride = 0;
+    int64_t group = 1;  // The heads that share one of V.
   };
 
   uint32_t element_bytes;  // 2 or 4.
@@ -35,7 +36,8 @@ struct NanClearing {
     if (MagnitudeAt(data, index) <= infinity) return;
     const int64_t row = index / values.depth;
     const int64_t column = row / values.heads / values.queries * values.batch_stride +
-                           row % values.heads * values.head_stride + index % values.depth;
+                           row % values.heads / values.group * values.head_stride +
+                           index % values.depth;
     for (int64_t key = 0; key < values.keys; ++key) {
       if (MagnitudeAt(v, column + key * values.row_stride) >= infinity) return;
     }

@@ -1,0 +1,26 @@
+"""Pretrained models, as Optimum exports them."""
+
+import subprocess
+from pathlib import Path
+
+from tests.zoo.case import UnavailableError
+
+_MODELS = {
+    "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "text-generation-with-past"),
+    "distilgpt2": ("distilbert/distilgpt2", "text-generation-with-past"),
+    "whisper_tiny": ("openai/whisper-tiny", "automatic-speech-recognition-with-past"),
+}
+
+
+def export(name: str, exports: Path) -> Path:
+    """Returns the model's folder, which is kept in `exports`."""
+    folder = exports / name
+    if not folder.exists():
+        repository, task = _MODELS[name]
+        partial = folder.with_suffix(".partial")
+        program = Path(__file__).with_name("optimum-cli")
+        arguments = ["export", "onnx", "--model", repository, "--task", task]
+        if subprocess.run([program, *arguments, partial], check=False).returncode != 0:
+            raise UnavailableError(f"cannot export {repository}")
+        partial.rename(folder)
+    return folder

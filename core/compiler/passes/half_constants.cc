@@ -1,0 +1,41 @@
+#include "core/compiler/passes/half_constants.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace opserve {
+namespace {
+
+// Without the F16C instructions each conversion is a library call, and converting the weights of a
+// large model would take seconds.
+__attribute__((target_clones("arch=x86-64-v3", "default"))) void ToFloat16(const float* from,
+                                                                           int64_t count,
+                                                                           float limit, void* to) {
+  for (int64_t i = 0; i < count; ++i) {
+    static_cast<_Float16*>(to)[i] = static_cast<_Float16>(std::clamp(from[i], -limit, limit));
+  }
+}
+
+void ToBFloat16(const float* from, int64_t count, float limit, void* to) {
+  for (int64_t i = 0; i < count; ++i) {
+    const auto bits = std::bit_cast<uint32_t>(std::clamp(from[i], -limit, limit));
+    const uint32_t to_even = bits + 0x7FFF + ((bits >> 16) & 1);
+    static_cast<uint16_t*>(to)[i] = std::isnan(from[i]) ? 0x7FC0 : to_even >> 16;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> RoundToHalf(const Tensor& wide, DType half, float limit,
+                                   const ConstantFolder& fold) {
+  const auto fill = [&](const Tensor& narrow) {
+    (half == DType::kFloat16 ? ToFloat16 : ToBFloat16)(wide.as<float>(), wide.type().elements(),
+                                                       limit, narrow.data());
+  };
+  TensorType type = wide.type();
+  type.dtype = half;
+  return fold(absl::StrCat("round ", Name(half), " ", limit), wide, type, fill);
+}
+
+}  // namespace opserve
