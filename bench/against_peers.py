@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import call_cost, changing_shapes, chart, decoding, memory
+from bench import call_cost, changing_shapes, chart, decoding, deployed_files, memory
 from bench.cases import HEADLINE, MEAN_TARGET, find_case
 from bench.comparison import BATCH, Figures, Settings, compare
 from bench.peers import PEERS
@@ -121,6 +121,12 @@ def main() -> int:
         choices=decoding.PARTS,
         help="measure only decoders in sequences, or only these parts",
     )
+    parser.add_argument(
+        "--deployed-files",
+        nargs="*",
+        choices=deployed_files.PARTS,
+        help="measure only quantised, float16, optimised and speech models, or only these parts",
+    )
     given = parser.parse_args()
     settings = Settings(
         given.threads,
@@ -131,10 +137,13 @@ def main() -> int:
         given.baseline,
     )
 
-    if given.changing_shapes is not None:
-        return report(list(measure(changing_shapes.PARTS, given.changing_shapes, settings)))
-    if given.decoding is not None:
-        return report(list(measure(decoding.PARTS, given.decoding, settings)))
+    for parts, names in (
+        (changing_shapes.PARTS, given.changing_shapes),
+        (decoding.PARTS, given.decoding),
+        (deployed_files.PARTS, given.deployed_files),
+    ):
+        if names is not None:
+            return report(list(measure(parts, names, settings)))
 
     flags = ("--tuning", "off", "--threads", str(settings.threads))
     with tempfile.TemporaryDirectory() as cache, Server(Path(cache), *flags) as server:

@@ -5,10 +5,15 @@ from pathlib import Path
 
 from tests.zoo.case import UnavailableError
 
-_MODELS = {
+_MODELS: dict[str, tuple[str, ...]] = {
     "smollm2": ("HuggingFaceTB/SmolLM2-135M-Instruct", "text-generation-with-past"),
     "distilgpt2": ("distilbert/distilgpt2", "text-generation-with-past"),
     "whisper_tiny": ("openai/whisper-tiny", "automatic-speech-recognition-with-past"),
+    "cross_encoder_o2": (
+        "cross-encoder/ms-marco-MiniLM-L6-v2",
+        "text-classification",
+        "--optimize=O2",
+    ),
 }
 
 
@@ -16,10 +21,10 @@ def export(name: str, exports: Path) -> Path:
     """Returns the model's folder, which is kept in `exports`."""
     folder = exports / name
     if not folder.exists():
-        repository, task = _MODELS[name]
+        repository, task, *options = _MODELS[name]
         partial = folder.with_suffix(".partial")
         program = Path(__file__).with_name("optimum-cli")
-        arguments = ["export", "onnx", "--model", repository, "--task", task]
+        arguments = ["export", "onnx", "--model", repository, "--task", task, *options]
         if subprocess.run([program, *arguments, partial], check=False).returncode != 0:
             raise UnavailableError(f"cannot export {repository}")
         partial.rename(folder)

@@ -13,6 +13,11 @@
 namespace opserve::cli {
 namespace {
 
+std::string SlowOpsLine(const google::protobuf::RepeatedPtrField<std::string>& ops) {
+  return ops.empty() ? ""
+                     : absl::StrCat("slow, on reference kernels: ", absl::StrJoin(ops, ", "), "\n");
+}
+
 template <typename Typed>
 std::string TypeText(const Typed& typed) {
   if (typed.dtype().empty()) return "";
@@ -57,6 +62,7 @@ std::string ToText(const v1::RunReport& report) {
       report.cache().hits(), ", misses ", report.cache().misses(),
       report.plan_fingerprint().empty() ? "" : "; plan ", report.plan_fingerprint(), "\n");
   if (report.batch_size() > 0) absl::StrAppend(&text, "batch size: ", report.batch_size(), "\n");
+  text += SlowOpsLine(report.slow_ops());
   if (!report.fallbacks().empty()) {
     absl::StrAppend(&text, "ran elsewhere: ", absl::StrJoin(report.fallbacks(), ", "), "\n");
   }
@@ -124,7 +130,7 @@ std::string ToText(const v1::InspectResponse& model) {
     rows.push_back({"op", absl::StrFormat("%4d %s", count, op)});
   }
   rows.push_back({"loads", model.problem().empty() ? "yes" : "no: " + model.problem()});
-  return Table(rows);
+  return Table(rows) + SlowOpsLine(model.slow_ops());
 }
 
 std::string ToText(const v1::ListModelsResponse& response) {

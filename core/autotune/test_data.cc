@@ -17,6 +17,16 @@ uint64_t DrawBits(uint64_t& state, bool wide) {
   return bits;
 }
 
+std::optional<ValueRange> TuningRange(const Problem& problem, const Operand& operand) {
+  const DType dtype = operand.type.dtype;
+  if (const RangeRule declared = problem.schema->test_range(operand.slot, IsFloat(dtype))) {
+    return declared(problem, operand.type.shape);
+  }
+  // Only the ends of its range show whether a kernel saturates.
+  if (dtype == DType::kInt8 || dtype == DType::kUInt8) return ValueRange{.any_bits = true};
+  return std::nullopt;
+}
+
 }  // namespace
 
 void FillWithTestData(const Tensor& tensor, uint64_t seed, std::optional<ValueRange> range) {
@@ -49,7 +59,7 @@ absl::StatusOr<TestInputs> MakeTestInputs(const Problem& problem, HostAllocator&
         const Tensor tensor,
         Tensor::Allocate(operand.type.WithLayout(Layout::kPlain), allocator, "test data"));
     FillWithTestData(tensor, attempt * problem.inputs.size() + i + 1,
-                     range_of == nullptr ? std::nullopt : std::optional(range_of(problem, i)));
+                     range_of == nullptr ? TuningRange(problem, operand) : range_of(problem, i));
     if (operand.constant) operand.constant = tensor;
     test.inputs.push_back(tensor);
   }

@@ -14,6 +14,7 @@
 #include "core/compiler/passes/size_folding.h"
 #include "core/compiler/passes/specialize.h"
 #include "core/compiler/passes/tied_weights.h"
+#include "core/compiler/passes/widen_halves.h"
 
 namespace opserve {
 namespace {
@@ -114,6 +115,9 @@ absl::Status Optimize(const Model& model, TypedGraph& graph, const CompileContex
   const auto is_fast = [&](const Problem& problem) {
     return !platform.kernels().ListPreferred(problem, backends).empty();
   };
+  if (device.is_host()) {
+    ABSL_RETURN_IF_ERROR(WidenHalves(graph, platform.ops(), fold));
+  }
   ABSL_RETURN_IF_ERROR(
       Simplify(graph, {platform.ops(), platform.allocator(), evaluate, fold, is_fast}));
   ABSL_RETURN_IF_ERROR(

@@ -21,8 +21,9 @@ constexpr size_t kBytesPerEntry = 512;
 // The last of the axes that number an op's rows, if its rows are independent.
 std::optional<size_t> RowAxisOf(const Problem& problem) {
   const std::string& op = problem.schema->name();
-  if (op == "conv2d") return 0;
-  if (problem.schema->family() != "matmul" || problem.attrs.Bool("trans_x")) return std::nullopt;
+  if (op == "conv2d" || op == "quantized_conv2d") return 0;
+  const bool transposes = problem.attrs.Find("trans_x") != nullptr && problem.attrs.Bool("trans_x");
+  if (problem.schema->family() != "matmul" || transposes) return std::nullopt;
   const int64_t rank = problem.input(1).rank();
   const bool is_one_matrix = rank >= 2 && ProductBefore(problem.input(1).shape, rank - 2) == 1;
   if (!is_one_matrix || problem.output().rank() < 2) return std::nullopt;

@@ -72,6 +72,7 @@ struct PreparedKernel {
 struct PlanRecord {
   Strings tactics;    // The tactics of the tunable steps.
   Strings fallbacks;  // The ops that are not on the device or backend that was asked for.
+  Strings slow_ops;   // The heavy ops that run on a reference kernel, though none was asked for.
   // The ops that count in the hit rate, each with its number of steps.
   std::vector<std::pair<const BoundOp*, uint64_t>> counted;
   double seconds = 0;        // Per run, measured or estimated.

@@ -7,6 +7,7 @@
 #include "core/base/hash.h"
 #include "core/compiler/compiled_graph.h"
 #include "core/compiler/memory_planner.h"
+#include "core/compiler/slow_ops.h"
 #include "core/compiler/storage_aliasing.h"
 
 namespace opserve {
@@ -209,6 +210,10 @@ class PlanBuilder {
     if (node.op->choices.fallback &&
         (record.fallbacks.empty() || record.fallbacks.back() != node.label)) {
       record.fallbacks.emplace_back(node.label);
+    }
+    if (!context_.reference && option.candidate.provider->is_reference() &&
+        IsHeavy(node.problem())) {
+      record.slow_ops.emplace_back(node.label);
     }
     if (node.op->choices.lookup) ++record.counted[shared.counted].second;
     record.seconds += option.seconds;

@@ -20,6 +20,8 @@ struct EagerServices {
   int64_t max_loop_iterations;
   // Runs one of the node's bodies on all its inputs.
   absl::FunctionRef<absl::StatusOr<std::vector<Tensor>>(size_t, std::span<const Tensor>)> run_body;
+  bool deterministic;
+  uint32_t& random_ops_run;  // In this request, so that no two draw the same numbers.
 };
 
 // The inputs and outputs of one run of an eager op. The tensors are on the host in the plain

@@ -38,6 +38,9 @@ class WeightPool {
       std::string_view recipe, std::span<const Tensor> sources, std::span<const TensorType> types,
       absl::FunctionRef<absl::StatusOr<std::vector<Tensor>>()> compute);
 
+  // Names a constant in the format of a copy that is also made from it, and marks it as a source.
+  std::string IdentityOf(const Tensor& source);
+
   // Returns the constant's own bytes, for a plan that reads them in every run.
   Buffer ReadInPlace(const Tensor& constant);
 
@@ -74,9 +77,6 @@ class WeightPool {
   void Add(const Tensor& tensor, std::string identity);
   Buffer FindCopy(const std::string& key) const;
   void SweepIfDue();
-
-  // Also marks the constant as a source.
-  std::string IdentityOf(const Tensor& source);
 
   mutable std::mutex mutex_;
   absl::flat_hash_map<const std::byte*, Constant> constants_;

@@ -6,15 +6,19 @@
 #include "core/ops/channels_last.h"
 #include "core/ops/conv_block.h"
 #include "core/ops/ops.h"
+#include "core/ops/quantized_products.h"
 #include "core/ops/rule_helpers.h"
 #include "core/ops/work.h"
 
 namespace opserve {
 namespace {
 
-absl::StatusOr<SymbolicWindow> CheckOperands(OpContext& op) {
+absl::Status CheckFloats(const OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectFloat(op, "Input"));
-  ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"Input", "Filter", "Bias"}));
+  return ExpectSameDType(op, {"Input", "Filter", "Bias"});
+}
+
+absl::StatusOr<SymbolicWindow> CheckFilter(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectRank(op, "Filter", 4));
   // Each shape of filter has kernels and timings of its own, so it is never a free size.
   const Shape filter = op.Type("Filter").shape.Pin();
@@ -36,8 +40,8 @@ absl::Status AddOutputImage(OpContext& op, Dim channels, const SymbolicWindow& w
   return absl::OkStatus();
 }
 
-absl::Status InferConv(OpContext& op) {
-  ABSL_ASSIGN_OR_RETURN(SymbolicWindow window, CheckOperands(op));
+absl::StatusOr<SymbolicWindow> SlideFilter(OpContext& op) {
+  ABSL_ASSIGN_OR_RETURN(SymbolicWindow window, CheckFilter(op));
   const Dim channels = op.Type("Input").shape[1];
   const Dims filter = op.Type("Filter").shape;
   const int64_t groups = op.attrs().Int("groups");
@@ -49,11 +53,28 @@ absl::Status InferConv(OpContext& op) {
   for (SymbolicAxis& axis : window) axis.output = (axis.padded() - axis.extent()) / axis.stride + 1;
   ABSL_RETURN_IF_ERROR(
       CheckWork({op.Type("Input").shape[0], window[0].output, window[1].output}, filter));
-  return AddOutputImage(op, filter[0], window);
+  return window;
+}
+
+absl::Status InferConv(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(CheckFloats(op));
+  ABSL_ASSIGN_OR_RETURN(const SymbolicWindow window, SlideFilter(op));
+  return AddOutputImage(op, op.Type("Filter").shape[0], window);
+}
+
+absl::Status InferQuantizedConv(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(ExpectRank(op, "Input", 4));
+  ABSL_ASSIGN_OR_RETURN(const SymbolicWindow window, SlideFilter(op));
+  const Dim channels = op.Type("Filter").shape[0];
+  ABSL_ASSIGN_OR_RETURN(const DType dtype, ResolveQuantizedSums(op, "Input", "Filter", channels));
+  const SymbolicType x = op.Type("Input");
+  op.AddOutput({dtype, {x.shape[0], channels, window[0].output, window[1].output}, x.layout});
+  return absl::OkStatus();
 }
 
 absl::Status InferConvTranspose(OpContext& op) {
-  ABSL_ASSIGN_OR_RETURN(SymbolicWindow window, CheckOperands(op));
+  ABSL_RETURN_IF_ERROR(CheckFloats(op));
+  ABSL_ASSIGN_OR_RETURN(SymbolicWindow window, CheckFilter(op));
   const Dim channels = op.Type("Input").shape[1];
   const Dims filter = op.Type("Filter").shape;
   if (channels != filter[0]) {
@@ -95,11 +116,10 @@ double ConvTransposeProducts(const Problem& problem) {
          static_cast<double>(std::max<int64_t>(problem.output().elements(), 1));
 }
 
-OpSchema Conv(std::string name, std::string filter_doc) {
+OpSchema BareConv(std::string name, std::string filter_doc) {
   return OpSchema(std::move(name))
       .Input("Input", "A batch of images.")
       .Input("Filter", std::move(filter_doc))
-      .Input("Bias", "One value per output channel.", kOptional)
       .Output("Output", "Images in Input's format.")
       .Attr(PairAttr("strides", "The step down and across.").Default(Ints{1, 1}))
       .Attr(PaddingsAttr())
@@ -108,7 +128,12 @@ OpSchema Conv(std::string name, std::string filter_doc) {
       .Attr(IntAttr("groups", "Splits the channels into independent groups.")
                 .Default(1)
                 .GreaterThan(0)
-                .AtMost(kMaxWindowSetting))
+                .AtMost(kMaxWindowSetting));
+}
+
+OpSchema Conv(std::string name, std::string filter_doc) {
+  return BareConv(std::move(name), std::move(filter_doc))
+      .Input("Bias", "One value per output channel.", kOptional)
       .Attr(ImageFormatAttr("data_format"));
 }
 
@@ -164,6 +189,11 @@ absl::Status RegisterConvOps(OpRegistry& registry) {
           .SumsProducts(ConvTransposeProducts)
           .Tunable("conv_transpose")
           .Infer(InEitherFormat("Input", "data_format", InferConvTranspose)),
+      WithQuantizedSums(BareConv("quantized_conv2d", "As that of conv2d, but int8 or uint8."))
+          .Doc("The exact convolution of int8 or uint8 images, scaled and quantised.")
+          .SumsProducts(ConvProducts)
+          .Tunable("conv_forward")
+          .Infer(InferQuantizedConv),
       ConvBlockSchema(),
       Alias(Forward("depthwise_conv2d"), "conv2d"),
       Alias(Transposed("depthwise_conv2d_transpose"), "conv2d_transpose"),

@@ -83,7 +83,7 @@ absl::Status InferConcat(OpContext& op) {
   // Only the reference takes an empty operand, and a decoder's cache begins as one.
   if (std::erase_if(pieces, [&](ValueId id) { return op.Type(id).shape[axis] == 0; }) > 0 &&
       !pieces.empty()) {
-    op.Replace(op.Emit("concat", pieces, op.attrs()));
+    op.Replace(pieces.size() == 1 ? pieces[0] : op.Emit("concat", pieces, op.attrs()));
     return absl::OkStatus();
   }
   op.AddOutput(std::move(type));

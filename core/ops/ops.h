@@ -12,6 +12,7 @@ absl::Status RegisterOps(OpRegistry& registry);
 // Each of these registers the ops of one source file.
 absl::Status RegisterActivationOps(OpRegistry& registry);
 absl::Status RegisterAdapterOps(OpRegistry& registry);
+absl::Status RegisterAttentionInputOps(OpRegistry& registry);
 absl::Status RegisterAttentionOps(OpRegistry& registry);
 absl::Status RegisterBoxOps(OpRegistry& registry);
 absl::Status RegisterComparisonOps(OpRegistry& registry);
@@ -34,6 +35,8 @@ absl::Status RegisterPoolOps(OpRegistry& registry);
 absl::Status RegisterProgressionOps(OpRegistry& registry);
 absl::Status RegisterProposalOps(OpRegistry& registry);
 absl::Status RegisterQuantizationOps(OpRegistry& registry);
+absl::Status RegisterQuantizedProductOps(OpRegistry& registry);
+absl::Status RegisterRandomOps(OpRegistry& registry);
 absl::Status RegisterRecurrentOps(OpRegistry& registry);
 absl::Status RegisterReductionOps(OpRegistry& registry);
 absl::Status RegisterReshapeOps(OpRegistry& registry);

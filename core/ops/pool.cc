@@ -6,6 +6,7 @@
 #include "core/base/numbers.h"
 #include "core/ops/channels_last.h"
 #include "core/ops/ops.h"
+#include "core/ops/quantization.h"
 #include "core/ops/rule_helpers.h"
 #include "core/ops/work.h"
 
@@ -13,9 +14,11 @@ namespace opserve {
 namespace {
 
 absl::Status InferPool(OpContext& op) {
-  ABSL_RETURN_IF_ERROR(ExpectFloat(op, "X"));
   Attributes& attrs = op.attrs();
   SymbolicType type = op.Type("X");
+  if (!IsByte(type.dtype) || attrs.String("pooling_type") != "max") {
+    ABSL_RETURN_IF_ERROR(ExpectFloat(op, "X"));
+  }
   if (attrs.Bool("global_pooling")) {
     attrs.Set("global_pooling", false);
     attrs.Set("adaptive", true);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/ops/layers.h"
+#include "core/ops/quantization.h"
 #include "core/ops/rule_helpers.h"
 #include "core/ops/window_nd.h"
 #include "core/ops/work.h"
@@ -79,7 +80,7 @@ absl::Status InferPoolNd(OpContext& op, const std::string& kind) {
   const auto is_padded = [](const SymbolicAxis& axis) { return axis.padded() > axis.input; };
   const bool counts_padding =
       kind == "avg" && attrs.Bool("count_include_pad") && std::ranges::any_of(window, is_padded);
-  const bool ordinary = IsFloat(x.dtype) && kind != "lp" && !indexed;
+  const bool ordinary = (IsFloat(x.dtype) || IsByte(x.dtype)) && kind != "lp" && !indexed;
   if (ordinary && attrs.Bool("global_pooling")) {
     op.Replace(EmitGlobalPool2d(op, kind));
   } else if (ordinary && !attrs.Bool("adaptive") && Pool2dAgrees(window, counts_padding)) {

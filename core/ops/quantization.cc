@@ -50,8 +50,6 @@ absl::StatusOr<DType> OutputDType(OpContext& op, DType derived) {
   return InvalidArgument("attribute 'out_dtype' is ", number, ": it must be -1 or a dtype number");
 }
 
-bool IsByte(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
-
 absl::Status InferQuantize(OpContext& op) {
   ABSL_RETURN_IF_ERROR(ExpectNumber(op, "X"));
   ABSL_ASSIGN_OR_RETURN(
@@ -94,9 +92,7 @@ absl::Status InferQuantizationRange(OpContext& op) {
 absl::Status ResolveFactor(OpContext& op, const std::string& slot, const Dims& stored,
                            size_t summed) {
   const DType dtype = op.Type(slot).dtype;
-  if (!IsByte(dtype)) {
-    return InvalidArgument("input ", slot, " must be int8 or uint8, not ", Name(dtype));
-  }
+  ABSL_RETURN_IF_ERROR(ExpectBytes(op, slot));
   const std::string zero_slot = slot + "ZeroPoint";
   ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {slot, zero_slot}));
   const ValueId zero = op.Has(zero_slot) ? op.Input(zero_slot) : op.IntConstant({dtype, {}}, {0});
@@ -111,6 +107,35 @@ absl::Status ResolveFactor(OpContext& op, const std::string& slot, const Dims& s
   op.SetInput(slot, op.Reshape(op.Input(slot), stored));
   op.SetInput(zero_slot, op.Reshape(zero, shape));
   return absl::OkStatus();
+}
+
+ValueId Centered(OpContext& op, const std::string& slot, DType dtype) {
+  return op.Emit("elementwise_sub",
+                 {Cast(op, op.Input(slot), dtype), Cast(op, op.Input(slot + "ZeroPoint"), dtype)});
+}
+
+// For factors of any shape, neither of which can be packed in advance.
+ValueId MultiplyAsFloats(OpContext& op, int64_t depth) {
+  // float32 holds a sum of this many products of two 9-bit numbers exactly.
+  constexpr int64_t kExactDepth = 256;
+  constexpr int64_t kMaxParts = 64;
+  const DType dtype = depth <= kExactDepth * kMaxParts ? DType::kFloat32 : DType::kInt32;
+  const ValueId x = Centered(op, "X", dtype);
+  const ValueId y = Centered(op, "Y", dtype);
+  if (depth <= kExactDepth || dtype == DType::kInt32) {
+    return Cast(op, op.Emit("matmul_v2", {x, y}), DType::kInt32);
+  }
+  ValueId sum = kNoValue;
+  for (int64_t first = 0; first < depth; first += kExactDepth) {
+    const auto part = [&](ValueId whole, int64_t axis) {
+      return op.Emit(
+          "slice", {whole},
+          {{"axes", Ints{axis}}, {"starts", Ints{first}}, {"ends", Ints{first + kExactDepth}}});
+    };
+    const ValueId term = Cast(op, op.Emit("matmul_v2", {part(x, -1), part(y, -2)}), DType::kInt32);
+    sum = sum == kNoValue ? term : op.Emit("elementwise_add", {sum, term});
+  }
+  return sum;
 }
 
 absl::Status InferIntegerMatmul(OpContext& op) {
@@ -132,8 +157,24 @@ absl::Status InferIntegerMatmul(OpContext& op) {
   if (y.rank() > 1) result.push_back(b[rank - 1]);
   shape.insert(shape.end(), {a[rank - 2], b[rank - 1]});
   ABSL_RETURN_IF_ERROR(CheckWork({a[rank - 1]}, shape));
-  op.AddOutput({DType::kInt32, shape});
-  op.Replace(op.Reshape(op.TakeResult(), result));
+  const bool has_weights = op.ConstantOf(op.Input("Y")) && op.ConstantOf(op.Input("YZeroPoint")) &&
+                           ProductBefore(b, rank - 2) == 1 && op.Type("XZeroPoint").elements() == 1;
+  const ValueId product =
+      has_weights ? op.Emit("quantized_matmul",
+                            {op.Input("X"), op.Reshape(op.Input("Y"), {b[rank - 2], b[rank - 1]}),
+                             op.Input("XZeroPoint"), op.Input("YZeroPoint")})
+                  : MultiplyAsFloats(op, a[rank - 1].Pin());
+  op.Replace(op.Reshape(product, result));
+  return absl::OkStatus();
+}
+
+absl::Status InferQuantizedAdd(OpContext& op) {
+  ABSL_RETURN_IF_ERROR(ExpectBytes(op, "X"));
+  ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {"X", "Y"}));
+  const SymbolicType x = op.Type("X");
+  ABSL_RETURN_IF_ERROR(ExpectShape(op, "Y", x.shape));
+  ABSL_RETURN_IF_ERROR(ResolveByteRange(op, x.dtype));
+  op.AddOutput(x.WithShape(x.shape));
   return absl::OkStatus();
 }
 
@@ -174,15 +215,32 @@ UInt8Range::UInt8Range(float low, float high)
       zero_point(static_cast<uint8_t>(std::nearbyint(std::fmin(std::fmax(-low / scale, 0), 255)))) {
 }
 
-IntegerMatmulParams::IntegerMatmulParams(const Problem& problem)
-    : batch(problem.output().shape.begin(), problem.output().shape.end() - 2),
-      rows(problem.output().shape[batch.size()]),
-      depth(problem.input().shape.back()),
-      columns(problem.output().shape.back()) {
-  for (const size_t input : {0, 1}) {
-    const Shape& shape = problem.input(input).shape;
-    strides[input] = BroadcastStrides(Shape(shape.begin(), shape.end() - 2));
+QuantizedAddParams::QuantizedAddParams(const Problem& problem)
+    : x_factor(static_cast<float>(problem.attrs.Float("x_factor"))),
+      y_factor(static_cast<float>(problem.attrs.Float("y_factor"))),
+      offset(static_cast<float>(problem.attrs.Float("offset"))),
+      low(static_cast<float>(problem.attrs.Int("low"))),
+      high(static_cast<float>(problem.attrs.Int("high"))) {}
+
+absl::Status ExpectBytes(const OpContext& op, std::string_view slot) {
+  const DType dtype = op.Type(slot).dtype;
+  if (IsByte(dtype)) return absl::OkStatus();
+  return InvalidArgument("input ", slot, " must be int8 or uint8, not ", Name(dtype));
+}
+
+OpSchema WithByteRange(OpSchema schema) {
+  return schema.Attr(IntAttr("low", "The least value of a quantised result.").Default(-128))
+      .Attr(IntAttr("high", "The greatest.").Default(255));
+}
+
+absl::Status ResolveByteRange(OpContext& op, DType dtype) {
+  const int64_t least = dtype == DType::kInt8 ? -128 : 0;
+  Attributes& attrs = op.attrs();
+  for (const char* name : {"low", "high"}) {
+    attrs.Set(name, std::clamp(attrs.Int(name), least, least + 255));
   }
+  if (attrs.Int("low") <= attrs.Int("high")) return absl::OkStatus();
+  return InvalidArgument("attribute 'low' is ", attrs.Int("low"), ", above attribute 'high'");
 }
 
 absl::Status RegisterQuantizationOps(OpRegistry& registry) {
@@ -210,8 +268,17 @@ absl::Status RegisterQuantizationOps(OpRegistry& registry) {
           .Input("YZeroPoint", "Of Y's dtype: one value, or one per column.", kOptional)
           .Output("Out", "int32, which wraps.")
           .Heavy()
-          .SumsProducts([](const Problem& problem) { return problem.input().shape.back(); })
           .Infer(InferIntegerMatmul),
+      WithByteRange(OpSchema("quantized_add"))
+          .Doc("round(X * x_factor + Y * y_factor + offset), for a sum of quantised tensors.")
+          .Input("X", "int8 or uint8.")
+          .Input("Y", "Of X's shape and dtype.")
+          .Output("Out", "Likewise.")
+          .Attr(FloatAttr("x_factor", "X's scale over that of Out.").Default(1.0))
+          .Attr(FloatAttr("y_factor", "Y's scale over that of Out.").Default(1.0))
+          .Attr(FloatAttr("offset", "Accounts for the three zero points.").Default(0.0))
+          .Properties(kBitExact)
+          .Infer(InferQuantizedAdd),
   });
 }
 

@@ -1,10 +1,9 @@
 #ifndef OPSERVE_CORE_OPS_QUANTIZATION_H_
 #define OPSERVE_CORE_OPS_QUANTIZATION_H_
 
-#include <array>
 #include <cstdint>
 
-#include "core/graph/problem.h"
+#include "core/graph/op_context.h"
 
 namespace opserve {
 
@@ -36,22 +35,24 @@ struct UInt8Range {
   uint8_t zero_point;
 };
 
-// A matmul_integer problem. Its inputs are X[..., rows, depth], Y[..., depth, columns] and their
-// zero points, all of the output's rank.
-struct IntegerMatmulParams {
-  explicit IntegerMatmulParams(const Problem& problem);
+// A quantized_add problem: round(x * x_factor + (y * y_factor + offset)), within [low, high]. Both
+// sums are fused with their products, and rounded to float32.
+struct QuantizedAddParams {
+  explicit QuantizedAddParams(const Problem& problem);
 
-  // Which of an input's matrices the output's matrix `index` is made from.
-  int64_t MatrixOf(size_t input, int64_t index) const {
-    return StridedOffset(index, batch, strides[input]);
-  }
-
-  Shape batch;
-  std::array<Shape, 2> strides;  // In matrices.
-  int64_t rows;
-  int64_t depth;
-  int64_t columns;
+  float x_factor;
+  float y_factor;
+  float offset;
+  float low;
+  float high;
 };
+
+constexpr bool IsByte(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
+absl::Status ExpectBytes(const OpContext& op, std::string_view slot);
+
+// The attributes `low` and `high`, and their limiting to the range of a dtype.
+OpSchema WithByteRange(OpSchema schema);
+absl::Status ResolveByteRange(OpContext& op, DType dtype);
 
 }  // namespace opserve
 

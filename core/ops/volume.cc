@@ -6,6 +6,7 @@
 
 #include "core/ops/layers.h"
 #include "core/ops/ops.h"
+#include "core/ops/quantization.h"
 #include "core/ops/rule_helpers.h"
 #include "core/ops/window_nd.h"
 
@@ -18,6 +19,7 @@ struct Convolution {
   ValueId bias;
   int64_t groups;
   SymbolicWindowNd window;
+  std::vector<ValueId> zero_points;  // Those of the input and the filter, if they are quantised.
 };
 
 // Swaps dimensions 1 and 2 of `value`, seen as `shape`, and gives the result the shape `result`.
@@ -41,11 +43,12 @@ absl::StatusOr<ValueId> EmitPlanar(OpContext& op, const Convolution& conv, bool 
   attrs.SetSizeList("dilations", {down.dilation, across.dilation});
   attrs.Set("groups", conv.groups);
   if (transposed) attrs.SetSizeList("output_size", {down.output, across.output});
-  const ValueId y =
-      op.Emit(transposed ? "conv2d_transpose" : "conv2d",
-              {op.Reshape(conv.input, {x[0], x[1], down.input, across.input}),
-               op.Reshape(conv.filter, {w[0], w[1], down.kernel, across.kernel}), conv.bias},
-              attrs);
+  std::vector<ValueId> inputs = {op.Reshape(conv.input, {x[0], x[1], down.input, across.input}),
+                                 op.Reshape(conv.filter, {w[0], w[1], down.kernel, across.kernel})};
+  inputs.insert(inputs.end(), conv.zero_points.begin(), conv.zero_points.end());
+  inputs.push_back(conv.bias);
+  const char* const forward = conv.zero_points.empty() ? "conv2d" : "quantized_conv2d";
+  const ValueId y = op.Emit(transposed ? "conv2d_transpose" : forward, inputs, attrs);
   ABSL_RETURN_IF_ERROR(op.status());
   return op.Reshape(y,
                     BatchOf(x[0], op.Type(y).shape[1], Along(conv.window, &SymbolicAxis::output)));
@@ -125,6 +128,36 @@ absl::Status InferConvNd(OpContext& op) {
                                                    SpatialDims(op.Type("Filter").shape)));
   ABSL_ASSIGN_OR_RETURN(const ValueId y, EmitForward(op, conv));
   op.Replace(y);
+  return absl::OkStatus();
+}
+
+absl::Status InferConvInteger(OpContext& op) {
+  ABSL_ASSIGN_OR_RETURN(Convolution conv, ReadOperands(op));
+  ABSL_ASSIGN_OR_RETURN(conv.window, SlideWindowNd(op.attrs(), SpatialDims(op.Type("Input").shape),
+                                                   SpatialDims(op.Type("Filter").shape)));
+  for (const std::string slot : {"Input", "Filter"}) {
+    const std::string zero = slot + "ZeroPoint";
+    ABSL_RETURN_IF_ERROR(ExpectBytes(op, slot));
+    ABSL_RETURN_IF_ERROR(ExpectSameDType(op, {slot, zero}));
+    conv.zero_points.push_back(op.Has(zero) ? op.Input(zero)
+                                            : op.IntConstant({op.Type(slot).dtype, {}}, {0}));
+  }
+  ABSL_RETURN_IF_ERROR(op.status());
+  if (conv.window.size() > 2 || !op.ConstantOf(conv.filter) ||
+      !op.ConstantOf(conv.zero_points[1])) {
+    // float64 holds every sum exactly.
+    const auto centered = [&](ValueId x, ValueId zero) {
+      return op.Emit("elementwise_sub",
+                     {Cast(op, x, DType::kFloat64), Cast(op, zero, DType::kFloat64)},
+                     {{"axis", int64_t{0}}});
+    };
+    conv.input = centered(conv.input, op.Reshape(conv.zero_points[0], {}));
+    conv.filter = centered(conv.filter, conv.zero_points[1]);
+    if (conv.bias != kNoValue) conv.bias = Cast(op, conv.bias, DType::kFloat64);
+    conv.zero_points.clear();
+  }
+  ABSL_ASSIGN_OR_RETURN(const ValueId y, EmitForward(op, conv));
+  op.Replace(Cast(op, y, DType::kInt32));
   return absl::OkStatus();
 }
 
@@ -233,6 +266,12 @@ absl::Status RegisterVolumeOps(OpRegistry& registry) {
   return registry.AddAll({
       ConvNd("conv_nd", "Convolution over any number of axes, as in ONNX.", false)
           .Infer(InferConvNd),
+      ConvNd("conv_integer", "conv_nd of int8 or uint8 less their zero points, exactly, in int32.",
+             false)
+          .Input("InputZeroPoint", "One value of Input's dtype.", kOptional)
+          .Input("FilterZeroPoint", "Of Filter's dtype: one value, or one per output channel.",
+                 kOptional)
+          .Infer(InferConvInteger),
       ConvNd("conv_transpose_nd", "Transposed convolution over any number of axes, as in ONNX.",
              true)
           .Attr(SettingsAttr("output_padding", "Extra cells at the end of each axis.", 0))

@@ -139,6 +139,7 @@ absl::StatusOr<RunResult> Engine::Serve(const Model& model, const NamedTensors& 
   }
   execution.plan = plan;
   execution.profile = options.profile;
+  execution.deterministic = options.deterministic;
   execution.state_outputs = options.state_outputs;
   execution.measure_first &= plan.tuned;
 

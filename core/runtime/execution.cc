@@ -178,9 +178,9 @@ absl::Status Execution::RunEager(const Model& model, size_t index, Scope& scope)
   const auto run_body = [&](size_t which, std::span<const Tensor> arguments) {
     return RunBody(model.body(index, which), arguments);
   };
-  EagerContext op(
-      node, std::move(inputs),
-      {deps_.platform.allocator(), control_.cancellation, deps_.max_loop_iterations, run_body});
+  EagerContext op(node, std::move(inputs),
+                  {deps_.platform.allocator(), control_.cancellation, deps_.max_loop_iterations,
+                   run_body, options_.deterministic, random_ops_run_});
   ABSL_ASSIGN_OR_RETURN(std::vector<Tensor> outputs, op.Run());
   size_t next = 0;
   for (const ValueId output : std::views::join(node.outputs)) {
@@ -305,7 +305,8 @@ absl::StatusOr<PlanPtr> Execution::CompileAndBind(const PlanRequest& request,
   const WeightPool& weights = *root_.weights();
   const size_t packed_before = weights.bytes_made();
   const uint64_t compiled_before = root_.stats()->recompilations;
-  if (compiled.recipe.graph == nullptr) {
+  const bool compiles = compiled.recipe.graph == nullptr;
+  if (compiles) {
     ABSL_RETURN_IF_ERROR(planner.Compile(request, planning, compiled.recipe));
   }
   if (&request.segment == &root_.segments().back() && options_.state_outputs == 0) {
@@ -322,6 +323,11 @@ absl::StatusOr<PlanPtr> Execution::CompileAndBind(const PlanRequest& request,
                                 options_.exact)
           : planner.Bind(compiled, planning, /*hurried=*/is_new_shape && !options_.warm_up,
                          options_.exact);
+  if (compiles && plan.ok() && !(*plan)->plan.record.slow_ops.empty()) {
+    const Strings& slow = (*plan)->plan.record.slow_ops;
+    spdlog::warn("model {} is slow: {} of its heavy ops run on reference kernels, first {}",
+                 root_.handle().substr(0, 12), slow.size(), slow.front());
+  }
   if (weights.bytes_made() != packed_before || root_.stats()->recompilations != compiled_before) {
     CountIfRebuilt(root_);
   }
@@ -346,6 +352,7 @@ void Execution::AddToResult(const Segment& segment, const CachedPlan& cached,
   const Plan& plan = cached.plan;
   std::ranges::copy(plan.record.tactics, std::back_inserter(result_.tactics));
   std::ranges::copy(plan.record.fallbacks, std::back_inserter(result_.fallbacks));
+  std::ranges::copy(plan.record.slow_ops, std::back_inserter(result_.slow_ops));
   for (size_t i = 0; i < seconds.size(); ++i) {
     const Step& step = plan.steps[i];
     result_.steps.push_back({std::string(step.label), std::string(step.problem),

@@ -20,6 +20,7 @@ class BackgroundTuner;
 struct ExecutionOptions {
   PlanOptions plan;
   bool profile = false;
+  bool deterministic = false;
   size_t state_outputs = 0;    // As in RunOptions.
   bool warm_up = false;        // The run only prepares plans, and counts no lookups.
   bool measure_first = false;  // Missing measurements are taken before a segment runs.
@@ -91,6 +92,7 @@ class Execution {
   // A loop's body reports its steps once, however often it runs.
   absl::flat_hash_set<const Segment*> reported_;
   absl::flat_hash_set<std::string> fingerprints_;
+  uint32_t random_ops_run_ = 0;
 };
 
 // Returns RESOURCE_EXHAUSTED if outputs of this size exceed the limit on a message.

@@ -70,6 +70,7 @@ struct RunResult {
   Lookups lookups;
   Strings tactics;
   Strings fallbacks;
+  Strings slow_ops;
   std::vector<StepTiming> steps;  // With RunOptions::profile.
   std::string plan_fingerprint;
   bool tuned = false;        // Every tunable op ran a tactic that was measured for its problem.

@@ -18,7 +18,9 @@ def save_model(path, nodes, feeds, outputs, weights=None, opset=17, free=False):
     results = [helper.make_empty_tensor_value_info(name) for name in outputs]
     constants = [numpy_helper.from_array(x, name) for name, x in (weights or {}).items()]
     graph = helper.make_graph(nodes, "test", inputs, results, constants)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=9)
+    opsets = [helper.make_opsetid(x, 1) for x in {node.domain for node in nodes} if x]
+    opsets.append(helper.make_opsetid("", opset))
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=10 if opset > 20 else 9)
     onnx.save(onnx.shape_inference.infer_shapes(model), path)
     return path
 

@@ -1,16 +1,17 @@
 """Writes ONNX graphs as formulas, and checks what the server's passes make of them."""
 
 import numpy as np
-import onnxruntime
 from onnx import helper
 
 from tests.support.onnx_cases import save_model
+from tests.zoo.oracles import onnx_oracle
 
 
 class Net:
     """`net.Add(x, 3.0)` adds a node and returns its output. A non-string input is a constant."""
 
-    def __init__(self, seed=0):
+    def __init__(self, seed=0, opset=17):
+        self.opset = opset
         self.random = np.random.default_rng(seed)
         self.nodes, self.feeds, self.weights = [], {}, {}
 
@@ -47,28 +48,26 @@ class Net:
         return name
 
     def __getattr__(self, op_type):
-        def add(*inputs, outputs=1, **attrs):
-            names = [f"v{len(self.nodes)}_{i}" for i in range(outputs)]
+        def add(*inputs, outputs=1, omit=(), **attrs):
+            names = ["" if i in omit else f"v{len(self.nodes)}_{i}" for i in range(outputs)]
             self.nodes.append(helper.make_node(op_type, map(self._name, inputs), names, **attrs))
             return names if outputs > 1 else names[0]
 
         return add
 
-    def check(self, client, folder, *outputs):
+    def check(self, client, folder, *outputs, compare=None, expected=None):
         """Compares with ONNX Runtime and the reference. Returns the problems, but for reorders."""
-        path = save_model(folder / "net.onnx", self.nodes, self.feeds, outputs, self.weights)
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads = 1
-        theirs = onnxruntime.InferenceSession(path, options).run(list(outputs), self.feeds)
+        compare, path = compare or assert_close, folder / "net.onnx"
+        save_model(path, self.nodes, self.feeds, outputs, self.weights, self.opset)
+        theirs = expected or onnx_oracle(path)(self.feeds)
         model = client.load(path)
         try:
             fast, plain = model.run(self.feeds, profile=True), model.run(self.feeds, reference=True)
         finally:
             model.unload()
-        for name, expected in zip(outputs, theirs, strict=True):
-            assert_close(fast[name], expected)
-            assert_close(fast[name], plain[name])
+        for name, value in zip(outputs, theirs, strict=True):
+            compare(fast[name], value)
+            compare(fast[name], plain[name])
         return [step.problem for step in fast.steps if not step.problem.startswith("reorder")]
 
 

@@ -9,8 +9,8 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 RATE = 22050
-WORDS = "weather is very good today"
-_PHONEMES = "wˈɛðɚɹ ɪz vˈɛɹi ɡˈʊd tədˈeɪ."  # noqa: RUF001 - the phonetic alphabet
+WORDS = "this is very good today"
+_PHONEMES = "ðˈɪs ɪz vˈɛɹi ɡˈʊd tədˈeɪ."  # noqa: RUF001 - the phonetic alphabet
 _VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 
 

@@ -248,7 +248,8 @@ TEST_F(RewriteTest, FusesLayerNorm) {
       {"with scale and bias", "layer_norm", LayerNorm(2, 2)},
       {"over another axis", kUnchanged, LayerNorm(1, 2)},
       {"with another exponent", kUnchanged, LayerNorm(2, 4)},
-      {"with a second reader", kUnchanged, LayerNorm(2, 2, kShared)},
+      {"with a second reader", "reduce_mean elementwise_sub rms_norm elementwise_add",
+       LayerNorm(2, 2, kShared)},
       {"of a sum", "residual_layer_norm", NormOfSum()},
       {"of a sum with a second reader", kUnchanged, NormOfSum(kShared)},
   });

@@ -1,43 +1,87 @@
-"""MiniLM as it is published on the Hugging Face hub."""
+"""Models as they are published on the Hugging Face hub, and conversions of them."""
 
 from pathlib import Path
 
+import numpy as np
 from huggingface_hub import hf_hub_download
 
 from tests.support.harness.compare import relative_error
-from tests.zoo.case import Case, UnavailableError, record
+from tests.zoo.case import Case, Feeds, Sample, UnavailableError, record
 from tests.zoo.inputs import tokens
 from tests.zoo.oracles import onnx_oracle
 
-_REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 MINILM_VOCABULARY = 30522
 
 
-def download_minilm(file: str) -> Path:
+def download(repository: str, file: str) -> Path:
     try:
-        return Path(hf_hub_download(_REPOSITORY, file))
+        return Path(hf_hub_download(repository, file))
     except OSError as error:
-        raise UnavailableError(f"cannot download {file} of {_REPOSITORY}: {error}") from None
+        raise UnavailableError(f"cannot download {file} of {repository}: {error}") from None
 
 
-def _published(file: str) -> Case:
-    path = download_minilm(file)
-    return record(
-        path,
-        onnx_oracle(path),
-        [tokens(3, 12, MINILM_VOCABULARY), tokens(1, 29, MINILM_VOCABULARY)],
-    )
+def download_minilm(file: str) -> Path:
+    return download("Xenova/all-MiniLM-L6-v2", file)
+
+
+def download_piper() -> Path:
+    return download("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
+
+
+def download_kokoro() -> Path:
+    return download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
+
+
+def _phonemes(count: int) -> Feeds:
+    return {"input": np.random.default_rng(count).integers(14, 120, (1, count))}
+
+
+def piper_feeds(count: int) -> Feeds:
+    """The voice's randomness is turned off."""
+    scales = np.array([0, 1, 0], np.float32)
+    return _phonemes(count) | {"input_lengths": np.array([count]), "scales": scales}
+
+
+def kokoro_feeds(count: int) -> Feeds:
+    """With a seeded voice."""
+    style = np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32)
+    return {"input_ids": _phonemes(count)["input"], "style": style, "speed": np.ones(1, np.float32)}
+
+
+def _speech(path: Path, inputs: list[Feeds]) -> Case:
+    # `record` would negate the speed, to see that the output depends on the inputs.
+    oracle = onnx_oracle(path)
+    return Case(path, [Sample(feeds, oracle(feeds)) for feeds in inputs])
+
+
+def _minilm(path: Path) -> Case:
+    inputs = [tokens(3, 12, MINILM_VOCABULARY), tokens(1, 29, MINILM_VOCABULARY)]
+    return record(path, onnx_oracle(path), inputs)
+
+
+def allow_rounding(case: Case, exact: Case) -> Case:
+    """For a model that rounds its activations to 8 or 16 bits.
+
+    A difference in the last bit of one makes it round the other way, and that spreads through the
+    later layers, so correct runtimes disagree by a part of the rounding's own error. We allow half
+    of that error. On the quantised MiniLM it is 0.2, and ONNX Runtime differs from itself by up to
+    0.04 when the layer norms' weights change in their last bits.
+    """
+    pairs = zip(case.samples, exact.samples, strict=True)
+    case.limit = min(relative_error(a.expected[0], b.expected[0]) for a, b in pairs) / 2
+    return case
 
 
 def export(model: str, folder: Path) -> Case:
-    exact = _published("onnx/model.onnx")
-    if model == "minilm":
-        return exact
-    # The model rounds its activations to 8 bits. A difference in the last bit of one makes it
-    # round the other way, and that spreads through the later layers, so correct runtimes disagree
-    # by a part of the quantisation's own error of 0.2. We allow half of that error. ONNX Runtime
-    # differs from itself by up to 0.04 when the layer norms' weights change in their last bits.
-    quantized = _published("onnx/model_quantized.onnx")
-    pairs = zip(quantized.samples, exact.samples, strict=True)
-    quantized.limit = min(relative_error(a.expected[0], b.expected[0]) for a, b in pairs) / 2
-    return quantized
+    if model == "piper":
+        return _speech(download_piper(), [piper_feeds(20), piper_feeds(33)])
+    if model == "kokoro":
+        return _speech(download_kokoro(), [kokoro_feeds(8), kokoro_feeds(13)])
+    original = download_minilm("onnx/model.onnx")
+    form = model.removeprefix("minilm").removeprefix("_")
+    if form == "quantized":
+        published = download_minilm("onnx/model_quantized.onnx")
+        return allow_rounding(_minilm(published), _minilm(original))
+    from tests.zoo.conversions import convert  # noqa: PLC0415 - slow to import
+
+    return _minilm(convert(original, form, folder / "model.onnx") if form else original)

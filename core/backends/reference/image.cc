@@ -75,6 +75,7 @@ absl::Status Resize(const Problem& problem, const KernelArgs& args) {
 
 void RegisterImageKernels(KernelRegistry& registry) {
   Register(registry, "pool2d", kFloatDTypes, Pool);
+  Register(registry, "pool2d", std::array{DType::kInt8, DType::kUInt8}, Pool);
   Register(registry, "nearest_interp_v2", kNumberDTypes, Resize);
   Register(registry, "bilinear_interp_v2", kNumberDTypes, Resize);
 }

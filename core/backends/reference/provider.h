@@ -62,6 +62,7 @@ void RegisterNormalizationKernels(KernelRegistry& registry);
 void RegisterPointwiseKernels(KernelRegistry& registry);
 void RegisterPoolNdKernels(KernelRegistry& registry);
 void RegisterQuantizationKernels(KernelRegistry& registry);
+void RegisterQuantizedProductKernels(KernelRegistry& registry);
 void RegisterRecurrentKernels(KernelRegistry& registry);
 void RegisterReductionKernels(KernelRegistry& registry);
 void RegisterSamplingKernels(KernelRegistry& registry);

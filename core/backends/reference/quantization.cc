@@ -49,35 +49,15 @@ absl::Status QuantizationRange(const Problem& problem, const KernelArgs& args) {
   return absl::OkStatus();
 }
 
-// The zero point of the factor `input` for one of its elements.
-int64_t ZeroPointAt(const Problem& problem, const KernelArgs& args, size_t input, int64_t element) {
-  const TensorType& zero = problem.input(input + 2);
-  const int64_t index = zero.elements() == 1 ? 0
-                                             : StridedOffset(element, problem.input(input).shape,
-                                                             BroadcastStrides(zero.shape));
-  return Reader(problem, args, input + 2).Int(index);
-}
-
-absl::Status IntegerMatmul(const Problem& problem, const KernelArgs& args) {
-  const IntegerMatmulParams p(problem);
-  const Reader x(problem, args, 0);
-  const Reader y(problem, args, 1);
-  const Writer out(problem, args);
-  const int64_t count = problem.output().elements();
-  ParallelFor(count, [&](int64_t i) {
-    const int64_t matrix = i / p.columns / p.rows;
-    const int64_t row = (p.MatrixOf(0, matrix) * p.rows + i / p.columns % p.rows) * p.depth;
-    const int64_t column = p.MatrixOf(1, matrix) * p.depth * p.columns + i % p.columns;
-    int64_t sum = 0;
-    if (p.depth > 0) {
-      const int64_t x_zero = ZeroPointAt(problem, args, 0, row);
-      const int64_t y_zero = ZeroPointAt(problem, args, 1, column);
-      for (int64_t k = 0; k < p.depth; ++k) {
-        sum += (x.Int(row + k) - x_zero) * (y.Int(column + k * p.columns) - y_zero);
-      }
-    }
-    out.SetInt(i, sum);
-  });
+absl::Status QuantizedAdd(const Problem& problem, const KernelArgs& args) {
+  const QuantizedAddParams p(problem);
+  const auto at = [&](size_t input, int64_t i) {
+    return static_cast<float>(Reader(problem, args, input).Int(i));
+  };
+  for (int64_t i = 0, count = problem.output().elements(); i < count; ++i) {
+    const float sum = std::fma(at(0, i), p.x_factor, std::fma(at(1, i), p.y_factor, p.offset));
+    Writer(problem, args).SetFloat(i, std::fmin(std::fmax(std::nearbyint(sum), p.low), p.high));
+  }
   return absl::OkStatus();
 }
 
@@ -88,7 +68,8 @@ void RegisterQuantizationKernels(KernelRegistry& registry) {
   Register(registry, "quantize_affine", std::array{kFloat32}, Quantize);
   Register(registry, "dequantize_affine", std::array{kInt8, kUInt8, kInt16, kInt32}, Dequantize);
   Register(registry, "quantization_range", std::array{kFloat32}, QuantizationRange);
-  Register(registry, "matmul_integer", std::array{kInt8, kUInt8}, IntegerMatmul);
+  Register(registry, "quantized_add", std::array{kInt8, kUInt8}, QuantizedAdd);
+  RegisterQuantizedProductKernels(registry);
 }
 
 }  // namespace opserve::reference

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 namespace opserve {
 namespace {
@@ -25,7 +26,27 @@ void ToBFloat16(const float* from, int64_t count, float limit, void* to) {
   }
 }
 
+__attribute__((target_clones("arch=x86-64-v3", "default"))) void FromFloat16(const void* from,
+                                                                             int64_t count,
+                                                                             float* to) {
+  std::copy_n(static_cast<const _Float16*>(from), count, to);
+}
+
+void FromBFloat16(const void* from, int64_t count, float* to) {
+  for (int64_t i = 0; i < count; ++i) {
+    to[i] = std::bit_cast<float>(uint32_t{static_cast<const uint16_t*>(from)[i]} << 16);
+  }
+}
+
 }  // namespace
+
+absl::StatusOr<Tensor> WidenFromHalf(const Tensor& narrow, const ConstantFolder& fold) {
+  TensorType type = narrow.type();
+  const auto widen =
+      std::exchange(type.dtype, DType::kFloat32) == DType::kFloat16 ? FromFloat16 : FromBFloat16;
+  return fold("widen", narrow, type,
+              [&](const Tensor& wide) { widen(narrow.data(), type.elements(), wide.as<float>()); });
+}
 
 absl::StatusOr<Tensor> RoundToHalf(const Tensor& wide, DType half, float limit,
                                    const ConstantFolder& fold) {

@@ -13,6 +13,9 @@ inline constexpr float kNoLimit = std::numeric_limits<float>::infinity();
 absl::StatusOr<Tensor> RoundToHalf(const Tensor& wide, DType half, float limit,
                                    const ConstantFolder& fold);
 
+// Returns a float16 or bfloat16 constant in float32.
+absl::StatusOr<Tensor> WidenFromHalf(const Tensor& narrow, const ConstantFolder& fold);
+
 }  // namespace opserve
 
 #endif  // OPSERVE_CORE_COMPILER_PASSES_HALF_CONSTANTS_H_

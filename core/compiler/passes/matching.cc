@@ -35,8 +35,10 @@ bool IsStep(const TypedNode* node, Kind kind) {
 }
 
 bool TakesEpilogue(const TypedNode* node) {
-  return node != nullptr && (node->problem.pointwise || IsOp(*node, "matmul_v2") ||
-                             IsOp(*node, "conv2d") || IsOp(*node, "conv2d_transpose"));
+  return node != nullptr && (node->problem.pointwise ||
+                             (node->problem.schema->tunable() &&
+                              node->problem.schema->products_per_output() != nullptr &&
+                              !IsOp(*node, "conv_block") && IsFloat(node->problem.output().dtype)));
 }
 
 std::optional<Scaled> AsScaled(const Rewriter& graph, const TypedNode* node) {

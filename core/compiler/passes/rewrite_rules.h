@@ -26,6 +26,15 @@ Values MergeQkvProjections(Rewriter& graph, const TypedNode& node);
 // Makes attention read K and V before they are transposed, or their heads repeated.
 Values ReadKeysInPlace(Rewriter& graph, const TypedNode& node);
 
+// quantization.cc
+// The cast, the scale and the bias after an integer product become part of it.
+Values FuseScaledSums(Rewriter& graph, const TypedNode& node);
+// So does a quantisation, with any ReLU or clip before it.
+Values FuseRequantization(Rewriter& graph, const TypedNode& node);
+Values FuseQuantizedAdd(Rewriter& graph, const TypedNode& node);
+// Moves and max pooling between a dequantisation and its inverse work on the bytes.
+Values CancelRequantization(Rewriter& graph, const TypedNode& node);
+
 // rotary.cc
 Values FuseRotaryEmbedding(Rewriter& graph, const TypedNode& node);
 

@@ -7,6 +7,7 @@ namespace opserve {
 
 absl::Status Simplify(TypedGraph& graph, const SimplifyContext& context) {
   Rewriter rewriter(graph, context);
+  rewriter.Sweep({FuseScaledSums, FuseRequantization, FuseQuantizedAdd, CancelRequantization});
   rewriter.Sweep({EliminateCommonSubexpressions(), FuseGatedActivation, FuseHardSigmoid,
                   CancelScales, FuseLayerNorm, FuseLayerNormAffine, FuseRmsNorm,
                   FuseRotaryEmbedding, FuseAttention});

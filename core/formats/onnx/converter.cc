@@ -162,6 +162,12 @@ std::optional<Shape> OnnxNode::KnownShape(const Var& var) { return state_.graph.
 
 bool OnnxNode::IsModelInput(const Var& var) const { return state_.graph.IsModelInput(var); }
 
+bool OnnxNode::IsConstant(const Var& var) const { return state_.graph.IsConstant(var); }
+
+std::optional<Dequantized> OnnxNode::FindDequantized(const Var& var) const {
+  return state_.graph.FindDequantized(var);
+}
+
 Var OnnxNode::Emit(std::string_view op, const Vars& inputs, const Attributes& attrs,
                    const TensorAttrs& tensor_attrs) {
   const OpSchema* schema = FindOp(state_, op);
@@ -239,6 +245,20 @@ Var OnnxNode::Cast(const Var& var, DType dtype) {
 Var OnnxNode::CastLike(const Var& var, const Var& like) {
   return Emit("cast_like", {var, ScalarLike(0, like)});
 }
+
+Var OnnxNode::ShapeOf(const Var& var) {
+  return Emit("shape", {var}, {{"dtype", PaddleNumber(DType::kInt64)}});
+}
+
+Var OnnxNode::Reshape(const Var& var, const Ints& shape) {
+  return Emit("reshape2", {var}, {{"shape", shape}});
+}
+
+Var OnnxNode::Add(const Var& x, const Var& y) {
+  return y.empty() ? x : Emit("elementwise_add", {x, y});
+}
+
+Var OnnxNode::Mul(const Var& x, const Var& y) { return Emit("elementwise_mul", {x, y}); }
 
 size_t OnnxNode::output_count() const { return state_.outputs.size(); }
 

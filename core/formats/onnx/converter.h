@@ -30,6 +30,16 @@ using NamedSlots = std::vector<std::pair<std::string, Vars>>;
 
 struct NodeState;
 
+// The inputs and attributes of the DequantizeLinear that has made a variable.
+struct Dequantized {
+  Var values;
+  Var scale;
+  Var zero_point;
+  int64_t axis = 1;
+  int64_t block_size = 0;
+  int64_t bits = 8;
+};
+
 // A converter's view of one ONNX node. The converter reads the node's attributes and inputs, and
 // emits the opserve ops that compute it:
 //
@@ -86,6 +96,9 @@ class OnnxNode {
   std::optional<Shape> KnownShape(const Var& var);
   // Whether it is an input of the whole model, and one without an initializer.
   bool IsModelInput(const Var& var) const;
+  // Whether it is a constant, perhaps renamed or quantised.
+  bool IsConstant(const Var& var) const;
+  std::optional<Dequantized> FindDequantized(const Var& var) const;
 
   // `inputs` fill the op's slots in order; a duplicable slot takes all the rest. Returns the first
   // output.
@@ -109,6 +122,10 @@ class OnnxNode {
   Var ScalarLike(double value, const Var& like);            // 0-D, of `like`'s dtype.
   Var Cast(const Var& var, DType dtype);
   Var CastLike(const Var& var, const Var& like);
+  Var ShapeOf(const Var& var);
+  Var Reshape(const Var& var, const Ints& shape);  // A 0 keeps a size.
+  Var Add(const Var& x, const Var& y);             // `y` may be absent.
+  Var Mul(const Var& x, const Var& y);
 
   size_t output_count() const;
   bool HasOutput(size_t index) const;
@@ -145,6 +162,13 @@ void RegisterMathConverters(ConverterTable& table);
 void RegisterIndexingConverters(ConverterTable& table);
 void RegisterLayerConverters(ConverterTable& table);
 void RegisterDetectionConverters(ConverterTable& table);
+void RegisterFusedConverters(ConverterTable& table);
+void RegisterFusedAttentionConverters(ConverterTable& table);
+void RegisterQLinearConverters(ConverterTable& table);
+void RegisterRandomConverters(ConverterTable& table);
+
+// The attributes of a convolution or a pooling.
+Attributes WindowAttrs(OnnxNode& node);
 
 }  // namespace opserve::onnx_import
 

@@ -33,6 +33,10 @@ const ConverterTable& Converters() {
     RegisterIndexingConverters(all);
     RegisterLayerConverters(all);
     RegisterDetectionConverters(all);
+    RegisterFusedConverters(all);
+    RegisterFusedAttentionConverters(all);
+    RegisterQLinearConverters(all);
+    RegisterRandomConverters(all);
     return all;
   }();
   return table;
@@ -184,7 +188,10 @@ absl::Status GraphImporter::AddContents(const onnx::GraphProto& graph, const Nod
       scope.Declare(info.name(), ToValueType(info.type()));
   }
   for (const onnx::TensorProto& tensor : graph.initializer()) {
-    ABSL_RETURN_IF_ERROR(AddInitializer(tensor.name(), tensors_.Read(tensor), scope));
+    const bool four_bits = TensorReader::HasFourBits(tensor);
+    if (four_bits) scope.MarkFourBits(tensor.name());
+    ABSL_RETURN_IF_ERROR(AddInitializer(
+        tensor.name(), four_bits ? tensors_.ReadFourBits(tensor) : tensors_.Read(tensor), scope));
   }
   for (const onnx::SparseTensorProto& tensor : graph.sparse_initializer()) {
     ABSL_RETURN_IF_ERROR(AddInitializer(tensor.values().name(), tensors_.Read(tensor), scope));
@@ -223,6 +230,9 @@ absl::Status GraphImporter::AddNode(const onnx::NodeProto& node, const std::stri
   for (const Var& input : node.input()) {
     if (!input.empty() && !context.scope.IsVisible(input)) {
       return InvalidArgument("nothing before it defines its input ", Quote(input));
+    }
+    if (context.scope.HasFourBits(input) && FullType(node) != "DequantizeLinear") {
+      return Unimplemented("dtype int4 or uint4");
     }
   }
   const std::string domain = Domain(node.domain());
@@ -279,6 +289,7 @@ absl::Status GraphImporter::AddKnownNode(const onnx::NodeProto& node, const onnx
   for (const OpSpec& op : state.emitted) ABSL_RETURN_IF_ERROR(scope.builder().AddOp(op, label));
   ABSL_RETURN_IF_ERROR(DefineOutputs(node, scope));
   if (schema != nullptr && !has_bodies) scope.InferOutputs(node, *schema);
+  if (schema != nullptr) scope.Record(state);
   return absl::OkStatus();
 }
 

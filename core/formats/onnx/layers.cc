@@ -1,20 +1,11 @@
 // Convolution, pooling, normalisation, attention, resizing and matrix products.
 
 #include "core/formats/onnx/converter.h"
+#include "core/formats/onnx/quantization.h"
 #include "core/formats/onnx/rotary.h"
 
 namespace opserve::onnx_import {
 namespace {
-
-Attributes WindowAttrs(OnnxNode& node) {
-  Attributes attrs = {{"auto_pad", node.String("auto_pad", "NOTSET")}};
-  // Some exporters write an empty string for the default.
-  if (attrs.String("auto_pad").empty()) attrs.Set("auto_pad", "NOTSET");
-  for (const char* name : {"kernel_shape", "strides", "dilations", "pads"}) {
-    attrs.Set(name, node.IntList(name, {}));
-  }
-  return attrs;
-}
 
 absl::Status ConvertConv(OnnxNode& node) {
   const bool transposed = node.type() == "ConvTranspose";
@@ -24,6 +15,8 @@ absl::Status ConvertConv(OnnxNode& node) {
     for (const char* name : {"output_padding", "output_shape"}) {
       attrs.Set(name, node.IntList(name, {}));
     }
+  } else if (const Var y = ConvolveQuantized(node, attrs); !y.empty()) {
+    return node.Return(y);
   }
   return node.Return(node.Emit(transposed ? "conv_transpose_nd" : "conv_nd",
                                {node.Input(0), node.Input(1), node.OptionalInput(2)}, attrs));
@@ -93,7 +86,16 @@ absl::Status ConvertMaxUnpool(OnnxNode& node) {
                                {{"output_shape", node.OptionalInput(2)}}));
 }
 
+absl::Status ConvertMatMul(OnnxNode& node) {
+  const Var y = MultiplyQuantized(node, /*transposed=*/false);
+  return node.Return(y.empty() ? node.Emit("matmul_v2", {node.Input(0), node.Input(1)}) : y);
+}
+
 absl::Status ConvertGemm(OnnxNode& node) {
+  if (node.Float("alpha") == 1 && node.Float("beta") == 1 && !node.Bool("transA")) {
+    const Var y = MultiplyQuantized(node, node.Bool("transB"));
+    if (!y.empty()) return node.Return(node.Add(y, node.OptionalInput(2)));
+  }
   return node.Return(node.Emit("addmm", {node.Input(0), node.Input(1), node.OptionalInput(2)},
                                {{"Alpha", node.Float("alpha")},
                                 {"Beta", node.Float("beta")},
@@ -118,12 +120,14 @@ absl::Status ConvertBatchNormalization(OnnxNode& node) {
 }
 
 absl::Status ConvertLayerNormalization(OnnxNode& node) {
+  // Before opset 17 the op is ONNX Runtime's own, and libonnx does not know its defaults.
+  if (node.Int("stash_type", 1) != 1) return Unimplemented("attribute 'stash_type'");
   std::vector<std::string_view> outputs = {"Y"};
   if (node.HasOutput(1) || node.HasOutput(2)) outputs.insert(outputs.end(), {"Mean", "InvStdDev"});
   return node.ReturnAll(node.EmitNamed(
       "layer_normalization",
       {{"X", {node.Input(0)}}, {"Scale", {node.Input(1)}}, {"Bias", {node.OptionalInput(2)}}},
-      outputs, {{"axis", node.Int("axis")}, {"epsilon", node.Float("epsilon")}}));
+      outputs, {{"axis", node.Int("axis", -1)}, {"epsilon", node.Float("epsilon", 1e-5F)}}));
 }
 
 absl::Status ConvertLrn(OnnxNode& node) {
@@ -216,6 +220,16 @@ absl::Status ConvertAffineGrid(OnnxNode& node) {
 
 }  // namespace
 
+Attributes WindowAttrs(OnnxNode& node) {
+  Attributes attrs = {{"auto_pad", node.String("auto_pad", "NOTSET")}};
+  // Some exporters write an empty string for the default.
+  if (attrs.String("auto_pad").empty()) attrs.Set("auto_pad", "NOTSET");
+  for (const char* name : {"kernel_shape", "strides", "dilations", "pads"}) {
+    attrs.Set(name, node.IntList(name, {}));
+  }
+  return attrs;
+}
+
 void RegisterLayerConverters(ConverterTable& table) {
   table.insert({
       {"AffineGrid", ConvertAffineGrid},
@@ -239,12 +253,13 @@ void RegisterLayerConverters(ConverterTable& table) {
       {"LayerNormalization", ConvertLayerNormalization},
       {"LogSoftmax", ConvertSoftmax},
       {"LpPool", ConvertLpPool},
-      {"MatMul", Rename("matmul_v2")},
+      {"MatMul", ConvertMatMul},
       {"MaxPool", ConvertMaxPool},
       {"MaxUnpool", ConvertMaxUnpool},
       {"PRelu", Rename("prelu", {{"mode", "broadcast"}})},
       {"Resize", ConvertResize},
       {"RotaryEmbedding", ConvertRotaryEmbedding},
+      {"com.microsoft.RotaryEmbedding", ConvertMicrosoftRotaryEmbedding},
       {"Softmax", ConvertSoftmax},
       {"Upsample", ConvertUpsample},
   });

@@ -21,6 +21,8 @@ class GraphContext {
   virtual std::optional<DType> KnownDType(const Var& var) = 0;
   virtual std::optional<Shape> KnownShape(const Var& var) = 0;
   virtual bool IsModelInput(const Var& var) const = 0;
+  virtual bool IsConstant(const Var& var) const = 0;
+  virtual std::optional<Dequantized> FindDequantized(const Var& var) const = 0;
 };
 
 // The state behind an OnnxNode: the node without protobuf's types, and what its converter has read

@@ -1,5 +1,7 @@
 #include "core/formats/onnx/scope.h"
 
+#include <algorithm>
+
 #include "core/base/text.h"
 
 namespace opserve::onnx_import {
@@ -36,6 +38,36 @@ void Scope::InferOutputs(const onnx::NodeProto& node, const onnx::OpSchema& sche
   for (int i = 0; i < node.output_size(); ++i) {
     Declare(node.output(i), InferOutputType(node, schema, i, inputs));
   }
+}
+
+void Scope::Record(const NodeState& node) {
+  const auto is_constant = [this](const Var& input) { return input.empty() || IsConstant(input); };
+  const bool is_conversion = node.type == "QuantizeLinear" || node.type == "Identity";
+  if (is_conversion && std::ranges::all_of(node.inputs, is_constant)) {
+    computed_constants_.insert(node.outputs.begin(), node.outputs.end());
+  }
+  if (node.type != "DequantizeLinear" || node.attrs.Find("output_dtype") != nullptr) return;
+  Dequantized source{node.inputs[0], node.inputs[1], node.inputs.size() > 2 ? node.inputs[2] : ""};
+  if (node.attrs.Find("axis") != nullptr) source.axis = node.attrs.Int("axis");
+  if (node.attrs.Find("block_size") != nullptr) source.block_size = node.attrs.Int("block_size");
+  if (HasFourBits(source.values)) source.bits = 4;
+  dequantized_[node.outputs[0]] = std::move(source);
+}
+
+bool Scope::HasFourBits(const Var& name) const {
+  if (outer_ != nullptr && !variables_.contains(name)) return outer_->HasFourBits(name);
+  return four_bits_.contains(name);
+}
+
+bool Scope::IsConstant(const Var& var) const {
+  if (outer_ != nullptr && !variables_.contains(var)) return outer_->IsConstant(var);
+  return computed_constants_.contains(var) || builder_.FindConstant(var) != nullptr;
+}
+
+// An outer graph's is not used, since a body may give the names of its inputs to other variables.
+std::optional<Dequantized> Scope::FindDequantized(const Var& var) const {
+  const auto found = dequantized_.find(var);
+  return found == dequantized_.end() ? std::nullopt : std::optional(found->second);
 }
 
 ValueType Scope::TypeOf(const Var& name) const {

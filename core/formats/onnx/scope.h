@@ -27,12 +27,21 @@ class Scope final : public GraphContext {
   void Declare(const Var& name, ValueType type);
   void InferOutputs(const onnx::NodeProto& node, const onnx::OpSchema& schema);
 
+  // Notes what later converters may ask about the outputs of a node that has been converted.
+  void Record(const NodeState& node);
+
+  // An initializer of 4-bit integers is held in bytes, which only DequantizeLinear may read.
+  void MarkFourBits(const Var& name) { four_bits_.insert(name); }
+  bool HasFourBits(const Var& name) const;
+
   ValueType TypeOf(const Var& name) const;
 
   Var NewName() override;
   std::optional<DType> KnownDType(const Var& var) override;
   std::optional<Shape> KnownShape(const Var& var) override;
   bool IsModelInput(const Var& var) const override;
+  bool IsConstant(const Var& var) const override;
+  std::optional<Dequantized> FindDequantized(const Var& var) const override;
 
  private:
   GraphBuilder builder_;
@@ -40,6 +49,9 @@ class Scope final : public GraphContext {
   absl::flat_hash_set<Var> variables_;
   absl::flat_hash_set<Var> model_inputs_;
   absl::flat_hash_map<Var, ValueType> types_;
+  absl::flat_hash_set<Var> computed_constants_;
+  absl::flat_hash_set<Var> four_bits_;
+  absl::flat_hash_map<Var, Dequantized> dequantized_;
   int64_t names_made_ = 0;
 };
 

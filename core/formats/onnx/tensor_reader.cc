@@ -142,7 +142,30 @@ absl::StatusOr<std::string_view> TensorReader::ExternalBytes(const TensorProto& 
 absl::StatusOr<Tensor> TensorReader::Read(const TensorProto& proto) const {
   const std::optional<DType> dtype = DTypeFromOnnx(proto.data_type());
   if (!dtype) return Unimplemented("dtype ", OnnxDTypeName(proto.data_type()));
-  const TensorType type{*dtype, Shape(proto.dims().begin(), proto.dims().end())};
+  return ReadAs(proto, {*dtype, Shape(proto.dims().begin(), proto.dims().end())});
+}
+
+bool TensorReader::HasFourBits(const TensorProto& proto) {
+  return proto.data_type() == TensorProto::INT4 || proto.data_type() == TensorProto::UINT4;
+}
+
+absl::StatusOr<Tensor> TensorReader::ReadFourBits(const TensorProto& proto) const {
+  const bool is_signed = proto.data_type() == TensorProto::INT4;
+  const TensorType type{is_signed ? DType::kInt8 : DType::kUInt8,
+                        Shape(proto.dims().begin(), proto.dims().end())};
+  ABSL_RETURN_IF_ERROR(Validate(type));
+  const int64_t count = type.elements();
+  ABSL_ASSIGN_OR_RETURN(const Tensor pairs, ReadAs(proto, {DType::kUInt8, {(count + 1) / 2}}));
+  ABSL_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type, allocator_, "a weight"));
+  for (int64_t i = 0; i < count; ++i) {
+    const int bits = pairs.as<uint8_t>()[i / 2] >> (i % 2 * 4) & 0xF;
+    tensor.as<int8_t>()[i] = static_cast<int8_t>(is_signed && bits > 7 ? bits - 16 : bits);
+  }
+  return tensor;
+}
+
+absl::StatusOr<Tensor> TensorReader::ReadAs(const TensorProto& proto,
+                                            const TensorType& type) const {
   ABSL_RETURN_IF_ERROR(Validate(type));
   Tensor tensor;
   if (proto.data_location() == TensorProto::EXTERNAL) {
@@ -154,15 +177,15 @@ absl::StatusOr<Tensor> TensorReader::Read(const TensorProto& proto) const {
     const TensorProto::Segment& range = proto.segment();
     const std::string_view bytes =
         proto.has_segment() ? model_.substr(range.begin(), range.end() - range.begin()) : small;
-    ABSL_ASSIGN_OR_RETURN(const size_t size, CopyElements(bytes, *dtype, nullptr));
+    ABSL_ASSIGN_OR_RETURN(const size_t size, CopyElements(bytes, type.dtype, nullptr));
     if (size != type.bytes()) {
       return InvalidArgument("it holds ", size, " bytes, but ", ToString(type), " takes ",
                              type.bytes());
     }
     ABSL_ASSIGN_OR_RETURN(tensor, Tensor::Allocate(type, allocator_, "a weight"));
-    ABSL_RETURN_IF_ERROR(CopyElements(bytes, *dtype, tensor.data()).status());
+    ABSL_RETURN_IF_ERROR(CopyElements(bytes, type.dtype, tensor.data()).status());
   }
-  if (*dtype == DType::kBool) {
+  if (type.dtype == DType::kBool) {
     for (uint8_t& byte : std::span(tensor.as<uint8_t>(), type.bytes())) byte = byte != 0 ? 1 : 0;
   }
   return tensor;

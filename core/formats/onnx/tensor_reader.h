@@ -27,7 +27,12 @@ class TensorReader {
   absl::StatusOr<Tensor> Read(const onnx::TensorProto& proto) const;
   absl::StatusOr<Tensor> Read(const onnx::SparseTensorProto& proto) const;
 
+  // For int4 and uint4, which become int8 and uint8.
+  static bool HasFourBits(const onnx::TensorProto& proto);
+  absl::StatusOr<Tensor> ReadFourBits(const onnx::TensorProto& proto) const;
+
  private:
+  absl::StatusOr<Tensor> ReadAs(const onnx::TensorProto& proto, const TensorType& type) const;
   absl::StatusOr<std::string_view> ExternalBytes(const onnx::TensorProto& proto,
                                                  const TensorType& type) const;
 

@@ -102,7 +102,8 @@ ValueType InferOutputType(const onnx::NodeProto& node, const onnx::OpSchema& sch
   if (type.dtype == TensorProto::UNDEFINED) type.dtype = DTypeByAttribute(node);
   if (type.dtype == TensorProto::UNDEFINED) type.dtype = DefaultDType(op, output, inputs);
   if (op == "OptionalGetElement" && !inputs.empty()) return inputs[0];
-  if ((op == "Identity" || op.starts_with("Cast")) && !inputs.empty()) type.shape = inputs[0].shape;
+  if ((op == "Identity" || op == "QuantizeLinear" || op.starts_with("Cast")) && !inputs.empty())
+    type.shape = inputs[0].shape;
   return type;
 }
 

@@ -111,6 +111,7 @@ v1::RunReport Describe(const RunResult& result) {
   *proto.mutable_cache() = Describe(Total(result.lookups));
   proto.mutable_tactics()->Assign(result.tactics.begin(), result.tactics.end());
   proto.mutable_fallbacks()->Assign(result.fallbacks.begin(), result.fallbacks.end());
+  proto.mutable_slow_ops()->Assign(result.slow_ops.begin(), result.slow_ops.end());
   proto.set_plan_fingerprint(result.plan_fingerprint);
   proto.set_replayed(result.replayed);
   proto.set_compute_seconds(result.compute_seconds);

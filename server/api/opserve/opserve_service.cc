@@ -6,6 +6,7 @@
 #include "core/base/fault_points.h"
 #include "core/base/numbers.h"
 #include "core/base/stopwatch.h"
+#include "core/compiler/slow_ops.h"
 #include "core/formats/onnx/importer.h"
 #include "server/api/opserve/codec.h"
 #include "server/api/opserve/describe.h"
@@ -129,13 +130,26 @@ absl::Status HandleLoad(const ServerParts& parts, LoadReader read, RunControl& c
   return absl::OkStatus();
 }
 
-absl::Status HandleInspect(const ServerParts& parts, LoadReader read,
+absl::Status HandleInspect(const ServerParts& parts, LoadReader read, RunControl& control,
                            v1::InspectResponse& response) {
   ABSL_ASSIGN_OR_RETURN(const v1::LoadHeader header, ReadHeader(read));
   if (header.files().empty()) return InvalidArgument("the header announces no files");
   ABSL_ASSIGN_OR_RETURN(Upload upload, Upload::Begin(header, parts.platform.allocator()));
   ABSL_ASSIGN_OR_RETURN(const ModelSource* const source, upload.Receive(read));
-  const absl::Status imported = source->Import("", parts.platform).status();
+  Strings slow_ops;
+  const auto import = [&]() -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(const auto model, source->Import("", parts.platform));
+    // The rest of the answer is of use even if the server is too busy for this.
+    parts.engine
+        .RunOnWorker({.device = "cpu"}, control,
+                     [&](const CompileContext& context) {
+                       slow_ops = FindSlowOps(*model, context);
+                       return absl::OkStatus();
+                     })
+        .IgnoreError();
+    return absl::OkStatus();
+  };
+  const absl::Status imported = import();
   ABSL_ASSIGN_OR_RETURN(const Reservation reserved,
                         ReserveForParsing(source->files[0], parts.platform.allocator()));
   const absl::StatusOr<ModelSummary> summary =
@@ -144,6 +158,7 @@ absl::Status HandleInspect(const ServerParts& parts, LoadReader read,
   if (!summary.ok()) return imported.ok() ? summary.status() : imported;
   response = Describe(*summary);
   response.set_problem(imported.message());
+  response.mutable_slow_ops()->Assign(slow_ops.begin(), slow_ops.end());
   return absl::OkStatus();
 }
 
@@ -262,10 +277,10 @@ Service MakeOpserveService(const ServerParts& parts) {
         return HandleLoad(parts, read, call.control(), response,
                           parts.access.Check(Access::kAdmin, call));
       });
-  service.AddClientStream<v1::InspectResponse>({"Inspect", Access::kUse, kLarge},
-                                               [&](const auto& read, auto& response, Call&) {
-                                                 return HandleInspect(parts, read, response);
-                                               });
+  service.AddClientStream<v1::InspectResponse>(
+      {"Inspect", Access::kUse, kLarge}, [&](const auto& read, auto& response, Call& call) {
+        return HandleInspect(parts, read, call.control(), response);
+      });
   service.AddServerStream<v1::TuneRequest>(
       {"Tune", Access::kUse, kLarge}, [&](const auto& request, const auto& write, Call& call) {
         return HandleTune(parts, request, call.control(), write);

@@ -157,6 +157,7 @@ class Inspection:
     outputs: list[str]
     op_counts: dict[str, int]
     problem: str
+    slow_ops: list[str]
 
 
 @dataclass(frozen=True)
@@ -239,6 +240,11 @@ class Result(Mapping[str, Array]):
     def fallbacks(self) -> list[str]:
         """The ops that did not run on the device or backend that was asked for."""
         return list(self._report.fallbacks)
+
+    @property
+    def slow_ops(self) -> list[str]:
+        """The heavy ops that have no fast kernel, and ran on the far slower reference."""
+        return list(self._report.slow_ops)
 
     @cached_property
     def compute_seconds(self) -> float:
@@ -337,7 +343,12 @@ def to_model_failure(proto: Any) -> ModelFailure:
 def to_inspection(proto: Any) -> Inspection:
     counts = dict(sorted(proto.op_counts.items()))
     return record(
-        Inspection, proto, inputs=to_inputs(proto), outputs=list(proto.outputs), op_counts=counts
+        Inspection,
+        proto,
+        inputs=to_inputs(proto),
+        outputs=list(proto.outputs),
+        op_counts=counts,
+        slow_ops=list(proto.slow_ops),
     )
 
 

@@ -9,7 +9,6 @@
 namespace opserve::gemm {
 namespace {
 
-constexpr int64_t kMaxKernelHeight = 16;
 constexpr int64_t kCachedFloats = 64 * 1024;
 
 class DepthwiseKernel : public TaskKernel {
@@ -56,18 +55,25 @@ bool Depthwise::Supports(const Problem& problem) {
 absl::StatusOr<PackedWeights> Depthwise::Pack(const Problem& problem,
                                               const PrepareContext& context) {
   const Tensor& filter = problem.inputs[1].constant;
+  const auto weight = [&](int64_t /*channel*/, int64_t index) { return filter.as<float>()[index]; };
+  return Pack(filter, "depthwise", weight, context);
+}
+
+absl::StatusOr<PackedWeights> Depthwise::Pack(const Tensor& filter, std::string_view format,
+                                              absl::FunctionRef<float(int64_t, int64_t)> weight,
+                                              const PrepareContext& context) {
   const int64_t channels = filter.type().shape[0];
   const int64_t taps = filter.type().elements() / channels;
   const int64_t lanes = VectorLanes();
   const auto pack = [&](float* packed) {
     for (int64_t next = 0; next < channels; next += lanes) {
-      const float* const first = filter.as<float>() + std::min(next, channels - lanes) * taps;
+      const int64_t first = std::min(next, channels - lanes);
       for (int64_t tap = 0; tap < taps; ++tap) {
-        for (int64_t lane = 0; lane < lanes; ++lane) *packed++ = first[lane * taps + tap];
+        for (int64_t c = first; c < first + lanes; ++c) *packed++ = weight(c, c * taps + tap);
       }
     }
   };
-  return PackedWeights::Get(filter, "depthwise", RoundUp(channels, lanes) * taps, context, pack);
+  return PackedWeights::Get(filter, format, RoundUp(channels, lanes) * taps, context, pack);
 }
 
 void Depthwise::ComputeLine(Inputs inputs, const float* weights, int64_t sample, int64_t line,
@@ -96,13 +102,17 @@ void Depthwise::ComputeLine(Inputs inputs, const float* weights, int64_t sample,
   stage_.ApplyUnfused(inputs, {first_pixel, first_pixel + across.output}, {0, conv_.groups}, out);
 }
 
-void AddDepthwiseVariants(const Problem& problem, int threads, Variants& variants) {
-  if (!Depthwise::Supports(problem)) return;
+int64_t Depthwise::TasksFor(const Problem& problem, int threads) {
   const Shape& shape = problem.output().shape;
   // Each multiplication needs its own load, so it costs about twice as much as one in a GEMM.
   const double work = 2.0 * static_cast<double>(problem.output().elements()) *
                       static_cast<double>(ProductAfter(problem.input(1).shape, 1));
-  const int64_t tasks = GridsFor(shape[0] * shape[2], 1, work, threads).front().tasks();
+  return GridsFor(shape[0] * shape[2], 1, work, threads).front().tasks();
+}
+
+void AddDepthwiseVariants(const Problem& problem, int threads, Variants& variants) {
+  if (!Depthwise::Supports(problem)) return;
+  const int64_t tasks = Depthwise::TasksFor(problem, threads);
   const auto prepare =
       [&problem, tasks](const PrepareContext& context) -> absl::StatusOr<std::unique_ptr<Kernel>> {
     ABSL_ASSIGN_OR_RETURN(PackedWeights weights, Depthwise::Pack(problem, context));

@@ -14,7 +14,14 @@ namespace opserve::gemm {
 // threads may share it.
 class Depthwise {
  public:
+  static constexpr int64_t kMaxKernelHeight = 16;
+
   static bool Supports(const Problem& problem);
+  static int64_t TasksFor(const Problem& problem, int threads);
+  // weight(channel, index) gives the value of an element of `filter`.
+  static absl::StatusOr<PackedWeights> Pack(const Tensor& filter, std::string_view format,
+                                            absl::FunctionRef<float(int64_t, int64_t)> weight,
+                                            const PrepareContext& context);
   static absl::StatusOr<PackedWeights> Pack(const Problem& problem, const PrepareContext& context);
 
   explicit Depthwise(const Problem& problem)

@@ -11,6 +11,12 @@ namespace {
 
 using Lister = void (*)(const Problem&, int, Variants&);
 
+bool HasConstantQuantization(const Problem& problem) {
+  const bool blockwise = problem.Find("ZeroPoint") >= 0;
+  return (problem.Find("YZeroPoint") < 0 && !blockwise) ||
+         (problem.inputs[3].constant && (!blockwise || problem.inputs[2].constant));
+}
+
 class Provider : public KernelProvider {
  public:
   Provider(std::vector<Lister> listers, int threads)
@@ -44,7 +50,7 @@ class Provider : public KernelProvider {
 
   Variants VariantsOf(const Problem& problem) const {
     Variants variants;
-    if (!OutputStage::Supports(problem)) return variants;
+    if (!OutputStage::Supports(problem) || !HasConstantQuantization(problem)) return variants;
     for (const Lister add : listers_) {
       if (problem.inputs[1].constant || add == AddBatchedMatmulVariants)
         add(problem, threads_, variants);
@@ -60,8 +66,9 @@ class Provider : public KernelProvider {
 }  // namespace
 
 void RegisterKernels(KernelRegistry& registry, int threads) {
-  const auto add = [&](std::string_view op, Layout layout, std::vector<Lister> listers) {
-    registry.Add(op, {Backend::kCpu, layout, DType::kFloat32},
+  const auto add = [&](std::string_view op, Layout layout, std::vector<Lister> listers,
+                       DType dtype = DType::kFloat32) {
+    registry.Add(op, {Backend::kCpu, layout, dtype},
                  std::make_shared<Provider>(std::move(listers), threads));
     registry.Prefer(op, {Backend::kCpu});
   };
@@ -72,6 +79,12 @@ void RegisterKernels(KernelRegistry& registry, int threads) {
   add("matmul_v2", Layout::kPlain,
       {AddMatmulVariants, AddStrassenVariants, AddBatchedMatmulVariants});
   add("narrow_matmul", Layout::kPlain, {AddMatmulVariants});
+  add("blockwise_matmul", Layout::kPlain, {AddBlockwiseVariants});
+  for (const DType dtype : {DType::kInt8, DType::kUInt8}) {
+    add("quantized_matmul", Layout::kPlain, {AddQuantizedGemmVariants}, dtype);
+    add("quantized_conv2d", Layout::kChannelsLast,
+        {AddQuantizedGemmVariants, AddQuantizedDepthwiseVariants}, dtype);
+  }
 }
 
 }  // namespace opserve::gemm

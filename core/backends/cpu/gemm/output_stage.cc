@@ -47,7 +47,8 @@ std::optional<OutputStage::Strides> OutputStage::StridesOf(const Problem& proble
 
 bool OutputStage::Supports(const Problem& problem) {
   return std::ranges::all_of(problem.epilogue, [&](const Pointwise& step) {
-    return simd::IsVectorized(step) && (!step.binary() || StridesOf(problem, step.operand));
+    return problem.output().dtype == DType::kFloat32 && simd::IsVectorized(step) &&
+           (!step.binary() || StridesOf(problem, step.operand));
   });
 }
 

@@ -35,6 +35,10 @@ void AddConvTransposeVariants(const Problem& problem, int threads, Variants& var
 void AddConvBlockVariants(const Problem& problem, int threads, Variants& variants);
 // Likewise for the matmuls that the first does not take.
 void AddBatchedMatmulVariants(const Problem& problem, int threads, Variants& variants);
+// Likewise for quantised problems, whose weights' zero points and scales are constant too.
+void AddQuantizedGemmVariants(const Problem& problem, int threads, Variants& variants);
+void AddQuantizedDepthwiseVariants(const Problem& problem, int threads, Variants& variants);
+void AddBlockwiseVariants(const Problem& problem, int threads, Variants& variants);
 
 // Weights in the form that a kernel reads, shared with the model's other plans. Immutable, so
 // threads may share it.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/backends/cpu/simd/byte_loops.h"
 #include "core/backends/cpu/simd/channel_means.h"
 #include "core/backends/cpu/simd/pixel_loops.h"
 #include "core/backends/cpu/simd/provider.h"
@@ -89,9 +90,45 @@ std::unique_ptr<Kernel> PrepareWindows(const Problem& problem, Layout layout) {
       MaxThreads() * thread_floats * sizeof(float));
 }
 
+// Likewise for the maximum of bytes.
+std::unique_ptr<Kernel> PrepareByteWindows(const Problem& problem, Layout layout) {
+  const PoolParams pool(problem);
+  const Shape& shape = problem.input().shape;
+  const int64_t lanes = Lanes(layout, shape[1]);
+  const int64_t row = shape[3] * lanes;
+  const int64_t thread_bytes = RoundUp<int64_t>(row, kAlignment);
+  const int64_t plane = shape[2] * row;
+  const int64_t height = pool.window[0].output;
+  const int64_t lines = shape[0] * shape[1] / lanes * height;
+  return MakeKernel(
+      [=, flip = FlipOf(problem.dtype()), down = WindowsAlong(pool, 0),
+       across = WindowsAlong(pool, 1)](const KernelArgs& args) {
+        ParallelFor(lines, lines * row >= kParallelElements, [&](int64_t line) {
+          uint8_t* const pooled =
+              static_cast<uint8_t*>(args.scratch) + ThreadIndex() * thread_bytes;
+          const Cells& rows = down[line % height];
+          LargestBytes(args.input<uint8_t>() + line / height * plane + rows.begin * row,
+                       rows.end - rows.begin, row, flip, pooled);
+          uint8_t* out = args.output<uint8_t>() + line * across.size() * lanes;
+          for (const Cells& cells : across) {
+            LargestBytes(pooled + cells.begin * lanes, cells.end - cells.begin, lanes, flip, out);
+            out += lanes;
+          }
+        });
+        return absl::OkStatus();
+      },
+      MaxThreads() * thread_bytes);
+}
+
+// In another layout a window's cells would be single bytes.
+bool SupportsByteWindows(const Problem& problem, Layout layout) {
+  return layout == Layout::kChannelsLast && SupportsWindows<false>(problem, layout);
+}
+
 }  // namespace
 
 void RegisterPoolKernels(KernelRegistry& registry) {
+  Register(registry, "pool2d", kBytesOnly, {"pool", SupportsByteWindows, PrepareByteWindows});
   for (const KernelSpec& spec : {
            KernelSpec{"global_average", IsGlobalAverage, PrepareGlobalAverage, /*revision=*/2},
            KernelSpec{"uneven_average", SupportsWindows<true>, PrepareWindows, /*revision=*/2},

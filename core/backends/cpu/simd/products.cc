@@ -1,7 +1,6 @@
 #include "core/backends/cpu/simd/products.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/backends/cpu/simd/targets.h"
 
@@ -18,8 +17,6 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 using FloatTag = hn::ScalableTag<float>;
-using IntTag = hn::ScalableTag<int32_t>;
-using ShortTag = hn::Repartition<int16_t, IntTag>;
 
 constexpr int64_t kLanes = hn::MaxLanes(FloatTag());
 
@@ -55,38 +52,6 @@ HWY_INLINE void DotColumns(const float* left, int64_t rows, const float* right, 
     DotTile<2, kColumns>(left, right, depth, bias, out, out_stride);
   }
   if (rows == 1) DotTile<1, kColumns>(left, right, depth, bias, out, out_stride);
-}
-
-template <int kRows>
-HWY_INLINE void PanelTile(const int16_t* left, const int16_t* panel, int64_t columns, int64_t pairs,
-                          int32_t* out, int64_t out_stride) {
-  const IntTag tag;
-  const ShortTag shorts;
-  hn::Vec<IntTag> sums[2 * kRows];
-#pragma GCC unroll 8
-  for (auto& sum : sums) sum = hn::Zero(tag);
-  for (int64_t k = 0; k < pairs; ++k, panel += 4 * kLanes) {
-    const auto low = hn::LoadU(shorts, panel);
-    const auto high = hn::LoadU(shorts, panel + 2 * kLanes);
-#pragma GCC unroll 4
-    for (int row = 0; row < kRows; ++row) {
-      int32_t bits = 0;
-      std::memcpy(&bits, left + (row * pairs + k) * 2, sizeof(bits));
-      const auto pair = hn::BitCast(shorts, hn::Set(tag, bits));
-      sums[2 * row] = hn::Add(sums[2 * row], hn::WidenMulPairwiseAdd(tag, pair, low));
-      sums[2 * row + 1] = hn::Add(sums[2 * row + 1], hn::WidenMulPairwiseAdd(tag, pair, high));
-    }
-  }
-#pragma GCC unroll 8
-  for (int i = 0; i < 2 * kRows; ++i) {
-    const int64_t first = i % 2 * kLanes;
-    // Masked stores are slow on some CPUs.
-    if (first + kLanes <= columns) {
-      hn::StoreU(sums[i], tag, out + i / 2 * out_stride + first);
-    } else if (first < columns) {
-      hn::StoreN(sums[i], tag, out + i / 2 * out_stride + first, columns - first);
-    }
-  }
 }
 
 }  // namespace
@@ -128,46 +93,6 @@ void DotLoop(const float* left, int64_t rows, const float* right, int64_t column
   }
 }
 
-int64_t TwoVectors() { return 2 * kLanes; }
-
-void PanelLoop(const int16_t* left, int64_t rows, const int16_t* panel, int64_t columns,
-               int64_t pairs, int32_t* out, int64_t out_stride) {
-  int64_t row = 0;
-  for (; row + 4 <= rows; row += 4) {
-    PanelTile<4>(left + row * pairs * 2, panel, columns, pairs, out + row * out_stride, out_stride);
-  }
-  for (; row < rows; ++row) {
-    PanelTile<1>(left + row * pairs * 2, panel, columns, pairs, out + row * out_stride, out_stride);
-  }
-}
-
-void QuantizeLoop(const float* in, int64_t count, float scale, float zero, float low, float high,
-                  uint8_t* out) {
-  const FloatTag tag;
-  const hn::Rebind<uint8_t, FloatTag> bytes;
-  for (int64_t i = 0; i < count; i += kLanes) {
-    auto value = hn::Div(hn::LoadN(tag, in + i, count - i), hn::Set(tag, scale));
-    value = hn::Add(hn::Round(value), hn::Set(tag, zero));
-    value = hn::IfThenElse(hn::Gt(value, hn::Set(tag, low)), value, hn::Set(tag, low));
-    const auto whole = hn::ConvertTo(IntTag(), hn::Min(value, hn::Set(tag, high)));
-    const auto bits = hn::BitCast(hn::RebindToUnsigned<IntTag>(), whole);
-    hn::StoreN(hn::TruncateTo(bytes, bits), bytes, out + i, count - i);
-  }
-}
-
-void RangeLoop(const float* in, int64_t count, float* low, float* high) {
-  const FloatTag tag;
-  auto least = hn::Set(tag, *low);
-  auto most = hn::Set(tag, *high);
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const auto value = hn::LoadNOr(hn::Set(tag, in[i]), tag, in + i, count - i);
-    least = hn::IfThenElse(hn::Lt(value, least), value, least);
-    most = hn::IfThenElse(hn::Gt(value, most), value, most);
-  }
-  *low = hn::ReduceMin(tag, least);
-  *high = hn::ReduceMax(tag, most);
-}
-
 }  // namespace opserve::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -176,10 +101,6 @@ namespace opserve::simd {
 
 HWY_EXPORT(DotLoop);
 HWY_EXPORT(WeightedLoop);
-HWY_EXPORT(TwoVectors);
-HWY_EXPORT(PanelLoop);
-HWY_EXPORT(QuantizeLoop);
-HWY_EXPORT(RangeLoop);
 
 void DotProducts(const float* left, int64_t rows, const float* right, int64_t columns,
                  int64_t depth, const float* bias, float* out, int64_t out_stride) {
@@ -189,22 +110,6 @@ void DotProducts(const float* left, int64_t rows, const float* right, int64_t co
 void SumWeightedRows(const float* weights, const float* rows, int64_t count, int64_t stride,
                      int64_t columns, float* out) {
   HWY_DYNAMIC_DISPATCH(WeightedLoop)(weights, rows, count, stride, columns, out);
-}
-
-int64_t PanelWidth() { return HWY_DYNAMIC_DISPATCH(TwoVectors)(); }
-
-void MultiplyPanel(const int16_t* left, int64_t rows, const int16_t* panel, int64_t columns,
-                   int64_t pairs, int32_t* out, int64_t out_stride) {
-  HWY_DYNAMIC_DISPATCH(PanelLoop)(left, rows, panel, columns, pairs, out, out_stride);
-}
-
-void QuantizeToBytes(const float* in, int64_t count, float scale, float zero, float low, float high,
-                     uint8_t* out) {
-  HWY_DYNAMIC_DISPATCH(QuantizeLoop)(in, count, scale, zero, low, high, out);
-}
-
-void ExtendRange(const float* in, int64_t count, float* low, float* high) {
-  HWY_DYNAMIC_DISPATCH(RangeLoop)(in, count, low, high);
 }
 
 }  // namespace opserve::simd

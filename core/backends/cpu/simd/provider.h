@@ -18,6 +18,7 @@ inline constexpr int64_t kParallelElements = 16384;
 inline constexpr int64_t kLineFloats = 16;
 
 inline constexpr std::array kFloat32Only = {DType::kFloat32};
+inline constexpr std::array kBytesOnly = {DType::kInt8, DType::kUInt8};
 
 // Describes a kernel that has one tactic for each layout. Every operand that fits the layout is in
 // it.
@@ -43,7 +44,6 @@ void RegisterComparisonKernels(KernelRegistry& registry);
 void RegisterCopyKernels(KernelRegistry& registry);
 void RegisterGateKernels(KernelRegistry& registry);
 void RegisterIndexingKernels(KernelRegistry& registry);
-void RegisterIntegerMatmulKernels(KernelRegistry& registry);
 void RegisterNormalizationKernels(KernelRegistry& registry);
 void RegisterPointwiseKernels(KernelRegistry& registry);
 void RegisterPoolKernels(KernelRegistry& registry);

@@ -1,10 +1,9 @@
 #include "core/ops/quantization.h"
 
 #include <algorithm>
-#include <array>
 #include <mutex>
 
-#include "core/backends/cpu/simd/products.h"
+#include "core/backends/cpu/simd/byte_loops.h"
 #include "core/backends/cpu/simd/provider.h"
 #include "core/base/numbers.h"
 #include "core/kernel/parallel.h"
@@ -21,32 +20,42 @@ bool HasOneScaleForBytes(const Problem& problem, Layout layout) {
           TacticInLayout("", problem, layout).outputs.front() == layout);
 }
 
-std::unique_ptr<Kernel> PrepareQuantize(const Problem& problem, Layout /*layout*/) {
-  return MakeKernel([p = AffineParams(problem), dtype = problem.output().dtype,
-                     count = problem.output().elements()](const KernelArgs& args) {
-    const auto zero = static_cast<float>(LoadInt(dtype, args.inputs[2], 0));
+bool InAnyLayout(const Problem& /*problem*/, Layout /*layout*/) { return true; }
+
+// Calls loop(args, first, count) for each chunk of the output's elements.
+template <typename Loop>
+std::unique_ptr<Kernel> ForEachChunk(const Problem& problem, Loop loop) {
+  return MakeKernel([loop, count = problem.output().elements()](const KernelArgs& args) {
     ParallelFor(CeilDiv(count, kChunk), count > kParallelElements, [&](int64_t task) {
-      const int64_t first = task * kChunk;
-      QuantizeToBytes(args.input<float>() + first, std::min(kChunk, count - first),
-                      *args.input<float>(1), zero, p.low, p.high, args.output<uint8_t>() + first);
+      loop(args, task * kChunk, std::min(kChunk, count - task * kChunk));
     });
     return absl::OkStatus();
   });
 }
 
-template <typename T>
-std::unique_ptr<Kernel> PrepareDequantize(const Problem& problem, Layout /*layout*/) {
-  return MakeKernel([count = problem.output().elements()](const KernelArgs& args) {
-    const T* in = args.input<T>();
-    const float scale = *args.input<float>(1);
-    const T zero = *args.input<T>(2);
-    auto* out = args.output<float>();
-    ParallelPieces(count, count > kParallelElements, [=](int64_t begin, int64_t end) {
-#pragma omp simd
-      for (int64_t i = begin; i < end; ++i) out[i] = static_cast<float>(in[i] - zero) * scale;
-    });
-    return absl::OkStatus();
+std::unique_ptr<Kernel> PrepareQuantize(const Problem& problem, Layout /*layout*/) {
+  const uint8_t flip = FlipOf(problem.output().dtype);
+  return ForEachChunk(problem, [flip](const KernelArgs& args, int64_t first, int64_t count) {
+    QuantizeToBytes(args.input<float>() + first, count, *args.input<float>(1),
+                    *args.input<uint8_t>(2), flip, args.output<uint8_t>() + first);
   });
+}
+
+std::unique_ptr<Kernel> PrepareDequantize(const Problem& problem, Layout /*layout*/) {
+  const uint8_t flip = FlipOf(problem.dtype());
+  return ForEachChunk(problem, [flip](const KernelArgs& args, int64_t first, int64_t count) {
+    DequantizeBytes(args.input<uint8_t>() + first, count, *args.input<float>(1),
+                    *args.input<uint8_t>(2), flip, args.output<float>() + first);
+  });
+}
+
+std::unique_ptr<Kernel> PrepareAdd(const Problem& problem, Layout /*layout*/) {
+  return ForEachChunk(
+      problem, [params = QuantizedAddParams(problem), flip = FlipOf(problem.dtype())](
+                   const KernelArgs& args, int64_t first, int64_t count) {
+        AddBytes(params, args.input<uint8_t>() + first, args.input<uint8_t>(1) + first, count, flip,
+                 args.output<uint8_t>() + first);
+      });
 }
 
 std::unique_ptr<Kernel> PrepareRange(const Problem& problem, Layout /*layout*/) {
@@ -74,12 +83,10 @@ std::unique_ptr<Kernel> PrepareRange(const Problem& problem, Layout /*layout*/) 
 void RegisterQuantizationKernels(KernelRegistry& registry) {
   Register(registry, "quantize_affine", kFloat32Only,
            {"quantize", HasOneScaleForBytes, PrepareQuantize});
-  Register(registry, "dequantize_affine", std::array{DType::kInt8},
-           {"dequantize", HasOneScaleForBytes, PrepareDequantize<int8_t>});
-  Register(registry, "dequantize_affine", std::array{DType::kUInt8},
-           {"dequantize", HasOneScaleForBytes, PrepareDequantize<uint8_t>});
+  Register(registry, "dequantize_affine", kBytesOnly,
+           {"dequantize", HasOneScaleForBytes, PrepareDequantize});
+  Register(registry, "quantized_add", kBytesOnly, {"quantized_add", InAnyLayout, PrepareAdd});
   Register(registry, "quantization_range", kFloat32Only, {"range", IsPlain, PrepareRange});
-  RegisterIntegerMatmulKernels(registry);
 }
 
 }  // namespace opserve::simd
