@@ -11,6 +11,7 @@
 #include "core/base/limits.h"
 #include "core/base/printable.h"
 #include "core/formats/onnx/functions.h"
+#include "core/formats/onnx/node_order.h"
 #include "onnx/defs/schema.h"
 
 namespace opserve::onnx_import {
@@ -208,7 +209,7 @@ absl::Status GraphImporter::AddContents(const onnx::GraphProto& graph, const Nod
 
 absl::Status GraphImporter::AddNodes(const onnx::GraphProto& graph, const NodeContext& context) {
   ABSL_RETURN_IF_ERROR(CheckNesting(context.depth));
-  for (int position = 0; position < graph.node_size(); ++position) {
+  for (const int position : OrderOfNodes(graph)) {
     const onnx::NodeProto& node = graph.node(position);
     const std::string label = Label(node, position, context.caller);
     const absl::Status status = AddNode(node, label, context);

@@ -15,12 +15,15 @@ namespace {
 constexpr int64_t kMaxColumns = 32;  // Two of the widest vectors.
 // 255 times this is the most that a signed 16-bit sum holds.
 constexpr int kSafeSum = 128;
+// Whole weights cost 0.8 with small activations, and 1.25 with large ones.
+constexpr double kMaxSplitCost = 1.1;
 
 struct Entry {
   int64_t offset;  // Of the panel's weights, which its extra words' positions follow.
   int64_t bytes;
   int64_t weight_bytes;
   int64_t extras;
+  bool whole;
   bool chained;
   bool has_zero_points;  // In any panel.
   std::array<int32_t, kMaxColumns> sums;
@@ -39,10 +42,17 @@ class PanelPacker {
     return weights_[k / kWordBytes * step_ + column * kWordBytes + k % kWordBytes];
   }
 
+  // Returns the time of a product with split weights, over that without extra words or chains.
+  double ChooseChain(Entry& entry) const {
+    // A chained word takes three quarters of the time, but more of them need an extra one.
+    const int64_t chained = 3 * words_ + 4 * CountUnsafe(2);
+    const int64_t single = 4 * words_ + 4 * CountUnsafe(1);
+    entry.chained = chained < single;
+    return static_cast<double>(std::min(chained, single)) / static_cast<double>(4 * words_);
+  }
+
   void Split(Entry& entry) {
-    if (ByteProductsSaturate()) {
-      // A chained word takes three quarters of the time, but more of them need an extra one.
-      entry.chained = 3 * words_ + 4 * CountUnsafe(2) < 4 * words_ + 4 * CountUnsafe(1);
+    if (ByteProductsSaturate() && !entry.whole) {
       const int64_t chain = entry.chained ? 2 : 1;
       for (int64_t word = 0; word < words_; word += chain) SplitWords(word, chain);
     }
@@ -153,6 +163,13 @@ std::vector<PanelPacker> MakePanels(const Problem& problem, const ByteWeights::S
     }
   });
   for (int64_t k = 0; k < depth; ++k) panels.back().At(k, 0) = source.depth[k] >= 0 ? 1 : 0;
+  double split_cost = 0;
+  for (size_t panel = 0; panel + 1 < entries.size() && ByteProductsSaturate(); ++panel) {
+    split_cost += panels[panel].ChooseChain(entries[panel]) / static_cast<double>(entries.size() - 1);
+  }
+  for (Entry& entry : entries.first(entries.size() - 1)) {
+    entry.whole = source.may_stay_whole && split_cost > kMaxSplitCost;
+  }
   // Splitting allocates, so it stays on the caller's thread, where a failure can be caught.
   int64_t offset = 0;
   for (size_t panel = 0; panel < entries.size(); ++panel) {
@@ -217,6 +234,7 @@ BytePanel ByteWeights::panel(int64_t index) const {
   return {.weights = reinterpret_cast<const int8_t*>(data),
           .extra_words = reinterpret_cast<const int32_t*>(data + entry.weight_bytes),
           .extras = entry.extras,
+          .whole = entry.whole,
           .chained = entry.chained,
           .sums = entry.sums.data(),
           .zeros = entry.zeros.data()};

@@ -26,6 +26,7 @@ class ByteWeights {
     int64_t column_stride;
     // For each byte of each word, its offset in a column, or -1 for padding.
     std::vector<int64_t> depth;
+    bool may_stay_whole;  // The rows suit FindLargeWords.
   };
 
   // `format` names all that `source` depends on, apart from the tensor's type.

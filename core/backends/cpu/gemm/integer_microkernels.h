@@ -7,14 +7,18 @@
 // of each that are next to each other along the depth are a word.
 //
 // Without VNNI, x86 multiplies bytes with an instruction that adds two products in 16 bits, and
-// saturates. So the weights are packed as a main part that is small enough never to saturate,
-// whatever the activations, and extra words that hold the rest. Trained weights need few of those.
+// saturates. We use it only where one of the two factors rules that out:
+//
+// - Split weights are a main part that is small enough for any activations, and extra words that
+//   hold the rest. Weights with one scale for the whole tensor need few of those.
+// - Whole weights rely on the activations, which are checked as they come. After a ReLU nearly all
+//   are small. Those that are not are multiplied in 16-bit lanes.
 
 namespace opserve::gemm {
 
 inline constexpr int64_t kWordBytes = 4;
 
-// Whether this CPU needs the weights split in that way.
+// Whether this CPU needs that care.
 bool ByteProductsSaturate();
 
 // How sums become elements of the output, as in QuantizedParams. The pointers start at the first
@@ -54,6 +58,7 @@ struct BytePanel {
   const int8_t* weights;       // Whole vectors for each word, and then for each extra word.
   const int32_t* extra_words;  // The word that each extra one belongs to.
   int64_t extras;
+  bool whole;
   bool chained;  // The sum of two main words fits 16 bits too.
   // Whole vectors: each column's sum of weights less their zero point, and that zero point.
   const int32_t* sums;
@@ -72,8 +77,22 @@ struct BytePanelGemm {
   void* out;
   int64_t out_stride;    // In elements.
   const void* prefetch;  // As long as this panel.
+  // For whole weights, what FindLargeWords gave. If this is null, `rows.data` is from WidenWords.
+  const int32_t* large_words;
+  bool rows_chained;  // Words count as large unless the sum of two fits 16 bits.
 };
 void MultiplyBytePanel(const BytePanelGemm& gemm);
+
+// Lists the words whose products with whole weights could saturate. Returns false if there are so
+// many that WidenWords is better. Each run of words lies side by side, and has an even length.
+bool FindLargeWords(const BytePanelGemm& gemm, int64_t run_words, int32_t* list);
+inline constexpr int64_t kWordsForEachLarge = 12;
+constexpr int64_t MaxLargeWords(int64_t rows, int64_t words) {
+  return (rows / 4 + 2) * (words / kWordsForEachLarge + 2) + words + 8;
+}
+
+// Gives each byte 16 bits. May write up to a vector past the end.
+void WidenWords(const uint8_t* in, int64_t words, uint8_t* out);
 
 // Stores `rows` of sums that are held exactly in floats.
 void FinishSums(const float* sums, int64_t rows, int64_t columns, const SumStage& stage, void* out);

@@ -52,7 +52,7 @@ struct Geometry {
         depth[run * run_bytes() + i] = i % inputs * input_stride + run * joined_taps() + i / inputs;
       }
     }
-    return {groups, outputs, output_stride, std::move(depth)};
+    return {groups, outputs, output_stride, std::move(depth), groups == 1 && inputs % (2 * kWordBytes) == 0};
   }
 
   // For rows in an image whose lines lie `pitch` apart.
@@ -101,8 +101,13 @@ class QuantizedGemmKernel : public TaskKernel {
         lines_(block_rows / width_),
         pitch_(SpanOf(shape.window[1], width_) * shape.channels()),
         word_offsets_(shape.WordOffsets(pitch_)),
-        band_(Reserve(SpanOf(shape.window[0], lines_) * pitch_ / kWordBytes + 2)),
         row_sums_(Reserve(block_rows)) {
+    const int64_t band_words = SpanOf(shape.window[0], lines_) * pitch_ / kWordBytes + 2;
+    band_ = Reserve(band_words);
+    if (weights_.panel(0).whole) {
+      checked_ = Reserve(
+          std::max(2 * band_words + VectorLanes(), MaxLargeWords(block_rows, shape.words())));
+    }
     for (int64_t i = 0; !shape.pointwise && i < lines_ * width_; ++i) {
       row_offsets_.push_back(i / width_ * shape.window[0].stride * pitch_ +
                              i % width_ * shape.window[1].stride * shape.channels());
@@ -184,6 +189,7 @@ class QuantizedGemmKernel : public TaskKernel {
     for (int64_t group = 0; group < shape_.groups; ++group, gemm.rows.data += shape_.inputs) {
       const int64_t base = group * shape_.panels();
       gemm.row_sums = SumRows(gemm, reinterpret_cast<int32_t*>(scratch + row_sums_));
+      if (weights_.panel(0).whole) CheckRows(gemm, scratch + checked_);
       for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
         const int64_t column = group * shape_.outputs + panel * width;
         gemm.panel = weights_.panel(base + panel);
@@ -200,6 +206,21 @@ class QuantizedGemmKernel : public TaskKernel {
       stage_.epilogue().ApplyUnfused(args.inputs, {first_row, first_row + rows.count}, columns,
                                      reinterpret_cast<float*>(out_at(columns.begin)));
     }
+  }
+
+  void CheckRows(BytePanelGemm& gemm, float* room) const {
+    auto* const list = reinterpret_cast<int32_t*>(room);
+    for (const bool chained : {true, false}) {
+      gemm.rows_chained = chained;
+      if (!FindLargeWords(gemm, shape_.run_bytes() / kWordBytes, list)) continue;
+      gemm.large_words = list;
+      return;
+    }
+    ByteRows& rows = gemm.rows;
+    const int64_t last =
+        rows.offsets != nullptr ? rows.offsets[rows.count - 1] : (rows.count - 1) * rows.stride;
+    auto* const wide = reinterpret_cast<uint8_t*>(room);
+    WidenWords(std::exchange(rows.data, wide), (last + word_offsets_.back()) / kWordBytes + 1, wide);
   }
 
   // Returns null if the weights need no sums.
@@ -225,8 +246,9 @@ class QuantizedGemmKernel : public TaskKernel {
   int64_t pitch_;
   std::vector<int32_t> word_offsets_;
   std::vector<int64_t> row_offsets_;
-  int64_t band_;
   int64_t row_sums_;
+  int64_t band_;
+  int64_t checked_ = 0;  // The large words or the widened rows.
 };
 
 // Offsets in a band must fit 32 bits, and each thread has a copy.
