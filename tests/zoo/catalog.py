@@ -29,10 +29,14 @@ _TORCH = """
     resnet18 mobilenet_v2 mobilenet_v3_small shufflenet_v2_x0_5 efficientnet_b0 densenet121
     vit bert gpt2
 """
+_HUB = """
+    minilm minilm_quantized minilm_dynamic minilm_float16 minilm_4bit minilm_optimised
+    whisper_encoder piper kokoro
+"""
 _REAL: dict[Runtime, str] = {
-    "paddle2": "ppocr_v3_det ppocr_v2_cls humanseg_v2_lite ppocr_v4_rec slanet",
+    "paddle2": "ppocr_v3_det ppocr_v2_cls ppocr_v2_cls_slim humanseg_v2_lite ppocr_v4_rec slanet",
     "paddle3": "pir_ppocr_v5_det pir_ppocr_v5_rec",
-    "onnxruntime": "ppocr_v3_det_onnx ppocr_v2_cls_onnx",
+    "onnxruntime": "ppocr_v3_det_onnx ppocr_v2_cls_onnx openseeface_det_onnx",
 }
 
 ENTRIES = [
@@ -44,6 +48,5 @@ ENTRIES = [
     *(Entry("pdmodel", x, "paddle2", "paddle_models") for x in _PADDLE.split()),
     *(Entry("pir", x, "paddle3", "paddle_models") for x in _PADDLE.split()),
     *(Entry("onnx", x, "torch", "torch_models") for x in _TORCH.split()),
-    Entry("hub", "minilm", "onnxruntime", "hub_models"),
-    Entry("hub", "minilm_quantized", "onnxruntime", "hub_models"),
+    *(Entry("hub", x, "onnxruntime", "hub_models") for x in _HUB.split()),
 ]

@@ -3,14 +3,16 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 from huggingface_hub import hf_hub_download
 
 from tests.support.harness.compare import relative_error
 from tests.zoo.case import Case, Feeds, Sample, UnavailableError, record
-from tests.zoo.inputs import tokens
+from tests.zoo.inputs import picture, tokens
 from tests.zoo.oracles import onnx_oracle
 
 MINILM_VOCABULARY = 30522
+_KOKORO_PHASES = "/decoder/decoder/generator/Where_1_output_0"
 
 
 def download(repository: str, file: str) -> Path:
@@ -54,13 +56,33 @@ def _speech(path: Path, inputs: list[Feeds]) -> Case:
     return Case(path, [Sample(feeds, oracle(feeds)) for feeds in inputs])
 
 
+def _kokoro(folder: Path) -> Case:
+    """Kokoro with its spectrum's phases as an input, which ONNX Runtime supplies.
+
+    Where a frequency is silent, its phase is that of rounding errors. The wave follows those
+    phases, so that ONNX Runtime's own differs by 0.2 with and without its optimisations.
+    """
+    model, path = onnx.load(download_kokoro()), folder / "model.onnx"
+    phases = onnx.helper.make_tensor_value_info(_KOKORO_PHASES, onnx.TensorProto.FLOAT, [None] * 3)
+    model.graph.output.append(phases)
+    onnx.save(model, path)
+    whole = _speech(path, [kokoro_feeds(8), kokoro_feeds(13)])
+    model.graph.output.pop()
+    model.graph.input.append(phases)
+    model.graph.node.remove(next(x for x in model.graph.node if _KOKORO_PHASES in x.output))
+    onnx.save(model, path)
+    samples = [Sample(x.feeds | {phases.name: x.expected[1]}, x.expected[:1]) for x in whole.samples]
+    # It takes the sines of angles of several thousands, in which one bit is 2e-4.
+    return Case(path, samples, limit=1e-2)
+
+
 def _minilm(path: Path) -> Case:
     inputs = [tokens(3, 12, MINILM_VOCABULARY), tokens(1, 29, MINILM_VOCABULARY)]
     return record(path, onnx_oracle(path), inputs)
 
 
 def allow_rounding(case: Case, exact: Case) -> Case:
-    """For a model that rounds its activations to 8 or 16 bits.
+    """For a model that rounds its activations to 8 bits.
 
     A difference in the last bit of one makes it round the other way, and that spreads through the
     later layers, so correct runtimes disagree by a part of the rounding's own error. We allow half
@@ -76,7 +98,11 @@ def export(model: str, folder: Path) -> Case:
     if model == "piper":
         return _speech(download_piper(), [piper_feeds(20), piper_feeds(33)])
     if model == "kokoro":
-        return _speech(download_kokoro(), [kokoro_feeds(8), kokoro_feeds(13)])
+        return _kokoro(folder)
+    if model == "whisper_encoder":
+        path = download("Xenova/whisper-tiny", "onnx/encoder_model.onnx")
+        inputs = [{"input_features": picture(n, 1, 80, 3000)[:, 0]} for n in (1, 2)]
+        return record(path, onnx_oracle(path), inputs)
     original = download_minilm("onnx/model.onnx")
     form = model.removeprefix("minilm").removeprefix("_")
     if form == "quantized":
@@ -84,4 +110,8 @@ def export(model: str, folder: Path) -> Case:
         return allow_rounding(_minilm(published), _minilm(original))
     from tests.zoo.conversions import convert  # noqa: PLC0415 - slow to import
 
-    return _minilm(convert(original, form, folder / "model.onnx") if form else original)
+    case = _minilm(convert(original, form, folder / "model.onnx") if form else original)
+    if form == "float16":
+        # Runtimes differ in which values they round to 16 bits. That is the type's own precision.
+        case.limit = 2**-10
+    return allow_rounding(case, _minilm(original)) if form == "dynamic" else case

@@ -77,6 +77,10 @@ def export(model: str, folder: Path) -> Case:
         program = shutil.copyfile(program, folder / program.name)
         _write_weights(program, gain)
         pictures = [picture(*shape) for shape in shapes]
+    elif source.name == "openseeface_det":
+        return record(program, onnx_oracle(program), [{"input": picture(n, 3, 224, 224)} for n in (1, 2)])
+    elif source.name == "ppocr_v2_cls_slim":
+        pictures = [picture(1, 3, 48, 192), picture(3, 3, 48, 160)]
     elif source.name == "ppocr_v2_cls":
         # It is so sure about real text that its probabilities would hide an error.
         pictures = [np.load(source / "input.npy"), picture(3, 3, 48, 160)]

@@ -177,7 +177,7 @@ void DenseConv::ComputeLines(Inputs inputs, const float* weights, int64_t sample
 
 void DenseConv::ComputePixels(Inputs inputs, const float* weights, const float* in, Range pixels,
                               Range range, float* out) const {
-  Multiply(inputs, weights, {in, pixels.size(), InputsOf(conv_)}, pixels.begin, range, out);
+  Multiply(inputs, weights, {in, pixels.size(), conv_.window[1].stride * InputsOf(conv_)}, pixels.begin, range, out);
 }
 
 void DenseConv::Multiply(Inputs inputs, const float* weights, const Rows& rows, int64_t first_pixel,
@@ -199,6 +199,9 @@ void DenseConv::Multiply(Inputs inputs, const float* weights, const Rows& rows, 
 void AddDenseConvVariants(const Problem& problem, int threads, Variants& variants) {
   const ConvParams conv(problem);
   if (!DenseConv::Supports(conv)) return;
+  if (conv.window[0].padded() == 1 && !DenseConv::IsPointwise(conv)) {
+    return AddLineConvVariants(problem, threads, variants);
+  }
   const int64_t lines = conv.batch * conv.window[0].output;
   const int64_t width = conv.window[1].output;
   const Panels panels(DepthOf(conv), conv.group_outputs);

@@ -32,8 +32,8 @@ class DenseConv {
   void ComputeLines(Inputs inputs, const float* weights, int64_t sample, Range lines, Range range,
                     float* out, float* scratch) const;
 
-  // Only for a pointwise convolution. `pixels` are numbered across the whole batch, and `in` points
-  // at the first of them.
+  // Only for a pointwise convolution, or for windows in one line. `pixels` are numbered across the
+  // whole batch, and `in` points at the first one's window.
   void ComputePixels(Inputs inputs, const float* weights, const float* in, Range pixels,
                      Range range, float* out) const;
 
@@ -57,6 +57,9 @@ class DenseConv {
 inline bool IsFirstLayer(const ConvParams& conv) {
   return conv.groups == 1 && conv.group_inputs <= 4;
 }
+
+// For a supported convolution whose padded image is one line.
+void AddLineConvVariants(const Problem& problem, int threads, Variants& variants);
 
 }  // namespace opserve::gemm
 

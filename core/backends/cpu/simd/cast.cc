@@ -36,6 +36,12 @@ void CastRange(const KernelArgs& args, int64_t begin, int64_t end) {
   for (int64_t i = begin; i < end; ++i) out[i] = Convert<To>(static_cast<From>(in[i]));
 }
 
+// For the rows that a float16 model takes from its tables. Without F16C, each is a library call.
+__attribute__((target_clones("arch=x86-64-v3", "default"))) void WidenRange(const KernelArgs& args,
+    int64_t begin, int64_t end) {
+  std::copy_n(args.input<_Float16>() + begin, end - begin, args.output<float>() + begin);
+}
+
 template <typename Visitor>
 CastLoop WithType(DType dtype, const Visitor& visitor) {
   switch (dtype) {
@@ -59,6 +65,7 @@ CastLoop WithType(DType dtype, const Visitor& visitor) {
 }
 
 CastLoop FindLoop(const Problem& problem) {
+  if (problem.dtype() == DType::kFloat16 && problem.output().dtype == DType::kFloat32) return WidenRange;
   return WithType(problem.dtype(), [&]<typename From>(From) {
     return WithType(problem.output().dtype,
                     []<typename To>(To) -> CastLoop { return CastRange<From, To>; });

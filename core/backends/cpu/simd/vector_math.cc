@@ -32,6 +32,20 @@ HWY_INLINE Vec Clip(Vec x, Vec low, Vec high) {
   return hn::IfThenElse(hn::Lt(x, low), low, hn::IfThenElse(hn::Gt(x, high), high, x));
 }
 
+// Highway's sine and cosine fail for large angles, which position encodings have.
+HWY_INLINE Vec MendLargeAngles(Vec x, Vec y, float (*exact)(float)) {
+  constexpr float kMaxAngle = 256;
+  if (hn::AllTrue(Tag(), hn::Le(hn::Abs(x), Splat(kMaxAngle)))) return y;
+  std::array<float, hn::MaxLanes(Tag())> angles;
+  std::array<float, hn::MaxLanes(Tag())> values;
+  hn::StoreU(x, Tag(), angles.data());
+  hn::StoreU(y, Tag(), values.data());
+  for (size_t i = 0; i < hn::Lanes(Tag()); ++i) {
+    if (!(std::abs(angles[i]) <= kMaxAngle)) values[i] = exact(angles[i]);
+  }
+  return hn::LoadU(Tag(), values.data());
+}
+
 HWY_INLINE Vec Exp(Vec x) {
   const Vec result = hn::Exp(Tag(), Clip(x, Splat(-104), Splat(89)));
   return hn::IfThenElse(hn::IsNaN(x), x, result);
@@ -218,13 +232,10 @@ void UnaryLoop(const Pointwise& step, const float* in, float* out, size_t count)
       return map([](Vec x) HWY_ATTR { return Softplus(x); });
     case Kind::kSoftsign:
       return map([](Vec x) HWY_ATTR { return hn::Div(x, hn::Add(hn::Abs(x), Splat(1))); });
-    // Highway's sine and cosine fail for large angles, which position encodings have.
     case Kind::kCos:
-      std::transform(in, in + count, out, [](float x) { return std::cos(x); });
-      return;
+      return map([](Vec x) HWY_ATTR { return MendLargeAngles(x, hn::Cos(Tag(), x), ::cosf); });
     case Kind::kSin:
-      std::transform(in, in + count, out, [](float x) { return std::sin(x); });
-      return;
+      return map([](Vec x) HWY_ATTR { return MendLargeAngles(x, hn::Sin(Tag(), x), ::sinf); });
     default:
       return;
   }
