@@ -89,7 +89,9 @@ def _four_bits(settings: Settings) -> Iterator[Row]:
     file = convert(folder / "model.onnx", "4bit", folder / "4bit.onnx")
     decoder = decoding.open_decoder(file, settings.threads)
     prompt = list(range(100, 124))
-    yield decoding.compare_tokens("SmolLM2-135M, 4 bits, a token", decoder, prompt, 1.5, settings)[0]
+    yield decoding.compare_tokens("SmolLM2-135M, 4 bits, a token", decoder, prompt, 1.5, settings)[
+        0
+    ]
 
 
 def _cross_encoder(settings: Settings) -> Iterator[Row]:

@@ -76,7 +76,7 @@ Json ValuesOf(const v1::Tensor& tensor) {
   Json values = Json::array();
   for (int64_t i = 0; i < std::ssize(data) / static_cast<int64_t>(SizeOf(type->dtype)); ++i) {
     if (!IsFloat(type->dtype)) {
-      values.push_back(LoadInt(type->dtype, data.data(), i));
+      values.push_back(Json::parse(IntegerText(type->dtype, data.data(), i)));
     } else if (const double value = LoadFloat(type->dtype, data.data(), i); std::isfinite(value)) {
       values.push_back(value);
     } else {

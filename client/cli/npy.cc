@@ -17,8 +17,8 @@ namespace {
 constexpr std::string_view kMagic = "\x93NUMPY";
 
 // In the order of DType.
-constexpr std::array<std::string_view, kAllDTypes.size()> kCodes = {"f4", "f8", "f2", "V2", "i1",
-                                                                    "u1", "i2", "i4", "i8", "b1"};
+constexpr std::array<std::string_view, kAllDTypes.size()> kCodes = {
+    "f4", "f8", "f2", "V2", "i1", "u1", "i2", "i4", "i8", "u2", "u4", "u8", "b1"};
 
 struct Header {
   TensorType type;

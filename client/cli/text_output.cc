@@ -34,7 +34,7 @@ std::string FirstValues(const v1::Tensor& tensor) {
   for (int64_t i = 0; std::cmp_less(i, data.size() / size); ++i) {
     absl::StrAppend(&text,
                     IsFloat(type->dtype) ? absl::StrCat(LoadFloat(type->dtype, data.data(), i))
-                                         : absl::StrCat(LoadInt(type->dtype, data.data(), i)),
+                                         : IntegerText(type->dtype, data.data(), i),
                     " ");
   }
   return data.size() < tensor.data().size() ? text + "..." : text;

@@ -53,6 +53,12 @@ template <>
 inline constexpr std::string_view kDTypeName<int32_t> = "int32";
 template <>
 inline constexpr std::string_view kDTypeName<int64_t> = "int64";
+template <>
+inline constexpr std::string_view kDTypeName<uint16_t> = "uint16";
+template <>
+inline constexpr std::string_view kDTypeName<uint32_t> = "uint32";
+template <>
+inline constexpr std::string_view kDTypeName<uint64_t> = "uint64";
 
 // `data` is row-major and little-endian.
 v1::Tensor MakeTensor(std::string_view name, std::string_view dtype,

@@ -64,7 +64,7 @@ Shape IndexOf(int64_t position, const Shape& shape) {
 
 std::string ElementText(const Tensor& tensor, int64_t position) {
   return IsFloat(tensor.type().dtype) ? FormatNumber(tensor.FloatAt(position))
-                                      : absl::StrCat(tensor.IntAt(position));
+                                      : IntegerText(tensor.type().dtype, tensor.data(), position);
 }
 
 // Compares parts of one output. Each thread has its own.
@@ -181,7 +181,8 @@ void CompareOutput(size_t output, const Tensor& actual, const Tensor& expected,
                      const int64_t count = std::min(block, pixels - first);
                      for (int64_t lane = 0; lane < lanes; ++lane) {
                        const int64_t start = group + lane * pixels + first;
-                       comparer.CompareRun(start, start + count, group + first * lanes + lane, lanes);
+                       comparer.CompareRun(start, start + count, group + first * lanes + lane,
+                                           lanes);
                      }
                    }
                    const std::scoped_lock lock(mutex);

@@ -55,9 +55,9 @@ absl::Status InferQuantize(OpContext& op) {
   ABSL_ASSIGN_OR_RETURN(
       const DType dtype,
       OutputDType(op, op.Has("ZeroPoint") ? op.Type("ZeroPoint").dtype : DType::kUInt8));
-  if (!IsByte(dtype) && dtype != DType::kInt16) {
+  if (!IsByte(dtype) && dtype != DType::kInt16 && dtype != DType::kUInt16) {
     return InvalidArgument("input ZeroPoint or attribute 'out_dtype' asks for ", Name(dtype),
-                           ", not int8, uint8 or int16");
+                           ", not int8, uint8, int16 or uint16");
   }
   ABSL_RETURN_IF_ERROR(ResolveScales(op, dtype));
   op.SetInput("X", Cast(op, op.Input("X"), DType::kFloat32));
@@ -67,8 +67,10 @@ absl::Status InferQuantize(OpContext& op) {
 
 absl::Status InferDequantize(OpContext& op) {
   const SymbolicType x = op.Type("X");
-  if (!IsByte(x.dtype) && x.dtype != DType::kInt16 && x.dtype != DType::kInt32) {
-    return InvalidArgument("input X must be int8, uint8, int16 or int32, not ", Name(x.dtype));
+  if (!IsByte(x.dtype) && x.dtype != DType::kInt16 && x.dtype != DType::kUInt16 &&
+      x.dtype != DType::kInt32) {
+    return InvalidArgument("input X must be int8, uint8, int16, uint16 or int32, not ",
+                           Name(x.dtype));
   }
   ABSL_ASSIGN_OR_RETURN(const DType dtype, OutputDType(op, op.Type("Scale").dtype));
   ABSL_RETURN_IF_ERROR(ResolveScales(op, x.dtype));
@@ -206,7 +208,7 @@ AffineParams::AffineParams(const Problem& problem)
   }
   const DType dtype = problem.input(2).dtype;
   const float values = std::ldexp(1.0F, static_cast<int>(8 * SizeOf(dtype)));
-  low = dtype == DType::kUInt8 ? 0 : -values / 2;
+  low = IsUnsigned(dtype) ? 0 : -values / 2;
   high = low + values - 1;
 }
 
@@ -246,11 +248,12 @@ absl::Status ResolveByteRange(OpContext& op, DType dtype) {
 absl::Status RegisterQuantizationOps(OpRegistry& registry) {
   return registry.AddAll({
       Affine("quantize_affine", "Numbers.",
-             "Paddle's number for int8, uint8 or int16; -1 for ZeroPoint's dtype, or else uint8.")
+             "Paddle's number for an 8-bit or 16-bit integer; -1 for ZeroPoint's dtype, or else "
+             "uint8.")
           .Doc("round(X / Scale) + ZeroPoint, in float32. Halves go to the even number, and the "
                "result saturates.")
           .Infer(InferQuantize),
-      Affine("dequantize_affine", "int8, uint8, int16 or int32.",
+      Affine("dequantize_affine", "int8, uint8, int16, uint16 or int32.",
              "Paddle's number for a floating-point dtype; -1 for Scale's.")
           .Doc("(X - ZeroPoint) * Scale, in float32.")
           .Infer(InferDequantize),

@@ -131,7 +131,7 @@ ValueId InterpolateIntegers(OpContext& op) {
   y = op.Emit("scale", {y}, {{"scale", 1 + 1e-12}});
   if (op.attrs().Bool("antialias")) y = op.Emit("round", {y});
   const double values = std::exp2(8 * SizeOf(dtype));
-  const double least = dtype == DType::kUInt8 ? 0 : -values / 2;
+  const double least = IsUnsigned(dtype) ? 0 : -values / 2;
   return Cast(op, op.Emit("clip", {y}, {{"min", least}, {"max", least + values - 1}}), dtype);
 }
 

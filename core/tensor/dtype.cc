@@ -25,6 +25,9 @@ constexpr std::array<Traits, kAllDTypes.size()> kTraits = {{
     {"int16", 2, 1},
     {"int32", 4, 2},
     {"int64", 8, 3},
+    {"uint16", 2, 36},
+    {"uint32", 4, 37},
+    {"uint64", 8, 38},
     {"bool", 1, 0},
 }};
 
@@ -74,6 +77,12 @@ auto Visit(DType dtype, const Visitor& visitor) {
       return visitor(std::type_identity<int32_t>());
     case DType::kInt64:
       return visitor(std::type_identity<int64_t>());
+    case DType::kUInt16:
+      return visitor(std::type_identity<uint16_t>());
+    case DType::kUInt32:
+      return visitor(std::type_identity<uint32_t>());
+    case DType::kUInt64:
+      return visitor(std::type_identity<uint64_t>());
     case DType::kBool:
       break;
   }
@@ -139,6 +148,10 @@ double LoadFloat(DType dtype, const void* data, int64_t index) {
 }
 int64_t LoadInt(DType dtype, const void* data, int64_t index) {
   return Load<int64_t>(dtype, data, index);
+}
+std::string IntegerText(DType dtype, const void* data, int64_t index) {
+  const int64_t value = LoadInt(dtype, data, index);
+  return IsUnsigned(dtype) ? std::to_string(static_cast<uint64_t>(value)) : std::to_string(value);
 }
 void StoreFloat(DType dtype, void* data, int64_t index, double value) {
   Store(dtype, data, index, value);

@@ -176,8 +176,9 @@ class KServeTyped(KServe):
         request = service_pb2.ModelInferRequest(model_name=name)
         for feed, array in feeds.items():
             datatype = np_to_triton_dtype(array.dtype)
-            field = {"INT8": "int", "INT16": "int", "INT32": "int", "UINT8": "uint"}.get(datatype)
-            contents = {f"{field or datatype.lower()}_contents": array.ravel().tolist()}
+            narrow = array.dtype.kind in "iu" and array.itemsize < 8
+            field = datatype.rstrip("0123456789") if narrow else datatype
+            contents = {f"{field.lower()}_contents": array.ravel().tolist()}
             request.inputs.add(name=feed, datatype=datatype, shape=array.shape, contents=contents)
         return self.send(request, timeout)
 

@@ -75,6 +75,14 @@ void Stem(Case& c) {
   AddLayer(c, c.Image(c.Between(1, 4)), {c.Channels(), c.Pair(1, 7), c.Pair(1, 3), Paddings(c, 3)});
 }
 
+void Line(Case& c) {
+  AddLayer(c, {c.Between(1, 3), c.Channels(), 1, c.Between(11, 700)},
+           {c.Channels(),
+            {1, c.Between(2, 11)},
+            {1, c.Between(1, 3)},
+            {0, 0, c.Between(0, 40), c.Between(0, 40)}});
+}
+
 void Depthwise(Case& c) {
   const int64_t channels = c.Between(16, 70);
   AddLayer(c, c.Image(channels), DepthwiseLayer(c, channels));
@@ -184,6 +192,7 @@ TEST_F(GemmTest, Winograd) { CheckFamily("simd/winograd", Winograd); }
 TEST_F(GemmTest, DeepConvolution) { CheckFamily("simd/conv", Deep); }
 TEST_F(GemmTest, Grouped) { CheckFamily("simd/conv", Grouped); }
 TEST_F(GemmTest, Stem) { CheckFamily("simd/conv", Stem); }
+TEST_F(GemmTest, Line) { CheckFamily("simd/conv", Line); }
 TEST_F(GemmTest, Depthwise) { CheckFamily("simd/depthwise", Depthwise); }
 TEST_F(GemmTest, Patches) { CheckFamily("simd/conv_transpose", Patches); }
 TEST_F(GemmTest, Block) { CheckFamily("simd/conv_block", Block, 3 * kSeeds); }

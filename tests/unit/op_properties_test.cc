@@ -123,7 +123,9 @@ TEST_F(OpPropertiesTest, OnlyAttentionsMaskIsAMask) {
 TEST_F(OpPropertiesTest, CountsOperationsAndBytes) {
   const auto flops = [&](std::string_view text) { return bench::CountFlops(Parse(text)); };
   EXPECT_EQ(flops("matmul_v2 X=float32[5,3] Y=float32[5,7] trans_x=true"), 2 * 3 * 5 * 7);
-  EXPECT_EQ(flops("matmul_integer X=uint8[3,5] Y=int8[5,7]"), 2 * 3 * 5 * 7);
+  EXPECT_EQ(
+      flops("quantized_matmul X=uint8[3,5] Y=int8[5,7] XZeroPoint=uint8[1] YZeroPoint=int8[1]"),
+      2 * 3 * 5 * 7);
   EXPECT_EQ(flops("conv2d Input=float32[1,4,5,5] Filter=float32[8,4,3,3]"), 2 * 36 * 72);
   EXPECT_DOUBLE_EQ(flops("conv2d_transpose Input=float32[1,4,5,5] Filter=float32[4,8,3,3]"),
                    2 * 100 * 72);

@@ -61,7 +61,9 @@ TEST_F(TestDataTest, DrawsTheWholeRangeAndNothingElse) {
 
 TEST_F(TestDataTest, InputsRepeatButDifferByPositionAndAttempt) {
   const Tensor weights = Allocate(DType::kFloat32, 64);
-  const Problem problem{.inputs = {{"X", weights.type()}, {"Y", weights.type(), weights}}};
+  const OpSchema schema = OpSchema("pair").Input("X", "").Input("Y", "");
+  const Problem problem{.schema = &schema,
+                        .inputs = {{"X", weights.type()}, {"Y", weights.type(), weights}}};
   const TestInputs first = MakeTestInputs(problem, allocator_).value();
   const TestInputs second = MakeTestInputs(problem, allocator_, nullptr, 1).value();
   EXPECT_EQ(first.inputs[0].bytes(), MakeTestInputs(problem, allocator_)->inputs[0].bytes());

@@ -71,7 +71,9 @@ def _kokoro(folder: Path) -> Case:
     model.graph.input.append(phases)
     model.graph.node.remove(next(x for x in model.graph.node if _KOKORO_PHASES in x.output))
     onnx.save(model, path)
-    samples = [Sample(x.feeds | {phases.name: x.expected[1]}, x.expected[:1]) for x in whole.samples]
+    samples = [
+        Sample(x.feeds | {phases.name: x.expected[1]}, x.expected[:1]) for x in whole.samples
+    ]
     # It takes the sines of angles of several thousands, in which one bit is 2e-4.
     return Case(path, samples, limit=1e-2)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.support.harness.compare import relative_error
 from tests.zoo.case import Array, Case, UnavailableError, record
 from tests.zoo.inputs import picture
 from tests.zoo.oracles import onnx_oracle, paddle_oracle
@@ -62,6 +63,21 @@ def _write_weights(program: Path, gain: float) -> None:
             file.write(_seeded(random, name, shape, gain).tobytes())
 
 
+def _rounding_case(program: Path, pictures: list[Array]) -> Case:
+    """Its limit is how far Paddle moves from itself when the input changes in its last bits.
+
+    An activation then rounds to the other step, and that spreads through the later layers.
+    """
+    oracle = paddle_oracle(program)
+    case = record(program, oracle, [{"x": x} for x in pictures])
+    case.limit = max(
+        relative_error(oracle({"x": x * np.float32(1 + nudge * 1e-6)})[0], sample.expected[0])
+        for x, sample in zip(pictures, case.samples, strict=True)
+        for nudge in (-4, -2, -1, 1, 2, 4)
+    )
+    return case
+
+
 def export(model: str, folder: Path) -> Case:
     root = os.environ.get("OPSERVE_TEST_MODELS")
     if not root:
@@ -78,9 +94,11 @@ def export(model: str, folder: Path) -> Case:
         _write_weights(program, gain)
         pictures = [picture(*shape) for shape in shapes]
     elif source.name == "openseeface_det":
-        return record(program, onnx_oracle(program), [{"input": picture(n, 3, 224, 224)} for n in (1, 2)])
+        return record(
+            program, onnx_oracle(program), [{"input": picture(n, 3, 224, 224)} for n in (1, 2)]
+        )
     elif source.name == "ppocr_v2_cls_slim":
-        pictures = [picture(1, 3, 48, 192), picture(3, 3, 48, 160)]
+        return _rounding_case(program, [picture(1, 3, 48, 192), picture(3, 3, 48, 160)])
     elif source.name == "ppocr_v2_cls":
         # It is so sure about real text that its probabilities would hide an error.
         pictures = [np.load(source / "input.npy"), picture(3, 3, 48, 160)]

@@ -21,7 +21,7 @@ ValueRange DefaultIntegers(const Problem& problem, int input) {
   const DType dtype = problem.input(input).dtype;
   if (dtype == DType::kBool) return {0, 1};
   if (IsOperandOf(problem, input, {Kind::kDiv, Kind::kFloorDiv, Kind::kFmod, Kind::kMod})) {
-    return {.low = dtype == DType::kUInt8 ? 0 : -100, .high = 100, .nonzero = true};
+    return {.low = IsUnsigned(dtype) ? 0 : -100, .high = 100, .nonzero = true};
   }
   if (IsOperandOf(problem, input, {Kind::kPow})) return {0, 5};
   return problem.output().dtype == DType::kBool ? ValueRange{-3, 3} : kAnyValue;

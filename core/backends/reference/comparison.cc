@@ -12,11 +12,12 @@ template <typename Relation>
 absl::Status Compare(const Problem& problem, const KernelArgs& args) {
   const Broadcaster x(problem, args, 0);
   const Broadcaster y(problem, args, 1);
-  const bool floats = IsFloat(problem.dtype());
+  const DType dtype = problem.dtype();
   const int64_t count = problem.output().elements();
   ParallelFor(count, count > 4096, [&](int64_t i) {
-    args.output<bool>()[i] =
-        floats ? Relation()(x.Float(i), y.Float(i)) : Relation()(x.Int(i), y.Int(i));
+    args.output<bool>()[i] = IsFloat(dtype)
+                                 ? Relation()(x.Float(i), y.Float(i))
+                                 : Relation()(InOrder(dtype, x.Int(i)), InOrder(dtype, y.Int(i)));
   });
   return absl::OkStatus();
 }
@@ -43,7 +44,7 @@ absl::Status ShiftLeft(const Problem& problem, const KernelArgs& args) {
 }
 
 absl::Status ShiftRight(const Problem& problem, const KernelArgs& args) {
-  if (problem.attrs.Bool("is_arithmetic")) {
+  if (problem.attrs.Bool("is_arithmetic") && !IsUnsigned(problem.dtype())) {
     return MapIntegers(problem, args,
                        [](int64_t x, uint64_t count) { return x >> (count < 64 ? count : 63); });
   }

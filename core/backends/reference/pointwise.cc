@@ -133,14 +133,17 @@ double Apply(const Pointwise& step, double x, double y) {
 
 int64_t Truncate(double value) { return LoadInt(DType::kFloat64, &value, 0); }
 
-uint64_t Power(int64_t base, int64_t exponent) {
-  if (exponent < 0 && base != 1 && base != -1) return 0;
+uint64_t Power(uint64_t factor, uint64_t bits) {
   uint64_t result = 1;
-  auto factor = static_cast<uint64_t>(base);
-  for (auto bits = static_cast<uint64_t>(exponent); bits != 0; bits >>= 1, factor *= factor) {
+  for (; bits != 0; bits >>= 1, factor *= factor) {
     if ((bits & 1) != 0) result *= factor;
   }
   return result;
+}
+
+uint64_t Power(int64_t base, int64_t exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  return Power(static_cast<uint64_t>(base), static_cast<uint64_t>(exponent));
 }
 
 // Unsigned arithmetic wraps where signed would be undefined. Division by zero gives nothing.
@@ -191,12 +194,45 @@ std::optional<int64_t> Apply(const Pointwise& step, int64_t x, int64_t y) {
   }
 }
 
+// The steps that differ for a uint64 that int64 cannot hold.
+std::optional<int64_t> ApplyUnsigned(const Pointwise& step, uint64_t x, uint64_t y) {
+  const auto limit = [](double value) {
+    uint64_t saturated = 0;
+    StoreFloat(DType::kUInt64, &saturated, 0, value);
+    return saturated;
+  };
+  switch (step.kind) {
+    case Kind::kAbs:
+    case Kind::kPrelu:
+    case Kind::kRelu:
+      return x;
+    case Kind::kClip:
+      return std::clamp(x, limit(step.alpha), limit(step.beta));
+    case Kind::kDiv:
+    case Kind::kFloorDiv:
+      return y == 0 ? std::nullopt : std::optional(x / y);
+    case Kind::kFmod:
+    case Kind::kMod:
+      return y == 0 ? std::nullopt : std::optional(x % y);
+    case Kind::kMax:
+      return std::max(x, y);
+    case Kind::kMin:
+      return std::min(x, y);
+    case Kind::kPow:
+      return Power(x, y);
+    case Kind::kSign:
+      return x != 0 ? 1 : 0;
+    default:
+      return Apply(step, static_cast<int64_t>(x), static_cast<int64_t>(y));
+  }
+}
+
 absl::Status Cast(const Problem& problem, const KernelArgs& args) {
   const Reader in(problem, args);
   const Writer out(problem, args);
-  const bool from_float = IsFloat(problem.dtype());
+  const bool as_float = IsFloat(problem.dtype()) || IsFloat(problem.output().dtype);
   for (int64_t i = 0, count = problem.output().elements(); i < count; ++i) {
-    from_float ? out.SetFloat(i, in.Float(i)) : out.SetInt(i, in.Int(i));
+    as_float ? out.SetFloat(i, in.Float(i)) : out.SetInt(i, in.Int(i));
   }
   return absl::OkStatus();
 }
@@ -221,7 +257,9 @@ absl::Status ApplyEpilogue(const Problem& problem, const KernelArgs& args) {
     ParallelFor(count, count > 4096, [&](int64_t i) {
       if (IsFloat(type.dtype)) {
         out.SetFloat(i, Apply(step, x.Float(i), y.Float(i)));
-      } else if (const std::optional<int64_t> value = Apply(step, x.Int(i), y.Int(i))) {
+      } else if (const std::optional<int64_t> value = type.dtype == DType::kUInt64
+                                                          ? ApplyUnsigned(step, x.Int(i), y.Int(i))
+                                                          : Apply(step, x.Int(i), y.Int(i))) {
         out.SetInt(i, *value);
       } else {
         divides_by_zero = true;

@@ -66,7 +66,8 @@ absl::Status QuantizedAdd(const Problem& problem, const KernelArgs& args) {
 void RegisterQuantizationKernels(KernelRegistry& registry) {
   using enum DType;
   Register(registry, "quantize_affine", std::array{kFloat32}, Quantize);
-  Register(registry, "dequantize_affine", std::array{kInt8, kUInt8, kInt16, kInt32}, Dequantize);
+  Register(registry, "dequantize_affine", std::array{kInt8, kUInt8, kInt16, kUInt16, kInt32},
+           Dequantize);
   Register(registry, "quantization_range", std::array{kFloat32}, QuantizationRange);
   Register(registry, "quantized_add", std::array{kInt8, kUInt8}, QuantizedAdd);
   RegisterQuantizedProductKernels(registry);

@@ -16,7 +16,7 @@ enum class Fold : uint8_t { kSum, kMean, kProduct, kMax, kMin };
 // Combines elements of any dtype: floats in float64, and integers in wrapping int64.
 class Accumulator {
  public:
-  Accumulator(Fold fold, DType dtype) : fold_(fold), floats_(IsFloat(dtype)) {
+  Accumulator(Fold fold, DType dtype) : fold_(fold), dtype_(dtype) {
     if (fold == Fold::kProduct) real_ = 1;
     if (fold == Fold::kMin) real_ = HUGE_VAL;
     if (fold == Fold::kMax) real_ = dtype == DType::kBool ? 0 : -HUGE_VAL;
@@ -28,13 +28,16 @@ class Accumulator {
 
   void Add(const Reader& in, int64_t index) {
     ++count_;
-    floats_ ? AddFloat(in.Float(index)) : AddInt(in.Int(index));
+    IsFloat(dtype_) ? AddFloat(in.Float(index)) : AddInt(in.Int(index));
   }
 
   void Write(const Writer& out, int64_t index) const {
     const int64_t divisor = fold_ == Fold::kMean ? count_ : 1;
-    floats_ ? out.SetFloat(index, real_ / static_cast<double>(divisor))
-            : out.SetInt(index, integer_ / std::max<int64_t>(divisor, 1));
+    if (IsFloat(dtype_)) return out.SetFloat(index, real_ / static_cast<double>(divisor));
+    const int64_t parts = std::max<int64_t>(divisor, 1);
+    out.SetInt(index, IsUnsigned(dtype_)
+                          ? static_cast<int64_t>(static_cast<uint64_t>(integer_) / parts)
+                          : integer_ / parts);
   }
 
  private:
@@ -53,13 +56,13 @@ class Accumulator {
       integer_ = static_cast<int64_t>(static_cast<uint64_t>(integer_) + x);
     } else if (fold_ == Fold::kProduct) {
       integer_ = static_cast<int64_t>(static_cast<uint64_t>(integer_) * x);
-    } else {
-      integer_ = fold_ == Fold::kMax ? std::max(integer_, x) : std::min(integer_, x);
+    } else if ((InOrder(dtype_, x) > InOrder(dtype_, integer_)) == (fold_ == Fold::kMax)) {
+      integer_ = x;
     }
   }
 
   Fold fold_;
-  bool floats_;
+  DType dtype_;
   double real_ = 0;
   int64_t integer_;
   int64_t count_ = 0;

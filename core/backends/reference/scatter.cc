@@ -26,10 +26,10 @@ double Combine(Reduction reduction, double a, double b) {
 }
 
 // Integers wrap.
-int64_t Combine(Reduction reduction, int64_t a, int64_t b) {
+int64_t Combine(Reduction reduction, DType dtype, int64_t a, int64_t b) {
   if (reduction == Reduction::kAdd) return static_cast<uint64_t>(a) + static_cast<uint64_t>(b);
   if (reduction == Reduction::kMul) return static_cast<uint64_t>(a) * static_cast<uint64_t>(b);
-  return reduction == Reduction::kMax ? std::max(a, b) : std::min(a, b);
+  return (InOrder(dtype, a) > InOrder(dtype, b)) == (reduction == Reduction::kMax) ? a : b;
 }
 
 // The output, which starts as a copy of the first input.
@@ -53,7 +53,7 @@ class Target {
       if (IsFloat(dtype_)) {
         StoreFloat(dtype_, out_, to, Combine(reduction, old.Float(to), updates.Float(from)));
       } else {
-        StoreInt(dtype_, out_, to, Combine(reduction, old.Int(to), updates.Int(from)));
+        StoreInt(dtype_, out_, to, Combine(reduction, dtype_, old.Int(to), updates.Int(from)));
       }
     }
   }

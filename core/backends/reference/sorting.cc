@@ -15,8 +15,8 @@ namespace {
 constexpr int64_t kNanKey = std::numeric_limits<int64_t>::max();
 
 // An integer that orders as the element does, with NaN above all.
-int64_t SortKey(const Reader& in, bool floats, int64_t index) {
-  if (!floats) return in.Int(index);
+int64_t SortKey(const Reader& in, DType dtype, int64_t index) {
+  if (!IsFloat(dtype)) return InOrder(dtype, in.Int(index));
   const double value = in.Float(index);
   if (std::isnan(value)) return kNanKey;
   const auto magnitude = std::bit_cast<int64_t>(std::abs(value));
@@ -35,7 +35,7 @@ absl::Status ArgExtreme(const Problem& problem, const KernelArgs& args) {
     int64_t best = 0;
     int64_t best_key = std::numeric_limits<int64_t>::min();
     for (int64_t i = 0; i < lines.length; ++i) {
-      int64_t key = SortKey(in, floats, first + i * lines.inner);
+      int64_t key = SortKey(in, problem.dtype(), first + i * lines.inner);
       if (!kLargest && !(floats && key == kNanKey)) key = ~key;
       if (key > best_key || (last && key == best_key)) {
         best = i;
@@ -56,7 +56,6 @@ size_t TopKScratch(const Problem& problem) {
 absl::Status TopK(const Problem& problem, const KernelArgs& args) {
   const Lines lines = LinesAlongAxis(problem, problem.input());
   const Lines kept = LinesAlongAxis(problem, problem.output());
-  const bool floats = IsFloat(problem.dtype());
   const bool largest = problem.attrs.Bool("largest");
   const size_t size = SizeOf(problem.dtype());
   const Reader in(problem, args);
@@ -64,7 +63,7 @@ absl::Status TopK(const Problem& problem, const KernelArgs& args) {
     KeyAndPosition* const order = static_cast<KeyAndPosition*>(args.scratch) + line * lines.length;
     const int64_t first = lines.Offset(line);
     for (int64_t i = 0; i < lines.length; ++i) {
-      const int64_t key = SortKey(in, floats, first + i * lines.inner);
+      const int64_t key = SortKey(in, problem.dtype(), first + i * lines.inner);
       order[i] = {largest ? ~key : key, i};
     }
     std::partial_sort(order, order + kept.length, order + lines.length);

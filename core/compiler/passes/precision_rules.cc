@@ -87,7 +87,8 @@ bool IsBounded(Kind kind) {
 }
 
 bool IsWideInteger(DType dtype) {
-  return dtype == DType::kInt16 || dtype == DType::kInt32 || dtype == DType::kInt64;
+  return dtype == DType::kInt16 || dtype == DType::kInt32 || dtype == DType::kInt64 ||
+         IsWideUnsigned(dtype);
 }
 
 }  // namespace

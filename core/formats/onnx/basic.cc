@@ -22,7 +22,8 @@ absl::Status ConvertConstant(OnnxNode& node) {
 // ONNX Runtime, NumPy and PyTorch wrap it around, so we cast through int32, which does the same.
 Var CastSource(OnnxNode& node, std::optional<DType> to) {
   const Var x = node.Input(0);
-  const bool is_short = to == DType::kInt8 || to == DType::kUInt8 || to == DType::kInt16;
+  const bool is_short =
+      to == DType::kInt8 || to == DType::kUInt8 || to == DType::kInt16 || to == DType::kUInt16;
   const bool wraps = is_short && IsFloat(node.KnownDType(x).value_or(DType::kFloat32));
   return wraps ? node.Cast(x, DType::kInt32) : x;
 }

@@ -36,6 +36,8 @@ uint64_t TypedField(DType dtype) {
   if (dtype == DType::kFloat32) return TensorProto::kFloatDataFieldNumber;
   if (dtype == DType::kFloat64) return TensorProto::kDoubleDataFieldNumber;
   if (dtype == DType::kInt64) return TensorProto::kInt64DataFieldNumber;
+  if (dtype == DType::kUInt32 || dtype == DType::kUInt64)
+    return TensorProto::kUint64DataFieldNumber;
   return TensorProto::kInt32DataFieldNumber;
 }
 
@@ -75,6 +77,9 @@ constexpr auto kNumbers = std::to_array<std::pair<int64_t, DType>>({
     {TensorProto::INT16, DType::kInt16},
     {TensorProto::INT32, DType::kInt32},
     {TensorProto::INT64, DType::kInt64},
+    {TensorProto::UINT16, DType::kUInt16},
+    {TensorProto::UINT32, DType::kUInt32},
+    {TensorProto::UINT64, DType::kUInt64},
     {TensorProto::BOOL, DType::kBool},
 });
 

@@ -28,8 +28,9 @@ Ints IntegersOf(const Json& json) {
 
 std::optional<DType> ElementType(const std::string& tag) {
   // In the order of DType.
-  constexpr std::array kTags = {"0.t_f32", "0.t_f64", "0.t_f16", "0.t_bf16", "0.t_i8",
-                                "0.t_ui8", "0.t_i16", "0.t_i32", "0.t_i64",  "0.t_bool"};
+  constexpr std::array kTags = {"0.t_f32",  "0.t_f64",  "0.t_f16", "0.t_bf16", "0.t_i8",
+                                "0.t_ui8",  "0.t_i16",  "0.t_i32", "0.t_i64",  "0.t_ui16",
+                                "0.t_ui32", "0.t_ui64", "0.t_bool"};
   const auto* const found = std::ranges::find(kTags, tag);
   if (found == kTags.end()) return std::nullopt;
   return kAllDTypes[found - kTags.begin()];

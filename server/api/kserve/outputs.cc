@@ -38,9 +38,11 @@ void AppendClasses(const Tensor& scores, int64_t first, int64_t width, int64_t c
   }
   std::ranges::sort_heap(best, {}, rank);
   for (const int64_t index : best) {
-    std::string element = IsFloat(scores.type().dtype)
-                              ? absl::StrFormat("%f:%d", scores.FloatAt(first + index), index)
-                              : absl::StrCat(scores.IntAt(first + index), ":", index);
+    std::string element =
+        IsFloat(scores.type().dtype)
+            ? absl::StrFormat("%f:%d", scores.FloatAt(first + index), index)
+            : absl::StrCat(IntegerText(scores.type().dtype, scores.data(), first + index), ":",
+                           index);
     if (index < std::ssize(labels) && !labels[index].empty()) {
       absl::StrAppend(&element, ":", labels[index]);
     }

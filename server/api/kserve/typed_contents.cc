@@ -25,6 +25,11 @@ ContentsAccessor<T, int32_t> IntAccessor() {
   return {"int_contents", &Contents::int_contents, &Contents::mutable_int_contents};
 }
 
+template <typename T>
+ContentsAccessor<T, uint32_t> UnsignedAccessor() {
+  return {"uint_contents", &Contents::uint_contents, &Contents::mutable_uint_contents};
+}
+
 template <typename Visit>
 auto WithAccessor(DType dtype, const Visit& visit) {
   switch (dtype) {
@@ -32,8 +37,14 @@ auto WithAccessor(DType dtype, const Visit& visit) {
       return visit(ContentsAccessor<uint8_t, bool>{"bool_contents", &Contents::bool_contents,
                                                    &Contents::mutable_bool_contents});
     case DType::kUInt8:
-      return visit(ContentsAccessor<uint8_t, uint32_t>{"uint_contents", &Contents::uint_contents,
-                                                       &Contents::mutable_uint_contents});
+      return visit(UnsignedAccessor<uint8_t>());
+    case DType::kUInt16:
+      return visit(UnsignedAccessor<uint16_t>());
+    case DType::kUInt32:
+      return visit(UnsignedAccessor<uint32_t>());
+    case DType::kUInt64:
+      return visit(ContentsAccessor<uint64_t, uint64_t>{
+          "uint64_contents", &Contents::uint64_contents, &Contents::mutable_uint64_contents});
     case DType::kInt8:
       return visit(IntAccessor<int8_t>());
     case DType::kInt16:

@@ -10,11 +10,13 @@ namespace {
 
 // Both in the order of DType.
 constexpr std::array<std::string_view, kAllDTypes.size()> kNames = {
-    "FP32", "FP64", "FP16", "BF16", "INT8", "UINT8", "INT16", "INT32", "INT64", "BOOL"};
+    "FP32",  "FP64",  "FP16",   "BF16",   "INT8",   "UINT8", "INT16",
+    "INT32", "INT64", "UINT16", "UINT32", "UINT64", "BOOL"};
 constexpr std::array<inference::DataType, kAllDTypes.size()> kConfigTypes = {
-    inference::TYPE_FP32,  inference::TYPE_FP64,  inference::TYPE_FP16,  inference::TYPE_BF16,
-    inference::TYPE_INT8,  inference::TYPE_UINT8, inference::TYPE_INT16, inference::TYPE_INT32,
-    inference::TYPE_INT64, inference::TYPE_BOOL};
+    inference::TYPE_FP32,  inference::TYPE_FP64,   inference::TYPE_FP16,   inference::TYPE_BF16,
+    inference::TYPE_INT8,  inference::TYPE_UINT8,  inference::TYPE_INT16,  inference::TYPE_INT32,
+    inference::TYPE_INT64, inference::TYPE_UINT16, inference::TYPE_UINT32, inference::TYPE_UINT64,
+    inference::TYPE_BOOL};
 
 }  // namespace
 
@@ -24,9 +26,8 @@ absl::StatusOr<DType> ParseDatatype(std::string_view name) {
   if (const auto* const found = std::ranges::find(kNames, name); found != kNames.end()) {
     return kAllDTypes[found - kNames.begin()];
   }
-  const bool valid = name == "BYTES" || name == "UINT16" || name == "UINT32" || name == "UINT64";
   return absl::Status(
-      valid ? absl::StatusCode::kUnimplemented : absl::StatusCode::kInvalidArgument,
+      name == "BYTES" ? absl::StatusCode::kUnimplemented : absl::StatusCode::kInvalidArgument,
       absl::StrCat("datatype ", Quote(name), " is not one of ", absl::StrJoin(kNames, ", ")));
 }
 

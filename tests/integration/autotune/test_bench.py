@@ -84,6 +84,13 @@ def test_every_layout_is_checked_within_the_stated_bound(client):
         "bilinear_interp_v2 X=float32[1,8,3,3] OutSize=int32[2]{7,5}",
         "quantize_affine X=float32[65] Scale=const:float32[] ZeroPoint=const:int8[]",
         "matmul_integer X=uint8[5,37] Y=const:int8[37,19]",
+        "conv_integer Input=uint8[1,16,9,9] Filter=const:int8[20,16,3,3]",
+        "conv_integer Input=int8[1,24,9,9] Filter=const:int8[24,1,3,3] groups=24",
+        "quantized_add X=uint8[99] Y=uint8[99] x_factor=0.4 y_factor=0.7 offset=-3",
+        "pool2d X=int8[1,40,9,9] pooling_type=max ksize=[3,3]",
+        "blockwise_matmul X=float32[3,64] Y=const:uint8[20,32] Scale=const:float32[2,20]"
+        " ZeroPoint=const:float32[] block_size=32 bits=4 packed=true trans_y=true",
+        "conv2d Input=float32[1,16,1,999] Filter=const:float32[24,16,1,7] paddings=[0,3]",
     ],
 )
 def test_one_driver_serves_other_ops(client, problem):

@@ -23,7 +23,12 @@ MS = {"domain": "com.microsoft"}
 )
 def test_fused_conv(client, tmp_path, activation, parameters):
     net = Net()
-    inputs = net.input(2, 8, 9, 7), net.noise(16, 8, 3, 3) / 8, net.noise(16), net.input(2, 16, 9, 7)
+    inputs = (
+        net.input(2, 8, 9, 7),
+        net.noise(16, 8, 3, 3) / 8,
+        net.noise(16),
+        net.input(2, 16, 9, 7),
+    )
     attrs = {"activation": activation, "activation_params": parameters, "pads": [1] * 4}
     assert kinds(net.check(client, tmp_path, net.FusedConv(*inputs, **attrs, **MS))) == ["conv2d"]
 
@@ -35,7 +40,9 @@ def test_fused_products(client, tmp_path):
     net.check(
         client,
         tmp_path,
-        net.FusedGemm(*gemm, transB=1, beta=2.0, activation="LeakyRelu", activation_alpha=0.3, **MS),
+        net.FusedGemm(
+            *gemm, transB=1, beta=2.0, activation="LeakyRelu", activation_alpha=0.3, **MS
+        ),
         net.FusedMatMul(x, net.input(3, 6, 5), transB=1, alpha=0.25, **MS),
         net.FusedMatMul(x, net.input(4, 3, 2), transA=1, transBatchA=1, **MS),
     )
@@ -67,7 +74,7 @@ def test_embedding(client, tmp_path):
     net = Net()
     ids, segments = (net.feed(net.random.integers(0, n, (2, 5), np.int32)) for n in (30, 2))
     mask = net.feed(np.int32([[1, 1, 1, 1, 1], [1, 1, 1, 0, 0]]))
-    weights = [net.noise(*shape) for shape in ((30, 16), (9, 16), (2, 16), (16,), (16,))]
+    weights = [net.noise(*shape) for shape in ((30, 16), (9, 16), (20, 16), (16,), (16,))]
     outputs = net.EmbedLayerNormalization(ids, segments, *weights, mask, outputs=2, **MS)
     net.check(client, tmp_path, *outputs)
 
@@ -122,7 +129,7 @@ def test_group_query_attention(client, tmp_path, batch, past, count, rotary, pac
 @pytest.mark.parametrize("interleaved", [0, 1])
 def test_rotary_embedding(client, tmp_path, interleaved):
     net = Net()
-    tables, attrs = (net.noise(12, 4), net.noise(12, 4)), {"interleaved": interleaved} | MS
+    tables, attrs = (net.noise(24, 4), net.noise(24, 4)), {"interleaved": interleaved} | MS
     positions, start = net.feed(net.random.integers(0, 12, (2, 5))), net.feed(np.int64([3]))
     partly = {"num_heads": 2, "rotary_embedding_dim": 8}
     net.check(

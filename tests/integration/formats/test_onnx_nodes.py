@@ -72,7 +72,10 @@ def check(client, case):
             names = (value.name for value in graph.input)
             result = model.run(dict(zip(names, read_tensors(data, "input"), strict=True)))
             for value, expected in zip(graph.output, expected_outputs(case, data), strict=True):
-                compare(result[value.name], expected)
+                actual = result[value.name]
+                # These hold NumPy's own draws. test_onnx_random_ops.py checks the distribution.
+                drawn = case.name.startswith("test_bernoulli")
+                compare(actual, (actual != 0).astype(expected.dtype) if drawn else expected)
     finally:
         model.unload()
 

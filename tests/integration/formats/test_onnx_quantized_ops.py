@@ -66,6 +66,20 @@ def test_integer_convolution_is_exact(client, tmp_path, seed):
     net.check(client, tmp_path, y, compare=exactly)
 
 
+@pytest.mark.parametrize("seed", range(36))
+def test_small_activations_with_some_large_ones_are_exact(client, tmp_path, seed):
+    """The kernel takes quicker ways for small activations. Each bound is the most for one way."""
+    net = Net(seed)
+    kernel, attrs = random_window(net)
+    shape = 2, 8 * net.between(1, 9), net.between(5, 20), net.between(9, 20)
+    bound, large = net.one_of(64, 65, 128, 129), net.one_of(0, 0.001, 0.01)
+    x = np.where(net.random.random(shape) < 0.2, bound, net.random.integers(0, bound, shape))
+    x = np.uint8(np.where(net.random.random(shape) < large, 255, x))
+    weights = draw(net, np.uint8, net.between(1, 50), shape[1], *kernel)
+    y = net.ConvInteger(net.feed(x), weights, np.uint8(3), np.uint8(net.one_of(128, 9)), **attrs)
+    net.check(client, tmp_path, y, compare=exactly)
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_convolution_is_one_step(client, tmp_path, seed):
     net = Net(seed)

@@ -18,15 +18,16 @@ def model(client, tmp_path):
         net.RandomNormalLike(np.zeros(COUNT, np.float32)),
         net.RandomNormalLike(np.zeros(COUNT, np.float32)),
         net.RandomUniformLike(np.zeros(COUNT, np.float32)),
+        net.Bernoulli(np.full(COUNT, 0.2, np.float32)),
     ]
     return client.load(save_model(tmp_path / "net.onnx", net.nodes, {}, outputs, net.weights))
 
 
 def test_distributions(model):
     draws = np.array(list(model.run({}, deterministic=True).values()))
-    np.testing.assert_allclose(draws.mean(1), [3, 2, 0, 0, 0.5], atol=0.05)
-    np.testing.assert_allclose(draws.std(1), [2, 3**0.5, 1, 1, 12**-0.5], rtol=0.02)
-    np.testing.assert_allclose(np.corrcoef(draws), np.eye(5), atol=0.03)
+    np.testing.assert_allclose(draws.mean(1), [3, 2, 0, 0, 0.5, 0.2], atol=0.05)
+    np.testing.assert_allclose(draws.std(1), [2, 3**0.5, 1, 1, 12**-0.5, 0.4], rtol=0.02)
+    np.testing.assert_allclose(np.corrcoef(draws), np.eye(6), atol=0.03)
     assert -1 <= draws[1].min() < draws[1].max() <= 5
 
 

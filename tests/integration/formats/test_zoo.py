@@ -31,7 +31,7 @@ def test_model_matches_its_oracle_at_two_shapes(untuned_server, exports, entry):
         pytest.skip(str(error))
     first, second = ([x.shape for x in sample.feeds.values()] for sample in case.samples)
     assert first != second
-    assert max(errors_of(case, untuned_server.client)) <= 1e-4
+    assert max(errors_of(case, untuned_server.client)) <= case.limit
 
 
 @pytest.mark.parametrize(("factor", "code"), [(1, 0), (1.001, 1), (np.nan, 1)])

@@ -27,7 +27,7 @@ from tests.support.kserve import (
     statistics_of,
 )
 
-TYPED = ["bool", "uint8", "int8", "int16", "int32", "int64", "float32", "float64"]
+TYPED = ["bool", "float32", "float64", *(f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64))]
 node = helper.make_node
 
 

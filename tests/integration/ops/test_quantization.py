@@ -27,7 +27,7 @@ def check(client, op_type, feeds, expected, **options):
         np.testing.assert_array_equal(result, expected, strict=True)
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])
 @pytest.mark.parametrize("granularity", ["tensor", "axis", "block"])
 def test_affine_ops_follow_their_formulas(client, dtype, granularity):
     for seed in range(SEEDS):
@@ -119,3 +119,24 @@ def test_scales_and_zero_points_must_fit(client):
     with refused(Code.INVALID_ARGUMENT, "YZeroPoint"):
         x = np.ones((2, 2), np.int8)
         run(client, "matmul_integer", {"X": x, "Y": x, "YZeroPoint": x}, slot="Out")
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("round_type", [0, 1])
+def test_paddleslims_rounding_against_paddle(client, bits, round_type):
+    ops, x, scale = paddle._C_ops, noise(6, 5, 7), np.float32([1.5])
+    given, stored = paddle.to_tensor(x), paddle.to_tensor(scale)
+
+    def compare(name, expected, feeds=None, **attrs):
+        attrs |= {"bit_length": bits, "round_type": round_type}
+        actual = run(client, f"fake_{name}_abs_max", {"X": x} | (feeds or {}), "Out", **attrs)
+        np.testing.assert_allclose(actual, expected[0].numpy(), rtol=1e-6)
+
+    compare("quantize_dequantize", ops.fake_quantize_dequantize_abs_max(given, bits, round_type))
+    for axis in (0, 1):
+        expected = ops.fake_channel_wise_quantize_dequantize_abs_max(given, bits, round_type, axis)
+        compare("channel_wise_quantize_dequantize", expected, quant_axis=axis)
+    expected = ops.fake_quantize_dequantize_moving_average_abs_max(
+        given, stored, stored, stored, 0.9, bits, True, round_type
+    )
+    compare("quantize_dequantize_moving_average", expected, {"InScale": scale})

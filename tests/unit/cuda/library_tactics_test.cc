@@ -299,6 +299,7 @@ TEST_P(LibraryTacticsTest, EveryKernelIsCheckedInEachOfItsDTypesAndPasses) {
   std::map<std::string, size_t> expected;
   for (const auto& [op, dtypes, provider] : cuda::ListCudaKernels()) {
     for (const DType dtype : dtypes) {
+      if (IsWideUnsigned(dtype)) continue;  // Those run on the host.
       ++expected[absl::StrCat(op == kAnyPointwiseOp ? "pointwise" : op, " ", Name(dtype))];
     }
   }

@@ -18,6 +18,7 @@ class Provider : public KernelProvider {
 
   std::vector<Tactic> ListTactics(const Problem& problem, Layout layout) const override {
     std::vector<Tactic> tactics;
+    if (HasWideUnsigned(problem)) return tactics;
     for (const Layout own : {Layout::kPlain, Layout::kChannelsLast}) {
       const Layout output = spec_.plain_output ? Layout::kPlain : own;
       if (output != layout || !Fits(own, problem.input().shape)) continue;
@@ -39,6 +40,13 @@ class Provider : public KernelProvider {
   }
 
  private:
+  // No kernel has code for those dtypes, so such a problem runs on the host.
+  static bool HasWideUnsigned(const Problem& problem) {
+    return std::ranges::any_of(problem.inputs,
+                               [](const Operand& in) { return IsWideUnsigned(in.type.dtype); }) ||
+           std::ranges::any_of(problem.outputs, IsWideUnsigned, &TensorType::dtype);
+  }
+
   // A reorder has layouts of its own, and is listed once.
   static bool AllowsLayout(const Problem& problem, Layout input, Layout output) {
     if (!problem.fixed_layouts) return true;
