@@ -1,5 +1,6 @@
 """Quantised, float16 and optimised files, and speech models, against the faster peer."""
 
+import signal
 import statistics
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -44,7 +45,18 @@ def _compare(
             model.run(feeds)
             await_tuning(server.client)
         ours = model.run(feeds)[model.outputs[0]]
-        times = time_in_turns({"opserve": partial(model.run, feeds)} | peers, settings.turns)
+
+        def after(sent: signal.Signals, run: Callable[[], object]) -> object:
+            server.process.send_signal(sent)
+            return run()
+
+        # The server is stopped in a peer's turn, so that its background work cannot slow that peer.
+        runners = {name: partial(after, signal.SIGSTOP, peer) for name, peer in peers.items()}
+        runners["opserve"] = partial(after, signal.SIGCONT, partial(model.run, feeds))
+        try:
+            times = time_in_turns(runners, settings.turns)
+        finally:
+            server.process.send_signal(signal.SIGCONT)
     ratio = min(times[name].compute for name in peers) / times["opserve"].compute
     detail = "; ".join(f"{name} {1e3 * x.compute:.1f} ms" for name, x in times.items())
     yield Row(title, ratio, target, at_most=False, detail=detail)

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import onnx
 from onnxruntime import quantization
-from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers import float16, optimizer
 
 from tests.zoo.case import Feeds
@@ -41,7 +40,10 @@ def _float16(source: Path, target: Path, _: Sequence[Feeds]) -> None:
 
 
 def _four_bits(source: Path, target: Path, _: Sequence[Feeds]) -> None:
-    quantizer = MatMulNBitsQuantizer(onnx.load(source), block_size=32, is_symmetric=True)
+    # Importing it turns on the logs of every library.
+    from onnxruntime.quantization import matmul_nbits_quantizer as tool  # noqa: PLC0415
+
+    quantizer = tool.MatMulNBitsQuantizer(onnx.load(source), block_size=32, is_symmetric=True)
     quantizer.process()
     quantizer.model.save_model_to_file(str(target))
 

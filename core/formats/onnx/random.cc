@@ -1,4 +1,4 @@
-// ONNX's ops that draw random floats. Bernoulli is a function of one of them.
+// ONNX's ops that draw random numbers.
 
 #include <bit>
 
@@ -6,6 +6,12 @@
 
 namespace opserve::onnx_import {
 namespace {
+
+Var Draw(OnnxNode& node, const Var& shape, const Var& like, Attributes attrs) {
+  // The lowest bit keeps a seed of 0 from meaning none.
+  if (node.HasAttr("seed")) attrs.Set("seed", std::bit_cast<int64_t>(node.Float("seed")) | 1);
+  return node.Emit("random", {shape, like}, attrs);
+}
 
 absl::Status ConvertRandom(OnnxNode& node) {
   const bool is_like = node.type().ends_with("Like");
@@ -21,14 +27,23 @@ absl::Status ConvertRandom(OnnxNode& node) {
     const double low = node.Float("low");
     attrs = {{"distribution", "uniform"}, {"scale", node.Float("high") - low}, {"offset", low}};
   }
-  // The lowest bit keeps a seed of 0 from meaning none.
-  if (node.HasAttr("seed")) attrs.Set("seed", std::bit_cast<int64_t>(node.Float("seed")) | 1);
-  return node.Return(node.Emit("random", {shape, like}, attrs));
+  return node.Return(Draw(node, shape, like, attrs));
+}
+
+// The function that ONNX defines for this op gives 1 with the probability 1 - p.
+absl::Status ConvertBernoulli(OnnxNode& node) {
+  const Var p = node.Input(0);
+  const Var draws = Draw(node, node.ShapeOf(p), node.Scalar(0, DType::kFloat32),
+                         {{"distribution", "uniform"}, {"scale", 1.0}, {"offset", 0.0}});
+  const Var hits = node.Emit("less_than", {draws, node.Cast(p, DType::kFloat32)});
+  return node.Return(node.HasAttr("dtype") ? node.Cast(hits, node.DTypeAttr("dtype"))
+                                           : node.CastLike(hits, p));
 }
 
 }  // namespace
 
 void RegisterRandomConverters(ConverterTable& table) {
+  table["Bernoulli"] = ConvertBernoulli;
   for (const char* type :
        {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}) {
     table[type] = ConvertRandom;
