@@ -18,8 +18,7 @@ void RunOnThreads(int threads, void (*run)(void*, int), void* argument);
 
 template <typename Run>
 void RunOnThreads(int threads, Run& run) {
-  RunOnThreads(
-      threads, [](void* function, int i) { (*static_cast<Run*>(function))(i); }, &run);
+  RunOnThreads(threads, [](void* function, int i) { (*static_cast<Run*>(function))(i); }, &run);
 }
 
 }  // namespace opserve

@@ -86,10 +86,9 @@ std::optional<BatchOffer> PlanDispatcher::OfferFor(const CachedPlan& cached) {
     return std::nullopt;
   }
   offer.size = joinable.weight_uses;
-  offer.recurs = options_.recurs &&
-                 offer.size<BatchOffer::kCheapUses&& static_cast<double>(joinable.weight_bytes)>
-                         kMinWaitSeconds *
-                     device.bytes_per_second;
+  offer.recurs = options_.recurs && offer.size<BatchOffer::kCheapUses&& static_cast<double>(
+                                        joinable.weight_bytes)> kMinWaitSeconds *
+                                        device.bytes_per_second;
   offer.max_size =
       cached.recipe.options.tuned && !offer.recurs
           ? cached.plan.graph->batch_sizer->Limit(planner_.tuning_state().cache, SizerKeyOf(cached))
@@ -143,8 +142,7 @@ absl::StatusOr<std::vector<Tensor>> PlanDispatcher::RunOnWorker(const Plan& plan
                                                                 const PlanInputs& inputs,
                                                                 Floats* step_seconds) {
   Worker& worker = lease_.worker();
-  auto outputs = worker.Run(
-      plan, inputs, [this] { return lease_.Yield(); }, step_seconds);
+  auto outputs = worker.Run(plan, inputs, [this] { return lease_.Yield(); }, step_seconds);
   replayed_ |= step_seconds == nullptr && worker.has_replayed();
   return outputs;
 }

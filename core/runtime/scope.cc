@@ -9,7 +9,7 @@
 namespace opserve {
 namespace {
 
-const Node* FirstNodeWith(const Graph& graph, SlotValues Node::*slots, const std::string& name) {
+const Node* FirstNodeWith(const Graph& graph, SlotValues Node::* slots, const std::string& name) {
   const auto found = std::ranges::find_if(graph.nodes, [&](const Node& node) {
     return std::ranges::any_of(std::views::join(node.*slots),
                                [&](ValueId id) { return graph.values[id].name == name; });

@@ -40,8 +40,7 @@ TimeSlicer::TimeSlicer(WorkerPool& pool, const Cancellation& cancellation,
 
 TimeSlicer::TimeSlicer(BackgroundSlots& slots, const Cancellation& cancellation,
                        std::atomic<uint64_t>& discarded_samples)
-    : TimeSlicer(
-          slots.pool(), cancellation, [] {}, discarded_samples) {
+    : TimeSlicer(slots.pool(), cancellation, [] {}, discarded_samples) {
   slots_ = &slots;
   UpdateThreadTeam();
 }
@@ -107,10 +106,8 @@ absl::StatusOr<double> TimeSlicer::TimeOnce(
 absl::StatusOr<double> TimeSlicer::TimePlan(const Plan& plan, std::span<const Tensor> feeds) {
   const auto time = [&](Worker& worker) -> absl::StatusOr<double> {
     const Stopwatch watch;
-    ABSL_RETURN_IF_ERROR(worker
-                             .Run(
-                                 plan, {feeds}, [this] { return cancellation_.Check(); }, nullptr)
-                             .status());
+    ABSL_RETURN_IF_ERROR(
+        worker.Run(plan, {feeds}, [this] { return cancellation_.Check(); }, nullptr).status());
     return watch.seconds();
   };
   return RetryIfDisturbed([&] { return TimeOnce(time); });

@@ -57,7 +57,8 @@ void ConvertLayout(const Shape& shape, size_t element_size, Layout from, const v
     return;
   }
   constexpr std::array kBySize = {Convert<1>, Convert<2>, Convert<4>, Convert<8>};
-  kBySize[std::countr_zero(element_size)](shape, Lanes(from, shape[1]), in, Lanes(to, shape[1]), out);
+  kBySize[std::countr_zero(element_size)](shape, Lanes(from, shape[1]), in, Lanes(to, shape[1]),
+                                          out);
 }
 
 }  // namespace opserve

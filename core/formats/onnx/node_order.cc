@@ -18,7 +18,8 @@ void ForEachRead(const onnx::NodeProto& node, absl::FunctionRef<void(std::string
     absl::flat_hash_set<std::string_view> own;
     for (const auto& input : attr.g().input()) own.insert(input.name());
     for (const auto& tensor : attr.g().initializer()) own.insert(tensor.name());
-    for (const auto& inner : attr.g().node()) own.insert(inner.output().begin(), inner.output().end());
+    for (const auto& inner : attr.g().node())
+      own.insert(inner.output().begin(), inner.output().end());
     for (const auto& inner : attr.g().node()) {
       ForEachRead(inner, [&](std::string_view name) {
         if (!own.contains(name)) visit(name);

@@ -95,9 +95,7 @@ void RegisterQLinearConverters(ConverterTable& table) {
       {"QLinearAveragePool", ConvertAveragePool},
       {"QLinearConcat", ConvertConcat},
       {"QLinearGlobalAveragePool",
-       [](OnnxNode& node) {
-         return Unary(node, "average_pool_nd", {{"global_pooling", true}});
-       }},
+       [](OnnxNode& node) { return Unary(node, "average_pool_nd", {{"global_pooling", true}}); }},
       {"QLinearLeakyRelu",
        [](OnnxNode& node) {
          return Unary(node, "leaky_relu", {{"alpha", node.Float("alpha", 0.01F)}});

@@ -130,9 +130,8 @@ absl::StatusOr<std::unique_ptr<Kernel>> PrepareReference(
     stream.Enqueue(
         [adapter, wrapper, inputs, outputs, scratch = Translate(args.scratch),
          &stream](Stream& host) {
-          return wrapper({inputs, outputs, scratch, stream}, [&] {
-            return adapter->Run({inputs, outputs, scratch, host});
-          });
+          return wrapper({inputs, outputs, scratch, stream},
+                         [&] { return adapter->Run({inputs, outputs, scratch, host}); });
         },
         seconds());
     return absl::OkStatus();

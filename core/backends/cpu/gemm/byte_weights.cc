@@ -165,7 +165,8 @@ std::vector<PanelPacker> MakePanels(const Problem& problem, const ByteWeights::S
   for (int64_t k = 0; k < depth; ++k) panels.back().At(k, 0) = source.depth[k] >= 0 ? 1 : 0;
   double split_cost = 0;
   for (size_t panel = 0; panel + 1 < entries.size() && ByteProductsSaturate(); ++panel) {
-    split_cost += panels[panel].ChooseChain(entries[panel]) / static_cast<double>(entries.size() - 1);
+    split_cost +=
+        panels[panel].ChooseChain(entries[panel]) / static_cast<double>(entries.size() - 1);
   }
   for (Entry& entry : entries.first(entries.size() - 1)) {
     entry.whole = source.may_stay_whole && split_cost > kMaxSplitCost;

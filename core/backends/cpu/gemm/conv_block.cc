@@ -136,8 +136,8 @@ absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem, size_t m
   const std::vector<Problem> parts = PartsOfConvBlock(problem);
   std::vector<PackedWeights> weights;
   for (size_t i = 0; i < parts.size(); ++i) {
-    ABSL_ASSIGN_OR_RETURN(weights.emplace_back(),
-                          i == middle ? Depthwise::Pack(parts[i], context) : DenseConv::Pack(parts[i], context));
+    ABSL_ASSIGN_OR_RETURN(weights.emplace_back(), i == middle ? Depthwise::Pack(parts[i], context)
+                                                              : DenseConv::Pack(parts[i], context));
   }
   return std::make_unique<BlockKernel>(parts, middle, plain, lines, tasks, std::move(weights));
 }

@@ -177,7 +177,8 @@ void DenseConv::ComputeLines(Inputs inputs, const float* weights, int64_t sample
 
 void DenseConv::ComputePixels(Inputs inputs, const float* weights, const float* in, Range pixels,
                               Range range, float* out) const {
-  Multiply(inputs, weights, {in, pixels.size(), conv_.window[1].stride * InputsOf(conv_)}, pixels.begin, range, out);
+  Multiply(inputs, weights, {in, pixels.size(), conv_.window[1].stride * InputsOf(conv_)},
+           pixels.begin, range, out);
 }
 
 void DenseConv::Multiply(Inputs inputs, const float* weights, const Rows& rows, int64_t first_pixel,

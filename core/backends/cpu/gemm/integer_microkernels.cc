@@ -124,7 +124,9 @@ HWY_INLINE void AddWideWord(IntVec (&sums)[kRows][kVectors], const uint8_t* cons
 }
 
 // The end of the rows that are in tiles of this height. One more row may follow.
-constexpr int64_t TiledRows(int64_t count, int tile) { return count % tile == 1 ? count - 1 : count; }
+constexpr int64_t TiledRows(int64_t count, int tile) {
+  return count % tile == 1 ? count - 1 : count;
+}
 
 HWY_INLINE int64_t OffsetOf(const ByteRows& rows, int64_t index) {
   return rows.offsets != nullptr ? rows.offsets[index] : index * rows.stride;
@@ -211,8 +213,7 @@ HWY_NOINLINE const int32_t* MultiplyTiles(const BytePanelGemm& gemm, int64_t fir
     const auto ones = hn::Set(ShortTag(), 1);
     const int8_t* weights = panel.weights;
     for (const int32_t* word = gemm.word_offsets;;) {
-      const int32_t* const stop =
-          kChecked ? gemm.word_offsets + *large++ : last_word;
+      const int32_t* const stop = kChecked ? gemm.word_offsets + *large++ : last_word;
       for (; word != stop; word += 2, weights += 2 * kStep, ahead += pace) {
         __builtin_prefetch(ahead, 0, 2);
         if constexpr (kRows == 1) __builtin_prefetch(ahead + kStep, 0, 2);
@@ -295,13 +296,15 @@ HWY_INLINE int32_t* FindInTile(const BytePanelGemm& gemm, int64_t first, int64_t
         const Activations bytes =
             2 * pairs >= kLanes
                 ? hn::LoadU(tag, from)
-                : hn::BitCast(tag, hn::LoadN(pair_tag, reinterpret_cast<const uint64_t*>(from), pairs));
+                : hn::BitCast(tag,
+                              hn::LoadN(pair_tag, reinterpret_cast<const uint64_t*>(from), pairs));
         const auto sums = hn::SatWidenMulPairwiseAdd(ShortTag(), bytes, hn::Set(WeightTag(), 1));
         const auto next = hn::BitCast(ShortTag(), hn::ShiftRight<32>(hn::BitCast(pair_tag, sums)));
         largest = hn::Max(largest, gemm.rows_chained ? hn::Add(sums, next) : sums);
       }
       const auto over = hn::VecFromMask(ShortTag(), hn::Gt(largest, hn::Set(ShortTag(), kSafeSum)));
-      uint64_t bits = hn::BitsFromMask(pair_tag, hn::Ne(hn::BitCast(pair_tag, over), hn::Zero(pair_tag)));
+      uint64_t bits =
+          hn::BitsFromMask(pair_tag, hn::Ne(hn::BitCast(pair_tag, over), hn::Zero(pair_tag)));
       for (; bits != 0; bits &= bits - 1) {
         *list++ = static_cast<int32_t>(word) + 2 * std::countr_zero(bits);
       }
@@ -326,7 +329,8 @@ bool FindLoop(const BytePanelGemm& gemm, int64_t run_words, int32_t* list) {
   for (int64_t first = 0; first < tiled; first += kTileRows) {
     next = FindInTile(gemm, first, tiled, run_words, next);
     ++tiles;
-    if (next - list > tiles + tiles * gemm.words / kWordsForEachLarge + gemm.words / 4 + 4) return false;
+    if (next - list > tiles + tiles * gemm.words / kWordsForEachLarge + gemm.words / 4 + 4)
+      return false;
   }
   if (tiled == gemm.rows.count) return true;
   const int32_t* const end = FindInTile(gemm, tiled, tiled + 1, run_words, next);
@@ -338,7 +342,8 @@ void WidenLoop(const uint8_t* in, int64_t words, uint8_t* out) {
   constexpr int64_t kBytes = hn::MaxLanes(tag);
   const int64_t count = words * kWordBytes;
   for (int64_t i = 0; i < count; i += kBytes) {
-    const auto bytes = i + kBytes <= count ? hn::LoadU(tag, in + i) : hn::LoadN(tag, in + i, count - i);
+    const auto bytes =
+        i + kBytes <= count ? hn::LoadU(tag, in + i) : hn::LoadN(tag, in + i, count - i);
     hn::StoreU(hn::PromoteTo(ShortTag(), hn::Per4LaneBlockShuffle<3, 1, 2, 0>(bytes)), ShortTag(),
                reinterpret_cast<int16_t*>(out) + i);
   }

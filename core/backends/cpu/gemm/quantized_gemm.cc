@@ -52,7 +52,8 @@ struct Geometry {
         depth[run * run_bytes() + i] = i % inputs * input_stride + run * joined_taps() + i / inputs;
       }
     }
-    return {groups, outputs, output_stride, std::move(depth), groups == 1 && inputs % (2 * kWordBytes) == 0};
+    return {groups, outputs, output_stride, std::move(depth),
+            groups == 1 && inputs % (2 * kWordBytes) == 0};
   }
 
   // For rows in an image whose lines lie `pitch` apart.
@@ -220,7 +221,8 @@ class QuantizedGemmKernel : public TaskKernel {
     const int64_t last =
         rows.offsets != nullptr ? rows.offsets[rows.count - 1] : (rows.count - 1) * rows.stride;
     auto* const wide = reinterpret_cast<uint8_t*>(room);
-    WidenWords(std::exchange(rows.data, wide), (last + word_offsets_.back()) / kWordBytes + 1, wide);
+    WidenWords(std::exchange(rows.data, wide), (last + word_offsets_.back()) / kWordBytes + 1,
+               wide);
   }
 
   // Returns null if the weights need no sums.

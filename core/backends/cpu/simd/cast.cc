@@ -38,7 +38,8 @@ void CastRange(const KernelArgs& args, int64_t begin, int64_t end) {
 
 // For the rows that a float16 model takes from its tables. Without F16C, each is a library call.
 __attribute__((target_clones("arch=x86-64-v3", "default"))) void WidenRange(const KernelArgs& args,
-    int64_t begin, int64_t end) {
+                                                                            int64_t begin,
+                                                                            int64_t end) {
   std::copy_n(args.input<_Float16>() + begin, end - begin, args.output<float>() + begin);
 }
 
@@ -65,7 +66,8 @@ CastLoop WithType(DType dtype, const Visitor& visitor) {
 }
 
 CastLoop FindLoop(const Problem& problem) {
-  if (problem.dtype() == DType::kFloat16 && problem.output().dtype == DType::kFloat32) return WidenRange;
+  if (problem.dtype() == DType::kFloat16 && problem.output().dtype == DType::kFloat32)
+    return WidenRange;
   return WithType(problem.dtype(), [&]<typename From>(From) {
     return WithType(problem.output().dtype,
                     []<typename To>(To) -> CastLoop { return CastRange<From, To>; });
