@@ -9,7 +9,16 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import call_cost, changing_shapes, chart, decoding, deployed_files, memory
+from bench import (
+    budgets,
+    call_cost,
+    changing_shapes,
+    chart,
+    decoding,
+    deployed_files,
+    memory,
+    tuning_costs,
+)
 from bench.cases import HEADLINE, MEAN_TARGET, find_case
 from bench.comparison import BATCH, Figures, Settings, compare
 from bench.peers import PEERS
@@ -21,6 +30,7 @@ from tests.zoo.case import UnavailableError
 
 _MOST_TUNING_SECONDS = {"resnet50": 30}
 _LEAST_OVER_BASELINE = 0.97
+_LEAST_OVER_UNTUNED = 0.98
 
 
 def _ms(seconds: float) -> str:
@@ -30,6 +40,7 @@ def _ms(seconds: float) -> str:
 def _misses(row: Figures) -> Iterator[str]:
     checks = {
         "ratio": row.ratio >= row.case.target,
+        "tuned over untuned": row.untuned / row.tuned >= _LEAST_OVER_UNTUNED,
         "error": row.error <= TOLERANCE,
         "round trip": row.round_trip <= 1.2 * row.tuned + 2e-3,
         "tuning time": row.tuning < _MOST_TUNING_SECONDS.get(row.case.name, float("inf")),
@@ -127,6 +138,18 @@ def main() -> int:
         choices=deployed_files.PARTS,
         help="measure only quantised, float16, optimised and speech models, or only these parts",
     )
+    parser.add_argument(
+        "--budgets",
+        nargs="*",
+        choices=budgets.PARTS,
+        help="measure only what max_error gains, or only on these models",
+    )
+    parser.add_argument(
+        "--tuning-costs",
+        nargs="*",
+        choices=tuning_costs.PARTS,
+        help="measure only what tuning costs, or only these parts",
+    )
     given = parser.parse_args()
     settings = Settings(
         given.threads,
@@ -141,6 +164,8 @@ def main() -> int:
         (changing_shapes.PARTS, given.changing_shapes),
         (decoding.PARTS, given.decoding),
         (deployed_files.PARTS, given.deployed_files),
+        (budgets.PARTS, ["all"] if given.budgets == [] else given.budgets),
+        (tuning_costs.PARTS, given.tuning_costs),
     ):
         if names is not None:
             return report(list(measure(parts, names, settings)))

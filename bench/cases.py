@@ -51,14 +51,14 @@ HEADLINE = (
     Case("resnet18", "ResNet-18", 224, 1.5),
     Case("detector", "PP-OCRv3 detector", 640, 1.3),
     Case("resnet50", "ResNet-50", 224, 1.2),
-    Case("mobilenet_v2", "MobileNetV2", 224, 1.05),
-    Case("mobilenet_v3_large", "MobileNetV3-Large", 224, 1.05),
-    Case("shufflenet_v2_x1_0", "ShuffleNetV2", 224, 1.05),
-    Case("efficientnet_b0", "EfficientNet-B0", 224, 1.05),
-    Case("minilm", "MiniLM-L6", 128, 1.0),
-    Case("bert_base", "BERT-base", 128, 1.0),
+    Case("mobilenet_v2", "MobileNetV2", 224, 1.1),
+    Case("mobilenet_v3_large", "MobileNetV3-Large", 224, 1.1),
+    Case("shufflenet_v2_x1_0", "ShuffleNetV2", 224, 1.1),
+    Case("efficientnet_b0", "EfficientNet-B0", 224, 1.1),
+    Case("minilm", "MiniLM-L6", 128, 1.1),
+    Case("bert_base", "BERT-base", 128, 1.1),
 )
-MEAN_TARGET = 1.2
+MEAN_TARGET = 1.45
 
 
 def find_case(text: str) -> Case:

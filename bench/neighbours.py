@@ -29,7 +29,7 @@ _TINY_REQUESTS = 60
 
 
 @contextmanager
-def _busy_process() -> Iterator[None]:
+def busy_process() -> Iterator[None]:
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
         try:
             yield
@@ -59,7 +59,7 @@ def _beside_busy(title: str, file: Path, feeds: Feeds, settings: Settings) -> It
         peer = open_onnxruntime(file, feeds, settings.threads)
         peer()
         ours, theirs = [], []
-        with _busy_process():
+        with busy_process():
             for _ in range(settings.turns):
                 ours += _take_turn(run)
                 theirs += _take_turn(peer)

@@ -5,10 +5,12 @@ channels:
   - nodefaults
 dependencies:
   - python=3.12
-  - pytorch=2.8.0=cpu_generic*
+  - pytorch=2.7.1=cpu_generic*
+  - torchvision=0.23.0=cpu*
   - pip
   - pip:
       - onnx==1.22.0
       - onnxruntime==1.32.0
       - optimum-onnx==0.1.0
+      - timm==1.0.22
       - transformers==4.57.6

@@ -130,6 +130,9 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   flag("tuning-share", config.engine.tuning_share,
        "The share of a busy device's time that background tuning may take")
       ->check(CLI::Range(0.0, 1.0));
+  flag("tuning-cores", config.engine.tuning_cores,
+       "The processor time that background tuning may take, in cores, even when the server is idle")
+      ->check(CLI::Range(0.001, 4096.0));
   flag("tuning-memory", tuning_memory,
        "The memory that background tuning may take; 0 is a quarter of --max-memory")
       ->transform(size);

@@ -4,6 +4,7 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
+  - actionlint=1.7.12
   - buf=1.66.0
   - docker-compose=5.5.1
   - etcd=3.4.16

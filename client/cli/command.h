@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -33,7 +34,9 @@ struct Option {
   std::string names;
   // Where the parsed value is stored. A bool is a flag. A list repeats its option, or takes all the
   // remaining positional arguments. The initial value of a number or a string is its default.
-  std::variant<bool*, int*, int64_t*, double*, std::string*, std::vector<std::string>*> target;
+  std::variant<bool*, int*, int64_t*, double*, std::optional<double>*, std::string*,
+               std::vector<std::string>*>
+      target;
   std::string help;
   bool required = false;
   std::vector<std::string> choices;  // Empty for any value.

@@ -74,12 +74,19 @@ absl::StatusOr<std::string> Run(const GlobalOptions& global, const ModelArgument
 }
 
 absl::StatusOr<std::string> Tune(const GlobalOptions& global, const ModelArguments& arguments) {
-  return WithModel(
-      global, arguments,
-      [&](const Client& client, const std::string& model, const std::vector<v1::Tensor>& feeds) {
-        ProgressLine progress("tuning");
-        return Format(client.Tune(model, feeds, OptionsOf(arguments), progress.Callback()), global);
-      });
+  return WithModel(global, arguments,
+                   [&](const Client& client, const std::string& model,
+                       const std::vector<v1::Tensor>& feeds) -> absl::StatusOr<std::string> {
+                     std::vector<std::vector<v1::Tensor>> samples;
+                     if (!feeds.empty() || arguments.samples.empty()) samples.push_back(feeds);
+                     for (const std::string& file : arguments.samples) {
+                       ABSL_ASSIGN_OR_RETURN(samples.emplace_back(), ReadTensors({file}));
+                     }
+                     ProgressLine progress("tuning");
+                     return Format(client.TuneOnSamples(model, samples, OptionsOf(arguments),
+                                                        progress.Callback()),
+                                   global);
+                   });
 }
 
 absl::StatusOr<uint32_t> ToCount(std::string_view flag, const std::string& text) {
@@ -142,6 +149,8 @@ std::vector<Option> SourceOptions(ModelArguments& arguments, const std::string& 
       {"--backend", &arguments.backend, "Use this backend where it has a kernel"},
       {"--precision", &arguments.precision,
        "How coarsely a GPU may compute: float32, tf32, float16 or bfloat16"},
+      {"--max-error", &arguments.max_error,
+       "The relative error that each output may have, such as 0.01; it takes effect once tuned"},
       {"--deterministic", &arguments.deterministic,
        "Use only tactics that give the same bytes on every run"},
       {"--strict-shapes,!--no-strict-shapes", &arguments.strict_shapes,
@@ -166,6 +175,7 @@ v1::RunOptions OptionsOf(const ModelArguments& arguments) {
   options.set_reference(arguments.reference);
   options.set_profile(arguments.profile);
   options.set_precision(arguments.precision);
+  if (arguments.max_error) options.set_max_error(*arguments.max_error);
   options.set_deterministic(arguments.deterministic);
   return options;
 }
@@ -202,6 +212,9 @@ std::vector<Command> ModelCommands() {
   run.push_back({"-o,--output", &arguments.output, "Write the outputs to a .npy or .npz file"});
   run.push_back({"--reference", &arguments.reference, "Use only the slow reference kernels"});
   run.push_back({"--profile", &arguments.profile, "Time each step"});
+  std::vector<Option> tune = FeedOptions(arguments);
+  tune.push_back(
+      {"--sample", &arguments.samples, "A further sample: FILE.npz with all its inputs"});
   std::vector<Option> load =
       SourceOptions(arguments, "A model's file or folder, or a graph in .json or .txtpb");
   load.push_back({"-n,--name", &arguments.name, "The name to run it by"});
@@ -216,7 +229,7 @@ std::vector<Command> ModelCommands() {
   return {
       {"run", "Run a model or a graph", run, action(Run)},
       {"load", "Make a model or a graph resident", load, action(Load)},
-      {"tune", "Tune a model for the shapes of these inputs", FeedOptions(arguments), action(Tune)},
+      {"tune", "Tune a model for the shapes of these inputs", tune, action(Tune)},
       {"inspect",
        "Show a model's inputs, outputs and ops, and whether it loads",
        {{"model", &arguments.target, "Its file or folder", true}},

@@ -1,6 +1,7 @@
 #ifndef OPSERVE_CLIENT_CLI_COMMANDS_H_
 #define OPSERVE_CLIENT_CLI_COMMANDS_H_
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,8 @@ struct ModelArguments {
   std::string device;
   std::string backend;
   std::string precision;
+  std::optional<double> max_error;
+  std::vector<std::string> samples;
   bool deterministic = false;
   bool strict_shapes = true;
   bool reference = false;

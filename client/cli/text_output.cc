@@ -62,6 +62,7 @@ std::string ToText(const v1::RunReport& report) {
       report.cache().hits(), ", misses ", report.cache().misses(),
       report.plan_fingerprint().empty() ? "" : "; plan ", report.plan_fingerprint(), "\n");
   if (report.batch_size() > 0) absl::StrAppend(&text, "batch size: ", report.batch_size(), "\n");
+  if (report.approximate()) text += "approximate, within its error budget\n";
   text += SlowOpsLine(report.slow_ops());
   if (!report.fallbacks().empty()) {
     absl::StrAppend(&text, "ran elsewhere: ", absl::StrJoin(report.fallbacks(), ", "), "\n");
@@ -102,7 +103,16 @@ std::string ToText(const v1::RunResponse& response) {
 
 std::string ToText(const v1::TuneResponse& response) {
   const auto& reasons = response.report().cache().misses_by_reason();
-  return ToText(response.report()) +
+  std::string gain;
+  if (response.seconds_after() > 0) {
+    gain = absl::StrFormat(
+        "%s before and %s after, %.2f times as fast; tuning took %.1f s\n",
+        Milliseconds(response.seconds_before()), Milliseconds(response.seconds_after()),
+        response.seconds_before() / response.seconds_after(), response.tuning_seconds());
+  }
+  if (response.report().approximate())
+    absl::StrAppendFormat(&gain, "the largest error on the samples is %.2g\n", response.error());
+  return ToText(response.report()) + gain +
          (response.tuned()          ? "tuned\n"
           : reasons.contains("off") ? "not tuned: the server runs with --tuning off\n"
           : !reasons.contains("unmeasured")

@@ -65,8 +65,12 @@ std::vector<std::string> StatsRow(const std::string& name, const v1::FamilyStats
           absl::StrJoin(reasons, ", ", absl::PairFormatter(" "))};
 }
 
-Rows ModelRows(const v1::GetCacheStatsResponse& stats) {
+std::string NameOf(const v1::ModelCacheStats& model) {
   constexpr size_t kHandleDigits = 12;
+  return model.name().empty() ? model.handle().substr(0, kHandleDigits) : model.name();
+}
+
+Rows ModelRows(const v1::GetCacheStatsResponse& stats) {
   Rows rows = {{"MODEL", "HITS", "MISSES", "HIT RATE", "COMPILED", "RECOMPILED", "COMPILING",
                 "BOUND", "BINDING", "REBUILT"}};
   for (const v1::ModelCacheStats& model : stats.models()) {
@@ -74,12 +78,25 @@ Rows ModelRows(const v1::GetCacheStatsResponse& stats) {
     counts.set_hits(model.hits());
     counts.set_misses(model.misses());
     counts.set_hit_rate(model.hit_rate());
-    rows.push_back({model.name().empty() ? model.handle().substr(0, kHandleDigits) : model.name(),
-                    absl::StrCat(model.hits()), absl::StrCat(model.misses()), HitRate(counts),
-                    absl::StrCat(model.compilations()), absl::StrCat(model.recompilations()),
-                    absl::StrFormat("%.3f s", model.compile_seconds()),
-                    absl::StrCat(model.bindings()), absl::StrFormat("%.3f s", model.bind_seconds()),
-                    absl::StrCat(model.rebuilds())});
+    rows.push_back(
+        {NameOf(model), absl::StrCat(model.hits()), absl::StrCat(model.misses()), HitRate(counts),
+         absl::StrCat(model.compilations()), absl::StrCat(model.recompilations()),
+         absl::StrFormat("%.3f s", model.compile_seconds()), absl::StrCat(model.bindings()),
+         absl::StrFormat("%.3f s", model.bind_seconds()), absl::StrCat(model.rebuilds())});
+  }
+  return rows;
+}
+
+Rows GainRows(const v1::GetCacheStatsResponse& stats) {
+  Rows rows = {
+      {"MODEL", "BEFORE", "AFTER", "TUNING", "RETUNED", "ERROR CHECKS", "ERROR", "OVER BUDGET"}};
+  for (const v1::ModelCacheStats& model : stats.models()) {
+    if (model.seconds_after() == 0) continue;
+    rows.push_back(
+        {NameOf(model), Milliseconds(model.seconds_before()), Milliseconds(model.seconds_after()),
+         absl::StrFormat("%.1f s", model.tuning_seconds()), absl::StrCat(model.plans_retuned()),
+         absl::StrCat(model.error_checks()), absl::StrFormat("%.2g", model.observed_error()),
+         absl::StrCat(model.budget_violations())});
   }
   return rows;
 }
@@ -180,7 +197,12 @@ std::string ToText(const v1::ListCacheEntriesResponse& response) {
 std::string ToText(const v1::ImportCacheResponse& counts) {
   return absl::StrFormat("entries: %d added, %d updated, %d unchanged; %d rules; %d hot shapes\n",
                          counts.added(), counts.updated(), counts.unchanged(), counts.rules(),
-                         counts.hot_shapes());
+                         counts.hot_shapes()) +
+         (counts.for_other_devices() == 0
+              ? ""
+              : absl::StrCat(counts.for_other_devices(),
+                             " of the entries are for another device or number of threads, and so "
+                             "are only first guesses\n"));
 }
 
 std::string ToText(const v1::GetCacheStatsResponse& stats) {
@@ -192,7 +214,9 @@ std::string ToText(const v1::GetCacheStatsResponse& stats) {
                absl::StrCat("LAST ", stats.recent_seconds(), " S"), "MISSES BY REASON"});
   rows.push_back(StatsRow("total", stats.total()));
   const std::string models = stats.models().empty() ? "" : Table(ModelRows(stats)) + "\n";
-  return Table(rows) + "\n" + models + Table(Summary(stats));
+  const Rows gains = GainRows(stats);
+  return Table(rows) + "\n" + models + (gains.size() > 1 ? Table(gains) + "\n" : "") +
+         Table(Summary(stats));
 }
 
 }  // namespace opserve::cli

@@ -91,7 +91,17 @@ absl::StatusOr<v1::TuneResponse> Client::Tune(const std::string& model,
                                               const std::vector<v1::Tensor>& feeds,
                                               const v1::RunOptions& options,
                                               const ProgressCallback& progress) const {
-  auto request = RequestWith<v1::TuneRequest>(feeds, options);
+  return TuneOnSamples(model, {feeds}, options, progress);
+}
+
+absl::StatusOr<v1::TuneResponse> Client::TuneOnSamples(
+    const std::string& model, const std::vector<std::vector<v1::Tensor>>& samples,
+    const v1::RunOptions& options, const ProgressCallback& progress) const {
+  if (samples.empty()) return absl::InvalidArgumentError("tuning needs at least one sample");
+  auto request = RequestWith<v1::TuneRequest>(samples.front(), options);
+  for (size_t i = 1; i < samples.size(); ++i) {
+    request.add_more_samples()->mutable_feeds()->Add(samples[i].begin(), samples[i].end());
+  }
   request.set_model(model);
   request.set_holder(reloader_->HolderOf(model));
   v1::TuneResponse worst;

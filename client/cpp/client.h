@@ -79,6 +79,10 @@ class Client {
                                         const std::vector<v1::Tensor>& feeds,
                                         const v1::RunOptions& options = {},
                                         const ProgressCallback& progress = nullptr) const;
+  // Likewise for several samples, at least one. An error budget needs a few real ones.
+  absl::StatusOr<v1::TuneResponse> TuneOnSamples(
+      const std::string& model, const std::vector<std::vector<v1::Tensor>>& samples,
+      const v1::RunOptions& options = {}, const ProgressCallback& progress = nullptr) const;
 
   absl::Status Unload(const std::string& model) const;
 

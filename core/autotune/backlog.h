@@ -16,7 +16,11 @@ class Backlog {
  public:
   // One problem. It stays in the backlog only while some plan holds a pointer to it.
   struct Item {
-    std::atomic<uint64_t> run_count = 0;  // Runs of those plans. The highest is tuned first.
+    bool is_due() const { return !done && run_count >= min_runs; }
+
+    std::atomic<uint64_t> run_count = 0;  // Runs of those plans.
+    std::atomic<uint64_t> min_runs = 0;
+    std::atomic<bool> done = false;
   };
 
   struct Added {
@@ -24,10 +28,11 @@ class Backlog {
     bool is_new;  // True if the problem was not in the backlog before.
   };
 
-  // `id` is CacheLookup::range, so problems that one measurement will serve are one item.
-  Added Add(uint64_t id);
+  // `id` is CacheLookup::range, so problems that one measurement will serve are one item. It is
+  // worth measuring once it has run `min_runs` times.
+  Added Add(uint64_t id, uint64_t min_runs = 0);
   void Remove(uint64_t id);
-  size_t size();
+  size_t size();  // The problems that are due.
 
  private:
   void DropExpired();

@@ -140,6 +140,8 @@ double ToleranceOf(DType dtype, MathMode math) {
   if (!IsFloat(dtype)) return 0;
   if (dtype == DType::kFloat64) return 1e-10;
   if (dtype == DType::kBFloat16) return 4e-2;
+  // Winograd's largest tile multiplies the factors' rounding errors by about ten.
+  if (math.int16) return 2e-2;
   return dtype == DType::kFloat16 || math.tf32 ? 5e-3 : 5e-5;  // TF32 has the digits of float16.
 }
 

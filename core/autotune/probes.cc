@@ -40,9 +40,12 @@ Probes ProbesFor(const Problem& problem) {
   const bool narrow = problem.dtype() == DType::kFloat16;
   // Constants get no probes, because a kernel may read its own packed copy.
   if (const Operand& first = problem.inputs[0]; !first.constant) {
-    if (TakesHugeValue(problem)) probes.extremes.push_back({0, Along(first, 0.8284), -0x1p100});
-    probes.extremes.push_back({0, Along(first, 0.2361), kInfinity});
-    probes.extremes.push_back({0, Along(first, 0.7183), -kInfinity});
+    // With one scale for a row, a huge element leaves nothing of the others in that row.
+    if (!problem.math.int16) {
+      if (TakesHugeValue(problem)) probes.extremes.push_back({0, Along(first, 0.8284), -0x1p100});
+      probes.extremes.push_back({0, Along(first, 0.2361), kInfinity});
+      probes.extremes.push_back({0, Along(first, 0.7183), -kInfinity});
+    }
     probes.outliers.push_back({0, Along(first, 0.4142), narrow ? 0x1p12 : 0x1p20});
     // The last element is next to the lanes that a kernel pads.
     probes.outliers.push_back({0, first.type.elements() - 1, narrow ? -0x1p15 : -0x1.8p127});

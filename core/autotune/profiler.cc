@@ -7,6 +7,7 @@
 #include "core/autotune/selector.h"
 #include "core/autotune/verification.h"
 #include "core/base/stopwatch.h"
+#include "core/kernel/interruption.h"
 
 namespace opserve {
 namespace {
@@ -14,6 +15,8 @@ namespace {
 // With three samples or more, no single one decides the median.
 constexpr int kMinRounds = 3;
 constexpr int kMaxRounds = 15;
+// After this many samples in a row that were all disturbed, the machine is too busy to go on.
+constexpr int kMaxLostSamples = 4;
 
 // Whether there is time for another round, after `rounds` that took `seconds` in all.
 bool HasTimeAfter(int rounds, double seconds) { return seconds < (rounds < 5 ? 1 : 0.25); }
@@ -35,6 +38,7 @@ struct TimedTrial {
 
 absl::Status CheckCanContinue(const ProfileContext& context) {
   ABSL_RETURN_IF_ERROR(context.site.device.Health());
+  ABSL_RETURN_IF_ERROR(Interruption::Check());
   return context.cancellation.Check();
 }
 
@@ -55,10 +59,11 @@ absl::Status RecordFailure(const absl::Status& status, const Device& device,
 void DropSlowTrials(std::vector<TimedTrial>& trials, double ratio) {
   double best = std::numeric_limits<double>::infinity();
   for (const TimedTrial& timed : trials) {
-    if (timed.active) best = std::min(best, std::ranges::min(timed.samples));
+    if (timed.active && !timed.samples.empty())
+      best = std::min(best, std::ranges::min(timed.samples));
   }
   for (TimedTrial& timed : trials) {
-    if (!timed.active) continue;
+    if (!timed.active || timed.samples.size() < 2) continue;
     timed.active = std::ranges::min(timed.samples) <= ratio * best;
   }
 }
@@ -71,6 +76,7 @@ absl::Status TimeInterleaved(TacticRunner& harness, std::vector<TimedTrial>& tri
   const Stopwatch watch;
   const auto clock = [&] { return executor ? executor->busy_seconds() : watch.seconds(); };
   const double start = clock();
+  int lost_in_a_row = 0;
   for (int round = 0; round < kMaxRounds; ++round) {
     if (round >= min_rounds && !HasTimeAfter(round, clock() - start)) break;
     if (round >= 2) DropSlowTrials(trials, CutoffRatioAfter(round));
@@ -80,12 +86,16 @@ absl::Status TimeInterleaved(TacticRunner& harness, std::vector<TimedTrial>& tri
       if (!timed.active) continue;
       ABSL_RETURN_IF_ERROR(CheckCanContinue(context));
       const auto sample = [&] { return harness.Time(timed.trial); };
-      const absl::StatusOr<double> seconds =
-          executor ? executor->RetryIfDisturbed(sample) : sample();
+      const absl::StatusOr<std::optional<double>> seconds =
+          executor ? executor->RetryIfDisturbed(sample)
+                   : absl::StatusOr<std::optional<double>>(sample());
       ABSL_RETURN_IF_ERROR(
           RecordFailure(seconds.status(), context.site.device, *timed.measurement));
       timed.active = seconds.ok();
-      if (seconds.ok()) timed.samples.push_back(*seconds);
+      const std::optional<double> kept = seconds.value_or(std::nullopt);
+      if (kept) timed.samples.push_back(*kept);
+      lost_in_a_row = seconds.ok() && !kept ? lost_in_a_row + 1 : 0;
+      if (lost_in_a_row == kMaxLostSamples) return absl::OkStatus();
     }
   }
   return absl::OkStatus();
@@ -118,8 +128,11 @@ absl::Status Measure(const Problem& problem, std::span<const Candidate> candidat
   }
   ABSL_RETURN_IF_ERROR(TimeInterleaved(harness, trials, verify ? kMinRounds : 1, context));
   for (TimedTrial& timed : trials) {
-    if (timed.samples.empty()) continue;
-    Summarize(std::move(timed.samples), *timed.measurement);
+    if (timed.samples.size() >= (verify ? 2U : 1U)) {
+      Summarize(std::move(timed.samples), *timed.measurement);
+    } else if (timed.measurement->usable()) {
+      timed.measurement->seconds = kUntimed;
+    }
   }
   return absl::OkStatus();
 }

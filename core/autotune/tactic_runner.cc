@@ -6,6 +6,7 @@
 
 #include "core/autotune/comparison.h"
 #include "core/autotune/cpu_caches.h"
+#include "core/kernel/parallel.h"
 
 namespace opserve {
 namespace {
@@ -96,7 +97,7 @@ absl::StatusOr<std::vector<Tensor>> TacticRunner::ComputeInLayout(const Trial& t
     original.value = inputs_[original.input].FloatAt(original.index);
   }
   absl::Status status = WriteProbes(trial, probes);
-  if (status.ok()) status = Run(trial).status();
+  if (status.ok()) status = Run(trial, /*timed=*/false).status();
   status.Update(WriteProbes(trial, originals));
   for (size_t i = 0; status.ok() && i < outputs_.size(); ++i) {
     status = site_.stream.Download(outputs_[i].get(), results[i].data(), results[i].type().bytes());
@@ -118,17 +119,24 @@ absl::StatusOr<std::vector<Tensor>> TacticRunner::Compute(const Trial& trial) {
 
 absl::StatusOr<double> TacticRunner::Time(const Trial& trial) {
   std::ranges::for_each(trial.kernel->packed_weights(), FlushCaches);
-  return Run(trial);
+  return Run(trial, /*timed=*/true);
 }
 
-absl::StatusOr<double> TacticRunner::Run(const Trial& trial) {
-  const auto time = [&](Stream& stream) {
-    return stream.Time([&] {
+absl::StatusOr<double> TacticRunner::Run(const Trial& trial, bool timed) {
+  const bool on_host = site_.device.info().is_host();
+  const auto time = [&](Stream& stream) -> absl::StatusOr<double> {
+    ABSL_ASSIGN_OR_RETURN(const double seconds, stream.Time([&] {
       return trial.kernel->Run({trial.inputs, output_pointers_, scratch_.get(), stream});
-    });
+    }));
+    const double scaled = seconds * std::min(CurrentTeam().threads, MaxThreads()) / MaxThreads();
+    if (on_host && (trial.least_seconds == 0 || scaled < trial.least_seconds)) {
+      trial.least_seconds = scaled;
+    }
+    return seconds;
   };
-  return timing_executor_ == nullptr ? time(site_.stream)
-                                     : timing_executor_->Time(site_.device, time);
+  // A check on the host needs no worker, and so keeps no request waiting.
+  if (timing_executor_ == nullptr || (on_host && !timed)) return time(site_.stream);
+  return timing_executor_->Time(site_.device, trial.least_seconds, time);
 }
 
 }  // namespace opserve

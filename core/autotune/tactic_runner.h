@@ -31,6 +31,7 @@ class TacticRunner {
     std::vector<Layout> input_layouts;
     std::vector<Layout> output_layouts;
     std::vector<const void*> inputs;
+    mutable double least_seconds = 0;  // Of its runs on the host so far, with all threads.
   };
 
   TacticRunner(const Problem& problem, const std::vector<Tensor>& inputs, ExecutionSite site,
@@ -59,7 +60,7 @@ class TacticRunner {
   absl::StatusOr<double> Time(const Trial& trial);
 
  private:
-  absl::StatusOr<double> Run(const Trial& trial);
+  absl::StatusOr<double> Run(const Trial& trial, bool timed);
   absl::StatusOr<const void*> InputIn(size_t input, Layout layout);
   absl::Status WriteProbes(const Trial& trial, std::span<const Probe> probes);
   absl::Status Upload(const Tensor& tensor, void* target);
@@ -68,7 +69,7 @@ class TacticRunner {
   const std::vector<Tensor>& inputs_;
   ExecutionSite site_;
   HostAllocator& allocator_;
-  TimingExecutor* timing_executor_;  // If set, kernels run on its streams and not on the site's.
+  TimingExecutor* timing_executor_;  // If set, it makes the runs that need the device's workers.
   WeightPool weights_;
   // All trials share these buffers.
   std::map<std::pair<size_t, Layout>, Buffer> placed_inputs_;

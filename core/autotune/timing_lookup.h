@@ -40,6 +40,7 @@ struct CacheLookup {
   size_t bytes_to_measure = 0;   // For a miss: an estimate of the memory that measuring needs.
   bool by_range = false;         // It is a hit on the entry of another shape.
   bool partial = false;          // It is a hit, but the tactics of libraries were left out.
+  bool untimed = false;          // It is a hit, but the machine was too busy to time some tactics.
 
   bool can_be_measured() const {
     return outcome != LookupOutcome::kHit && outcome != LookupOutcome::kOff &&

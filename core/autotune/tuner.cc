@@ -20,7 +20,9 @@ EntryId IdOf(const Device& device, const TuningTask& task) {
 }
 
 void Log(const Measurement& measurement, const std::string& problem) {
-  if (measurement.usable()) {
+  if (measurement.untimed()) {
+    spdlog::debug("{} could not be timed undisturbed on {}", measurement.tactic, problem);
+  } else if (measurement.usable()) {
     spdlog::debug("{} takes {:.1f} us on {}", measurement.tactic, measurement.seconds * 1e6,
                   problem);
   } else {
@@ -89,7 +91,14 @@ absl::Status Tuner::Measure(const Device& device, const TuningTask& task,
   TimingLookup::Attempt attempt{task.reason, timings_.Find(fingerprint, task.text).measurements};
   const Stopwatch watch;
   // The reference kernel can take minutes on a large problem, so it must see cancellation too.
-  const Interruption interruption(options_.check_cancelled);
+  double paused = 0;
+  const auto check = [&] {
+    const Stopwatch pause;
+    absl::Status status = options_.check_cancelled();
+    paused += pause.seconds();
+    return status;
+  };
+  const Interruption interruption(check);
   ABSL_ASSIGN_OR_RETURN(const std::vector<Measurement> measured, task.measure(missing));
   if (const absl::Status health = device.Health(); !health.ok()) {
     const auto running = std::ranges::find(measured, kDeviceLost, &Measurement::failure);
@@ -104,7 +113,9 @@ absl::Status Tuner::Measure(const Device& device, const TuningTask& task,
     Log(measurement, task.text);
     rows.push_back({fingerprint, task.text, task.family, measurement});
   }
-  state.cache.Add(rows, watch.seconds());
+  const double seconds = watch.seconds() - paused;
+  seconds_ += seconds;
+  state.cache.Add(rows, seconds);
   if (!std::ranges::all_of(measured, &Measurement::usable)) ++state.failures;
   MergeMeasurements(measured, attempt.measurements);
   timings_.Remember(IdOf(device, task), std::move(attempt));

@@ -54,6 +54,9 @@ class Tuner {
 
   absl::StatusOr<Outcome> Complete(const Device& device, const TuningTask& task);
 
+  // The time that its measurements have taken, without the pauses in `check_cancelled`.
+  double seconds() const { return seconds_; }
+
  private:
   std::vector<size_t> Missing(const Device& device, const TuningTask& task) const;
   absl::StatusOr<Outcome> TryToComplete(const Device& device, const TuningTask& task);
@@ -62,6 +65,7 @@ class Tuner {
 
   TimingLookup& timings_;
   const Options options_;
+  double seconds_ = 0;
 };
 
 }  // namespace opserve

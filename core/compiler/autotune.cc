@@ -6,7 +6,6 @@
 #include "absl/container/flat_hash_set.h"
 #include "core/autotune/profiler.h"
 #include "core/autotune/selector.h"
-#include "core/autotune/test_data.h"
 #include "core/compiler/candidate_set.h"
 #include "core/compiler/compiled_graph.h"
 #include "core/compiler/plan_builder.h"
@@ -14,53 +13,6 @@
 
 namespace opserve {
 namespace {
-
-// For timing whole plans.
-constexpr int kMinRounds = 5;
-constexpr int kMaxRounds = 15;
-constexpr double kBudgetSeconds = 1;
-
-absl::StatusOr<std::vector<Tensor>> MakeFeeds(const BoundGraph& graph, HostAllocator& allocator) {
-  std::vector<Tensor> feeds;
-  for (const ValueId input : graph.inputs) {
-    ABSL_ASSIGN_OR_RETURN(const Tensor feed,
-                          Tensor::Allocate(*graph.values[input].type, allocator, "tuning"));
-    if (IsFloat(feed.type().dtype)) {
-      FillWithTestData(feed, feeds.size());
-    } else {
-      std::fill_n(feed.data(), feed.type().bytes(), std::byte{0});  // The safest index.
-    }
-    feeds.push_back(feed);
-  }
-  return feeds;
-}
-
-absl::StatusOr<std::vector<Measurement>> TimePlans(const BoundGraph& graph,
-                                                   std::span<const Plan> plans,
-                                                   const AutotuneContext& context) {
-  ABSL_ASSIGN_OR_RETURN(const std::vector<Tensor> feeds,
-                        MakeFeeds(graph, context.binding.platform.allocator()));
-  std::vector<Measurement> measurements(plans.size());
-  std::vector<Floats> samples(plans.size());
-  const double end = context.timer.busy_seconds() + kBudgetSeconds;
-  for (int round = 0; round < kMaxRounds; ++round) {
-    if (round >= kMinRounds && context.timer.busy_seconds() > end) break;
-    // Each plan runs twice, and only the second run counts. The first brings its weights into the
-    // caches, where steady traffic would keep them.
-    for (size_t run = 0; run < 2 * plans.size(); ++run) {
-      const size_t i = run / 2;
-      const absl::StatusOr<double> seconds = context.timer.TimePlan(plans[i], feeds);
-      // A graph that rejects synthetic inputs does so with every plan, so report a tie.
-      if (absl::IsInvalidArgument(seconds.status()) || absl::IsOutOfRange(seconds.status())) {
-        return measurements;
-      }
-      ABSL_RETURN_IF_ERROR(seconds.status());
-      if (run % 2 == 1) samples[i].push_back(*seconds);
-    }
-  }
-  for (size_t i = 0; i < plans.size(); ++i) Summarize(std::move(samples[i]), measurements[i]);
-  return measurements;
-}
 
 class Autotuner {
  public:
@@ -99,8 +51,17 @@ class Autotuner {
 
  private:
   bool IsNew(const std::optional<CacheLookup>& lookup) {
-    return lookup && (lookup->can_be_measured() || (context_.exact && lookup->by_range)) &&
-           tried_.insert(lookup->entry).second;
+    if (!lookup) return false;
+    const bool again = context_.retime && lookup->untimed;
+    if (!(again || lookup->can_be_measured() || (context_.exact && lookup->by_range)) ||
+        !tried_.insert(lookup->entry).second) {
+      return false;
+    }
+    if (again) {
+      context_.binding.timings->state().cache.Remove(
+          std::span(lookup->by_range ? lookup->sources.data() : &lookup->entry, 1));
+    }
+    return true;
   }
 
   // Failures can bring other candidates into play, which are then measured too.
@@ -140,11 +101,16 @@ class Autotuner {
         ABSL_ASSIGN_OR_RETURN(built.emplace_back(),
                               BuildPlan(compiled_, graph, plans.assignments[index], untuned));
       }
-      ABSL_ASSIGN_OR_RETURN(std::vector<Measurement> measurements,
-                            TimePlans(graph, built, context_));
+      std::vector<const Plan*> timed;
+      for (const Plan& plan : built) timed.push_back(&plan);
+      ABSL_ASSIGN_OR_RETURN(
+          const std::vector<Floats> samples,
+          TimeInTurns(graph, timed, untuned.platform.allocator(), context_.timer));
+      std::vector<Measurement> measurements;
       for (size_t i = 0; i < missing.size(); ++i) {
-        measurements[i].tactic = plans.keys[missing[i]].id;
-        measurements[i].version = plans.keys[missing[i]].version;
+        const CandidateKey& key = plans.keys[missing[i]];
+        measurements.push_back({key.id, key.version, kUntimed});
+        if (!samples[i].empty()) Summarize(samples[i], measurements.back());
       }
       return measurements;
     };

@@ -3,11 +3,9 @@
 
 #include <atomic>
 #include <memory>
-#include <span>
 
-#include "core/autotune/timing_executor.h"
 #include "core/autotune/tuner.h"
-#include "core/compiler/plan.h"
+#include "core/compiler/plan_timing.h"
 
 namespace opserve {
 
@@ -17,14 +15,6 @@ struct Progress {
   std::atomic<int> total = 0;
 };
 
-// Times single kernels and whole plans for the compiler, which has no threads or arenas to run them
-// with. The runtime implements it. Only the thread that tunes may call it.
-class PlanTimer : public TimingExecutor {
- public:
-  // Returns the seconds that one run of `plan` takes. A run that other work disturbs is repeated.
-  virtual absl::StatusOr<double> TimePlan(const Plan& plan, std::span<const Tensor> feeds) = 0;
-};
-
 struct AutotuneContext {
   const CompileContext& binding;  // Its `timings` must be those of the tuner.
   Tuner& tuner;
@@ -32,6 +22,7 @@ struct AutotuneContext {
   Progress& progress;
   // Also measures the problems that another shape's entry covers, which checks their tactics.
   bool exact = false;
+  bool retime = false;  // Also measures those that the machine was too busy to time.
 };
 
 // Takes the measurements that binding the graph to these sizes would miss. It is a client of

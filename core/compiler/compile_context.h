@@ -9,6 +9,7 @@
 namespace opserve {
 
 class CandidateListCache;
+class Rounding;
 class TimingLookup;
 class Verdicts;
 
@@ -27,6 +28,7 @@ struct CompileContext {
   TimingLookup* timings = nullptr;  // Null if tuning is off.
   const Cancellation& cancellation;
   Precision precision = Precision::kFloat32;
+  const Rounding* rounding = nullptr;  // Null for none.
   bool deterministic = false;
   const AlgorithmSelector* rules = nullptr;
   // If null, each problem's candidates are listed again.

@@ -15,6 +15,7 @@
 #include "core/compiler/passes/specialize.h"
 #include "core/compiler/passes/tied_weights.h"
 #include "core/compiler/passes/widen_halves.h"
+#include "core/compiler/rounding.h"
 
 namespace opserve {
 namespace {
@@ -132,9 +133,11 @@ absl::Status Optimize(const Model& model, TypedGraph& graph, const CompileContex
     return !platform.kernels().ListPreferred(problem, device.backends).empty();
   };
   // All CPU tactics are deterministic, so the option is ignored there and changes no cache key.
-  return ApplyPrecision(
+  ABSL_RETURN_IF_ERROR(ApplyPrecision(
       graph, {device.reduces_precision ? context.precision : Precision::kFloat32,
-              context.deterministic && !device.is_host(), platform.ops(), fold, has_kernel});
+              context.deterministic && !device.is_host(), platform.ops(), fold, has_kernel}));
+  if (context.rounding != nullptr) ApplyRounding(*context.rounding, context, graph);
+  return absl::OkStatus();
 }
 
 }  // namespace

@@ -34,8 +34,8 @@ bool AddRows(CandidateSet set, const std::vector<Measurement>& known, std::vecto
   for (const Candidate& candidate : set.candidates()) {
     const CandidateKey key = KeyOf(candidate);
     const Measurement* const found = key.FindIn(known);
-    added.push_back({found == nullptr ? Measurement{key.id, key.version} : *found, found != nullptr,
-                     LayoutsOf(candidate.tactic)});
+    added.push_back({found == nullptr ? Measurement{key.id, key.version} : *found,
+                     found != nullptr && !found->untimed(), LayoutsOf(candidate.tactic)});
     failed.push_back(!added.back().measurement.usable());
   }
   set.ApplyRules(failed);
@@ -52,6 +52,7 @@ std::string VerdictOn(const Row& row, const std::vector<Row>& rows) {
   if (!row.banned_by.empty()) return "excluded by " + row.banned_by;
   if (!row.measurement.usable()) return "failed: " + row.measurement.failure;
   if (row.wins) return row.measured ? "wins in its layouts" : "runs in its layouts, unmeasured";
+  if (row.measurement.untimed()) return "not timed, because the machine was busy";
   if (!row.measured) return "not measured";
   const auto winner = std::ranges::find_if(rows, [&](const Row& other) {
     return other.wins && other.measured && other.layouts == row.layouts;

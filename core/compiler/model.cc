@@ -10,6 +10,9 @@ Model::Model(std::string handle, Graph graph, bool strict_shapes, const Model* p
       weights_(parent == nullptr ? std::make_shared<WeightPool>() : parent->weights_),
       stats_(parent == nullptr ? std::make_shared<ModelStats>() : parent->stats_),
       compiled_(segments_.size()) {
+  // Most models meet only a few shapes, which are then sure to recur.
+  constexpr int64_t kEagerShapes = 4;
+  stats_->eager_plans += kEagerShapes * std::ssize(segments_);
   std::vector<bool> read(graph_.values.size());
   for (const ValueId output : graph_.outputs) read[output] = true;
   for (const Segment& segment : segments_) {

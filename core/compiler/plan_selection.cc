@@ -11,10 +11,12 @@ namespace opserve {
 namespace {
 
 constexpr int kMinTunableSteps = 8;
-// Slower plans are not timed, because requests would wait behind each timed run.
-constexpr double kMaxRunSeconds = 0.1;
+// Slower plans would take too long to time.
+constexpr double kMaxRunSeconds = 1;
+// A plan has to beat the default one by this much.
+constexpr double kMinGain = 0.01;
 // Change this when the alternatives are derived differently, so that their cached times lapse.
-constexpr std::string_view kRevision = "1";
+constexpr std::string_view kRevision = "2";
 
 std::string CacheKeyOf(const BoundGraph& graph) {
   std::string steps;
@@ -115,16 +117,19 @@ absl::StatusOr<std::optional<PlanAlternatives>> SelectFastestPlan(BoundGraph& gr
   PlanAlternatives plans{CacheKeyOf(graph)};
   const auto add = [&](const std::string& name, KernelAssignment alternative) {
     const auto same = [&](const auto& other) { return HaveSameTactics(other, alternative); };
-    if (std::ranges::any_of(plans.assignments, same)) return;
+    const auto known = std::ranges::find_if(plans.assignments, same);
+    const size_t index = known - plans.assignments.begin();
+    if (known != plans.assignments.end()) return index;
     plans.keys.push_back({"plan/" + name, VersionOf(alternative)});
     plans.assignments.push_back(std::move(alternative));
+    return index;
   };
   add("fastest_steps", assignment);
   add("one_layout", InOneLayout(graph, reorders, assignment));
   ABSL_ASSIGN_OR_RETURN(KernelAssignment defaults,
                         WithDefaults(graph, reorders, assignment, context));
-  add("defaults", std::move(defaults));
-  if (plans.keys.size() == 1 || AnyExcluded(graph, plans.assignments, context)) return std::nullopt;
+  const size_t baseline = add("defaults", std::move(defaults));
+  if (AnyExcluded(graph, plans.assignments, context)) return std::nullopt;
 
   const std::string& device = context.site.device.info().fingerprint;
   const TuningCache::Entry entry = context.timings->Find(device, plans.text);
@@ -136,7 +141,15 @@ absl::StatusOr<std::optional<PlanAlternatives>> SelectFastestPlan(BoundGraph& gr
     }
   }
   if (seconds.size() == plans.keys.size()) {
-    assignment = plans.assignments[std::ranges::min_element(seconds) - seconds.begin()];
+    size_t chosen = std::ranges::min_element(seconds) - seconds.begin();
+    plans.lookup.untimed = std::ranges::max(seconds) >= kUntimed;
+    if (plans.lookup.untimed || seconds[chosen] > (1 - kMinGain) * seconds[baseline])
+      chosen = baseline;
+    assignment = plans.assignments[chosen];
+    if (!plans.lookup.untimed) {
+      plans.default_seconds = seconds[baseline];
+      plans.chosen_seconds = seconds[chosen];
+    }
   } else {
     plans.lookup.outcome =
         context.timings->ReasonFor(plans.lookup.entry, MissReason(entry, plans.keys, {}));

@@ -23,6 +23,8 @@ struct PlanAlternatives {
   std::vector<KernelAssignment> assignments;
   std::vector<CandidateKey> keys;
   CacheLookup lookup;
+  double default_seconds = 0;  // These are 0 unless the plans have been timed.
+  double chosen_seconds = 0;
 };
 
 // Looks up the time of `assignment` as a whole and of two alternatives, the default tactics and a

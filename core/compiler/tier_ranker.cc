@@ -22,7 +22,8 @@ double Fastest(const std::vector<KernelOption>& options) {
 double Fastest(const std::vector<Measurement>& measurements) {
   double fastest = INFINITY;
   for (const Measurement& measurement : measurements) {
-    if (measurement.usable()) fastest = std::min(fastest, measurement.seconds);
+    if (measurement.usable() && !measurement.untimed())
+      fastest = std::min(fastest, measurement.seconds);
   }
   return fastest;
 }
@@ -90,6 +91,7 @@ CacheLookup TierRanker::RankByCache(KernelChoices& choices) {
   const bool has_own = !own_.measurements.empty();
   if (has_own && RankByOwnEntry(choices)) {
     lookup.partial = !set_->has_all_backends();
+    lookup.untimed = std::ranges::any_of(own_.measurements, &Measurement::untimed);
     return lookup;
   }
   LookupOutcome reason = MissReasonOf(own_);
@@ -106,15 +108,30 @@ CacheLookup TierRanker::RankByCache(KernelChoices& choices) {
     if (applies && neighbor.covers && !has_own) {
       lookup.sources = {EntryIdOf(device_.fingerprint, neighbor.problem)};
       lookup.by_range = true;
+      lookup.untimed = std::ranges::any_of(entry.measurements, &Measurement::untimed);
       return lookup;
     }
     if (applies || !neighbor.covers) break;
     if (reason == LookupOutcome::kNew) reason = MissReasonOf(entry);
   }
+  if (choices.options.empty() && !has_own && !Runnable().empty()) RankByLikeDevices(choices);
   lookup.outcome = timings_->ReasonFor(lookup.entry, reason);
   lookup.range = near.range;
   lookup.bytes_to_measure = BytesToMeasure(query_.problem, set_->Allowed().size());
   return lookup;
+}
+
+void TierRanker::RankByLikeDevices(KernelChoices& choices) {
+  for (const std::string& device : timings_->state().cache.DevicesLike(device_.fingerprint)) {
+    std::vector<ShapeIndex::Neighbor> near =
+        timings_->state().shapes.Find(device, query_.problem, query_.text, query_.free).neighbors;
+    near.insert(near.begin(), {query_.text, /*scale=*/1, /*covers=*/true});
+    for (ShapeIndex::Neighbor& neighbor : near) {
+      // Its times are no more than a guess, as those of a distant shape are.
+      if (!std::exchange(neighbor.covers, false)) break;
+      if (RankByNeighbor(neighbor, timings_->Find(device, neighbor.problem), choices)) return;
+    }
+  }
 }
 
 // Returns whether the entry has every candidate that may run.
@@ -137,7 +154,10 @@ bool TierRanker::RankByOwnEntry(KernelChoices& choices) {
 bool TierRanker::RankByNeighbor(const ShapeIndex::Neighbor& neighbor,
                                 const TuningCache::Entry& entry, KernelChoices& choices) {
   std::vector<Measurement> measurements = entry.measurements;
+  const Measurement* const of_default = KeyOf(*Runnable().front()).FindIn(entry.measurements);
+  if (of_default != nullptr && of_default->untimed()) return true;
   for (Measurement& measurement : measurements) {
+    if (measurement.untimed()) continue;
     measurement.seconds *= neighbor.scale;
     measurement.spread *= neighbor.scale;
   }
@@ -147,7 +167,7 @@ bool TierRanker::RankByNeighbor(const ShapeIndex::Neighbor& neighbor,
   if (options.empty()) return false;
   // If the default tactic has no time on the other shape, the two shapes may share only slow
   // tactics. The default is then the safer choice.
-  const bool comparable = KeyOf(*Runnable().front()).FindIn(measurements) != nullptr;
+  const bool comparable = of_default != nullptr;
   choices.timed_on = neighbor.problem;
   if (!comparable && Fastest(options) > Fastest(measurements)) return true;
   if (!neighbor.covers) {
@@ -200,9 +220,11 @@ std::vector<Candidate> TierRanker::Allowed() {
 std::vector<KernelOption> TierRanker::RankBy(const std::vector<Measurement>& measurements) const {
   std::vector<TimedCandidate> timed;
   for (const Candidate* const candidate : Runnable()) {
-    if (const Measurement* const found = KeyOf(*candidate).FindIn(measurements)) {
-      timed.push_back({candidate, *found});
-    }
+    const Measurement* const found = KeyOf(*candidate).FindIn(measurements);
+    if (found == nullptr) continue;
+    // Without the default's time, nothing is known to beat it.
+    if (found->untimed() && timed.empty()) return {};
+    if (!found->untimed()) timed.push_back({candidate, *found});
   }
   return RankByTime(timed);
 }

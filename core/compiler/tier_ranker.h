@@ -28,6 +28,7 @@ class TierRanker {
  private:
   void RankAllowed(const std::optional<CacheLookup>& earlier, KernelChoices& choices);
   CacheLookup RankByCache(KernelChoices& choices);
+  void RankByLikeDevices(KernelChoices& choices);
   bool RankByOwnEntry(KernelChoices& choices);
   bool RankByNeighbor(const ShapeIndex::Neighbor& neighbor, const TuningCache::Entry& entry,
                       KernelChoices& choices);

@@ -13,6 +13,9 @@ enum class Precision : uint8_t { kFloat32, kTf32, kFloat16, kBFloat16 };
 struct MathMode {
   bool tf32 = false;           // The factors of float32 products may be rounded to TF32.
   bool deterministic = false;  // Every run must give the same bytes.
+  // The factors of float32 products are rounded to 16-bit integers, with a scale for each row and
+  // each column.
+  bool int16 = false;
 };
 
 }  // namespace opserve

@@ -10,7 +10,12 @@ namespace opserve {
 void StartThreadPool(int threads);
 
 // Wakes helpers for a loop of `threads` threads, and waits until they run or `seconds` have passed.
-void WakeHelpers(int threads, double seconds);
+// Returns whether they all came.
+bool WakeHelpers(int threads, double seconds);
+
+// How long the calling thread and the helpers have waited for a core in all, by the operating
+// system's count. A wait is counted when it ends.
+double SecondsWaitedForCores();
 
 // Calls run(argument, i) once for each i below `threads`, and waits for all. The calling thread
 // takes 0, and then any that no helper has begun.

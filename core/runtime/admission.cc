@@ -45,6 +45,11 @@ absl::StatusOr<Ticket> Admission::Admit(uint64_t model) {
   });
 }
 
+bool Admission::IsIdle() const {
+  const std::scoped_lock lock(mutex_);
+  return counts_.admitted == 0 && Clock::now() >= counts_.idle_from;
+}
+
 Admission::Counts Admission::counts() const {
   const std::scoped_lock lock(mutex_);
   return counts_;

@@ -39,6 +39,7 @@ class Admission {
   absl::StatusOr<Ticket> Admit(uint64_t model);
 
   Counts counts() const;
+  bool IsIdle() const;
 
  private:
   const size_t workers_;

@@ -3,11 +3,12 @@
 
 #include <chrono>
 #include <condition_variable>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <thread>
 
-#include "core/runtime/worker_pool.h"
+#include "core/runtime/worker_lease.h"
 
 namespace opserve {
 
@@ -17,6 +18,12 @@ namespace opserve {
 class BackgroundSlots {
  public:
   using Work = absl::FunctionRef<absl::Status(Worker&)>;
+
+  struct Options {
+    // For the CPU. The work runs on this worker, and so holds up no request while the CPU is idle.
+    Worker* worker = nullptr;
+    double longest_step = 0;  // In seconds. Work that is too long for a slot waits for idle time.
+  };
 
   // `share` is the slots' share of the time under steady load.
   BackgroundSlots(WorkerPool& pool, double share);
@@ -28,8 +35,14 @@ class BackgroundSlots {
   // While the ticket is held, requests pause now and then to leave a slot.
   Ticket Request();
 
-  // Waits until the work is done. Work that is cancelled before then may never start.
-  absl::Status Execute(Work work, const Cancellation& cancellation);
+  // Waits until the work is done. Work that is cancelled before then may never start. Returns
+  // ABORTED if the work is too long for a slot, and the device does not fall idle soon.
+  absl::Status Execute(Work work, const Cancellation& cancellation, Options options);
+
+  // For the work itself, between its steps, if it has its own worker.
+  bool in_slot() const { return lease_.has_value(); }
+  bool MustPause() const;
+  absl::Status Pause(const Cancellation& cancellation);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -37,13 +50,17 @@ class BackgroundSlots {
 
   struct Task {
     Work work;
+    Options options;
     std::optional<absl::Status> result;
   };
 
   void Loop();
-  bool IsSlotDue(const Admission::Counts& counts) const;
-  // Takes the device, and runs the tasks that come within `length`.
-  void RunSlot(Clock::duration length, Lock& lock);
+  bool IsSlotDue() const;
+  bool TakeDevice();
+  // Takes the device when the next request ends. Returns false if none did soon.
+  bool BeginSlot();
+  void EndSlot();
+  void RunTask(Lock& lock);
 
   WorkerPool& pool_;
   const double share_;
@@ -52,7 +69,13 @@ class BackgroundSlots {
   Task* waiting_ = nullptr;
   int requests_ = 0;
   bool stopping_ = false;
-  Clock::time_point last_start_;
+  std::chrono::duration<double> longest_step_;  // That the latest slot has room for.
+  // Only this object's thread uses the rest.
+  const Cancellation never_;
+  const std::function<void()> no_poll_ = [] {};
+  std::optional<WorkerLease> lease_;
+  Clock::time_point slot_start_;
+  Clock::time_point slot_end_;
   Clock::duration last_length_{};
   std::thread thread_;
 };

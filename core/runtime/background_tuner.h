@@ -14,6 +14,7 @@
 #include <optional>
 #include <thread>
 
+#include "core/autotune/tuning_budget.h"
 #include "core/runtime/background_slots.h"
 #include "core/runtime/plan_cache.h"
 #include "core/runtime/planner.h"
@@ -23,8 +24,8 @@ namespace opserve {
 
 // Tunes provisional plans, which run with estimated kernels. It times the candidates that a plan
 // lacks, binds it again, and replaces the plan in the cache. It starts with the plan whose untuned
-// problems have run most often, and uses the workers only when requests leave them time.
-// Thread-safe.
+// problems have taken the most time, and uses the workers only when requests leave them time. At
+// growing intervals it also checks that a tuned plan still beats the untuned one. Thread-safe.
 class BackgroundTuner {
  public:
   struct Dependencies {
@@ -33,6 +34,7 @@ class BackgroundTuner {
     PlanCache& plans;
     const WorkerPools& pools;
     double share;      // Of a busy device's time.
+    double cores;      // The processor time that it may use for each second.
     size_t max_bytes;  // The memory that one measurement may use.
     std::atomic<uint64_t>& discarded_samples;
   };
@@ -42,6 +44,9 @@ class BackgroundTuner {
 
   // Queues a plan for tuning. The task lapses if the cache drops the plan.
   void Add(const PlanPtr& provisional);
+
+  // Call it after each run of a tuned or provisional plan.
+  void RecordRun(const PlanPtr& plan, double seconds);
 
   // Pauses tuning until the ticket is destroyed, so that a request can measure undisturbed.
   Ticket Suspend();
@@ -65,15 +70,17 @@ class BackgroundTuner {
   void Loop();
   void CancelAttempt();
   void SetIdleThread(pid_t thread);
-  // The due task with the most runs, if it has at least `min_runs`. Requires `mutex_`.
-  std::list<Task>::iterator Hottest(uint64_t min_runs);
+  // The due task with the most served time, if that is over `heat`. Requires `mutex_`.
+  std::list<Task>::iterator Hottest(double heat);
   // Returns the task to queue again, if the plan still needs tuning.
   std::optional<Task> TryToTune(const Task& task, Cancellation& cancellation);
+  // Returns null if the plan is fine as it is.
   absl::StatusOr<PlanPtr> Rebuild(const CachedPlan& old, Cancellation& cancellation);
   absl::Status YieldToHotterPlan(const CachedPlan& current);
 
   const Dependencies deps_;
   std::map<const Device*, BackgroundSlots> slots_;
+  TuningBudget budget_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::list<Task> tasks_;

@@ -25,6 +25,7 @@ struct PlanOptions {
   bool tuned;
   Precision precision;
   bool deterministic;
+  std::shared_ptr<const Rounding> rounding;  // Null for none.
 };
 
 // Names a plan. The text starts with the model's handle. The first part of it says what is
@@ -67,11 +68,23 @@ struct CachedPlan {
   bool incomplete = false;       // Some problem has yet to be measured.
   bool partial = false;          // See CacheLookup::partial.
   bool short_of_memory = false;  // A measurement was skipped for lack of memory.
+  bool untimed = false;          // See CacheLookup::untimed.
   bool unverified = false;  // Some tactic has not been checked on the very problem that it runs.
   std::vector<EntryId> entries;  // The cache entries that were looked up.
   // Holding these keeps the problems that wait for background tuning in the backlog.
   std::vector<std::shared_ptr<Backlog::Item>> pending;
   size_t pending_bytes = 0;  // The most memory that measuring any one of them needs.
+
+  // Background tuning leaves the plan alone until it, or one of those problems, has run this often.
+  uint64_t min_runs = 0;
+
+  // The measured time of one run, with the default tactics and with its own.
+  mutable std::atomic<double> seconds_before = 0;
+  mutable std::atomic<double> seconds_after = 0;
+  // These are counted only under background tuning.
+  mutable std::atomic<uint64_t> runs = 0;
+  mutable std::atomic<double> served_seconds = 0;
+  mutable std::atomic<double> checked_at = 0;  // Its `served_seconds` when it was last checked.
 
   uint64_t failures = 0;  // How many tactics had failed verification when it was bound.
   // The latest generation of the autotune cache that the plan is known to agree with.

@@ -11,6 +11,7 @@
 #include "core/compiler/model_variant.h"
 #include "core/ops/reorder.h"
 #include "core/runtime/background_tuner.h"
+#include "core/runtime/error_monitor.h"
 #include "core/runtime/execution.h"
 #include "core/runtime/hot_shapes.h"
 #include "core/runtime/placement.h"
@@ -24,10 +25,6 @@ constexpr size_t kPlanBytesPerModel = size_t{64} << 20;
 // An arena of this size is freed when its worker has been idle this long.
 constexpr size_t kLargeArenaBytes = size_t{32} << 20;
 constexpr std::chrono::seconds kArenaIdleTime(5);
-
-bool Measures(TuningMode mode) {
-  return mode == TuningMode::kBackground || mode == TuningMode::kBlocking;
-}
 
 CacheOptions CacheOptionsOf(const EngineConfig& config) {
   CacheOptions options = config.cache;
@@ -56,6 +53,7 @@ Engine::Engine(const Platform& platform, EngineConfig config)
       cache_(CacheOptionsOf(config_), FingerprintsOf(platform)),
       rules_(config_.rules, cache_.rules()),
       hot_shapes_(std::make_unique<HotShapes>(cache_.hot_shapes())),
+      budget_choices_(std::make_unique<BudgetChoices>(cache_)),
       placement_(std::make_unique<Placement>(platform)),
       planner_(std::make_unique<Planner>(platform, cache_, rules_,
                                          config_.tuning == TuningMode::kBackground)),
@@ -84,8 +82,21 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(const Platform& platform,
   if (kept.tuning == TuningMode::kBackground) {
     engine->background_ = std::make_unique<BackgroundTuner>(BackgroundTuner::Dependencies{
         platform, *engine->planner_, *engine->plans_, engine->pools_, kept.tuning_share,
-        kept.tuning_memory, engine->discarded_samples_});
+        kept.tuning_cores, kept.tuning_memory, engine->discarded_samples_});
   }
+  Engine* const self = engine.get();
+  const auto is_idle = [self] {
+    return std::ranges::all_of(self->pools_,
+                               [](const auto& pool) { return pool.second->admission().IsIdle(); });
+  };
+  const auto run_exactly = [self](const Model& model, const ErrorMonitor::Sample& sample,
+                                  RunControl& control) {
+    RunOptions options = sample.options;
+    options.max_error = 0;
+    return self->WarmUp(model, sample.feeds, options, /*measure_first=*/false, control);
+  };
+  engine->error_monitor_ = std::make_unique<ErrorMonitor>(
+      ErrorMonitor::Dependencies{*engine->budget_choices_, is_idle, run_exactly});
   if (!kept.spill_folder.empty()) {
     engine->spiller_ = StartWeightSpiller(*engine->plans_, kept.spill_folder);
   }
@@ -136,6 +147,16 @@ absl::StatusOr<RunResult> Engine::Serve(const Model& model, const NamedTensors& 
   Ticket admission;
   if (!execution.warm_up) {
     ABSL_ASSIGN_OR_RETURN(admission, pool.admission().Admit(FlowOf(model)));
+  }
+  plan.rounding = execution.rounding;
+  // A sequence stays exact, since errors would add up in its state from step to step.
+  const std::shared_ptr<const BudgetChoice> choice =
+      options.max_error > 0 && plan.tuned && options.state_outputs == 0
+          ? budget_choices_->Find({model, plan.device->info(), options.max_error})
+          : nullptr;
+  if (choice != nullptr) {
+    plan.precision = choice->precision;
+    plan.rounding = choice->rounding;
   }
   execution.plan = plan;
   execution.profile = options.profile;
@@ -199,6 +220,19 @@ absl::StatusOr<RunResult> Engine::Serve(const Model& model, const NamedTensors& 
     return InvalidArgument(status.message(), scope.DescribeUnexpectedShapes());
   }
   ABSL_RETURN_IF_ERROR(status);
+  if (choice != nullptr) {
+    result.approximate = !choice->is_exact();
+    result.seconds_before = choice->exact_seconds;
+    result.seconds_after = choice->seconds;
+  }
+  if (execution.warm_up) return result;
+  if (result.tuned && result.seconds_after > 0) {
+    model.stats()->seconds_before = result.seconds_before;
+    model.stats()->seconds_after = result.seconds_after;
+  }
+  if (result.approximate && error_monitor_->Wants(model)) {
+    error_monitor_->Add({model.weak_from_this(), choice, options, feeds, result.outputs});
+  }
   return result;
 }
 
@@ -261,8 +295,8 @@ void Engine::ForgetPlans(const std::string& handle) {
 bool Engine::FreeMemory(absl::FunctionRef<bool()> try_first) {
   if (BackgroundTuner::IsThisThread()) return false;
   const auto free_arenas = [](const auto& pool) { return pool.second->FreeIdleArenas(); };
-  return try_first() || std::ranges::any_of(pools_, free_arenas) || plans_->EvictOldest() ||
-         (background_ != nullptr && background_->Interrupt());
+  return try_first() || std::ranges::any_of(pools_, free_arenas) || error_monitor_->DropSamples() ||
+         plans_->EvictOldest() || (background_ != nullptr && background_->Interrupt());
 }
 
 Verdicts& Engine::verdicts() { return planner_->tuning_state().verdicts; }

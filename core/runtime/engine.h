@@ -21,6 +21,8 @@
 namespace opserve {
 
 class BackgroundTuner;
+class BudgetChoices;
+class ErrorMonitor;
 class HotShapes;
 class Placement;
 class Planner;
@@ -33,12 +35,17 @@ enum class TuningMode : uint8_t { kOff, kFrozen, kBackground, kBlocking };
 
 std::string_view Name(TuningMode mode);
 
+inline bool Measures(TuningMode mode) {
+  return mode == TuningMode::kBackground || mode == TuningMode::kBlocking;
+}
+
 struct EngineConfig {
   TuningMode tuning = TuningMode::kBackground;
   CacheOptions cache;  // Its `read_only` is ignored, and derived from `tuning`.
   std::vector<Rule> rules;
-  // Background tuning's share of a busy device's time, and the memory that it may take.
+  // Background tuning's share of a busy device's time, and the cores and memory that it may take.
   double tuning_share = 0.1;
+  double tuning_cores = 0.2;
   size_t tuning_memory = std::numeric_limits<size_t>::max();
   // Where the originals of packed weights go. If it is empty they stay in memory.
   std::filesystem::path spill_folder;
@@ -78,6 +85,12 @@ class Engine {
   absl::StatusOr<RunResult> Tune(const Model& model, const NamedTensors& feeds,
                                  const RunOptions& options, RunControl& control);
 
+  // Tunes for each sample. With an error budget, it also chooses how the model computes within
+  // that, if the tuning mode allows measuring.
+  absl::StatusOr<TuneReport> TuneOnSamples(const Model& model,
+                                           std::span<const NamedTensors> samples,
+                                           const RunOptions& options, RunControl& control);
+
   // Records the input shapes and options of a successful run, for the model's next WarmStart.
   void RecordShapes(const Model& model, const NamedTensors& feeds, const RunOptions& options);
 
@@ -113,9 +126,9 @@ class Engine {
   // Drops a model's plans. Runs that are using one finish on it.
   void Forget(const std::string& handle);
 
-  // Frees some memory: by calling `try_first`, else by dropping idle arenas, else by evicting a
-  // plan, else by interrupting background tuning. Returns false if nothing was freed. It frees
-  // nothing when the background tuner itself is short of memory.
+  // Frees some memory: by calling `try_first`, else by dropping idle arenas or samples, else by
+  // evicting a plan, else by interrupting background tuning. Returns false if nothing was freed. It
+  // frees nothing when the background tuner itself is short of memory.
   bool FreeMemory(absl::FunctionRef<bool()> try_first);
 
   const EngineConfig& config() const { return config_; }
@@ -139,6 +152,8 @@ class Engine {
   absl::StatusOr<RunResult> Serve(const Model& model, const NamedTensors& feeds,
                                   const RunOptions& options, ExecutionOptions execution,
                                   RunControl& control, const Scheduling& scheduling = {});
+  absl::Status Calibrate(const Model& model, std::span<const NamedTensors> samples,
+                         const RunOptions& options, RunControl& control);
   absl::StatusOr<RunResult> WarmUp(const Model& model, const NamedTensors& feeds,
                                    const RunOptions& options, bool measure_first,
                                    RunControl& control);
@@ -148,6 +163,7 @@ class Engine {
   TuningCache cache_;
   ActiveRules rules_;
   const std::unique_ptr<HotShapes> hot_shapes_;
+  const std::unique_ptr<BudgetChoices> budget_choices_;
   const std::unique_ptr<Placement> placement_;
   const std::unique_ptr<Planner> planner_;
   const std::unique_ptr<PlanCache> plans_;
@@ -155,6 +171,7 @@ class Engine {
   std::atomic<uint64_t> discarded_samples_ = 0;
   WorkerPools pools_;
   std::unique_ptr<BackgroundTuner> background_;  // Null unless tuning is in the background.
+  std::unique_ptr<ErrorMonitor> error_monitor_;
   std::jthread spiller_;
   std::jthread arena_trimmer_;
 };

@@ -12,6 +12,7 @@
 #include "core/base/hash.h"
 #include "core/base/numbers.h"
 #include "core/base/stopwatch.h"
+#include "core/compiler/rounding.h"
 #include "core/graph/eager_context.h"
 #include "core/runtime/background_tuner.h"
 #include "core/runtime/state_memory.h"
@@ -35,6 +36,7 @@ PlanKey KeyOf(const Model& model, const Segment& segment, const Scope& scope,
                    static_cast<int>(options.backend), options.reference ? " reference" : "",
                    options.tuned ? " tuned " : " ", static_cast<int>(options.precision),
                    options.deterministic ? " deterministic" : "");
+  if (options.rounding != nullptr) absl::StrAppend(&text, " int16=", options.rounding->key());
   for (const Segment::Input& input : segment.inputs) {
     if (!scope.Owns(input.id)) continue;
     const Tensor& tensor = scope.Get(input.id);
@@ -202,11 +204,17 @@ absl::Status Execution::RunPlanned(const Model& model, const Segment& segment, S
   for (const Segment::Input& input : segment.inputs) {
     if (KindOf(input, scope) == Kind::kFeed) feeds.push_back(scope.Get(input.id));
   }
+  const Stopwatch run_watch;
+  const double queued = dispatcher_.queue_seconds();
   Floats seconds;
   const std::vector<size_t> kept = KeptOutputsOf(model, segment);
   ABSL_ASSIGN_OR_RETURN(
       std::vector<Tensor> outputs,
       dispatcher_.Run(*cached, {feeds, kept}, options_.profile ? &seconds : nullptr));
+  if (deps_.background != nullptr && options_.plan.tuned && !options_.warm_up) {
+    deps_.background->RecordRun(
+        cached, std::max(run_watch.seconds() - (dispatcher_.queue_seconds() - queued), 0.0));
+  }
   for (size_t i = 0; i < outputs.size(); ++i) {
     ABSL_RETURN_IF_ERROR(memory_.Track(outputs[i]));
     scope.Set(segment.outputs[i], std::move(outputs[i]));
@@ -221,8 +229,8 @@ absl::StatusOr<PlanPtr> Execution::FindPlan(const Model& model, const Segment& s
   const PlanKey key = KeyOf(model, segment, scope, options_.plan, sizes);
   const bool measures = options_.measure_first;
   const auto is_usable = [&](const CachedPlan& cached) {
-    const bool needs_tuning =
-        cached.provisional() || (options_.retry_unmeasured && cached.short_of_memory);
+    const bool needs_tuning = cached.provisional() || (options_.retry_unmeasured &&
+                                                       (cached.short_of_memory || cached.untimed));
     return !(measures && needs_tuning) && !(options_.exact && cached.unverified) &&
            deps_.planner.IsCurrent(cached);
   };
@@ -320,7 +328,7 @@ absl::StatusOr<PlanPtr> Execution::CompileAndBind(const PlanRequest& request,
       options_.measure_first
           ? planner.TuneAndBind(compiled.recipe, planning,
                                 {.check_cancelled = [&] { return planning.slicer->Check(); }},
-                                options_.exact)
+                                options_.exact, options_.retry_unmeasured)
           : planner.Bind(compiled, planning, /*hurried=*/is_new_shape && !options_.warm_up,
                          options_.exact);
   if (compiles && plan.ok() && !(*plan)->plan.record.slow_ops.empty()) {
@@ -341,6 +349,8 @@ void Execution::CountLookups(const CachedPlan& cached) {
   result_.tuned &= !cached.incomplete && Total(cached.later_lookups).misses() == 0;
   result_.saved_seconds += cached.plan.record.saved_seconds;
   for (const auto& item : cached.pending) ++item->run_count;
+  result_.seconds_before += cached.seconds_before;
+  result_.seconds_after += cached.seconds_after;
   if (!cached.entries.empty()) deps_.planner.tuning_state().cache.Use(cached.entries);
 }
 

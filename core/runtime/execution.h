@@ -24,10 +24,11 @@ struct ExecutionOptions {
   size_t state_outputs = 0;    // As in RunOptions.
   bool warm_up = false;        // The run only prepares plans, and counts no lookups.
   bool measure_first = false;  // Missing measurements are taken before a segment runs.
-  // With `measure_first`: also those that memory was short for earlier.
+  // With `measure_first`: also those that memory was short for earlier, or the machine too busy.
   bool retry_unmeasured = false;
   // The tactics are verified on the very problems that they run, and not on other shapes.
   bool exact = false;
+  std::shared_ptr<const Rounding> rounding;  // For a trial, in place of an error budget's choice.
 };
 
 // Runs a model's segments in order, including the bodies of branches and loops, and gets each one's

@@ -14,6 +14,7 @@
 #include "absl/strings/str_split.h"
 #include "core/autotune/cache/replicated_store.h"
 #include "core/base/hash.h"
+#include "core/base/numbers.h"
 #include "core/runtime/precision_names.h"
 
 namespace opserve {
@@ -36,6 +37,7 @@ std::string Format(const NamedTensors& feeds, const RunOptions& options) {
   }
   if (!options.backend.empty()) lines.push_back("backend " + absl::CEscape(options.backend));
   lines.push_back(absl::StrCat("precision ", Name(options.precision)));
+  if (options.max_error > 0) lines.push_back("max_error " + FormatNumber(options.max_error));
   if (options.deterministic) lines.emplace_back("deterministic");
   return absl::StrJoin(lines, "\n");
 }
@@ -60,6 +62,9 @@ bool ParseLine(std::string_view line, HotShape& shape) {
   if (key == "feed") return ParseFeed(value, shape);
   if (key == "device") return absl::CUnescape(value, &shape.options.device);
   if (key == "backend") return absl::CUnescape(value, &shape.options.backend);
+  if (key == "max_error")
+    return absl::SimpleAtod(value, &shape.options.max_error) &&
+           CheckMaxError(shape.options.max_error).ok();
   if (key == "uses") return absl::SimpleAtod(value, &shape.uses) && std::isfinite(shape.uses);
   if (key == "precision") {
     const absl::StatusOr<Precision> precision = ParsePrecision(value);

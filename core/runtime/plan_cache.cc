@@ -62,11 +62,15 @@ bool PlanCache::ReplaceProvisional(const PlanPtr& better) {
 }
 
 void PlanCache::EraseByPrefix(std::string_view key_prefix) {
+  EraseIf([&](const CachedPlan& plan) { return plan.recipe.key.text.starts_with(key_prefix); });
+}
+
+void PlanCache::EraseIf(Predicate matches) {
   std::vector<PlanPtr> removed;
   const std::scoped_lock lock(mutex_);
   for (auto next = order_.begin(); next != order_.end();) {
     Entry& entry = **next++;
-    if (entry.plan->recipe.key.text.starts_with(key_prefix)) removed.push_back(Erase(entry));
+    if (matches(*entry.plan)) removed.push_back(Erase(entry));
   }
 }
 

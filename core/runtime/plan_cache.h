@@ -69,6 +69,7 @@ class PlanCache {
   bool ReplaceProvisional(const PlanPtr& better);
 
   void EraseByPrefix(std::string_view key_prefix);
+  void EraseIf(Predicate matches);
 
   // Evicts the least recently used plan, to free memory. Returns false if there is none.
   bool EvictOldest();

@@ -1,13 +1,12 @@
 #include "core/runtime/plan_dispatch.h"
 
 #include <algorithm>
-#include <ctime>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/time/time.h"
 #include "core/autotune/batch_sizer.h"
 #include "core/base/fault_points.h"
+#include "core/base/thread_time.h"
 #include "core/runtime/batch_runner.h"
 
 namespace opserve {
@@ -18,14 +17,6 @@ namespace {
 constexpr double kMinWeightShare = 0.02;
 // Waiting for other callers pays only if reading the weights takes longer than a round trip.
 constexpr double kMinWaitSeconds = 0.002;
-
-// The processor time of the calling thread. The time on the clock would count against large batches
-// whatever other threads do meanwhile, such as sending the answers of the batch before.
-double ThreadSeconds() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return absl::ToDoubleSeconds(absl::DurationFromTimespec(time));
-}
 
 Demand DemandOf(const Plan& plan, BatchOffer* offer = nullptr) {
   return {.seconds = plan.record.seconds,
@@ -86,9 +77,9 @@ std::optional<BatchOffer> PlanDispatcher::OfferFor(const CachedPlan& cached) {
     return std::nullopt;
   }
   offer.size = joinable.weight_uses;
-  offer.recurs = options_.recurs && offer.size<BatchOffer::kCheapUses&& static_cast<double>(
-                                        joinable.weight_bytes)> kMinWaitSeconds *
-                                        device.bytes_per_second;
+  const double reading = static_cast<double>(joinable.weight_bytes) / device.bytes_per_second;
+  offer.recurs =
+      options_.recurs && reading > kMinWaitSeconds && offer.size < BatchOffer::kCheapUses;
   offer.max_size =
       cached.recipe.options.tuned && !offer.recurs
           ? cached.plan.graph->batch_sizer->Limit(planner_.tuning_state().cache, SizerKeyOf(cached))
@@ -109,6 +100,8 @@ std::optional<absl::StatusOr<std::vector<Tensor>>> PlanDispatcher::RunOffered(
     following_seconds_ += member.seconds;
   } else {
     PausePoint("batch");
+    // The time on the clock would count against large batches whatever other threads do meanwhile,
+    // such as sending the answers of the batch before.
     const double seconds_before = ThreadSeconds();
     const int threads = TeamShares();
     int64_t size = offer.size;

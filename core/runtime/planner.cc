@@ -1,5 +1,7 @@
 #include "core/runtime/planner.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <memory>
 #include <utility>
@@ -21,6 +23,34 @@ std::string FingerprintOf(const Plan& plan, const CompileContext& context) {
   return absl::StrCat(absl::Hex(Checksum(text), absl::kZeroPad16));
 }
 
+// A plan that was not timed as a whole counts the time of its measured steps.
+void RecordGain(const Selection& selection, CachedPlan& cached) {
+  if (selection.alternatives && selection.alternatives->chosen_seconds > 0) {
+    cached.seconds_before = selection.alternatives->default_seconds;
+    cached.seconds_after = selection.alternatives->chosen_seconds;
+    return;
+  }
+  double seconds = 0;
+  for (const PreparedKernel& step : cached.plan.kernels) {
+    if (step.option != nullptr && !step.op->choices.estimated) seconds += step.option->seconds;
+  }
+  cached.seconds_before = seconds + cached.plan.record.saved_seconds;
+  cached.seconds_after = seconds;
+}
+
+// How often a problem must recur before it is measured. That rises while tuning gains nothing.
+uint64_t MinRunsOf(const CachedPlan& cached) {
+  constexpr double kCheapSeconds = 5e-4;
+  constexpr int kPatience = 12;
+  ModelStats& stats = *cached.recipe.stats;
+  const auto has_free_sizes = [](const CompiledGraph::Op& op) { return !op.free.empty(); };
+  if (cached.plan.record.seconds < kCheapSeconds ||
+      std::ranges::none_of(cached.recipe.graph->ops, has_free_sizes) || --stats.eager_plans >= 0) {
+    return 0;
+  }
+  return uint64_t{2} << std::clamp((stats.fruitless_plans - kPatience) / 2, 0, 6);
+}
+
 }  // namespace
 
 absl::Status Planner::WithCompileContext(const PlanOptions& options, Worker& worker,
@@ -34,6 +64,7 @@ absl::Status Planner::WithCompileContext(const PlanOptions& options, Worker& wor
                          .reference = options.reference,
                          .cancellation = cancellation,
                          .precision = options.precision,
+                         .rounding = options.rounding.get(),
                          .deterministic = options.deterministic,
                          .rules = rules.get(),
                          .candidate_cache = &candidate_cache_};
@@ -96,15 +127,18 @@ absl::StatusOr<PlanPtr> Planner::Bind(const Compiled& compiled, const PlanningCo
 
 absl::StatusOr<PlanPtr> Planner::TuneAndBind(const PlanRecipe& recipe,
                                              const PlanningContext& planning,
-                                             Tuner::Options options, bool exact) {
+                                             Tuner::Options options, bool exact, bool retime) {
   const bool for_request = options.blocking;
   TimingLookup timings(tuning_state_);
   Tuner tuner(timings, std::move(options));
   PlanPtr plan;
   const auto tune = [&](CompileContext& context) -> absl::Status {
     context.timings = &timings;
-    ABSL_RETURN_IF_ERROR(Autotune(recipe.graph, recipe.sizes,
-                                  {context, tuner, *planning.slicer, planning.progress, exact}));
+    const absl::Status tuned =
+        Autotune(recipe.graph, recipe.sizes,
+                 {context, tuner, *planning.slicer, planning.progress, exact, retime});
+    recipe.stats->tuning_seconds += tuner.seconds();
+    ABSL_RETURN_IF_ERROR(tuned);
     const Stopwatch watch;
     ABSL_ASSIGN_OR_RETURN(plan, Bind(recipe, nullptr, context, /*exact=*/false));
     if (for_request) {
@@ -116,6 +150,29 @@ absl::StatusOr<PlanPtr> Planner::TuneAndBind(const PlanRecipe& recipe,
   ABSL_RETURN_IF_ERROR(
       WithCompileContext(recipe.options, planning.worker, planning.cancellation, tune));
   return plan;
+}
+
+absl::StatusOr<bool> Planner::DropEntriesIfSlower(const CachedPlan& cached,
+                                                  const PlanningContext& planning) {
+  std::optional<PlanCheck> check;
+  const auto compare = [&](CompileContext& context) -> absl::Status {
+    ABSL_ASSIGN_OR_RETURN(
+        check, CheckAgainstUntuned(cached.plan, cached.recipe.sizes, context, *planning.slicer));
+    return absl::OkStatus();
+  };
+  const absl::Status status =
+      WithCompileContext(cached.recipe.options, planning.worker, planning.cancellation, compare);
+  cached.recipe.stats->tuning_seconds += planning.slicer->busy_seconds();
+  ABSL_RETURN_IF_ERROR(status);
+  if (!check) return false;
+  cached.seconds_before = check->untuned_seconds;
+  cached.seconds_after = check->seconds;
+  if (!check->loses) return false;
+  spdlog::warn("plan {} takes {:.3g} ms, and {:.3g} ms untuned, so its problems are measured again",
+               cached.fingerprint, check->seconds * 1e3, check->untuned_seconds * 1e3);
+  ++cached.recipe.stats->plans_retuned;
+  tuning_state_.cache.Remove(cached.entries);
+  return true;
 }
 
 absl::StatusOr<PlanPtr> Planner::Bind(const PlanRecipe& recipe, const CachedPlan* previous,
@@ -132,6 +189,7 @@ absl::StatusOr<PlanPtr> Planner::Bind(const PlanRecipe& recipe, const CachedPlan
                                                 context, earlier));
   cached->fingerprint = FingerprintOf(cached->plan, context);
   RecordLookups(selection.Lookups(), context.timings, *cached);
+  if (context.timings != nullptr) RecordGain(selection, *cached);
   // Without timings there are no lookups, and a library's tactics were checked on other problems.
   const auto runs_library = [](const PreparedKernel& kernel) {
     return kernel.option != nullptr && !kernel.option->candidate.tactic.engine.empty();
@@ -148,7 +206,10 @@ void Planner::RecordLookups(std::span<const CacheLookup* const> lookups,
                             const TimingLookup* timings, CachedPlan& cached) {
   // What the first step that depends on them counts as, by entry.
   absl::flat_hash_map<EntryId, LookupOutcome> first_outcomes;
+  const auto needs_tuning = [](const CacheLookup* x) { return x->can_be_measured() || x->partial; };
+  if (defers_ && std::ranges::any_of(lookups, needs_tuning)) cached.min_runs = MinRunsOf(cached);
   for (const CacheLookup* const lookup : lookups) {
+    cached.untimed |= lookup->untimed;
     cached.entries.push_back(lookup->entry);
     std::ranges::copy(lookup->sources, std::back_inserter(cached.entries));
     cached.incomplete |= lookup->can_be_measured();
@@ -156,7 +217,7 @@ void Planner::RecordLookups(std::span<const CacheLookup* const> lookups,
     cached.short_of_memory |= lookup->outcome == LookupOutcome::kUnmeasured;
     cached.unverified |= lookup->can_be_measured() || lookup->by_range;
     if (defers_ && lookup->can_be_measured()) {
-      Backlog::Added added = tuning_state_.backlog.Add(lookup->range);
+      Backlog::Added added = tuning_state_.backlog.Add(lookup->range, cached.min_runs);
       if (added.is_new) first_outcomes[lookup->entry] = lookup->outcome;
       cached.pending.push_back(std::move(added.item));
       cached.pending_bytes = std::max(cached.pending_bytes, lookup->bytes_to_measure);

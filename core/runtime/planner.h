@@ -64,9 +64,15 @@ class Planner {
                                bool hurried, bool exact);
 
   // Takes the missing measurements, and then binds. `planning` must have a slicer. See
-  // AutotuneContext::exact.
+  // AutotuneContext for `exact` and `retime`.
   absl::StatusOr<PlanPtr> TuneAndBind(const PlanRecipe& recipe, const PlanningContext& planning,
-                                      Tuner::Options options, bool exact = false);
+                                      Tuner::Options options, bool exact = false,
+                                      bool retime = false);
+
+  // Times a tuned plan against the untuned one. If it loses, its entries leave the cache, here and
+  // on the other replicas, and the result is true. `planning` must have a slicer.
+  absl::StatusOr<bool> DropEntriesIfSlower(const CachedPlan& cached,
+                                           const PlanningContext& planning);
 
   // Chooses the tactic for a step of a plan with these options, with `rows` joined rows.
   std::shared_ptr<const JoinedKernels::Choice> ChooseJoined(const PlanOptions& options,

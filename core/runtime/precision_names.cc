@@ -22,4 +22,10 @@ absl::StatusOr<Precision> ParsePrecision(std::string_view name) {
                          Suggest(name, {kNames.begin(), kNames.end()}));
 }
 
+absl::Status CheckMaxError(double max_error) {
+  if (max_error >= 0 && max_error < 1) return absl::OkStatus();
+  return InvalidArgument("max_error is ", max_error,
+                         ", and must be at least 0 and less than 1; 0.01 is one percent");
+}
+
 }  // namespace opserve

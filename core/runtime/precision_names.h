@@ -13,6 +13,8 @@ std::string_view Name(Precision precision);
 // Ignores case.
 absl::StatusOr<Precision> ParsePrecision(std::string_view name);
 
+absl::Status CheckMaxError(double max_error);
+
 }  // namespace opserve
 
 #endif  // OPSERVE_CORE_RUNTIME_PRECISION_NAMES_H_

@@ -20,6 +20,7 @@ struct RunOptions {
   bool reference = false;
   bool profile = false;
   Precision precision = Precision::kFloat32;
+  double max_error = 0;  // The error budget, or 0 for exact results.
   bool deterministic = false;
   // Plans as with tuning off, and leaves the autotune cache and its statistics as they are.
   bool untuned = false;
@@ -75,12 +76,23 @@ struct RunResult {
   std::string plan_fingerprint;
   bool tuned = false;        // Every tunable op ran a tactic that was measured for its problem.
   double saved_seconds = 0;  // Compared with the default tactics.
+  // The measured times of its plans, with the default tactics and with their own. Under an error
+  // budget they are those of the samples, with the exact plan and with the chosen one.
+  double seconds_before = 0;
+  double seconds_after = 0;
+  bool approximate = false;  // An error budget has changed the arithmetic.
   int64_t rows = 1;          // The first size of the inputs, or 1 unless they all have the same.
   BatchRecord batch;
   bool replayed = false;       // Some kernels were launched from a recording.
   double queue_seconds = 0;    // Also the pauses in which other requests ran.
   double plan_seconds = 0;     // Tuning included.
   double compute_seconds = 0;  // Planning included.
+};
+
+struct TuneReport {
+  RunResult run;     // Of the last sample.
+  double error = 0;  // The largest among the samples' outputs.
+  double seconds = 0;
 };
 
 }  // namespace opserve

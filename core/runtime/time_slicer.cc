@@ -1,10 +1,9 @@
 #include "core/runtime/time_slicer.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "core/base/exceptions.h"
 #include "core/base/fault_points.h"
 #include "core/base/stopwatch.h"
@@ -16,14 +15,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kPollInterval(25);
-// Under steady load every sample may be disturbed, and tuning must still end.
 constexpr int kMaxAttempts = 3;
-
-int64_t PreemptionsOfThisThread() {
-  rusage usage{};
-  getrusage(RUSAGE_THREAD, &usage);
-  return usage.ru_nivcsw;
-}
+constexpr double kMaxDisturbedShare = 0.1;  // Of a whole plan's time.
 
 }  // namespace
 
@@ -61,75 +54,117 @@ void TimeSlicer::UpdateThreadTeam() {
 absl::Status TimeSlicer::Check() {
   if (Clock::now() >= next_poll_) {
     poll_();
+    UpdateThreadTeam();
     next_poll_ = Clock::now() + kPollInterval;
   }
   return cancellation_.Check();
 }
 
-absl::Status TimeSlicer::RunOnWorker(Work work) {
+absl::Status TimeSlicer::RunOnWorker(Work work, double longest_step) {
   ABSL_RETURN_IF_ERROR(Check());
-  const bool background = slots_ != nullptr;
-  const auto monitored = [&](Worker& worker) {
-    const WorkerPool::Load before = pool_.load();
-    const int64_t preemptions = PreemptionsOfThisThread();
-    const Stopwatch watch;
-    absl::Status status = work(worker);
-    busy_seconds_ += watch.seconds();
-    const WorkerPool::Load after = pool_.load();
-    const bool preempted =
-        worker.site().device.info().is_host() && PreemptionsOfThisThread() != preemptions;
-    disturbed_ = preempted || after.arrivals != before.arrivals ||
-                 std::max(before.running, after.running) > (background ? 0U : 1U);
-    return status;
-  };
   const auto run_here = [&]() -> absl::Status {
     WorkerLease lease(pool_, cancellation_, poll_, {});
     ABSL_RETURN_IF_ERROR(lease.Acquire({.workers = pool_.timing_workers()}));
-    return CatchExceptions([&] { return monitored(lease.worker()); });
+    lease_ = &lease;
+    const absl::Cleanup forget = [this] { lease_ = nullptr; };
+    return CatchExceptions([&] { return work(lease.worker()); });
   };
-  absl::Status status = background ? slots_->Execute(monitored, cancellation_) : run_here();
+  absl::Status status = slots_ != nullptr
+                            ? slots_->Execute(work, cancellation_, {own_worker_, longest_step})
+                            : run_here();
   UpdateThreadTeam();
   return status;
 }
 
-absl::StatusOr<double> TimeSlicer::TimeOnce(
-    absl::FunctionRef<absl::StatusOr<double>(Worker&)> time) {
+DisturbanceMeter TimeSlicer::StartMeter(const Worker& worker) const {
+  return {pool_, worker.site().device.info().is_host(), slots_ == nullptr || slots_->in_slot()};
+}
+
+absl::StatusOr<double> TimeSlicer::TimeOnce(absl::FunctionRef<absl::StatusOr<double>(Worker&)> time,
+                                            double longest_step) {
   double seconds = 0;
-  ABSL_RETURN_IF_ERROR(RunOnWorker([&](Worker& worker) -> absl::Status {
-    PausePoint("sample");
-    ABSL_ASSIGN_OR_RETURN(seconds, time(worker));
-    return absl::OkStatus();
-  }));
+  had_no_turn_ = true;
+  const absl::Status status = RunOnWorker(
+      [&](Worker& worker) -> absl::Status {
+        had_no_turn_ = false;
+        PausePoint("sample");
+        ABSL_ASSIGN_OR_RETURN(seconds, time(worker));
+        return absl::OkStatus();
+      },
+      longest_step);
+  if (had_no_turn_ && absl::IsAborted(status)) return seconds;
+  ABSL_RETURN_IF_ERROR(status);
   return seconds;
 }
 
-absl::StatusOr<double> TimeSlicer::TimePlan(const Plan& plan, std::span<const Tensor> feeds) {
-  const auto time = [&](Worker& worker) -> absl::StatusOr<double> {
-    const Stopwatch watch;
-    ABSL_RETURN_IF_ERROR(
-        worker.Run(plan, {feeds}, [this] { return cancellation_.Check(); }, nullptr).status());
-    return watch.seconds();
+// Requests go first between the steps, and the time that they take is left out.
+absl::StatusOr<double> TimeSlicer::TimeSteps(Worker& worker, const Plan& plan,
+                                             std::span<const Tensor> feeds) {
+  double seconds = 0;
+  double disturbed_seconds = 0;
+  std::optional meter(StartMeter(worker));
+  Stopwatch watch;
+  const auto end_stretch = [&] {
+    const double stretch = watch.seconds();
+    seconds += stretch;
+    if (meter->Read(stretch) == Disturbance::kCertain) disturbed_seconds += stretch;
   };
-  return RetryIfDisturbed([&] { return TimeOnce(time); });
+  const auto between_steps = [&]() -> absl::Status {
+    if (slots_ != nullptr ? !slots_->MustPause() : pool_.load().queued == 0)
+      return cancellation_.Check();
+    end_stretch();
+    ABSL_RETURN_IF_ERROR(slots_ != nullptr ? slots_->Pause(cancellation_) : lease_->Yield());
+    meter.emplace(StartMeter(worker));
+    watch = {};
+    return absl::OkStatus();
+  };
+  ABSL_RETURN_IF_ERROR(worker.Run(plan, {feeds}, between_steps, nullptr).status());
+  end_stretch();
+  busy_seconds_ += seconds;
+  disturbance_ =
+      disturbed_seconds > kMaxDisturbedShare * seconds ? Disturbance::kCertain : Disturbance::kNone;
+  return seconds;
 }
 
-absl::StatusOr<double> TimeSlicer::Time(const Device& device,
-                                        absl::FunctionRef<absl::StatusOr<double>(Stream&)> time) {
-  return TimeOnce([&](Worker& worker) {
-    return time((&device == &worker.site().device ? worker.site() : worker.host()).stream);
+absl::StatusOr<std::optional<double>> TimeSlicer::TimePlan(const Plan& plan,
+                                                           std::span<const Tensor> feeds) {
+  double longest = 0;
+  for (const Step& step : plan.steps) {
+    if (step.option != nullptr) longest = std::max(longest, step.option->seconds);
+  }
+  return RetryIfDisturbed([&] {
+    return TimeOnce([&](Worker& worker) { return TimeSteps(worker, plan, feeds); }, longest);
   });
 }
 
-absl::StatusOr<double> TimeSlicer::RetryIfDisturbed(
+absl::StatusOr<double> TimeSlicer::Time(const Device& device, double expected_seconds,
+                                        absl::FunctionRef<absl::StatusOr<double>(Stream&)> time) {
+  return TimeOnce(
+      [&](Worker& worker) {
+        const DisturbanceMeter meter = StartMeter(worker);
+        const Stopwatch watch;
+        absl::StatusOr<double> seconds =
+            time((&device == &worker.site().device ? worker.site() : worker.host()).stream);
+        busy_seconds_ += watch.seconds();
+        disturbance_ = meter.Read(watch.seconds());
+        return seconds;
+      },
+      expected_seconds);
+}
+
+absl::StatusOr<std::optional<double>> TimeSlicer::RetryIfDisturbed(
     absl::FunctionRef<absl::StatusOr<double>()> sample) {
-  ABSL_ASSIGN_OR_RETURN(double seconds, sample());
-  for (int attempt = 1; disturbed_ && attempt < kMaxAttempts; ++attempt) {
+  std::optional<double> fastest;
+  for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
+    ABSL_ASSIGN_OR_RETURN(const double seconds, sample());
+    if (had_no_turn_) break;
+    if (disturbance_ == Disturbance::kNone) return seconds;
     ++discarded_samples_;
-    ABSL_ASSIGN_OR_RETURN(const double again, sample());
     // A disturbance only ever adds time.
-    seconds = disturbed_ ? std::min(seconds, again) : again;
+    if (disturbance_ == Disturbance::kPossible)
+      fastest = std::min(fastest.value_or(seconds), seconds);
   }
-  return seconds;
+  return fastest;
 }
 
 }  // namespace opserve

@@ -9,6 +9,7 @@
 #include "core/compiler/autotune.h"
 #include "core/kernel/parallel.h"
 #include "core/runtime/background_slots.h"
+#include "core/runtime/disturbance.h"
 
 namespace opserve {
 
@@ -26,25 +27,34 @@ class TimeSlicer final : public PlanTimer {
              std::atomic<uint64_t>& discarded_samples);
   ~TimeSlicer() override;
 
+  // See BackgroundSlots::Options. The worker must outlive the last slice.
+  void set_own_worker(Worker& worker) { own_worker_ = &worker; }
+
   // Runs `work` as one slice, with all the threads that a lone request has.
-  absl::Status RunOnWorker(Work work);
+  absl::Status RunOnWorker(Work work, double longest_step = 0);
 
   // Calls `poll` if that is due, and returns an error if the work is cancelled.
   absl::Status Check();
 
-  absl::StatusOr<double> TimePlan(const Plan& plan, std::span<const Tensor> feeds) override;
-  absl::StatusOr<double> Time(const Device& device,
+  absl::StatusOr<std::optional<double>> TimePlan(const Plan& plan,
+                                                 std::span<const Tensor> feeds) override;
+  absl::StatusOr<double> Time(const Device& device, double expected_seconds,
                               absl::FunctionRef<absl::StatusOr<double>(Stream&)> time) override;
-  absl::StatusOr<double> RetryIfDisturbed(
+  absl::StatusOr<std::optional<double>> RetryIfDisturbed(
       absl::FunctionRef<absl::StatusOr<double>()> sample) override;
   double busy_seconds() const override { return busy_seconds_; }
 
  private:
-  absl::StatusOr<double> TimeOnce(absl::FunctionRef<absl::StatusOr<double>(Worker&)> time);
+  absl::StatusOr<double> TimeOnce(absl::FunctionRef<absl::StatusOr<double>(Worker&)> time,
+                                  double longest_step);
+  absl::StatusOr<double> TimeSteps(Worker& worker, const Plan& plan, std::span<const Tensor> feeds);
+  DisturbanceMeter StartMeter(const Worker& worker) const;
   void UpdateThreadTeam();
 
   WorkerPool& pool_;
   BackgroundSlots* slots_ = nullptr;  // Null for a request.
+  Worker* own_worker_ = nullptr;
+  WorkerLease* lease_ = nullptr;  // During a request's slice.
   const Cancellation& cancellation_;
   const std::function<void()> poll_;
   std::atomic<uint64_t>& discarded_samples_;
@@ -52,7 +62,8 @@ class TimeSlicer final : public PlanTimer {
   uint64_t arrivals_;
   std::chrono::steady_clock::time_point alone_from_;
   std::chrono::steady_clock::time_point next_poll_;
-  bool disturbed_ = false;
+  Disturbance disturbance_ = Disturbance::kNone;  // Of the latest run.
+  bool had_no_turn_ = false;
   double busy_seconds_ = 0;
 };
 

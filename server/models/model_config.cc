@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "core/compiler/continuity.h"
+#include "core/runtime/precision_names.h"
 #include "server/models/config/datatypes.h"
 
 namespace opserve {
@@ -299,6 +301,12 @@ absl::Status AttachConfig(const ConfigFile& file, const std::filesystem::path& f
   loaded.batching = BatchingOf(settings);
   ABSL_RETURN_IF_ERROR(locations.WithLocation(
       "dynamic_batching", WithContext(Validate(loaded.batching), "dynamic_batching")));
+  ABSL_RETURN_IF_ERROR(locations.WithLocation("parameters", CheckMaxError(file.max_error)));
+  if (file.max_error > 0) {
+    ABSL_RETURN_IF_ERROR(
+        locations.WithLocation("parameters", CheckOutputsAreContinuous(model.graph())));
+  }
+  loaded.defaults.max_error = file.max_error;
   if (OnlyOnCpu(settings)) loaded.defaults.device = "cpu";
   SetConfig(config, loaded);
   return absl::OkStatus();

@@ -18,7 +18,7 @@ class ModelMetrics {
  public:
   void Add(std::span<const LoadedModel> models, MetricsPage& page);
 
-  using Counts = std::array<double, 8>;  // One for each metric.
+  using Counts = std::array<double, 12>;  // One for each metric.
 
  private:
   // A series that sums several models. It keeps what the unloaded ones had, so it never falls.

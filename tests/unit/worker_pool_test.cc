@@ -275,7 +275,7 @@ TEST_F(WorkerPoolTest, BackgroundWorkWaitsUntilNoRequestIsAdmittedUnlessItAsksFo
     Ticket admission = pool_->admission().Admit(0).value();
     const Ticket request = asks ? slots.Request() : nullptr;
     auto background =
-        std::async(std::launch::async, [&] { return slots.Execute(work, not_cancelled_); });
+        std::async(std::launch::async, [&] { return slots.Execute(work, not_cancelled_, {}); });
     const auto is_done = [&] {
       return background.wait_for(std::chrono::milliseconds(10)) == std::future_status::ready;
     };

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
 #include "core/base/hash.h"
 
 namespace opserve {
@@ -13,7 +14,7 @@ constexpr uint64_t kRowOverheadBytes = 48;
 constexpr size_t kMaxNameBytes = 2048;
 constexpr size_t kMaxTextBytes = 64 << 10;
 constexpr size_t kMaxMeasurements = 4096;
-constexpr double kMaxSeconds = 1e6;
+constexpr double kMaxSeconds = kUntimed;
 constexpr uint64_t kMaxCount = uint64_t{1} << 53;
 
 auto KeyOf(const Measurement& measurement) {
@@ -53,7 +54,19 @@ absl::Status CheckMeasurement(const Measurement& measurement) {
   return absl::OkStatus();
 }
 
+std::string_view InstructionSetOf(std::string_view device) {
+  for (const std::string_view word : absl::StrSplit(device, ' ')) {
+    if (word.starts_with("isa=") || word.starts_with("sm_")) return word;
+  }
+  return {};
+}
+
 }  // namespace
+
+bool AreAlike(std::string_view device, std::string_view other) {
+  const std::string_view instructions = InstructionSetOf(device);
+  return !instructions.empty() && instructions == InstructionSetOf(other);
+}
 
 EntryId EntryIdOf(std::string_view device, std::string_view problem) {
   return Checksum(absl::StrCat(device, "\n", problem));

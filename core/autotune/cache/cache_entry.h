@@ -47,7 +47,12 @@ struct MergeCounts {
   uint64_t added = 0;
   uint64_t updated = 0;
   uint64_t unchanged = 0;
+  uint64_t for_other_devices = 0;  // Those of all three kinds that are for no device of ours.
 };
+
+// Whether two fingerprints name the same instruction set, so that one device's timings are a fair
+// first guess for the other.
+bool AreAlike(std::string_view device, std::string_view other);
 
 // Merges `more` into the sorted list `known`, and returns whether that changed. Between two
 // measurements of one tactic and version, a failure wins, and otherwise the faster one does, since

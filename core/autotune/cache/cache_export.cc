@@ -184,6 +184,11 @@ absl::Status ImportCacheFile(const std::filesystem::path& path, TuningCache& cac
   ABSL_RETURN_IF_ERROR(WithContext(counts.status(), context));
   spdlog::info("imported {}: {} entries are new, {} updated and {} unchanged", path.string(),
                counts->entries.added, counts->entries.updated, counts->entries.unchanged);
+  if (const uint64_t others = counts->entries.for_other_devices; others > 0) {
+    spdlog::warn(
+        "{} of them are for another device or number of threads, and so are only first guesses",
+        others);
+  }
   return absl::OkStatus();
 }
 

@@ -16,6 +16,7 @@ constexpr int64_t kSecondsPerDoubling = 600;
 constexpr int64_t kSecondsPerSharedUse = 3600;
 // Limits the records that are kept about entries that are gone.
 constexpr size_t kMaxAbsences = 1 << 16;
+constexpr size_t kMaxOtherDevices = 32;
 
 // The entry with the lowest score is evicted first.
 int64_t RetentionScore(const CacheEntry& entry) {
@@ -88,6 +89,19 @@ std::vector<std::string> EntryTable::Problems(const std::string& device, const s
   return problems;
 }
 
+std::vector<std::string> EntryTable::DevicesLike(const std::string& device) const {
+  std::vector<std::string> alike;
+  {
+    const std::scoped_lock lock(mutex_);
+    std::ranges::copy_if(other_devices_, std::back_inserter(alike),
+                         [&](const std::string& other) { return AreAlike(device, other); });
+  }
+  std::ranges::stable_sort(alike, std::greater(), [&](const std::string& other) {
+    return std::ranges::mismatch(device, other).in1 - device.begin();
+  });
+  return alike;
+}
+
 std::vector<EntryId> EntryTable::Select(const EntryFilter& filter) const {
   const int64_t now = std::time(nullptr);
   std::vector<std::pair<uint64_t, EntryId>> ranked;
@@ -111,6 +125,7 @@ EntryTable::Slot& EntryTable::FindOrAdd(EntryId id, const CacheEntry& key) {
     if (entry.problem == key.problem && entry.device == key.device) return known->second;
     Erase(id);  // A hash collision: the new key replaces the old one.
   }
+  if (!IsLocal(key) && other_devices_.size() < kMaxOtherDevices) other_devices_.insert(key.device);
   Slot& slot = slots_[id];
   slot.entry = {key.device, key.problem, key.family};
   UpdateTotals(slot.entry, 1);
@@ -165,6 +180,7 @@ void EntryTable::Merge(CacheEntry entry, Source source, MergeCounts& counts) {
     known.last_used = std::max(known.last_used, std::min(entry.last_used, std::time(nullptr)));
   }
   ++(!changed ? counts.unchanged : was_empty ? counts.added : counts.updated);
+  if (!IsLocal(known)) ++counts.for_other_devices;
   if (changed) RecordChange(id, slot);
   if (source == Source::kReplica) {
     // Send our copy back only if it has something that the replica's lacks.

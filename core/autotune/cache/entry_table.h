@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -36,6 +37,10 @@ class EntryTable {
   std::optional<CacheEntry> Get(EntryId id) const;
   std::vector<std::string> Problems(const std::string& device, const std::string& family,
                                     uint64_t since) const;
+
+  // Other devices that have had entries and that are alike, those with the most similar names
+  // first.
+  std::vector<std::string> DevicesLike(const std::string& device) const;
 
   // Returns the matching entries that have measurements, the most used first.
   std::vector<EntryId> Select(const EntryFilter& filter) const;
@@ -100,6 +105,7 @@ class EntryTable {
   uint64_t bytes_ = 0;
   uint64_t evictions_ = 0;
   std::map<std::string, uint64_t> sizes_;
+  std::set<std::string> other_devices_;
   bool shared_ = false;
 };
 

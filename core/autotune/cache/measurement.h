@@ -7,6 +7,10 @@
 
 namespace opserve {
 
+// The time of a tactic that gave right results, but that other work disturbed whenever it was
+// timed. Any real time is shorter, and so wins when entries merge.
+inline constexpr double kUntimed = 1e6;
+
 // The result of timing one tactic on one problem.
 struct Measurement {
   std::string tactic;
@@ -17,6 +21,7 @@ struct Measurement {
   std::string failure;  // Why the tactic must not run. Empty if it is usable.
 
   bool usable() const { return failure.empty(); }
+  bool untimed() const { return seconds >= kUntimed; }
 };
 
 // The `failure` of the tactic that was running when its device was lost.

@@ -46,6 +46,10 @@ std::vector<std::string> TuningCache::Problems(const std::string& device, const 
   return entries_->Problems(device, family, since);
 }
 
+std::vector<std::string> TuningCache::DevicesLike(const std::string& device) const {
+  return entries_->DevicesLike(device);
+}
+
 void TuningCache::Add(const std::vector<CacheRow>& rows, double seconds) {
   std::map<EntryId, CacheEntry> entries;
   {
@@ -142,6 +146,12 @@ absl::StatusOr<uint64_t> TuningCache::Prune(const EntryFilter& filter) {
   entries_->listeners().Notify();
   if (file_) file_->Flush();
   return ids.size();
+}
+
+void TuningCache::Remove(std::span<const EntryId> ids) {
+  if (options_.read_only) return;
+  for (const EntryId id : ids) entries_->Remove(id, /*version=*/"");
+  entries_->listeners().Notify();
 }
 
 MergeCounts TuningCache::Import(std::vector<CacheEntry> entries) {

@@ -89,6 +89,9 @@ class TuningCache {
   std::vector<std::string> Problems(const std::string& device, const std::string& family,
                                     uint64_t since = 0) const;
 
+  // See EntryTable::DevicesLike.
+  std::vector<std::string> DevicesLike(const std::string& device) const;
+
   // Merges rows that took `seconds` to measure. A read-only cache only counts them.
   void Add(const std::vector<CacheRow>& rows, double seconds);
 
@@ -123,6 +126,8 @@ class TuningCache {
   // These remove entries from memory, the file and the replicas, and return how many matched.
   absl::StatusOr<uint64_t> Prune(const EntryFilter& filter);
   absl::StatusOr<uint64_t> Clear() { return Prune({}); }
+  // Likewise, so that they are measured again. A read-only cache keeps them.
+  void Remove(std::span<const EntryId> ids);
 
   ReplicatedStore& rules() { return rules_; }
   ReplicatedStore& hot_shapes() { return hot_shapes_; }

@@ -103,13 +103,16 @@ absl::StatusOr<ProblemSyntax::Input> ReadInput(Token token, std::string_view slo
 }
 
 absl::Status ReadSetting(Token token, ProblemSyntax& syntax) {
-  if (token.text == "tf32" || token.text == "deterministic") {
-    (token.text == "tf32" ? syntax.math.tf32 : syntax.math.deterministic) = true;
+  for (const auto& [word, flag] :
+       {std::pair("tf32", &MathMode::tf32), std::pair("int16", &MathMode::int16),
+        std::pair("deterministic", &MathMode::deterministic)}) {
+    if (token.text != word) continue;
+    syntax.math.*flag = true;
     return absl::OkStatus();
   }
   const size_t equals = token.text.find('=');
   if (equals == 0 || equals == token.text.npos) {
-    return InvalidArgument("expected SLOT=TYPE, ATTRIBUTE=VALUE, tf32 or deterministic");
+    return InvalidArgument("expected SLOT=TYPE, ATTRIBUTE=VALUE, tf32, int16 or deterministic");
   }
   const std::string_view name = token.text.substr(0, equals);
   const std::string_view value = token.text.substr(equals + 1);

@@ -32,6 +32,15 @@ absl::StatusOr<RunOptions> Overlay(RunOptions defaults, const v1::RunOptions& gi
   if (!given.precision().empty()) {
     ABSL_ASSIGN_OR_RETURN(options.precision, ParsePrecision(given.precision()));
   }
+  if (given.has_max_error()) {
+    ABSL_RETURN_IF_ERROR(CheckMaxError(given.max_error()));
+    options.max_error = given.max_error();
+  }
+  if (options.max_error > 0 && options.precision != Precision::kFloat32) {
+    return InvalidArgument(
+        "max_error chooses the precision itself, so it cannot go with precision ",
+        Quote(Name(options.precision)));
+  }
   options.reference |= given.reference();
   options.profile |= given.profile();
   options.deterministic |= given.deterministic();

@@ -47,6 +47,13 @@ v1::ModelCacheStats DescribeCosts(const LoadedModel& loaded) {
   proto.set_bindings(stats.bindings);
   proto.set_bind_seconds(stats.bind_seconds);
   proto.set_rebuilds(stats.rebuilds);
+  proto.set_tuning_seconds(stats.tuning_seconds);
+  proto.set_seconds_before(stats.seconds_before);
+  proto.set_seconds_after(stats.seconds_after);
+  proto.set_plans_retuned(stats.plans_retuned);
+  proto.set_error_checks(stats.error_checks);
+  proto.set_observed_error(stats.observed_error);
+  proto.set_budget_violations(stats.budget_violations);
   return proto;
 }
 
@@ -113,6 +120,7 @@ v1::RunReport Describe(const RunResult& result) {
   proto.mutable_fallbacks()->Assign(result.fallbacks.begin(), result.fallbacks.end());
   proto.mutable_slow_ops()->Assign(result.slow_ops.begin(), result.slow_ops.end());
   proto.set_plan_fingerprint(result.plan_fingerprint);
+  proto.set_approximate(result.approximate);
   proto.set_replayed(result.replayed);
   proto.set_compute_seconds(result.compute_seconds);
   proto.set_plan_seconds(result.plan_seconds);

@@ -6,6 +6,7 @@
 #include "core/base/fault_points.h"
 #include "core/base/numbers.h"
 #include "core/base/stopwatch.h"
+#include "core/compiler/continuity.h"
 #include "core/compiler/slow_ops.h"
 #include "core/formats/onnx/importer.h"
 #include "server/api/opserve/codec.h"
@@ -118,6 +119,9 @@ absl::Status HandleLoad(const ServerParts& parts, LoadReader read, RunControl& c
     upload.Release();
     parts.engine.WarmStart(*loaded.model, control).IgnoreError();
   }
+  if (loaded.defaults.max_error > 0) {
+    ABSL_RETURN_IF_ERROR(CheckOutputsAreContinuous(loaded.model->graph()));
+  }
   PausePoint("publish");
   // Nobody would unload a model whose client has gone.
   control.poll();
@@ -162,14 +166,31 @@ absl::Status HandleInspect(const ServerParts& parts, LoadReader read, RunControl
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::vector<NamedTensors>> SamplesOf(const v1::TuneRequest& request,
+                                                    const LoadedModel& target,
+                                                    HostAllocator& allocator) {
+  constexpr int kMaxSamples = 64;
+  const int count = 1 + request.more_samples_size();
+  if (count > kMaxSamples)
+    return InvalidArgument("there are ", count, " samples, and may be at most ", kMaxSamples);
+  std::vector<NamedTensors> samples;
+  for (int i = 0; i < count; ++i) {
+    absl::StatusOr<NamedTensors> feeds = DecodeTensors(
+        i == 0 ? request.feeds() : request.more_samples(i - 1).feeds(), "feed", allocator);
+    const absl::Status status = feeds.ok() ? CheckFeeds(target, *feeds) : feeds.status();
+    ABSL_RETURN_IF_ERROR(count == 1 ? status : WithContext(status, absl::StrCat("sample ", i)));
+    samples.push_back(*std::move(feeds));
+  }
+  return samples;
+}
+
 absl::Status HandleTune(const ServerParts& parts, const v1::TuneRequest& request,
                         RunControl& control,
                         absl::FunctionRef<void(const v1::TuneResponse&)> write) {
   ABSL_ASSIGN_OR_RETURN(const LoadedModel target,
                         parts.models.Find(request.model(), request.holder()));
-  ABSL_ASSIGN_OR_RETURN(const NamedTensors feeds,
-                        DecodeTensors(request.feeds(), "feed", parts.platform.allocator()));
-  ABSL_RETURN_IF_ERROR(CheckFeeds(target, feeds));
+  ABSL_ASSIGN_OR_RETURN(const std::vector<NamedTensors> samples,
+                        SamplesOf(request, target, parts.platform.allocator()));
   v1::TuneResponse response;
   const auto advance = [&] {
     const uint32_t done = control.progress.done;
@@ -184,13 +205,16 @@ absl::Status HandleTune(const ServerParts& parts, const v1::TuneRequest& request
     if (advance()) write(response);
   };
   ABSL_ASSIGN_OR_RETURN(const RunOptions options, Overlay(target.defaults, request.options()));
-  ABSL_ASSIGN_OR_RETURN(const RunResult result,
-                        parts.engine.Tune(*target.model, feeds, options, control));
-  parts.engine.RecordShapes(*target.model, feeds, options);
+  ABSL_ASSIGN_OR_RETURN(const TuneReport report,
+                        parts.engine.TuneOnSamples(*target.model, samples, options, control));
   advance();
   response.set_done(true);
-  response.set_tuned(result.tuned);
-  *response.mutable_report() = Describe(result);
+  response.set_tuned(report.run.tuned);
+  *response.mutable_report() = Describe(report.run);
+  response.set_seconds_before(report.run.seconds_before);
+  response.set_seconds_after(report.run.seconds_after);
+  response.set_error(report.error);
+  response.set_tuning_seconds(report.seconds);
   write(response);
   return absl::OkStatus();
 }

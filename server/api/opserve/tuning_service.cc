@@ -228,6 +228,7 @@ absl::Status HandleImportCache(const ServerParts& parts,
   response.set_added(counts.entries.added);
   response.set_updated(counts.entries.updated);
   response.set_unchanged(counts.entries.unchanged);
+  response.set_for_other_devices(counts.entries.for_other_devices);
   response.set_rules(counts.rules);
   response.set_hot_shapes(counts.hot_shapes);
   return absl::OkStatus();

@@ -195,6 +195,14 @@ absl::StatusOr<ConfigFile> MakeConfigFile(inference::ModelConfig settings,
     return InvalidArgument(source, ": the parameter ", kStrictShapes, " is ", Quote(strict_shapes),
                            ", not true or false");
   }
+  if (const auto found = parameters.find("max_error"); found != parameters.end()) {
+    const std::string& text = found->second.string_value();
+    if (!absl::SimpleAtod(text, &config.max_error)) {
+      return InvalidArgument(source, ": the parameter max_error is ", Quote(text),
+                             ", not a number such as 0.01");
+    }
+    parameters.erase(found);
+  }
   std::vector<std::string> dropped;
   CollectSettings(config.settings, tree, "", config.locations, dropped);
   if (!dropped.empty()) {

@@ -16,7 +16,8 @@ namespace opserve {
 
 struct ConfigFile {
   inference::ModelConfig settings;  // Without the settings that have no effect.
-  bool strict_shapes = true;        // The parameter of that name.
+  bool strict_shapes = true;        // These two are the parameters of their names.
+  double max_error = 0;
   SettingLocations locations;
 };
 

@@ -128,7 +128,7 @@ uint64_t ModelFolder::StampOfVersion(int64_t version) const {
   // Unlike the wire format, the text has its maps in order.
   std::string text;
   static_cast<void>(google::protobuf::TextFormat::PrintToString(config_.settings, &text));
-  absl::StrAppend(&text, config_.strict_shapes, " ", StampOf(folders_.at(version)));
+  absl::StrAppend(&text, config_.strict_shapes, " ", config_.max_error, " ", StampOf(folders_.at(version)));
   for (const inference::ModelOutput& output : config_.settings.output()) {
     const absl::StatusOr<fs::path> labels = PathInside(path_, output.label_filename(), "");
     if (labels.ok()) absl::StrAppend(&text, " ", StampOf(*labels));

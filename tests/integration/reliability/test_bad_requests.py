@@ -231,7 +231,7 @@ def test_cycle_and_undefined_names(front):
 def test_file_with_a_cycle_an_undefined_name_or_deep_nesting(front, tmp_path):
     for case, nodes in enumerate(["a = Relu(y) y = Relu(a)", "y = Add(x, nowhere)"]):
         path = save_text(tmp_path / str(case), f"g (float[2] x) => (y) {{ {nodes} }}")
-        with refused(Code.INVALID_ARGUMENT, ["'y'", "'nowhere'"][case]):
+        with refused(Code.INVALID_ARGUMENT, ["'a'", "'nowhere'"][case]):
             front.load(path)
     with refused(Code.RESOURCE_EXHAUSTED, "--max-nesting"):
         front.load(save_nested_branches(tmp_path / "deep", 1000))

@@ -23,6 +23,7 @@ from opserve._results import (
     SharedCacheStats,
     SlotInfo,
     StepTiming,
+    TuneReport,
 )
 from opserve._sequence import AsyncSequence
 from opserve._trace import trace
@@ -74,6 +75,7 @@ __all__ = [
     "SharedCacheStats",
     "SlotInfo",
     "StepTiming",
+    "TuneReport",
     "op",
     "trace",
 ]

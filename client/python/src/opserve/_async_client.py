@@ -25,6 +25,7 @@ from opserve._results import (
     OpInfo,
     ReplicaHealth,
     Result,
+    TuneReport,
     record,
     to_batching,
     to_cache_stats,
@@ -44,7 +45,9 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-def _options(device: str, backend: str, precision: str, deterministic: bool) -> dict[str, object]:
+def _options(
+    device: str, backend: str, precision: str, deterministic: bool, max_error: float | None
+) -> dict[str, object]:
     options: dict[str, object] = {}
     if device:
         options["device"] = device
@@ -54,6 +57,8 @@ def _options(device: str, backend: str, precision: str, deterministic: bool) -> 
         options["precision"] = precision
     if deterministic:
         options["deterministic"] = deterministic
+    if max_error is not None:
+        options["max_error"] = max_error
     return options
 
 
@@ -87,6 +92,7 @@ class AsyncModel(ModelState):
         device: str = "",
         backend: str = "",
         precision: str = "",
+        max_error: float | None = None,
         deterministic: bool = False,
         reference: bool = False,
         profile: bool = False,
@@ -98,8 +104,9 @@ class AsyncModel(ModelState):
         """
         model = self.name or self.handle
         holder = self._reloader.holder_of(model)
-        if fetch or device or backend or precision or deterministic or reference or profile:
-            options = self._options | _options(device, backend, precision, deterministic)
+        overridden = device or backend or precision or deterministic or max_error is not None
+        if fetch or overridden or reference or profile:
+            options = self._options | _options(device, backend, precision, deterministic, max_error)
             request = model_request(
                 model, holder, names_of(fetch), reference=reference, profile=profile, **options
             )
@@ -127,7 +134,7 @@ class AsyncModel(ModelState):
         `state` gives, for each such input, the output of the call before that feeds it. `initial`
         has their first values, and any inputs that never change.
         """
-        options = self._options | _options(device, backend, precision, deterministic)
+        options = self._options | _options(device, backend, precision, deterministic, None)
         request = message(
             "OpenSequenceRequest", model=self.name or self.handle, state=state, options=options
         )
@@ -137,23 +144,32 @@ class AsyncModel(ModelState):
 
     async def tune(
         self,
-        feeds: Tensors | None = None,
+        feeds: Tensors | Iterable[Tensors] | None = None,
         *,
         device: str = "",
         backend: str = "",
         precision: str = "",
+        max_error: float | None = None,
         deterministic: bool = False,
         progress: Callable[[int, int], None] | None = None,
         timeout: float | None = None,
-    ) -> Result:
-        """Returns when these shapes are tuned on every replica, with a result that has no outputs.
+    ) -> TuneReport:
+        """Returns when these shapes are tuned on every replica, and says what that has gained.
+
+        `feeds` is one sample or several. With `max_error`, they should be real inputs, because the
+        server measures the error on them.
 
         `progress` is called with the number of ops that are done, and their total.
         """
-        options = self._options | _options(device, backend, precision, deterministic)
+        options = self._options | _options(device, backend, precision, deterministic, max_error)
         request = message("TuneRequest", model=self.name or self.handle, options=options)
         request.holder = self._reloader.holder_of(request.model)
-        encode(feeds or {}, request.feeds)
+        samples = [feeds or {}] if feeds is None or isinstance(feeds, Mapping) else list(feeds)
+        if not samples or not all(isinstance(sample, Mapping) for sample in samples):
+            raise invalid_argument("tune takes a dictionary of feeds, or a list of at least one")
+        encode(samples[0], request.feeds)
+        for sample in samples[1:]:
+            encode(sample, request.more_samples.add().feeds)
         ends = []
 
         def receive(response: Any) -> None:
@@ -167,7 +183,7 @@ class AsyncModel(ModelState):
         if not worst.tuned:
             reasons = dict(worst.report.cache.misses_by_reason)
             warn(f"the server left ops untuned: {reasons}")
-        return Result({}, worst.report)
+        return TuneReport(worst)
 
     async def unload(self) -> None:
         await self._reloader.unload(self.name or self.handle)
@@ -219,6 +235,7 @@ class AsyncClient(BenchCalls, TuningCalls):
         device: str = "auto",
         backend: str = "",
         precision: str = "",
+        max_error: float | None = None,
         deterministic: bool = False,
         reference: bool = False,
         profile: bool = False,
@@ -227,11 +244,12 @@ class AsyncClient(BenchCalls, TuningCalls):
         """Runs ops in order. Without `fetch`, returns every result that no op reads.
 
         `precision` is how coarsely a GPU may compute on float32: "tf32", "float16" or "bfloat16".
+        `max_error` is an error budget, which takes effect once `Model.tune` has seen samples.
         `deterministic` uses only tactics that give the same bytes on every run.
         `reference` uses only the plain, slow kernels against which the others are checked.
         `profile` times each step.
         """
-        options = _options(device, backend, precision, deterministic)
+        options = _options(device, backend, precision, deterministic, max_error)
         request = graph_request(
             to_messages(ops),
             constants or {},
@@ -253,6 +271,7 @@ class AsyncClient(BenchCalls, TuningCalls):
         device: str = "auto",
         backend: str = "",
         precision: str = "",
+        max_error: float | None = None,
         deterministic: bool = False,
         batching: Batching | None = None,
         strict_shapes: bool = True,
@@ -263,10 +282,13 @@ class AsyncClient(BenchCalls, TuningCalls):
 
         With `strict_shapes=False`, the input sizes that an ONNX file fixes are only hints.
 
+        `max_error` is the relative L2 error that each output may have, such as 0.01. The model runs
+        exactly until `Model.tune` has found a faster plan on some samples.
+
         To load it again on a server that has restarted or found it idle, the client keeps the path,
         or the arrays themselves, until `unload`. With `reload=False` it keeps neither.
         """
-        options = _options(device, backend, precision, deterministic)
+        options = _options(device, backend, precision, deterministic, max_error)
         common = message("LoadHeader", options=options, graph={"fetch": names_of(fetch)})
         if not strict_shapes:
             common.strict_shapes = False

@@ -66,6 +66,16 @@ class ModelCacheStats:
     """Includes the packing of the weights."""
     rebuilds: int
     """How often it had to be compiled or packed again because it had been evicted."""
+    tuning_seconds: float
+    seconds_before: float
+    """As in `TuneReport`, for its latest tuned request."""
+    seconds_after: float
+    plans_retuned: int
+    """Tuned plans that later lost to the untuned one, and were measured again."""
+    error_checks: int
+    """Requests under an error budget that were run again exactly."""
+    observed_error: float
+    budget_violations: int
 
 
 @dataclass(frozen=True)
@@ -273,6 +283,11 @@ class Result(Mapping[str, Array]):
         """Whether a GPU's kernels were launched from a recorded CUDA graph."""
         return bool(self._report.replayed)
 
+    @property
+    def approximate(self) -> bool:
+        """Whether an error budget has changed the arithmetic."""
+        return bool(self._report.approximate)
+
     @cached_property
     def steps(self) -> list[StepTiming]:
         """Each step's time, if the run was profiled."""
@@ -293,6 +308,31 @@ class Result(Mapping[str, Array]):
     def __repr__(self) -> str:
         types = ", ".join(f"{name}: {x.dtype}{list(x.shape)}" for name, x in self.items())
         return f"<opserve.Result {types}>"
+
+
+class TuneReport(Result):
+    """What tuning has measured. It has no outputs, and its other fields are the last sample's."""
+
+    def __init__(self, response: Any) -> None:
+        super().__init__({}, response.report)
+        self._response = response
+        self.seconds_before: float = response.seconds_before
+        """The time with the default tactics, or with the exact plan under an error budget."""
+        self.seconds_after: float = response.seconds_after
+        self.speedup = self.seconds_before / self.seconds_after if self.seconds_after else 1.0
+        self.error: float = response.error
+        """The largest relative L2 error among the samples' outputs."""
+        self.tuning_seconds: float = response.tuning_seconds
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore_report, (self._response.SerializeToString(),)
+
+    def __repr__(self) -> str:
+        return f"<opserve.TuneReport speedup={self.speedup:.2f} error={self.error:.2g}>"
+
+
+def _restore_report(response: bytes) -> TuneReport:
+    return TuneReport(message_class("TuneResponse").FromString(response))
 
 
 def _restore_result(outputs: dict[str, Array], report: bytes) -> Result:

@@ -103,6 +103,8 @@ class ImportCounts:
     unchanged: int
     rules: int
     hot_shapes: int
+    for_other_devices: int = 0
+    """Entries for another device or number of threads, which are only first guesses here."""
 
 
 class Conditions(TypedDict, total=False):

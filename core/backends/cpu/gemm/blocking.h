@@ -24,7 +24,7 @@ struct Blocking {
 // Returns the blockings that are worth measuring. The rows come in `units` groups, which are never
 // split between threads. Each thread computes its share of `gemms` GEMMs of this size.
 std::vector<Blocking> BlockingsFor(int64_t units, int64_t rows_per_unit, const Panels& panels,
-                                   int threads, int64_t gemms = 1);
+                                   int threads, int64_t gemms = 1, bool int16 = false);
 
 }  // namespace opserve::gemm
 

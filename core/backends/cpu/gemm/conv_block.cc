@@ -113,7 +113,8 @@ class BlockKernel : public TaskKernel {
       const Range pixels = {line * across.output, (line + lines.size()) * across.output};
       project_->ComputePixels(args.inputs.subspan(2 * (middle_ + 1)), weights(middle_ + 1),
                               filtered, pixels, {0, project_->panels().count()},
-                              args.output<float>() + pixels.begin * project_->panels().columns());
+                              args.output<float>() + pixels.begin * project_->panels().columns(),
+                              /*scratch=*/nullptr);
     }
   }
 

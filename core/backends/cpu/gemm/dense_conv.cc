@@ -50,7 +50,8 @@ class DenseConvKernel : public TaskKernel {
         lines_(LinesFor(blocking.rows, problem.output().shape)),
         conv_(problem, plain_input, lines_, blocking.depth),
         by_pixel_(by_pixel) {
-    Reserve(conv_.scratch_floats());
+    Reserve(by_pixel ? conv_.scratch_floats_for(std::min(block_pixels_, rows))
+                     : conv_.scratch_floats());
   }
 
  private:
@@ -64,7 +65,7 @@ class DenseConvKernel : public TaskKernel {
       ForEachBlock(piece.rows, block_pixels_, [&](Range rows) {
         conv_.ComputePixels(args.inputs, weights(),
                             args.input<float>() + rows.begin * InputsOf(conv), rows, range,
-                            out + rows.begin * OutputsOf(conv));
+                            out + rows.begin * OutputsOf(conv), scratch);
       });
       return;
     }
@@ -99,8 +100,8 @@ absl::StatusOr<PackedWeights> DenseConv::Pack(const Problem& problem,
                                               const PrepareContext& context) {
   const ConvParams conv(problem);
   const Tensor& filter = problem.inputs[1].constant;
-  const Panels panels(DepthOf(conv), conv.group_outputs);
-  const int64_t depth = panels.depth();
+  const int64_t depth = DepthOf(conv);
+  const BlockedGemm gemm(depth, conv.group_outputs, depth, WeightTypeOf(problem));
   const int64_t channels = conv.group_inputs;
   const auto pack = [&](float* packed) {
     for (int64_t group = 0; group < conv.groups; ++group) {
@@ -110,11 +111,13 @@ absl::StatusOr<PackedWeights> DenseConv::Pack(const Problem& problem,
         const float* const first = own + k % channels * (depth / channels) + k / channels;
         return [first, depth](int64_t n) { return first[n * depth]; };
       };
-      panels.Pack(row, packed + group * panels.floats());
+      gemm.Pack(row, packed + group * gemm.weight_floats());
     }
   };
-  return PackedWeights::Get(filter, absl::StrCat("filter panels in groups of ", conv.group_outputs),
-                            conv.groups * panels.floats(), context, pack);
+  return PackedWeights::Get(filter,
+                            absl::StrCat(gemm.rounds() ? "int16 " : "",
+                                         "filter panels in groups of ", conv.group_outputs),
+                            conv.groups * gemm.weight_floats(), context, pack);
 }
 
 DenseConv::DenseConv(const Problem& problem, bool plain_input, int64_t max_lines,
@@ -124,7 +127,7 @@ DenseConv::DenseConv(const Problem& problem, bool plain_input, int64_t max_lines
       copies_(plain_input || IsPadded(conv_)),
       pitch_(conv_.window[1].padded() * InputsOf(conv_)),
       max_lines_(max_lines),
-      gemm_(RunsOf(conv_, pitch_), conv_.group_outputs, slice_depth),
+      gemm_(RunsOf(conv_, pitch_), conv_.group_outputs, slice_depth, WeightTypeOf(problem)),
       stage_(problem, OutputStage::Fused::kBiasResidualAndActivation) {
   if (IsPointwise(conv_)) return;
   const auto& [down, across] = conv_.window;
@@ -136,6 +139,10 @@ DenseConv::DenseConv(const Problem& problem, bool plain_input, int64_t max_lines
 }
 
 int64_t DenseConv::scratch_floats() const {
+  return band_floats() + scratch_floats_for(max_lines_ * conv_.window[1].output);
+}
+
+int64_t DenseConv::band_floats() const {
   const WindowAxis& down = conv_.window[0];
   return copies_ ? ((max_lines_ - 1) * down.stride + down.extent()) * pitch_ : 0;
 }
@@ -172,24 +179,25 @@ void DenseConv::ComputeLines(Inputs inputs, const float* weights, int64_t sample
   }
   const Rows rows = {copies_ ? scratch : image + top * pitch_, lines.size() * across.output,
                      InputsOf(conv_), window_offsets_.empty() ? nullptr : window_offsets_.data()};
-  Multiply(inputs, weights, rows, (sample * down.output + lines.begin) * across.output, range, out);
+  Multiply(inputs, weights, rows, (sample * down.output + lines.begin) * across.output, range, out,
+           scratch + band_floats());
 }
 
 void DenseConv::ComputePixels(Inputs inputs, const float* weights, const float* in, Range pixels,
-                              Range range, float* out) const {
+                              Range range, float* out, float* scratch) const {
   Multiply(inputs, weights, {in, pixels.size(), conv_.window[1].stride * InputsOf(conv_)},
-           pixels.begin, range, out);
+           pixels.begin, range, out, scratch);
 }
 
 void DenseConv::Multiply(Inputs inputs, const float* weights, const Rows& rows, int64_t first_pixel,
-                         Range range, float* out) const {
-  const int64_t floats = panels().floats();
+                         Range range, float* out, float* scratch) const {
+  const int64_t floats = gemm_.weight_floats();
   Rows own = rows;
   Range columns = panels().ColumnsOf(range);
   for (int64_t group = 0; group < conv_.groups; ++group) {
     gemm_.Multiply(own, weights + group * floats, range, out + columns.begin, OutputsOf(conv_),
                    stage_.TileEpilogueAt(inputs, first_pixel, columns.begin),
-                   weights + (group + 1) % conv_.groups * floats);
+                   weights + (group + 1) % conv_.groups * floats, scratch);
     stage_.ApplyUnfused(inputs, {first_pixel, first_pixel + rows.count}, columns,
                         out + columns.begin);
     own.data += conv_.group_inputs;
@@ -210,8 +218,8 @@ void AddDenseConvVariants(const Problem& problem, int threads, Variants& variant
     if (plain && !IsFirstLayer(conv)) continue;
     const bool by_pixel = !plain && DenseConv::IsPointwise(conv);
     const int64_t rows = by_pixel ? lines * width : lines;
-    for (const Blocking& blocking :
-         BlockingsFor(rows, by_pixel ? 1 : width, panels, threads, conv.groups)) {
+    for (const Blocking& blocking : BlockingsFor(rows, by_pixel ? 1 : width, panels, threads,
+                                                 conv.groups, problem.math.int16)) {
       const auto prepare =
           [=, &problem](const PrepareContext& context) -> absl::StatusOr<std::unique_ptr<Kernel>> {
         ABSL_ASSIGN_OR_RETURN(PackedWeights weights, DenseConv::Pack(problem, context));

@@ -26,7 +26,8 @@ class DenseConv {
 
   const ConvParams& params() const { return conv_; }
   const Panels& panels() const { return gemm_.panels(); }
-  int64_t scratch_floats() const;
+  int64_t scratch_floats() const;  // For ComputeLines.
+  int64_t scratch_floats_for(int64_t pixels) const { return gemm_.scratch_floats(pixels); }
 
   // Computes the columns of `range` for some lines of one sample. `out` is the first pixel.
   void ComputeLines(Inputs inputs, const float* weights, int64_t sample, Range lines, Range range,
@@ -35,11 +36,12 @@ class DenseConv {
   // Only for a pointwise convolution, or for windows in one line. `pixels` are numbered across the
   // whole batch, and `in` points at the first one's window.
   void ComputePixels(Inputs inputs, const float* weights, const float* in, Range pixels,
-                     Range range, float* out) const;
+                     Range range, float* out, float* scratch) const;
 
  private:
+  int64_t band_floats() const;
   void Multiply(Inputs inputs, const float* weights, const Rows& rows, int64_t first_pixel,
-                Range range, float* out) const;
+                Range range, float* out, float* scratch) const;
   void CopyPadded(const float* image, Range lines, float* band) const;
 
   ConvParams conv_;

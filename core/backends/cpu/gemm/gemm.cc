@@ -17,6 +17,19 @@ bool HasConstantQuantization(const Problem& problem) {
          (problem.inputs[3].constant && (!blockwise || problem.inputs[2].constant));
 }
 
+// Rounding the rows of a smaller product costs more than it saves.
+bool IsWorthRounding(const Problem& problem) {
+  constexpr int64_t kMinSide = 16;
+  if (problem.input(1).dtype != DType::kFloat32 || problem.output().rank() == 0) return false;
+  const Shape& output = problem.output().shape;
+  const int64_t columns = problem.Find("Filter") >= 0 ? output[1] : output.back();
+  return columns >= kMinSide && problem.input(1).elements() >= kMinSide * columns;
+}
+
+bool CanRound(Lister add) {
+  return add == AddMatmulVariants || add == AddDenseConvVariants || add == AddWinogradVariants;
+}
+
 class Provider : public KernelProvider {
  public:
   Provider(std::vector<Lister> listers, int threads)
@@ -28,7 +41,7 @@ class Provider : public KernelProvider {
   std::vector<Tactic> ListTactics(const Problem& problem, Layout layout) const override {
     std::vector<Tactic> tactics;
     for (const Variant& variant : VariantsOf(problem)) {
-      tactics.push_back(TacticInLayout(IdOf(variant), problem, layout));
+      tactics.push_back(TacticInLayout(IdOf(problem, variant), problem, layout));
       if (variant.plain_input) tactics.back().inputs[0] = Layout::kPlain;
       tactics.back().mixed_rows = variant.mixed_rows;
     }
@@ -38,7 +51,7 @@ class Provider : public KernelProvider {
   absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem, const Tactic& tactic,
                                                   const PrepareContext& context) const override {
     for (const Variant& variant : VariantsOf(problem)) {
-      if (IdOf(variant) == tactic.id) return variant.prepare(context);
+      if (IdOf(problem, variant) == tactic.id) return variant.prepare(context);
     }
     return NotFound("there is no tactic ", tactic.id);
   }
@@ -46,12 +59,15 @@ class Provider : public KernelProvider {
   bool CanFuse(const Problem& problem) const override { return !VariantsOf(problem).empty(); }
 
  private:
-  static std::string IdOf(const Variant& variant) { return "simd/" + variant.id; }
+  static std::string IdOf(const Problem& problem, const Variant& variant) {
+    return (problem.math.int16 ? "simd/int16_" : "simd/") + variant.id;
+  }
 
   Variants VariantsOf(const Problem& problem) const {
     Variants variants;
     if (!OutputStage::Supports(problem) || !HasConstantQuantization(problem)) return variants;
     for (const Lister add : listers_) {
+      if (problem.math.int16 && !(CanRound(add) && IsWorthRounding(problem))) continue;
       if (problem.inputs[1].constant || add == AddBatchedMatmulVariants)
         add(problem, threads_, variants);
     }

@@ -21,6 +21,7 @@ class LineConvKernel : public TaskKernel {
         inputs_(problem.input(0).shape[1]),
         outputs_(problem.output().shape[1]) {
     Reserve(SpanOf(block_pixels_) * inputs_);
+    gemm_scratch_ = Reserve(conv_.scratch_floats_for(block_pixels_));
   }
 
  private:
@@ -44,7 +45,7 @@ class LineConvKernel : public TaskKernel {
       const int64_t first = sample * axis_.output + block.begin;
       conv_.ComputePixels(args.inputs, weights(), padded ? scratch : line + begin * inputs_,
                           {first, first + block.size()}, range,
-                          args.output<float>() + first * outputs_);
+                          args.output<float>() + first * outputs_, scratch + gemm_scratch_);
     });
   }
 
@@ -53,6 +54,7 @@ class LineConvKernel : public TaskKernel {
   WindowAxis axis_;
   int64_t inputs_;
   int64_t outputs_;
+  int64_t gemm_scratch_;
 };
 
 }  // namespace
@@ -61,7 +63,8 @@ void AddLineConvVariants(const Problem& problem, int threads, Variants& variants
   const ConvParams conv(problem);
   const int64_t pixels = conv.batch * conv.window[1].output;
   const Panels panels(conv.window[1].kernel * conv.group_inputs, conv.group_outputs);
-  for (const Blocking& blocking : BlockingsFor(pixels, 1, panels, threads, conv.groups)) {
+  for (const Blocking& blocking :
+       BlockingsFor(pixels, 1, panels, threads, conv.groups, problem.math.int16)) {
     const auto prepare =
         [=, &problem](const PrepareContext& context) -> absl::StatusOr<std::unique_ptr<Kernel>> {
       ABSL_ASSIGN_OR_RETURN(PackedWeights weights, DenseConv::Pack(problem, context));

@@ -1,5 +1,6 @@
 #include "core/backends/cpu/gemm/matmul.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/backends/cpu/gemm/blocked_gemm.h"
@@ -17,11 +18,13 @@ class MatmulKernel : public TaskKernel {
                PackedWeights weights)
       : TaskKernel(blocking.grid, matmul.rows, blocking.rows, {std::move(weights)}),
         block_rows_(blocking.rows),
-        gemm_(matmul.depth, matmul.columns, blocking.depth, problem.input(1).dtype),
-        stage_(problem, OutputStage::Fused::kBiasResidualAndActivation) {}
+        gemm_(matmul.depth, matmul.columns, blocking.depth, WeightTypeOf(problem)),
+        stage_(problem, OutputStage::Fused::kBiasResidualAndActivation) {
+    Reserve(gemm_.scratch_floats(std::min(block_rows_, matmul.rows)));
+  }
 
  private:
-  void RunPiece(const KernelArgs& args, const Piece& piece, float* /*scratch*/) const override {
+  void RunPiece(const KernelArgs& args, const Piece& piece, float* scratch) const override {
     const Panels& panels = gemm_.panels();
     const Range range = piece.PanelsOf(panels.count());
     const Range columns = panels.ColumnsOf(range);
@@ -30,7 +33,7 @@ class MatmulKernel : public TaskKernel {
       gemm_.Multiply(
           {args.input<float>() + rows.begin * panels.depth(), rows.size(), panels.depth()},
           weights(), range, out, panels.columns(),
-          stage_.TileEpilogueAt(args.inputs, rows.begin, columns.begin), weights());
+          stage_.TileEpilogueAt(args.inputs, rows.begin, columns.begin), weights(), scratch);
       stage_.ApplyUnfused(args.inputs, rows, columns, out);
     });
   }
@@ -64,28 +67,31 @@ std::optional<ConstantMatmul> ConstantMatmul::Of(const Problem& problem) {
 
 absl::StatusOr<PackedWeights> ConstantMatmul::Pack(const Problem& problem,
                                                    const PrepareContext& context) const {
-  const Panels panels(depth, columns);
+  const BlockedGemm gemm(depth, columns, depth, WeightTypeOf(problem));
   const Tensor& source = problem.inputs[1].constant;
-  const auto pack = [&]<typename T>(T* packed) {
-    const T* const elements = source.as<T>();
-    panels.Pack(
-        [&](int64_t k) {
-          return [=, this](int64_t n) { return elements[k * row_stride + n * column_stride]; };
-        },
-        packed);
+  const auto rows_of = [this](const auto* elements) {
+    return [=, this](int64_t k) {
+      return [=, this](int64_t n) { return elements[k * row_stride + n * column_stride]; };
+    };
   };
-  const bool narrow = source.type().dtype != DType::kFloat32;
-  return PackedWeights::Get(source, problem.attrs.Bool("trans_y") ? "transposed panels" : "panels",
-                            panels.floats() / (narrow ? 2 : 1), context, [&](float* packed) {
-                              narrow ? pack(reinterpret_cast<uint16_t*>(packed)) : pack(packed);
-                            });
+  const auto pack = [&](float* packed) {
+    if (source.type().dtype == DType::kFloat32)
+      return gemm.Pack(rows_of(source.as<float>()), packed);
+    gemm.panels().Pack(rows_of(source.as<uint16_t>()), reinterpret_cast<uint16_t*>(packed));
+  };
+  return PackedWeights::Get(
+      source,
+      absl::StrCat(gemm.rounds() ? "int16 " : "",
+                   problem.attrs.Bool("trans_y") ? "transposed panels" : "panels"),
+      gemm.weight_floats(), context, pack);
 }
 
 void AddMatmulVariants(const Problem& problem, int threads, Variants& variants) {
   const std::optional<ConstantMatmul> matmul = ConstantMatmul::Of(problem);
   if (!matmul) return;
   for (const Blocking& blocking :
-       BlockingsFor(matmul->rows, 1, Panels(matmul->depth, matmul->columns), threads)) {
+       BlockingsFor(matmul->rows, 1, Panels(matmul->depth, matmul->columns), threads, /*gemms=*/1,
+                    problem.math.int16)) {
     variants.push_back({absl::StrCat("matmul(", blocking.ToString(), ")"), blocking.cycles,
                         [&problem, matmul = *matmul, blocking](const PrepareContext& context) {
                           return Prepare(problem, matmul, blocking, context);

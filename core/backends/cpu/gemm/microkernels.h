@@ -75,8 +75,25 @@ struct PanelGemm {
   TileEpilogue epilogue;
   std::span<const float> prefetch;      // Brought into the cache during the computation.
   DType weight_type = DType::kFloat32;  // Or a half type, which is widened in registers.
+  const float* row_scales = nullptr;    // Only for MultiplyInt16Panel.
 };
 void MultiplyPanel(const PanelGemm& gemm);
+
+// Likewise for rounded factors. Each element of the rows and of the weights is a pair of 16-bit
+// integers, and the weights begin with a row of floats, which are the columns' scales.
+void MultiplyInt16Panel(const PanelGemm& gemm);
+
+// Rounding scales a row or a column by its Euclidean length, and not by its largest element. A dot
+// product is at most the product of the two lengths, so no sum can leave 32 bits whatever the data
+// are, and an outlier costs the other elements few digits. Rounding adds at most 16 to a length.
+inline constexpr int64_t kMaxInt16Depth = 1024;
+inline constexpr double kRoundedRowLength = 32700;
+inline constexpr double kRoundedColumnLength = 65000;
+
+// Joins the runs of each row and rounds them to pairs. The results lie `stride` floats apart, and
+// each needs a vector to spare. A row that is not finite gets the scale NaN.
+void RoundRows(const Rows& rows, std::span<const Run> runs, float* pairs, int64_t stride,
+               float* scales);
 
 // One output line of a channels-last depthwise convolution with at least VectorLanes() channels.
 struct DepthwiseLine {

@@ -42,15 +42,18 @@ class Panels {
   // `row(k)` returns a function that gives the elements of row k by column.
   template <typename T>
   void Pack(const auto& row, T* packed) const {
-    ParallelFor(count_, floats() > 16384, [&](int64_t panel) {
-      const Range columns = ColumnsOf({panel, panel + 1});
-      for (int64_t k = 0; k < depth_; ++k) {
-        T* const out = packed + offset(panel, k);
-        const auto element = row(k);
-        for (int64_t i = 0; i < columns.size(); ++i) out[i] = element(columns.begin + i);
-        std::fill(out + columns.size(), out + width(panel), T{});
-      }
-    });
+    ParallelFor(count_, floats() > 16384,
+                [&](int64_t panel) { PackPanel(row, panel, packed + offset(panel, 0)); });
+  }
+
+  template <typename T>
+  void PackPanel(const auto& row, int64_t panel, T* out) const {
+    const Range columns = ColumnsOf({panel, panel + 1});
+    for (int64_t k = 0; k < depth_; ++k, out += width(panel)) {
+      const auto element = row(k);
+      for (int64_t i = 0; i < columns.size(); ++i) out[i] = element(columns.begin + i);
+      std::fill(out + columns.size(), out + width(panel), T{});
+    }
   }
 
  private:

@@ -72,7 +72,7 @@ class WinogradKernel : public TaskKernel {
         conv_(problem),
         tiling_(tiling),
         block_(std::min(block, tiling.count)),
-        gemm_(conv_.group_inputs, conv_.group_outputs, kSliceDepth),
+        gemm_(conv_.group_inputs, conv_.group_outputs, kSliceDepth, WeightTypeOf(problem)),
         max_panels_(CeilDiv(gemm_.panels().count(), grid.panel_parts)),
         stage_(problem, OutputStage::Fused::kBiasResidualAndActivation),
         direct_stage_(problem, OutputStage::Fused::kNothing),
@@ -80,7 +80,8 @@ class WinogradKernel : public TaskKernel {
         in_stride_(SpreadStride(block_ * conv_.group_inputs)),
         out_stride_(SpreadStride(block_ * MaxColumns())),
         transformed_(Reserve(tiling.shape.points() * in_stride_)),
-        sums_(Reserve(tiling.shape.points() * out_stride_)) {}
+        sums_(Reserve(tiling.shape.points() * out_stride_)),
+        gemm_scratch_(Reserve(gemm_.scratch_floats(block_))) {}
 
  private:
   // The last panel may be wider than the others.
@@ -118,7 +119,7 @@ class WinogradKernel : public TaskKernel {
     for (int point = 0; point < points; ++point) {
       gemm_.Multiply({scratch + transformed_ + point * in_stride_, tiles.size(), panels.depth()},
                      filter_.Point(point), range, sums + point * out_stride_, columns.size(), {},
-                     filter_.Point((point + 1) % points));
+                     filter_.Point((point + 1) % points), scratch + gemm_scratch_);
     }
     const float max_ratio = kMaxGrowth / NonzeroLanes(columns);
     for (int64_t i = 0; i < tiles.size(); ++i) {
@@ -249,6 +250,7 @@ class WinogradKernel : public TaskKernel {
   int64_t out_stride_;
   int64_t transformed_;
   int64_t sums_;
+  int64_t gemm_scratch_;
 };
 
 bool Supports(const ConvParams& conv) {
@@ -260,7 +262,7 @@ bool Supports(const ConvParams& conv) {
 }
 
 double EstimateWinogradCycles(const Tiling& tiling, const Panels& panels, const Grid& grid,
-                              int64_t block) {
+                              int64_t block, bool int16) {
   constexpr double kCyclesPerVector = 5;
   constexpr double kCachedFloats = 96 * 1024;
   const int64_t tiles = CeilDiv(tiling.count, grid.row_parts);
@@ -270,7 +272,8 @@ double EstimateWinogradCycles(const Tiling& tiling, const Panels& panels, const 
       static_cast<double>(std::min(block, tiles)) * channels * tiling.shape.points();
   const double transforms = static_cast<double>(tiles) * channels / VectorLanes() *
                             kCyclesPerVector * (held > kCachedFloats ? 1.5 : 1);
-  return tiling.shape.points() * (EstimateCycles(tiling.count, panels, grid, block) + transforms);
+  return tiling.shape.points() *
+         (EstimateCycles(tiling.count, panels, grid, block, int16) + transforms);
 }
 
 }  // namespace
@@ -291,11 +294,12 @@ void AddWinogradVariants(const Problem& problem, int threads, Variants& variants
             [=,
              &problem](const PrepareContext& context) -> absl::StatusOr<std::unique_ptr<Kernel>> {
           ABSL_ASSIGN_OR_RETURN(const WinogradFilter filter,
-                                WinogradFilter::Pack(problem.inputs[1].constant, shape, context));
+                                WinogradFilter::Pack(problem, shape, context));
           return std::make_unique<WinogradKernel>(problem, tiling, grid, block, filter);
         };
         own.push_back({absl::StrCat(name, ",split=", grid.name, ",tiles=", block, ")"),
-                       EstimateWinogradCycles(tiling, panels, grid, block), prepare});
+                       EstimateWinogradCycles(tiling, panels, grid, block, problem.math.int16),
+                       prepare});
         if (block * grid.row_parts >= tiling.count) break;
       }
     }

@@ -12,21 +12,32 @@ namespace {
 constexpr int64_t kTaps = 9;
 // The transform leaves the four corners as they are, so only these need a copy.
 constexpr std::array kMiddleTaps = {1, 3, 4, 5, 7};
+constexpr std::array kAllTaps = {0, 1, 2, 3, 4, 5, 6, 7, 8};
 
-void PackPoints(const float* filter, TileShape shape, const Panels& panels, float* packed) {
+std::span<const int> CopiedTaps(bool rounded) {
+  return rounded ? std::span<const int>(kAllTaps) : kMiddleTaps;
+}
+
+void PackPoints(const float* filter, TileShape shape, const BlockedGemm& gemm, float* packed) {
+  const Panels& panels = gemm.panels();
   constexpr int64_t kMaxPanelWidth = 48;
   ParallelFor(panels.count(), [&](int64_t panel) {
     const Range columns = panels.ColumnsOf({panel, panel + 1});
     const int64_t width = panels.width(panel);
     std::array<float, kTaps * kMaxPanelWidth> taps{};
+    const int64_t stride = gemm.rounds() ? panels.depth() * width : panels.floats();
+    std::vector<float> unrounded(gemm.rounds() ? shape.points() * stride : 0);
+    float* const points = gemm.rounds() ? unrounded.data() : packed + panels.offset(panel, 0);
     for (int64_t channel = 0; channel < panels.depth(); ++channel) {
       for (int64_t i = 0; i < columns.size(); ++i) {
         const float* const kernel =
             filter + ((columns.begin + i) * panels.depth() + channel) * kTaps;
         for (int64_t tap = 0; tap < kTaps; ++tap) taps[tap * width + i] = kernel[tap];
       }
-      TransformFilter(shape, taps.data(), width, packed + panels.offset(panel, channel),
-                      panels.floats());
+      TransformFilter(shape, taps.data(), width, points + channel * width, stride);
+    }
+    for (int point = 0; gemm.rounds() && point < shape.points(); ++point) {
+      gemm.RoundPanel(panel, points + point * stride, packed + point * gemm.weight_floats());
     }
   });
 }
@@ -44,9 +55,9 @@ float InverseNorm(std::span<const float> weights) {
   return squares > kNegligible ? static_cast<float>(1 / std::sqrt(squares)) : 0;
 }
 
-void PackRest(const float* filter, const Panels& panels, float* packed) {
+void PackRest(const float* filter, std::span<const int> taps, const Panels& panels, float* packed) {
   const int64_t per_output = panels.depth() * kTaps;
-  for (const int tap : kMiddleTaps) {
+  for (const int tap : taps) {
     const auto row = [&](int64_t k) {
       return [=, first = filter + k * kTaps + tap](int64_t n) { return first[n * per_output]; };
     };
@@ -60,35 +71,42 @@ void PackRest(const float* filter, const Panels& panels, float* packed) {
 
 }  // namespace
 
-absl::StatusOr<WinogradFilter> WinogradFilter::Pack(const Tensor& filter, TileShape shape,
+absl::StatusOr<WinogradFilter> WinogradFilter::Pack(const Problem& problem, TileShape shape,
                                                     const PrepareContext& context) {
-  const Panels panels(filter.type().shape[1], filter.type().shape[0]);
+  const Tensor& filter = problem.inputs[1].constant;
+  const int64_t depth = filter.type().shape[1];
+  const BlockedGemm gemm(depth, filter.type().shape[0], depth, WeightTypeOf(problem));
+  const Panels& panels = gemm.panels();
+  const std::span<const int> taps = CopiedTaps(gemm.rounds());
   WinogradFilter packed;
   packed.shape_ = shape;
-  packed.matrix_floats_ = panels.floats();
+  packed.rounded_ = gemm.rounds();
+  packed.point_floats_ = gemm.weight_floats();
+  packed.tap_floats_ = panels.floats();
   ABSL_ASSIGN_OR_RETURN(
       packed.points_,
-      PackedWeights::Get(filter, absl::StrCat("winograd ", shape.height, "x", shape.width),
-                         shape.points() * panels.floats(), context,
-                         [&](float* to) { PackPoints(filter.as<float>(), shape, panels, to); }));
+      PackedWeights::Get(
+          filter,
+          absl::StrCat(gemm.rounds() ? "int16 " : "", "winograd ", shape.height, "x", shape.width),
+          shape.points() * gemm.weight_floats(), context,
+          [&](float* to) { PackPoints(filter.as<float>(), shape, gemm, to); }));
   ABSL_ASSIGN_OR_RETURN(
       packed.rest_,
-      PackedWeights::Get(filter, "middle taps and scales",
-                         std::ssize(kMiddleTaps) * panels.floats() + panels.columns(), context,
-                         [&](float* to) { PackRest(filter.as<float>(), panels, to); }));
+      PackedWeights::Get(filter, absl::StrCat(taps.size(), " taps and scales"),
+                         std::ssize(taps) * panels.floats() + panels.columns(), context,
+                         [&](float* to) { PackRest(filter.as<float>(), taps, panels, to); }));
   return packed;
 }
 
 const float* WinogradFilter::Tap(int y, int x) const {
-  if (y != 1 && x != 1) {
-    return Point(y / 2 * (shape_.height + 1) * (shape_.width + 2) + x / 2 * (shape_.width + 1));
-  }
-  const auto index = std::ranges::find(kMiddleTaps, 3 * y + x) - kMiddleTaps.begin();
-  return rest_.data() + index * matrix_floats_;
+  const std::span<const int> taps = CopiedTaps(rounded_);
+  const auto copy = std::ranges::find(taps, 3 * y + x);
+  if (copy != taps.end()) return rest_.data() + (copy - taps.begin()) * tap_floats_;
+  return Point(y / 2 * (shape_.height + 1) * (shape_.width + 2) + x / 2 * (shape_.width + 1));
 }
 
 const float* WinogradFilter::scales() const {
-  return rest_.data() + std::ssize(kMiddleTaps) * matrix_floats_;
+  return rest_.data() + std::ssize(CopiedTaps(rounded_)) * tap_floats_;
 }
 
 }  // namespace opserve::gemm

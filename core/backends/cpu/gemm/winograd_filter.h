@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "core/backends/cpu/gemm/panels.h"
+#include "core/backends/cpu/gemm/blocked_gemm.h"
 #include "core/backends/cpu/gemm/variant.h"
 
 namespace opserve::gemm {
@@ -12,13 +12,13 @@ namespace opserve::gemm {
 // packed panels. Immutable, so threads may share it.
 class WinogradFilter {
  public:
-  static absl::StatusOr<WinogradFilter> Pack(const Tensor& filter, TileShape shape,
+  static absl::StatusOr<WinogradFilter> Pack(const Problem& problem, TileShape shape,
                                              const PrepareContext& context);
 
   std::vector<PackedWeights> parts() const { return {points_, rest_}; }
 
   // The matrix of a point of the transformed tile.
-  const float* Point(int point) const { return points_.data() + point * matrix_floats_; }
+  const float* Point(int point) const { return points_.data() + point * point_floats_; }
 
   // The matrix of a tap, exactly as the model has it.
   const float* Tap(int y, int x) const;
@@ -29,9 +29,11 @@ class WinogradFilter {
 
  private:
   TileShape shape_{};
-  int64_t matrix_floats_ = 0;
+  bool rounded_ = false;
+  int64_t point_floats_ = 0;
+  int64_t tap_floats_ = 0;
   PackedWeights points_;
-  PackedWeights rest_;  // The middle taps and the scales, which all tile shapes share.
+  PackedWeights rest_;  // The scales, after the taps that no point holds.
 };
 
 }  // namespace opserve::gemm

@@ -66,7 +66,7 @@ class Provider : public KernelProvider {
 
  private:
   std::vector<Description> Describe(const Problem& problem, Layout layout) const {
-    if (!std::ranges::all_of(problem.inputs, WithinLimits, &Operand::type) ||
+    if (problem.math.int16 || !std::ranges::all_of(problem.inputs, WithinLimits, &Operand::type) ||
         !WithinLimits(problem.output())) {
       return {};
     }
