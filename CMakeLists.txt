@@ -31,7 +31,7 @@ if(NOT OPSERVE_CLIENT_ONLY)
   add_subdirectory(server)
 endif()
 add_subdirectory(client)
-include(cmake/install_client.cmake)
+include(cmake/install.cmake)
 
 if(OPSERVE_BUILD_TESTS)
   enable_testing()

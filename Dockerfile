@@ -36,12 +36,13 @@ ENV PATH=/opt/opserve/bin:$PATH \
     SSL_CERT_FILE=/opt/opserve/ca-certificates.crt \
     SQLITE_TMPDIR=/var/cache/opserve \
     OPSERVE_CACHE_DIR=/var/cache/opserve \
+    OPSERVE_HTTP_LISTEN=0.0.0.0:8000 \
     OPSERVE_LISTEN=0.0.0.0:8001 \
     OPSERVE_METRICS_LISTEN=0.0.0.0:8002 \
     OPSERVE_HEALTH_LISTEN=0.0.0.0:8003
 USER 10001:10001
 VOLUME /var/cache/opserve
-EXPOSE 8001 8002 8003
+EXPOSE 8000 8001 8002 8003
 HEALTHCHECK --interval=10s --timeout=5s --start-period=10m \
     CMD env -i /opt/opserve/bin/opserve --server "$OPSERVE_HEALTH_LISTEN" health
 ENTRYPOINT ["opserve-server"]
@@ -54,12 +55,13 @@ ENV PATH=/opt/opserve/bin:$PATH \
     SSL_CERT_FILE=/opt/opserve/ca-certificates.crt \
     SQLITE_TMPDIR=/var/cache/opserve \
     OPSERVE_CACHE_DIR=/var/cache/opserve \
+    OPSERVE_HTTP_LISTEN=0.0.0.0:8000 \
     OPSERVE_LISTEN=0.0.0.0:8001 \
     OPSERVE_METRICS_LISTEN=0.0.0.0:8002 \
     OPSERVE_HEALTH_LISTEN=0.0.0.0:8003
 USER 10001:10001
 VOLUME /var/cache/opserve
-EXPOSE 8001 8002 8003
+EXPOSE 8000 8001 8002 8003
 HEALTHCHECK --interval=10s --timeout=5s --start-period=10m \
     CMD env -i /opt/opserve/bin/opserve --server "$OPSERVE_HEALTH_LISTEN" health
 ENTRYPOINT ["opserve-server"]

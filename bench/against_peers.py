@@ -16,6 +16,7 @@ from bench import (
     chart,
     decoding,
     deployed_files,
+    http_cost,
     memory,
     tuning_costs,
 )
@@ -150,6 +151,7 @@ def main() -> int:
         choices=tuning_costs.PARTS,
         help="measure only what tuning costs, or only these parts",
     )
+    parser.add_argument("--http", action="store_true", help="measure only HTTP against gRPC")
     given = parser.parse_args()
     settings = Settings(
         given.threads,
@@ -166,6 +168,7 @@ def main() -> int:
         (deployed_files.PARTS, given.deployed_files),
         (budgets.PARTS, ["all"] if given.budgets == [] else given.budgets),
         (tuning_costs.PARTS, given.tuning_costs),
+        (http_cost.PARTS, [] if given.http else None),
     ):
         if names is not None:
             return report(list(measure(parts, names, settings)))

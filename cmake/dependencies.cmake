@@ -14,7 +14,10 @@ if(NOT OPSERVE_CLIENT_ONLY)
   find_package(TBB CONFIG REQUIRED COMPONENTS tbb)
   # Earlier versions can corrupt a WAL database that two processes write.
   find_package(SQLite3 3.51.3 REQUIRED)
-  find_library(XXHASH_LIBRARY xxhash REQUIRED)
+  find_package(ZLIB REQUIRED)
+  # Beast and JSON, as headers alone. See server/http/environment.yml.
+  find_path(OPSERVE_BOOST_INCLUDE_DIR boost/json/src.hpp REQUIRED)
+  include(${CMAKE_CURRENT_LIST_DIR}/opserve-xxhash.cmake)
   find_library(ZIP_LIBRARY zip REQUIRED)
 endif()
 

@@ -1,10 +1,10 @@
 set(OPSERVE_HEADERS proto)
-foreach(folder memory call auth models telemetry api grpc)
+foreach(folder memory call auth models telemetry api grpc http)
   add_subdirectory(${folder})
 endforeach()
 
 set(OPSERVE_HEADERS core)
-opserve_library(server opserve_server_grpc opserve_api_opserve opserve_api_kserve opserve_cpu
+opserve_library(server opserve_server_grpc opserve_server_http opserve_api_opserve opserve_api_kserve opserve_cpu
                 opserve_sharing CLI11::CLI11)
 opserve_compile_quickly(opserve_server)
 

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdlib>
+#include <iostream>
 #include <limits>
 #include <map>
 #include <sstream>
@@ -11,10 +12,13 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "core/base/host.h"
+#include "core/base/suggest.h"
 #include "core/base/text.h"
 #include "core/base/topology.h"
 #include "core/base/version.h"
 #include "core/tensor/shape.h"
+#include "server/config_values.h"
+#include "server/triton_flags.h"
 
 namespace opserve {
 namespace {
@@ -46,16 +50,59 @@ class TomlConfig : public CLI::ConfigTOML {
  public:
   std::vector<CLI::ConfigItem> from_config(std::istream& file) const override {
     const std::string text(std::istreambuf_iterator<char>(file), {});
-    std::istringstream clean(DecodeText(text).text);
+    text_ = DecodeText(text).text;
+    std::istringstream clean(text_);
     std::vector<CLI::ConfigItem> items = CLI::ConfigTOML::from_config(clean);
-    for (CLI::ConfigItem& item : items) std::ranges::replace(item.name, '_', '-');
+    // The parser marks the start and the end of a table with items of its own.
+    std::erase_if(
+        items, [](const CLI::ConfigItem& item) { return item.name == "++" || item.name == "--"; });
+    for (CLI::ConfigItem& item : items) {
+      std::ranges::replace(item.name, '_', '-');
+      if (item.parents == std::vector<std::string>{"server"}) item.parents.clear();
+    }
     // CLI11 would let the file win over a variable.
     std::erase_if(items, [](const CLI::ConfigItem& item) {
       return !Variable(VariableOf(item.name)).empty();
     });
     return items;
   }
+
+  const std::string& text() const { return text_; }
+
+ private:
+  mutable std::string text_;
 };
+
+CLI::Validator SizeValue() {
+  return {[](std::string& text) {
+            const absl::StatusOr<uint64_t> bytes = ParseSize(text);
+            if (bytes.ok()) text = absl::StrCat(*bytes);
+            return std::string(bytes.status().message());
+          },
+          ""};
+}
+
+// The parser's own words for a type say little, and the help texts give the ranges that matter.
+void SimplifyHelp(CLI::App& app) {
+  for (CLI::Option* const option : app.get_options()) {
+    if (option->get_expected_min() == 0) continue;
+    const std::string& given = option->get_default_str();
+    option->option_text(
+        given.empty() || given == "{}" || given == "[]" ? "VALUE" : absl::StrCat("[", given, "]"));
+  }
+  app.footer(
+      "Example:\n  opserve-server --model-repository models --http-port 8000 --max-memory 4GiB");
+}
+
+std::string DescribeUnknownKey(const CLI::App& app, std::string_view message) {
+  const std::string key(absl::StripPrefix(message, "INI was not able to parse "));
+  Strings known;
+  for (const CLI::Option* const option : app.get_options())
+    known.push_back(option->get_single_name());
+  const std::string hint = Suggest(key, known);
+  return absl::StrCat("'", key, "' is not a flag and its value",
+                      hint.starts_with("; did") ? hint : "");
+}
 
 // CLI11 silently ignores an environment variable that fails its check. Passing it as a value makes
 // CLI11 report it.
@@ -102,16 +149,31 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   app.set_version_flag("--version", std::string(Version()));
   app.set_config("--config", "", "A TOML file whose keys are these flags")
       ->envname("OPSERVE_CONFIG");
-  app.config_formatter(std::make_shared<TomlConfig>());
+  const auto toml = std::make_shared<TomlConfig>();
+  app.config_formatter(toml);
   app.allow_config_extras(CLI::config_extras_mode::error);
   const auto flag = [&app](const std::string& name, auto& value, const std::string& help) {
     return app.add_option("--" + name, value, help)
-        ->envname(VariableOf(name))
+        ->envname(VariableOf(name.substr(0, name.find(','))))
         ->capture_default_str();
   };
-  const CLI::AsSizeValue size(/*kb_is_1000=*/true);
+  const CLI::Validator size = SizeValue();
   flag("listen", config.grpc.listen, "The gRPC address: HOST:PORT or unix:PATH");
-  flag("metrics-listen", config.metrics_listen, "The HTTP address of /metrics, or off");
+  flag("http-listen", config.http_listen,
+       "The address of KServe's protocol over HTTP: HOST:PORT, or off");
+  flag("metrics-listen", config.metrics_listen,
+       "The HTTP address of /metrics, health and the status page, or off");
+  TritonFlags triton;
+  for (const auto& [name, endpoint] : std::map<std::string, TritonFlags::Endpoint*>{
+           {"http", &triton.http}, {"grpc", &triton.grpc}, {"metrics", &triton.metrics}}) {
+    // Kubernetes sets variables such as OPSERVE_HTTP_PORT for a Service of that name, so these have
+    // none.
+    app.add_option("--" + name + "-port", endpoint->port, "As Triton's: changes only the port")
+        ->check(CLI::Range(0, 65535));
+    app.add_option("--" + name + "-address", endpoint->address,
+                   "As Triton's: changes only the host");
+    app.add_option("--allow-" + name, endpoint->allowed, "As Triton's: true or false");
+  }
   flag("health-listen", config.grpc.health_listen,
        "A gRPC address with health alone and no TLS, or off");
   flag("cache-dir", cache_dir, "The folder of the autotune cache");
@@ -147,8 +209,15 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   flag("shared-cache-lease-seconds", sharing.lease_seconds,
        "How long a replica that has died keeps the others from tuning a problem")
       ->check(CLI::Range(0.5, 3600.0));
-  flag("model-repository", config.model_repository, "A folder of NAME/VERSION/ models to load");
-  flag("repository-poll-seconds", config.repository_poll_seconds,
+  flag("model-repository,--model-store", config.model_repository,
+       "A folder of NAME/VERSION/ models to load");
+  flag("model-control-mode", config.model_control_mode,
+       "As Triton's: none or poll refuse loads by calls, and explicit starts with --load-model "
+       "alone")
+      ->transform(CLI::IsMember({"none", "poll", "explicit"}, CLI::ignore_case));
+  flag("load-model", triton.load_models,
+       "A model to load at the start in the mode explicit, or * for all");
+  flag("repository-poll-seconds,--repository-poll-secs", config.repository_poll_seconds,
        "How often to look for changes in that folder; 0 is never")
       ->check(CLI::Range(0.0, 86400.0));
   flag("exit-on-error", config.exit_on_error,
@@ -234,22 +303,33 @@ std::optional<int> ParseConfig(int argc, const char* const* argv, ServerConfig& 
   flag("max-connection-age-seconds", config.grpc.max_connection_age_seconds,
        "When a client is asked to reconnect, and so finds new replicas; 0 is never")
       ->check(CLI::Range(0.0, 86400.0));
-  flag("log-format", config.log_format, "How to log")
+  flag("log-format", config.log_format, "How to log: text or json")
       ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case));
   flag("backend-module", config.modules, "A backend to load: PATH or PATH?OPTIONS");
-  flag("log-level", config.log_level, "What to log")
-      ->transform(CLI::IsMember({"debug", "info", "warn", "error"}, CLI::ignore_case));
+  flag("log-level", config.log_level, "What to log: debug, info, warn or error")
+      ->transform(CLI::IsMember({"debug", "info", "warn", "warning", "error"}, CLI::ignore_case));
+  app.add_option("--parent-pid", config.parent_pid,
+                 "Stop once this process is no longer the server's parent")
+      ->check(CLI::PositiveNumber);
+  SimplifyHelp(app);
+  const auto refuse = [&](const std::string& message) {
+    const std::string line = FindLineOf(message, toml->text());
+    std::cerr << (line.empty() ? "" : app.get_config_ptr()->as<std::string>() + ", ") << line
+              << message << "\nRun with --help for more information.\n";
+    return 2;
+  };
   try {
     app.parse(argc, argv);
     RefuseInvalidVariables(app);
     RefuseContradictions(config, workers);
   } catch (const CLI::ConfigError& error) {
-    const std::string key(absl::StripPrefix(error.what(), "INI was not able to parse "));
-    app.exit(CLI::ValidationError("--config", "'" + key + "' is not a flag and its value"));
-    return 2;
+    return refuse("--config: " + DescribeUnknownKey(app, error.what()));
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
+    return error.get_exit_code() == 0 ? app.exit(error) : refuse(error.what());
   }
+  if (const absl::Status status = triton.ApplyTo(config); !status.ok())
+    return refuse(std::string(status.message()));
+  if (config.log_level == "warning") config.log_level = "warn";
   if (!anonymous_role.empty()) {
     access.anonymous_role = anonymous_role == "admin" ? Role::kAdmin : Role::kUser;
   }

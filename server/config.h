@@ -18,12 +18,15 @@ namespace opserve {
 // The server's settings. The flags' help texts in config.cc describe them.
 struct ServerConfig {
   std::string metrics_listen = "127.0.0.1:8002";
+  std::string http_listen = "off";
   std::string log_level = "info";
   std::string log_format = "text";
   std::vector<std::string> modules;
   std::string rules_file;  // Empty for the shipped rules.
   std::string model_repository;
-  double repository_poll_seconds = 0;  // 0 for never.
+  double repository_poll_seconds = 0;                    // 0 for never.
+  std::string model_control_mode;                        // Empty unless it is given.
+  std::optional<std::vector<std::string>> first_models;  // Those to load at the start, if not all.
   bool exit_on_error = true;
   bool strict_readiness = true;
   double idle_model_seconds = 3600;  // 0 for never.
@@ -39,6 +42,7 @@ struct ServerConfig {
   uint64_t max_memory = 0;
   Limits limits;
   double unready_seconds = 0;
+  int parent_pid = 0;  // 0 for none.
   EngineConfig engine;
 };
 

@@ -1,4 +1,5 @@
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
@@ -28,6 +29,8 @@
 #include "server/call/call_threads.h"
 #include "server/config.h"
 #include "server/grpc/grpc_server.h"
+#include "server/http/kserve_handler.h"
+#include "server/http/metrics_handler.h"
 #include "server/memory/memory_governor.h"
 #include "server/memory/process_usage.h"
 #include "server/memory/shared_memory.h"
@@ -94,13 +97,19 @@ absl::Status CheckCacheFits(const HostAllocator& allocator) {
 }
 
 // CANCELLED if a stop signal comes meanwhile.
-absl::Status LoadModels(ModelRepository& repository, const sigset_t& stop_signals) {
+absl::Status LoadModels(const ServerConfig& config, ModelRepository& repository,
+                        const sigset_t& stop_signals) {
   RunControl control;
   control.poll = [&] {
     const timespec no_wait{};
     if (sigtimedwait(&stop_signals, nullptr, &no_wait) > 0) control.cancellation.Cancel();
   };
-  return repository.LoadAll(control);
+  if (config.model_control_mode == "none" || config.model_control_mode == "poll") {
+    repository.RefuseChanges(absl::UnavailableError(
+        "calls cannot load or unload the repository's models under --model-control-mode " +
+        config.model_control_mode));
+  }
+  return repository.LoadAll(control, config.first_models);
 }
 
 absl::Status CheckAllLoaded(const ModelRepository& repository) {
@@ -135,9 +144,26 @@ void WaitWhileUnready(double seconds, const sigset_t& stop_signals) {
   }
 }
 
+// A signal on the parent's death would come when the thread that started the server ends.
+std::jthread StopWithParent(const ServerConfig& config) {
+  if (config.parent_pid == 0) return {};
+  return RepeatEvery(std::chrono::milliseconds(100),
+                     [parent = config.parent_pid](const std::stop_token&) {
+                       if (getppid() != parent) kill(getpid(), SIGTERM);
+                     });
+}
+
+// Null if `listen` is off.
+absl::StatusOr<std::unique_ptr<http::Server>> StartHttp(http::ServerOptions options,
+                                                        http::Server::Handler handler) {
+  if (options.listen == "off") return nullptr;
+  return http::Server::Start(std::move(options), std::move(handler));
+}
+
 absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
+  const std::jthread parent_watch = StopWithParent(config);
   ABSL_ASSIGN_OR_RETURN(const AccessControl access,
-                        AccessControl::Open(config.access, config.grpc.listen));
+                        AccessControl::Open(config.access, config.grpc.listen, config.http_listen));
   Platform platform(config.max_memory);
   ABSL_RETURN_IF_ERROR(Register(config, platform));
   const size_t base_bytes = AnonymousResidentBytes();
@@ -150,16 +176,18 @@ absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
                         base_bytes, config.grpc.stall_seconds);
   ABSL_RETURN_IF_ERROR(CheckCacheFits(platform.allocator()));
   RunMetrics runs;
-  std::optional<MetricsServer> metrics;
-  if (config.metrics_listen != "off") {
-    ABSL_ASSIGN_OR_RETURN(
-        metrics, MetricsServer::Start(config.metrics_listen,
-                                      {*engine, models, sequences, platform.allocator(), requests,
-                                       memory.reads(), runs, access}));
-  }
   ModelRepository repository(config.model_repository, config.strict_readiness, platform, *engine,
                              models);
-  const absl::Status loaded = LoadModels(repository, stop_signals);
+  Metrics metrics({*engine, models, sequences, platform, requests, memory.reads(), runs, access});
+  std::atomic<bool> serving = false;
+  constexpr int kMaxScrapers = 128;
+  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<http::Server> metrics_server,
+                        StartHttp({config.metrics_listen, "--metrics-listen", nullptr, kMaxScrapers,
+                                   config.grpc.stall_seconds},
+                                  http::MakeMetricsHandler(
+                                      metrics, [&] { return serving && repository.ready(); },
+                                      IsLocal(config.metrics_listen))));
+  const absl::Status loaded = LoadModels(config, repository, stop_signals);
   if (absl::IsCancelled(loaded)) {
     spdlog::info("stopping on a signal while loading models");
     return absl::OkStatus();
@@ -177,16 +205,32 @@ absl::Status Serve(const ServerConfig& config, const sigset_t& stop_signals) {
                           access,   interceptor, memory, shared_memory, threads};
   const std::vector<Service> services = {MakeOpserveService(parts), MakeTuningService(parts),
                                          MakeBenchService(parts), kserve::MakeService(parts)};
-  ABSL_ASSIGN_OR_RETURN(const std::unique_ptr<GrpcServer> server,
+  ABSL_ASSIGN_OR_RETURN(std::unique_ptr<GrpcServer> server,
                         GrpcServer::Start(config.grpc, services, parts));
+  const GrpcOptions& limits = config.grpc;
+  // Idle connections count too, and a probe must still get through when the calls are at their
+  // limit.
+  ABSL_ASSIGN_OR_RETURN(
+      std::unique_ptr<http::Server> rest_server,
+      StartHttp({config.http_listen, "--http-listen", access.tls.get(),
+                 2 * limits.max_calls + kMaxScrapers, limits.stall_seconds, limits.drain_seconds,
+                 limits.max_connection_age_seconds},
+                http::MakeKServeHandler(services, parts,
+                                        {limits.max_message_size, IsLocal(config.http_listen)})));
+  if (rest_server != nullptr) spdlog::info("KServe is also on HTTP at {}", rest_server->address());
+  serving = true;
   spdlog::info("opserve {} is serving on {} with metrics on {} and its cache in {}", Version(),
-               server->address(), metrics ? metrics->address() : "off",
+               server->address(), metrics_server ? metrics_server->address() : "off",
                config.engine.cache.folder.string());
   ABSL_ASSIGN_OR_RETURN(const int signal, WaitForSignalOrFault(stop_signals, platform));
+  serving = false;
   server->ReportUnready();
   spdlog::info("stopping on signal {}", signal);
   WaitWhileUnready(config.unready_seconds, stop_signals);
-  // The destructors do the rest, in this order: drain the calls, stop the workers, flush the cache.
+  // Both transports drain at once. The other destructors then stop the workers and flush the cache.
+  std::jthread rest_drain;
+  if (rest_server != nullptr) rest_drain = std::jthread([&] { rest_server.reset(); });
+  server.reset();
   return absl::OkStatus();
 }
 

@@ -5,7 +5,10 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "client/cli/generated_feeds.h"
 #include "client/cli/graph_file.h"
 #include "client/cli/json_output.h"
 #include "client/cli/progress_line.h"
@@ -46,47 +49,78 @@ absl::StatusOr<v1::ModelInfo> LoadTarget(const Client& client, const ModelArgume
 }
 
 // A loaded model takes precedence over a file of the same name. A leading "./" selects the file.
-absl::StatusOr<bool> NamesFile(const Client& client, const std::string& target) {
-  if (target.starts_with('/') || target.starts_with('.')) return true;
-  ABSL_ASSIGN_OR_RETURN(const v1::ListModelsResponse loaded, client.ListModels());
-  for (const v1::ModelInfo& model : loaded.models()) {
-    if (model.name() == target) return false;
-    if (model.has_version() && absl::StrCat(model.name(), "/", model.version()) == target)
-      return false;
-  }
+// Returns what the server calls the model, or nothing for a file.
+absl::StatusOr<std::optional<std::string>> ReferenceOf(const Client& client,
+                                                       const std::string& target) {
+  if (target.starts_with('/') || target.starts_with('.')) return std::nullopt;
+  ABSL_ASSIGN_OR_RETURN(const std::optional<v1::ModelInfo> model, FindLoaded(client, target));
+  if (model)
+    return target == model->name() || !model->handle().starts_with(target) ? target
+                                                                           : model->handle();
   std::error_code error;
-  return std::filesystem::exists(target, error) || target.find_first_of("./") != target.npos;
+  if (std::filesystem::exists(target, error) || target.find_first_of("./") != target.npos)
+    return std::nullopt;
+  return target;
 }
 
-absl::StatusOr<std::string> Run(const GlobalOptions& global, const ModelArguments& arguments) {
+// The server can only say which op misses a value, and the user needs to know what to type.
+absl::Status ExplainMissingInputs(const Client& client, const std::string& model,
+                                  const std::vector<v1::Tensor>& feeds,
+                                  const absl::Status& failure) {
+  const std::optional<v1::ModelInfo> info = FindLoaded(client, model).value_or(std::nullopt);
+  if (!info || !absl::StrContains(failure.message(), "is not fed")) return failure;
+  std::string missing;
+  for (const v1::InputInfo& input : info->inputs()) {
+    if (std::ranges::count(feeds, input.name(), &v1::Tensor::name) > 0) continue;
+    absl::StrAppend(&missing, missing.empty() ? "" : "; ", "input ", Quote(input.name()),
+                    " is missing: give it as -i ", input.name(), "=FILE.npy");
+    if (!input.dtype().empty())
+      absl::StrAppend(&missing, ", with ", input.dtype(), "[", absl::StrJoin(input.shape(), ","),
+                      "]");
+  }
+  return missing.empty() ? failure : InvalidArgument(missing);
+}
+
+absl::StatusOr<std::string> Run(const GlobalOptions& global, ModelArguments arguments) {
+  // A file is loaded with these as its outputs, and a loaded model gives them for this call.
+  ABSL_ASSIGN_OR_RETURN(const std::optional<std::string> loaded,
+                        ReferenceOf(Connect(global), arguments.target));
+  const std::vector<std::string> fetch =
+      loaded ? std::exchange(arguments.fetch, {}) : std::vector<std::string>();
   return WithModel(global, arguments,
                    [&](const Client& client, const std::string& model,
                        const std::vector<v1::Tensor>& feeds) -> absl::StatusOr<std::string> {
                      const ProgressLine progress("running");
-                     ABSL_ASSIGN_OR_RETURN(const v1::RunResponse response,
-                                           client.Run(model, feeds, OptionsOf(arguments)));
+                     const absl::StatusOr<v1::RunResponse> response =
+                         client.Run(model, feeds, OptionsOf(arguments), fetch);
+                     if (!response.ok())
+                       return ExplainMissingInputs(client, model, feeds, response.status());
                      if (!arguments.output.empty()) {
-                       ABSL_RETURN_IF_ERROR(WriteTensors(arguments.output, response.outputs()));
+                       ABSL_RETURN_IF_ERROR(WriteTensors(arguments.output, response->outputs()));
                      }
-                     return global.json ? ToJson(response, arguments.output.empty())
-                                        : ToText(response);
+                     return global.json ? ToJson(*response, arguments.output.empty())
+                                        : ToText(*response);
                    });
 }
 
 absl::StatusOr<std::string> Tune(const GlobalOptions& global, const ModelArguments& arguments) {
-  return WithModel(global, arguments,
-                   [&](const Client& client, const std::string& model,
-                       const std::vector<v1::Tensor>& feeds) -> absl::StatusOr<std::string> {
-                     std::vector<std::vector<v1::Tensor>> samples;
-                     if (!feeds.empty() || arguments.samples.empty()) samples.push_back(feeds);
-                     for (const std::string& file : arguments.samples) {
-                       ABSL_ASSIGN_OR_RETURN(samples.emplace_back(), ReadTensors({file}));
-                     }
-                     ProgressLine progress("tuning");
-                     return Format(client.TuneOnSamples(model, samples, OptionsOf(arguments),
-                                                        progress.Callback()),
-                                   global);
-                   });
+  return WithModel(
+      global, arguments,
+      [&](const Client& client, const std::string& model,
+          const std::vector<v1::Tensor>& feeds) -> absl::StatusOr<std::string> {
+        std::vector<std::vector<v1::Tensor>> samples;
+        if (!feeds.empty() || arguments.samples.empty()) samples.push_back(feeds);
+        if (!samples.empty() && (feeds.empty() || !arguments.shapes.empty())) {
+          ABSL_ASSIGN_OR_RETURN(samples[0], CompleteFeeds(client, model, feeds, arguments.shapes));
+        }
+        for (const std::string& file : arguments.samples) {
+          ABSL_ASSIGN_OR_RETURN(samples.emplace_back(), ReadTensors({file}));
+        }
+        ProgressLine progress("tuning");
+        return Format(
+            client.TuneOnSamples(model, samples, OptionsOf(arguments), progress.Callback()),
+            global);
+      });
 }
 
 absl::StatusOr<uint32_t> ToCount(std::string_view flag, const std::string& text) {
@@ -118,13 +152,29 @@ absl::StatusOr<std::string> Load(const GlobalOptions& global, const ModelArgumen
   return Format(LoadTarget(Connect(global), arguments, options), global);
 }
 
-absl::StatusOr<std::string> Inspect(const GlobalOptions& global, const ModelArguments& arguments) {
-  ProgressLine progress("reading");
-  return Format(Connect(global).Inspect(arguments.target, progress.Callback()), global);
+// Exits with 1 if the model would not load.
+absl::StatusOr<int> Inspect(const GlobalOptions& global, const ModelArguments& arguments) {
+  const Client client = Connect(global);
+  ABSL_ASSIGN_OR_RETURN(const std::optional<v1::ModelInfo> loaded,
+                        FindLoaded(client, arguments.target));
+  if (loaded) {
+    ABSL_RETURN_IF_ERROR(Print(global.json ? ToJson(*loaded) : ToText(*loaded)));
+    return 0;
+  }
+  const auto inspect = [&] {
+    ProgressLine progress("reading");
+    return client.Inspect(arguments.target, progress.Callback());
+  };
+  ABSL_ASSIGN_OR_RETURN(const v1::InspectResponse response, inspect());
+  ABSL_RETURN_IF_ERROR(Print(global.json ? ToJson(response) : ToText(response)));
+  return response.problem().empty() ? 0 : 1;
 }
 
 absl::StatusOr<std::string> Unload(const GlobalOptions& global, const ModelArguments& arguments) {
-  ABSL_RETURN_IF_ERROR(Connect(global).Unload(arguments.target));
+  const Client client = Connect(global);
+  ABSL_ASSIGN_OR_RETURN(const std::optional<std::string> reference,
+                        ReferenceOf(client, arguments.target));
+  ABSL_RETURN_IF_ERROR(client.Unload(reference.value_or(arguments.target)));
   return global.json ? ToJson(v1::UnloadResponse()) : "";
 }
 
@@ -160,6 +210,25 @@ std::vector<Option> SourceOptions(ModelArguments& arguments, const std::string& 
 
 }  // namespace
 
+absl::StatusOr<std::optional<v1::ModelInfo>> FindLoaded(const Client& client,
+                                                        const std::string& target) {
+  constexpr size_t kMinDigits = 6;
+  ABSL_ASSIGN_OR_RETURN(const v1::ListModelsResponse loaded, client.ListModels(target));
+  std::optional<v1::ModelInfo> found;
+  for (const v1::ModelInfo& model : loaded.models()) {
+    if (model.name() == target ||
+        (model.has_version() && absl::StrCat(model.name(), "/", model.version()) == target))
+      return model;
+  }
+  for (const v1::ModelInfo& model : loaded.models()) {
+    if (target.size() < kMinDigits || !model.handle().starts_with(target)) continue;
+    if (found && found->handle() != model.handle())
+      return InvalidArgument("several handles start with ", Quote(target), "; give more digits");
+    found = model;
+  }
+  return found;
+}
+
 std::vector<Option> FeedOptions(ModelArguments& arguments) {
   std::vector<Option> options = SourceOptions(
       arguments, "A loaded model's name or handle, a model's file or folder, or a graph file");
@@ -184,8 +253,9 @@ absl::StatusOr<std::string> WithModel(const GlobalOptions& global, const ModelAr
                                       ModelUse use) {
   ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Tensor> feeds, ReadTensors(arguments.inputs));
   const Client client = Connect(global);
-  ABSL_ASSIGN_OR_RETURN(const bool is_file, NamesFile(client, arguments.target));
-  if (!is_file) {
+  ABSL_ASSIGN_OR_RETURN(const std::optional<std::string> reference,
+                        ReferenceOf(client, arguments.target));
+  if (reference) {
     if (!arguments.fetch.empty() || !arguments.constants.empty()) {
       return InvalidArgument("--fetch and --constants were fixed when ", Quote(arguments.target),
                              " was loaded");
@@ -194,7 +264,7 @@ absl::StatusOr<std::string> WithModel(const GlobalOptions& global, const ModelAr
       return InvalidArgument("--no-strict-shapes goes with a file, and ", Quote(arguments.target),
                              " is loaded already; load it again with that flag");
     }
-    return use(client, arguments.target, feeds);
+    return use(client, *reference, feeds);
   }
   ABSL_ASSIGN_OR_RETURN(const v1::ModelInfo model, LoadTarget(client, arguments, {}));
   const absl::Cleanup unload = [&] { client.Unload(model.handle()).IgnoreError(); };
@@ -215,6 +285,7 @@ std::vector<Command> ModelCommands() {
   std::vector<Option> tune = FeedOptions(arguments);
   tune.push_back(
       {"--sample", &arguments.samples, "A further sample: FILE.npz with all its inputs"});
+  tune.push_back(ShapeOption(arguments.shapes));
   std::vector<Option> load =
       SourceOptions(arguments, "A model's file or folder, or a graph in .json or .txtpb");
   load.push_back({"-n,--name", &arguments.name, "The name to run it by"});
@@ -232,11 +303,12 @@ std::vector<Command> ModelCommands() {
       {"tune", "Tune a model for the shapes of these inputs", tune, action(Tune)},
       {"inspect",
        "Show a model's inputs, outputs and ops, and whether it loads",
-       {{"model", &arguments.target, "Its file or folder", true}},
-       action(Inspect)},
+       {{"model", &arguments.target, "Its file or folder, or a loaded model's name or handle",
+         true}},
+       [shared](const GlobalOptions& global) { return Inspect(global, *shared); }},
       {"unload",
        "Drop a loaded model",
-       {{"model", &arguments.target, "Its name or handle", true}},
+       {{"model", &arguments.target, "Its name, or the start of its handle", true}},
        action(Unload)},
       {"models",
        "List the loaded models, and those of the repository that failed",

@@ -31,6 +31,7 @@ struct ModelArguments {
   std::string precision;
   std::optional<double> max_error;
   std::vector<std::string> samples;
+  std::vector<std::string> shapes;
   bool deterministic = false;
   bool strict_shapes = true;
   bool reference = false;
@@ -50,6 +51,10 @@ using ModelUse = absl::FunctionRef<absl::StatusOr<std::string>(
 // it is loaded first and unloaded afterwards.
 absl::StatusOr<std::string> WithModel(const GlobalOptions& global, const ModelArguments& arguments,
                                       ModelUse use);
+
+// The loaded model that has this name or this handle, or whose handle alone starts so.
+absl::StatusOr<std::optional<v1::ModelInfo>> FindLoaded(const client::Client& client,
+                                                        const std::string& target);
 
 // run, load, tune, inspect, unload, models, ops and devices.
 std::vector<Command> ModelCommands();

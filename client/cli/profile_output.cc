@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "client/cli/bench_output.h"
 #include "client/cli/table.h"
+#include "client/cli/terminal.h"
 
 namespace opserve::cli {
 namespace {
@@ -61,6 +62,23 @@ Rows RowsByKind(const MedianRun& median) {
   return rows;
 }
 
+// A person at a terminal wants to see where the time goes, and a file can hold the rest.
+Rows SlowestRows(MedianRun median) {
+  constexpr size_t kShown = 15;
+  std::ranges::stable_sort(median.steps, std::greater(), &v1::StepTiming::seconds);
+  Rows rows = {{"TIME", "SHARE", "STEP", "TACTIC"}};
+  for (const v1::StepTiming& step : median.steps) {
+    if (rows.size() > kShown) {
+      rows.push_back(
+          {"", "", absl::StrCat("and ", median.steps.size() - kShown, " more"), "--csv lists all"});
+      break;
+    }
+    rows.push_back({Milliseconds(step.seconds()), Percent(median.ShareOf(step.seconds())),
+                    step.op(), step.tactic().empty() ? "-" : step.tactic()});
+  }
+  return rows;
+}
+
 Json FieldsOf(const v1::StepTiming& step) {
   return {{"op", step.op()},
           {"problem", step.problem()},
@@ -87,9 +105,11 @@ std::string ProfileTable(const ProfiledRuns& runs, const std::string& trace) {
                         : absl::StrFormat("%.2fx %s", step.runner_up_ratio(), step.runner_up()),
                     step.problem()});
   }
-  return absl::StrCat(Table(rows), "\n", Table(RowsByKind(median)), "\n", median.steps.size(),
-                      " steps take ", Milliseconds(median.seconds), " on ", runs.back().device(),
-                      ", as medians of ", runs.size(), " runs; the trace is in ", trace, "\n");
+  if (TerminalWidth()) rows = SlowestRows(median);
+  return Table(rows) + "\n" + Table(RowsByKind(median)) + "\n" +
+         Wrapped(absl::StrCat(median.steps.size(), " steps take ", Milliseconds(median.seconds),
+                              " on ", runs.back().device(), ", as medians of ", runs.size(),
+                              " runs; the trace is in ", trace, "\n"));
 }
 
 std::string ProfileJson(const ProfiledRuns& runs, const std::string& trace) {

@@ -1,8 +1,12 @@
 #include <iostream>
 #include <memory>
+#include <set>
 
+#include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
+#include "client/cli/generated_feeds.h"
 #include "client/cli/json_output.h"
+#include "client/cli/table.h"
 #include "client/cli/tuning_commands.h"
 #include "client/cli/tuning_output.h"
 #include "client/cpp/tuning_client.h"
@@ -94,20 +98,57 @@ Command CheckCommand() {
       })};
 }
 
+// Runs the model once on generated inputs, to learn its problems.
+Text ExplainModel(const GlobalOptions& global, const ModelArguments& arguments,
+                  const std::string& model) {
+  const client::Client client = Connect(global);
+  ABSL_ASSIGN_OR_RETURN(const std::vector<v1::Tensor> feeds,
+                        CompleteFeeds(client, model, {}, arguments.shapes));
+  v1::RunOptions options = OptionsOf(arguments);
+  options.set_profile(true);
+  ABSL_ASSIGN_OR_RETURN(const v1::RunResponse run, client.Run(model, feeds, options));
+  const auto& tuned = run.report().tactics();
+  std::set<std::string> seen;
+  std::vector<std::string> texts;
+  for (const v1::StepTiming& step : run.report().steps()) {
+    if (std::ranges::count(tuned, step.tactic()) == 0 || !seen.insert(step.problem()).second)
+      continue;
+    ABSL_ASSIGN_OR_RETURN(
+        const auto explanation,
+        TuningClient(client).Explain(step.problem(), run.report().device(), arguments.backend));
+    texts.push_back(global.json ? ToJson(explanation)
+                                : Table({{"step", step.op()},
+                                         {"problem", step.problem()},
+                                         {"runs", step.tactic()},
+                                         {"winner", explanation.winner()},
+                                         {"why", explanation.why()}}));
+  }
+  if (global.json) return absl::StrCat("[", absl::StrJoin(texts, ","), "]\n");
+  return texts.empty() ? "the model has no op that is tuned\n" : absl::StrJoin(texts, "\n");
+}
+
+Text Explain(const GlobalOptions& global, const ModelArguments& arguments) {
+  ABSL_ASSIGN_OR_RETURN(const std::optional<v1::ModelInfo> model,
+                        FindLoaded(Connect(global), arguments.target));
+  if (model)
+    return ExplainModel(global, arguments, model->name().empty() ? model->handle() : model->name());
+  ABSL_ASSIGN_OR_RETURN(
+      const auto explanation,
+      TuningClient(Connect(global)).Explain(arguments.target, arguments.device, arguments.backend));
+  return global.json ? ToJson(explanation) : ToText(explanation);
+}
+
 Command ExplainCommand() {
   const auto arguments = std::make_shared<ModelArguments>();
   return {"explain",
           "Show a problem's candidates, their times, and why the winner won",
-          {{"problem", &arguments->target, "Its text, or its id in 'opserve cache list'", true},
+          {{"problem", &arguments->target,
+            "Its text, its id in 'opserve cache list', or a loaded model for all of its own", true},
            {"--device", &arguments->device, "auto, cpu, gpu, gpu:1 and so on"},
-           {"--backend", &arguments->backend, "Use this backend where it has a kernel"}},
-          PrintResult([arguments](const GlobalOptions& global) -> Text {
-            ABSL_ASSIGN_OR_RETURN(
-                const auto explanation,
-                TuningClient(Connect(global))
-                    .Explain(arguments->target, arguments->device, arguments->backend));
-            return global.json ? ToJson(explanation) : ToText(explanation);
-          })};
+           {"--backend", &arguments->backend, "Use this backend where it has a kernel"},
+           ShapeOption(arguments->shapes)},
+          PrintResult(
+              [arguments](const GlobalOptions& global) { return Explain(global, *arguments); })};
 }
 
 }  // namespace

@@ -68,6 +68,19 @@ void DropSlowTrials(std::vector<TimedTrial>& trials, double ratio) {
   }
 }
 
+// Where runs are long, one sample is enough for a candidate that was far behind in its checks too.
+void DropHopelessTrials(std::vector<TimedTrial>& trials) {
+  constexpr double kLongSeconds = 2e-3;
+  double best = std::numeric_limits<double>::infinity();
+  for (const TimedTrial& timed : trials) best = std::min(best, timed.trial.least_seconds);
+  for (TimedTrial& timed : trials) {
+    if (best < kLongSeconds || timed.trial.least_seconds < 1.4 * best || timed.samples.empty())
+      continue;
+    timed.samples.push_back(timed.samples.front());
+    timed.active = false;
+  }
+}
+
 // Times each candidate once per round. Interleaving spreads the machine's noise evenly, and evicts
 // each candidate's weights from the nearer caches, as the other layers of a model would.
 absl::Status TimeInterleaved(TacticRunner& harness, std::vector<TimedTrial>& trials, int min_rounds,
@@ -79,6 +92,7 @@ absl::Status TimeInterleaved(TacticRunner& harness, std::vector<TimedTrial>& tri
   int lost_in_a_row = 0;
   for (int round = 0; round < kMaxRounds; ++round) {
     if (round >= min_rounds && !HasTimeAfter(round, clock() - start)) break;
+    if (round == 1) DropHopelessTrials(trials);
     if (round >= 2) DropSlowTrials(trials, CutoffRatioAfter(round));
     const auto left = std::ranges::count_if(trials, &TimedTrial::active);
     if (round >= min_rounds && left < 2) break;

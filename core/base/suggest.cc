@@ -40,7 +40,9 @@ std::string Suggest(std::string_view name, const std::vector<std::string>& known
   std::vector<std::pair<size_t, std::string_view>> near;
   for (const std::string& known_name : known) {
     const std::string other = Normalize(known_name);
-    const size_t distance = EditDistance(wanted, other);
+    // The last word of a name says the most, as "add" does for "elementwise_add".
+    const bool is_last_word = absl::EndsWith(other, "_" + wanted);
+    const size_t distance = is_last_word ? 1 : EditDistance(wanted, other);
     const bool extends = wanted.size() >= 3 && absl::StartsWith(other, wanted);
     if (extends || distance <= (wanted.size() + 2) / 3) near.emplace_back(distance, known_name);
   }

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "core/autotune/cache/tuning_cache.h"
 #include "core/compiler/candidate_set.h"
 
@@ -99,6 +100,32 @@ FreeSizes VariableSizes(const Problem& problem) {
 }
 
 }  // namespace
+
+Explanation ExplainEntry(const CacheEntry& entry) {
+  Explanation explanation{entry.device, entry.problem, entry.family};
+  std::vector<Row>& rows = explanation.candidates;
+  size_t rounded_ops = 0;
+  for (const Measurement& measurement : entry.measurements) {
+    if (measurement.tactic.starts_with("budget/op(")) {
+      ++rounded_ops;
+    } else {
+      rows.push_back({measurement, !measurement.untimed(), "-"});
+    }
+  }
+  std::ranges::stable_sort(
+      rows, {}, [](const Row& row) { return std::pair(!MayRun(row), row.measurement.seconds); });
+  explanation.why = "nothing in it is timed and usable";
+  if (!rows.empty() && IsTimed(rows.front())) {
+    rows.front().wins = true;
+    explanation.winner = rows.front().measurement.tactic;
+    explanation.why = "it was the fastest when the alternatives were timed as a whole";
+    if (rounded_ops > 0)
+      absl::StrAppend(&explanation.why, "; the choice rounds ", rounded_ops, " ops");
+  }
+  for (Row& row : rows)
+    row.verdict = absl::StrReplaceAll(VerdictOn(row, rows), {{" in its layouts", ""}});
+  return explanation;
+}
 
 absl::StatusOr<Explanation> Explain(const Problem& problem, const CompileContext& context) {
   const KernelQuery query(problem, VariableSizes(problem));

@@ -8,6 +8,8 @@
 
 namespace opserve {
 
+struct CacheEntry;
+
 // Says which tactic runs a problem, and why each of the others does not.
 struct Explanation {
   struct Candidate {
@@ -32,6 +34,9 @@ struct Explanation {
 // Explains the choice from what is in the cache, and measures nothing. It takes every size of a
 // tensor that is not a constant to be free.
 absl::StatusOr<Explanation> Explain(const Problem& problem, const CompileContext& context);
+
+// For an entry that is no op's problem, such as a whole plan or an error budget's choice.
+Explanation ExplainEntry(const CacheEntry& entry);
 
 }  // namespace opserve
 

@@ -23,6 +23,7 @@ struct ModelStats {
   std::atomic<bool> evicted = false;  // Since the last rebuild.
 
   std::atomic<double> tuning_seconds = 0;
+  std::atomic<int> plans_in_tuning = 0;
   // The time of the latest tuned request's plans, without tuning and with it. 0 until there is one.
   std::atomic<double> seconds_before = 0;
   std::atomic<double> seconds_after = 0;

@@ -5,8 +5,21 @@
 
 #include "core/base/suggest.h"
 #include "core/graph/bookkeeping.h"
+#include "core/tensor/dtype.h"
 
 namespace opserve {
+namespace {
+
+// Paddle numbers its dtypes, and people know them by name.
+Attribute WithDTypeAsNumber(const AttrSpec& spec, const Attribute& value) {
+  const auto* const name = std::get_if<std::string>(&value);
+  const bool names_dtype =
+      name != nullptr && spec.type() == AttrType::kInt && spec.name().ends_with("dtype");
+  const std::optional<DType> dtype = names_dtype ? DTypeFromName(*name) : std::nullopt;
+  return dtype ? Attribute(PaddleNumber(*dtype)) : value;
+}
+
+}  // namespace
 
 OpSchema& OpSchema::Input(std::string name, std::string doc, int flags) {
   inputs_.push_back({std::move(name), std::move(doc), flags});
@@ -54,7 +67,7 @@ absl::StatusOr<Attributes> OpSchema::Resolve(const Attributes& given,
     if (takes_sizes && given.IsSymbolic(spec.name())) {
       ABSL_RETURN_IF_ERROR(spec.AcceptSizes(given.SizeList(spec.name()), resolved));
     } else if (const Attribute* value = given.Find(spec.name())) {
-      ABSL_ASSIGN_OR_RETURN(Attribute accepted, spec.Accept(*value));
+      ABSL_ASSIGN_OR_RETURN(Attribute accepted, spec.Accept(WithDTypeAsNumber(spec, *value)));
       resolved.Set(spec.name(), std::move(accepted));
     } else if (fallback) {
       resolved.Set(spec.name(), *fallback);

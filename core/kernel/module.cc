@@ -11,7 +11,7 @@
 namespace opserve {
 
 const char* ModuleInterfaceVersion() {
-  static const std::string version(Version());
+  static const std::string version = absl::StrCat(Version(), "+", OPSERVE_INTERFACE_DIGEST);
   return version.c_str();
 }
 
@@ -22,9 +22,10 @@ absl::Status LoadBackendModule(const std::string& spec, Platform& platform) {
   if (library == nullptr) return FailedPrecondition(context, ": ", dlerror());
   const auto* module = static_cast<const BackendModule*>(dlsym(library, "opserve_backend_module"));
   if (module == nullptr) return InvalidArgument(context, " exports no opserve_backend_module");
-  if (module->built_for() != Version()) {
+  if (std::string_view(module->built_for()) != ModuleInterfaceVersion()) {
     return FailedPrecondition(context, " was built for opserve ", module->built_for(), ", not ",
-                              Version());
+                              ModuleInterfaceVersion(),
+                              "; build it again against this server's installation");
   }
   return WithContext(CatchExceptions([&] { return module->load(platform, parts.second); }),
                      context);

@@ -45,9 +45,9 @@ absl::StatusOr<Ticket> Admission::Admit(uint64_t model) {
   });
 }
 
-bool Admission::IsIdle() const {
+bool Admission::IsIdle(Clock::duration for_at_least) const {
   const std::scoped_lock lock(mutex_);
-  return counts_.admitted == 0 && Clock::now() >= counts_.idle_from;
+  return counts_.admitted == 0 && Clock::now() >= counts_.idle_from + for_at_least;
 }
 
 Admission::Counts Admission::counts() const {

@@ -39,7 +39,7 @@ class Admission {
   absl::StatusOr<Ticket> Admit(uint64_t model);
 
   Counts counts() const;
-  bool IsIdle() const;
+  bool IsIdle(Clock::duration for_at_least = {}) const;
 
  private:
   const size_t workers_;

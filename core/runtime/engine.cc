@@ -86,8 +86,9 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(const Platform& platform,
   }
   Engine* const self = engine.get();
   const auto is_idle = [self] {
-    return std::ranges::all_of(self->pools_,
-                               [](const auto& pool) { return pool.second->admission().IsIdle(); });
+    return std::ranges::all_of(self->pools_, [](const auto& pool) {
+      return pool.second->admission().IsIdle(ErrorMonitor::kIdleTime);
+    });
   };
   const auto run_exactly = [self](const Model& model, const ErrorMonitor::Sample& sample,
                                   RunControl& control) {

@@ -18,7 +18,7 @@ constexpr size_t kMaxSamples = 4;
 constexpr uint64_t kMaxInterval = 200;
 constexpr std::chrono::milliseconds kPollInterval(100);
 // A server that is never idle still has to find out that its answers are wrong.
-constexpr std::chrono::seconds kMaxWaitForIdle(10);
+constexpr std::chrono::seconds kMaxWaitForIdle(20);
 
 }  // namespace
 

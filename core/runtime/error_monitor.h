@@ -33,6 +33,9 @@ class ErrorMonitor {
     std::function<absl::StatusOr<RunResult>(const Model&, const Sample&, RunControl&)> run_exactly;
   };
 
+  // A check cannot be split, so it waits for a pause that is likely to last.
+  static constexpr std::chrono::milliseconds kIdleTime{500};
+
   explicit ErrorMonitor(Dependencies deps);
   ~ErrorMonitor();
 

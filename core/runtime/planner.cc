@@ -6,6 +6,7 @@
 #include <memory>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_set.h"
 #include "core/autotune/rules/active_rules.h"
 #include "core/base/hash.h"
@@ -129,6 +130,8 @@ absl::StatusOr<PlanPtr> Planner::TuneAndBind(const PlanRecipe& recipe,
                                              const PlanningContext& planning,
                                              Tuner::Options options, bool exact, bool retime) {
   const bool for_request = options.blocking;
+  ++recipe.stats->plans_in_tuning;
+  const absl::Cleanup done = [&] { --recipe.stats->plans_in_tuning; };
   TimingLookup timings(tuning_state_);
   Tuner tuner(timings, std::move(options));
   PlanPtr plan;

@@ -122,9 +122,11 @@ enter_sanitizers() {
 
 # Builds the given CMake targets in build/$PRESET, which is build/release unless that is set.
 build_targets() {
-  local preset=${PRESET:-release}
+  local boost preset=${PRESET:-release}
   local cache=$ROOT/build/$preset/CMakeCache.txt configure=(--preset "$preset" --log-level WARNING)
   ensure_cuda_headers
+  boost=$(ensure_environment "$ROOT/server/http/environment.yml") || exit
+  configure+=("-DOPSERVE_BOOST_INCLUDE_DIR=$boost/include")
   # A build folder remembers its compiler, which a new environment moves.
   grep -qsF "=$CONDA_PREFIX" "$cache" || configure+=(--fresh)
   [[ ${CI:-} == true ]] && configure+=(-DCMAKE_COMPILE_WARNING_AS_ERROR=ON)

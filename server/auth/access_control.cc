@@ -16,7 +16,43 @@
 namespace opserve {
 namespace {
 
-// Whether only this host can reach the address. A host name other than localhost counts as remote.
+Role RoleWithoutTokens(const AccessOptions& options, std::string_view listen) {
+  // With mutual TLS, every caller has already shown a trusted certificate.
+  if (!options.client_ca_file.empty()) return Role::kAdmin;
+  // The listening address decides, not the peer's: a local proxy can forward remote callers.
+  return options.anonymous_role.value_or(IsLocal(listen) ? Role::kAdmin : Role::kUser);
+}
+
+void LogExposure(const AccessOptions& options, std::string_view flag, std::string_view listen,
+                 Role role) {
+  if (IsLocal(listen)) return;
+  if (options.token_file.empty() && options.client_ca_file.empty()) {
+    spdlog::warn(
+        "{} {} is beyond loopback, and no credentials are asked for: whoever reaches it may "
+        "run graphs{}. See --token-file and --anonymous-role",
+        flag, Quote(listen),
+        role == Role::kAdmin ? ", replace models and clear the cache" : " as a user");
+  } else if (options.certificate_file.empty()) {
+    spdlog::info("tokens travel unencrypted without --tls-cert-file");
+  }
+}
+
+absl::StatusOr<Bearer> Authenticate(const TokenFile& tokens, const Call& call) {
+  constexpr std::string_view kScheme = "Bearer ";
+  const std::string_view value = call.Header("authorization");
+  if (!absl::StartsWithIgnoreCase(value, kScheme)) {
+    return absl::UnauthenticatedError(
+        "this server wants a token (--token-file), as the metadata or header 'authorization: "
+        "Bearer TOKEN'");
+  }
+  const std::optional<Bearer> bearer =
+      tokens.Find(absl::StripAsciiWhitespace(value.substr(kScheme.size())));
+  if (!bearer) return absl::UnauthenticatedError("the token is not in this server's --token-file");
+  return *bearer;
+}
+
+}  // namespace
+
 bool IsLocal(std::string_view listen) {
   if (listen.starts_with("unix:") || listen.starts_with("unix-abstract:")) return true;
   listen = absl::StripPrefix(listen, "dns:///");
@@ -29,43 +65,12 @@ bool IsLocal(std::string_view listen) {
   return absl::EqualsIgnoreCase(host, "localhost");
 }
 
-Role RoleWithoutTokens(const AccessOptions& options, std::string_view listen) {
-  // With mutual TLS, every caller has already shown a trusted certificate.
-  if (!options.client_ca_file.empty()) return Role::kAdmin;
-  // The listening address decides, not the peer's: a local proxy can forward remote callers.
-  return options.anonymous_role.value_or(IsLocal(listen) ? Role::kAdmin : Role::kUser);
-}
-
-void LogExposure(const AccessOptions& options, std::string_view listen, Role role) {
-  if (IsLocal(listen)) return;
-  if (options.token_file.empty() && options.client_ca_file.empty()) {
-    spdlog::warn(
-        "--listen {} is beyond loopback, and no credentials are asked for: whoever reaches it may "
-        "run graphs{}. See --token-file and --anonymous-role",
-        Quote(listen),
-        role == Role::kAdmin ? ", replace models and clear the cache" : " as a user");
-  } else if (options.certificate_file.empty()) {
-    spdlog::info("tokens travel unencrypted without --tls-cert-file");
-  }
-}
-
-absl::StatusOr<Bearer> Authenticate(const TokenFile& tokens, const Call& call) {
-  constexpr std::string_view kScheme = "Bearer ";
-  const std::string_view value = call.Header("authorization");
-  if (!absl::StartsWithIgnoreCase(value, kScheme)) {
-    return absl::UnauthenticatedError(
-        "this server wants a token (--token-file), as the metadata 'authorization: Bearer TOKEN'");
-  }
-  const std::optional<Bearer> bearer =
-      tokens.Find(absl::StripAsciiWhitespace(value.substr(kScheme.size())));
-  if (!bearer) return absl::UnauthenticatedError("the token is not in this server's --token-file");
-  return *bearer;
-}
-
-}  // namespace
-
 absl::StatusOr<AccessControl> AccessControl::Open(const AccessOptions& options,
-                                                  std::string_view listen) {
+                                                  std::string_view listen,
+                                                  std::string_view http_listen) {
+  // A caller has one role on both transports, so the more exposed address decides.
+  const bool http_decides = http_listen != "off" && IsLocal(listen);
+  if (http_decides) listen = http_listen;
   AccessControl access;
   if (!options.certificate_file.empty()) {
     ABSL_ASSIGN_OR_RETURN(access.tls, TlsFiles::Open(options));
@@ -74,7 +79,8 @@ absl::StatusOr<AccessControl> AccessControl::Open(const AccessOptions& options,
     ABSL_ASSIGN_OR_RETURN(access.tokens, TokenFile::Open(options.token_file));
   }
   access.role_without_tokens = RoleWithoutTokens(options, listen);
-  LogExposure(options, listen, access.role_without_tokens);
+  LogExposure(options, http_decides ? "--http-listen" : "--listen", listen,
+              access.role_without_tokens);
   return access;
 }
 

@@ -21,10 +21,14 @@ enum class Access : uint8_t {
   kAdmin,   // Changes what other clients see. It needs the admin role, and is logged.
 };
 
+// Whether only this host can reach the address. A host name other than localhost counts as remote.
+bool IsLocal(std::string_view listen);
+
 // Authenticates callers and checks their roles. Thread-safe.
 struct AccessControl {
-  // Reads the files that `options` name, and warns if the address `listen` is left unprotected.
-  static absl::StatusOr<AccessControl> Open(const AccessOptions& options, std::string_view listen);
+  // Reads the files that `options` name, and warns if an address is left unprotected.
+  static absl::StatusOr<AccessControl> Open(const AccessOptions& options, std::string_view listen,
+                                            std::string_view http_listen = "off");
 
   // Returns OK, UNAUTHENTICATED or PERMISSION_DENIED. It reads only the call's headers.
   absl::Status Check(Access access, const Call& call) const;

@@ -12,9 +12,7 @@
 #include "absl/strings/str_cat.h"
 
 namespace opserve {
-namespace {
 
-// Empty if the descriptor is not a connected IP socket.
 std::string PeerOf(int descriptor) {
   sockaddr_storage address{};
   socklen_t size = sizeof(address);
@@ -35,8 +33,6 @@ std::string PeerOf(int descriptor) {
              ? name(AF_INET, &v6.sin6_addr.s6_addr32[3], v6.sin6_port)
              : name(AF_INET6, &v6.sin6_addr, v6.sin6_port);
 }
-
-}  // namespace
 
 std::optional<ByteCounts> TcpCounters::Read(const std::string& peer) {
   if (!peer.starts_with("ipv")) return std::nullopt;

@@ -9,6 +9,9 @@
 
 namespace opserve {
 
+// The other end of a socket, in the form of Call::peer. Empty unless it is a connected IP socket.
+std::string PeerOf(int descriptor);
+
 // What a connection has carried since it was opened.
 struct ByteCounts {
   uint64_t received = 0;

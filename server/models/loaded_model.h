@@ -13,6 +13,7 @@
 namespace opserve {
 
 struct ModelConfig;
+struct ModelSummary;
 
 // The time at which a load was last used. Each running call holds a copy of the pointer, so a use
 // count above one means that the load is in use.
@@ -31,6 +32,7 @@ struct LoadedModel {
   LastUse last_use;                       // Set by the table, for a call by handle.
   // The graph came with its request, so its shapes are not recorded for a warm start.
   bool is_one_shot = false;
+  std::shared_ptr<const ModelSummary> summary;  // Of its file. Null for OpDescs.
 };
 
 }  // namespace opserve

@@ -298,6 +298,12 @@ absl::Status AttachConfig(const ConfigFile& file, const std::filesystem::path& f
     if (settings.output().empty()) config->outputs.Add(std::move(output));
   }
 
+  const auto has_free_rows = [&](ValueId id) {
+    const std::optional<TensorType>& declared = model.graph().values[id].declared;
+    return declared && declared->rank() > 0 && declared->shape[0] < 0;
+  };
+  config->has_implied_rows = settings.ByteSizeLong() == 0 && !model.required_inputs().empty() &&
+                             std::ranges::all_of(model.required_inputs(), has_free_rows);
   loaded.batching = BatchingOf(settings);
   ABSL_RETURN_IF_ERROR(locations.WithLocation(
       "dynamic_batching", WithContext(Validate(loaded.batching), "dynamic_batching")));

@@ -23,6 +23,9 @@ struct ModelConfig {
   TensorSpecs inputs{"input"};
   TensorSpecs outputs{"output"};
   std::optional<SequenceConfig> sequence;
+  // The model has no config.pbtxt and its inputs' first axis is free, so Triton would take that
+  // axis for a batch's. Nothing limits the rows.
+  bool has_implied_rows = false;
   const std::shared_ptr<ModelStatistics> statistics = std::make_shared<ModelStatistics>();
 
   // Caches the result of DescribeOutputs.

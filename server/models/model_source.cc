@@ -2,6 +2,7 @@
 
 #include <future>
 #include <map>
+#include <ranges>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -17,7 +18,7 @@ namespace {
 
 absl::StatusOr<Graph> ImportGraph(const ModelSource& source, const Platform& platform) {
   PausePoint("import");
-  const Strings fetch(source.graph.fetch().begin(), source.graph.fetch().end());
+  Strings fetch(source.graph.fetch().begin(), source.graph.fetch().end());
   if (!source.files.empty()) {
     ABSL_ASSIGN_OR_RETURN(const Reservation reserved,
                           ReserveForParsing(source.files[0], platform.allocator()));
@@ -30,9 +31,21 @@ absl::StatusOr<Graph> ImportGraph(const ModelSource& source, const Platform& pla
   for (const auto& [name, tensor] : source.constants) {
     ABSL_RETURN_IF_ERROR(builder.AddConstant(name, tensor));
   }
+  std::multimap<int, std::string> fetched;
   for (int position = 0; position < source.graph.ops_size(); ++position) {
-    ABSL_RETURN_IF_ERROR(AddOpDesc(source.graph.ops(position), position, builder));
+    const v1::OpDesc& op = source.graph.ops(position);
+    // In Paddle's own programs, these two ops only mark the inputs and the outputs.
+    if (op.type() == "fetch") {
+      const auto column = std::ranges::find(op.attrs(), "col", &v1::OpDesc::Attr::name);
+      for (const v1::OpDesc::Var& slot : op.inputs()) {
+        for (const std::string& name : slot.arguments())
+          fetched.emplace(column == op.attrs().end() ? 0 : column->i(), name);
+      }
+    } else if (op.type() != "feed") {
+      ABSL_RETURN_IF_ERROR(AddOpDesc(op, position, builder));
+    }
   }
+  if (fetch.empty()) std::ranges::copy(std::views::values(fetched), std::back_inserter(fetch));
   return std::move(builder).Finish(fetch);
 }
 
@@ -83,6 +96,16 @@ absl::StatusOr<std::shared_ptr<const Model>> ModelSource::Import(std::string han
   ABSL_ASSIGN_OR_RETURN(Graph imported, ImportGraph(*this, platform));
   return MakeModel(std::move(handle), std::move(imported), strict_shapes && IsOnnx(files),
                    platform.allocator());
+}
+
+absl::StatusOr<std::shared_ptr<const ModelSummary>> ModelSource::Summarize(
+    const Platform& platform) const {
+  if (files.empty()) return nullptr;
+  ABSL_ASSIGN_OR_RETURN(const Reservation reserved,
+                        ReserveForParsing(files[0], platform.allocator()));
+  ABSL_ASSIGN_OR_RETURN(ModelSummary summary,
+                        (IsOnnx(files) ? SummarizeOnnx : SummarizePaddle)(files[0]));
+  return std::make_shared<ModelSummary>(std::move(summary));
 }
 
 absl::StatusOr<std::shared_ptr<const Model>> ModelSource::HashAndImport(const Platform& platform,

@@ -12,6 +12,8 @@
 
 namespace opserve {
 
+struct ModelSummary;
+
 // A model as a client sent it: OpDescs with constants, or files.
 struct ModelSource {
   // A hash of exactly what determines the model's results. Here and below, `strict_shapes` says
@@ -24,6 +26,9 @@ struct ModelSource {
   // Computes the handle and imports in parallel, on two threads.
   absl::StatusOr<std::shared_ptr<const Model>> HashAndImport(const Platform& platform,
                                                              bool strict_shapes) const;
+
+  // Null if it has no files.
+  absl::StatusOr<std::shared_ptr<const ModelSummary>> Summarize(const Platform& platform) const;
 
   const v1::Graph& graph;  // Its constants are ignored, because `constants` holds them.
   NamedTensors constants;

@@ -24,7 +24,8 @@ absl::StatusOr<RunResult> RunModel(Engine& engine, const LoadedModel& target,
     if (!target.is_one_shot && variant == nullptr)
       engine.RecordShapes(*target.model, feeds, options);
     const bool has_batch_axis = target.batching.enabled() ||
-                                (target.config && target.config->settings.max_batch_size() > 0);
+                                (target.config && target.config->settings.max_batch_size() > 0) ||
+                                (target.config && target.config->has_implied_rows);
     record.queue_seconds = run->queue_seconds;
     record.compute_seconds = run->compute_seconds;
     record.rows = has_batch_axis ? run->rows : 1;

@@ -1,18 +1,21 @@
 #include "server/telemetry/metrics.h"
 
-#include <prometheus/collectable.h>
-#include <prometheus/exposer.h>
 #include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
 
 #include <algorithm>
 #include <utility>
 #include <vector>
 
+#include "core/base/exceptions.h"
+#include "core/base/periodic_task.h"
 #include "core/base/version.h"
 #include "server/memory/process_usage.h"
 #include "server/models/sequence_table.h"
 #include "server/telemetry/metrics_page.h"
 #include "server/telemetry/model_metrics.h"
+#include "server/telemetry/status_page.h"
+#include "server/telemetry/triton_metrics.h"
 
 namespace opserve {
 namespace {
@@ -133,11 +136,33 @@ void AddProcess(MetricsPage& page) {
       .Sample(1, {{"version", std::string(Version())}});
 }
 
-class Collector : public prometheus::Collectable {
- public:
-  explicit Collector(MetricSources sources) : sources_(sources) {}
+void AddDevices(const Platform& platform, MetricsPage& page) {
+  page.Metric("device_memory_bytes", "The memory of each device, with its description as a label.");
+  for (const std::unique_ptr<Device>& device : platform.devices()) {
+    const DeviceInfo& info = device->info();
+    page.Sample(info.memory_bytes, {{"device", info.name()}, {"description", info.description}});
+  }
+}
 
-  std::vector<prometheus::MetricFamily> Collect() const override {
+}  // namespace
+
+class Metrics::Collector {
+ public:
+  explicit Collector(MetricSources sources)
+      : sources_(sources),
+        sampler_(RepeatEvery(HitRateHistory::kInterval, [this](const std::stop_token&) {
+          CatchExceptions([this] {
+            Record();
+            return absl::OkStatus();
+          }).IgnoreError();
+        })) {}
+
+  HitRateHistory history() {
+    const std::scoped_lock lock(mutex_);
+    return history_;
+  }
+
+  std::vector<prometheus::MetricFamily> Collect() {
     MetricsPage page;
     const Engine& engine = sources_.engine;
     const CacheStats stats = engine.cache_stats();
@@ -163,36 +188,42 @@ class Collector : public prometheus::Collectable {
     page.Metric("sequence_state_bytes", "The memory of their state, on any device.")
         .Sample(open.bytes);
     page.Metric("memory_used_bytes", "Host memory that counts toward --max-memory.")
-        .Sample(sources_.allocator.used_bytes());
-    page.Metric("memory_limit_bytes", "--max-memory.").Sample(sources_.allocator.limit_bytes());
+        .Sample(sources_.platform.allocator().used_bytes());
+    page.Metric("memory_limit_bytes", "--max-memory.")
+        .Sample(sources_.platform.allocator().limit_bytes());
     const auto is_loaded = [&](const std::string& name) { return sources_.models.Find(name).ok(); };
     AddRuns(sources_.runs.Collect(is_loaded), page);
     AddAccess(sources_.access, page);
+    AddDevices(sources_.platform, page);
+    AddTritonMetrics(sources_.models, page);
     AddProcess(page);
     return std::move(page).Finish();
   }
 
  private:
+  void Record() {
+    const LookupCounts total = Total(sources_.engine.cache_stats().lookups);
+    const std::scoped_lock lock(mutex_);
+    history_.Add(total.hits(), total.misses());
+  }
+
   MetricSources sources_;
-  mutable ModelMetrics model_metrics_;
+  ModelMetrics model_metrics_;
+  std::mutex mutex_;
+  HitRateHistory history_;
+  std::jthread sampler_;
 };
 
-}  // namespace
+Metrics::Metrics(MetricSources sources) : collector_(std::make_unique<Collector>(sources)) {}
 
-absl::StatusOr<MetricsServer> MetricsServer::Start(const std::string& listen,
-                                                   MetricSources sources) {
-  MetricsServer server;
-  server.collector_ = std::make_shared<Collector>(sources);
-  try {
-    server.exposer_ = std::make_shared<prometheus::Exposer>(listen);
-  } catch (const std::exception&) {
-    return absl::UnavailableError("cannot listen on " + Quote(listen) +
-                                  " (--metrics-listen): the address is in use or not valid");
-  }
-  server.exposer_->RegisterCollectable(server.collector_);
-  server.address_ = absl::StrCat(listen.substr(0, listen.rfind(':') + 1),
-                                 server.exposer_->GetListeningPorts().at(0));
-  return server;
+Metrics::~Metrics() = default;
+
+std::string Metrics::Text() {
+  return prometheus::TextSerializer().Serialize(collector_->Collect());
+}
+
+std::string Metrics::StatusPage() {
+  return RenderStatusPage(collector_->Collect(), collector_->history());
 }
 
 }  // namespace opserve

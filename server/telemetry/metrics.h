@@ -11,11 +11,6 @@
 #include "server/telemetry/request_counts.h"
 #include "server/telemetry/run_metrics.h"
 
-namespace prometheus {
-class Collectable;
-class Exposer;
-}  // namespace prometheus
-
 namespace opserve {
 
 class SequenceTable;
@@ -24,25 +19,27 @@ struct MetricSources {
   const Engine& engine;
   const ModelTable& models;
   const SequenceTable& sequences;
-  const HostAllocator& allocator;
+  const Platform& platform;
   const RequestCounts& requests;
   const ReadQueue& reads;
   RunMetrics& runs;
   const AccessControl& access;
 };
 
-// Serves /metrics on its own threads, which read the sources at each scrape.
-class MetricsServer {
+// Reads the sources whenever it is asked. Thread-safe.
+class Metrics {
  public:
-  static absl::StatusOr<MetricsServer> Start(const std::string& listen, MetricSources sources);
+  explicit Metrics(MetricSources sources);
+  ~Metrics();
 
-  // With the port that was chosen, if it was given as 0.
-  const std::string& address() const { return address_; }
+  // In Prometheus's text format.
+  std::string Text();
+  // The same figures as a web page, with the hit rate of the last half hour.
+  std::string StatusPage();
 
  private:
-  std::string address_;
-  std::shared_ptr<prometheus::Collectable> collector_;
-  std::shared_ptr<prometheus::Exposer> exposer_;
+  class Collector;
+  const std::unique_ptr<Collector> collector_;
 };
 
 }  // namespace opserve

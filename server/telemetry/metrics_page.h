@@ -27,6 +27,11 @@ class MetricsPage {
     return *this;
   }
 
+  // Starts a counter that has another program's name.
+  void ForeignCounter(std::string name, std::string help) {
+    families_.push_back({std::move(name), std::move(help), prometheus::MetricType::Counter});
+  }
+
   template <typename Number>
   void Sample(Number value, Labels labels = {}) {
     prometheus::ClientMetric& sample = families_.back().metric.emplace_back();

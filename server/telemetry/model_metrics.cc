@@ -87,6 +87,14 @@ void ModelMetrics::Add(std::span<const LoadedModel> models, MetricsPage& page) {
     page.Metric(kMetrics[i].first, kMetrics[i].second);
     for (const auto& [model, values] : series) page.Sample(values[i], {{"model", model}});
   }
+  page.Metric("model_tuning", "1 while one of its plans is being tuned.");
+  std::map<std::string, bool> tuning = {{"/unnamed", false}};
+  for (const LoadedModel& loaded : models) {
+    const std::string series_name =
+        loaded.name.empty() ? "/unnamed" : (named.contains(loaded.name) ? loaded.name : "/other");
+    tuning[series_name] |= loaded.model->stats()->plans_in_tuning > 0;
+  }
+  for (const auto& [model, active] : tuning) page.Sample(active, {{"model", model}});
   for (const Gauge& gauge : kGauges) {
     page.Metric(gauge.name, gauge.help);
     for (const auto& [model, stats] : named)

@@ -1,5 +1,5 @@
 opserve_library(fuzz opserve_runtime opserve_cpu opserve_onnx opserve_paddle opserve_problem_text
-                opserve_proto opserve_model_config)
+                opserve_proto opserve_model_config opserve_http_codec)
 # The rest of the command needs gRPC.
 target_sources(opserve_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/client/cli/npy.cc)
 opserve_compile_quickly(opserve_fuzz)

@@ -20,6 +20,7 @@ struct Target {
 
 extern const Target kCacheImportTarget;
 extern const Target kGraphTarget;
+extern const Target kHttpTarget;
 extern const Target kModelConfigTarget;
 extern const Target kNpyTarget;
 extern const Target kOnnxTarget;
@@ -29,8 +30,8 @@ extern const Target kProblemTextTarget;
 extern const Target kRulesTarget;
 
 inline constexpr std::array kTargets = {
-    &kCacheImportTarget, &kGraphTarget,   &kModelConfigTarget, &kNpyTarget,  &kOnnxTarget,
-    &kPaddle2Target,     &kPaddle3Target, &kProblemTextTarget, &kRulesTarget};
+    &kCacheImportTarget, &kGraphTarget,   &kHttpTarget,    &kModelConfigTarget, &kNpyTarget,
+    &kOnnxTarget,        &kPaddle2Target, &kPaddle3Target, &kProblemTextTarget, &kRulesTarget};
 
 }  // namespace opserve::fuzz
 

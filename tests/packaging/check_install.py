@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -68,6 +69,24 @@ def check_python_package(label: str, requirement: str, tree: Path, model: Path |
     require(is_warm, f"{label} runs the demo, which measures nothing after its restart")
 
 
+def check_wheels_alone(wheel: Path, server_wheel: Path, folder: Path, model: Path | None) -> None:
+    python = folder / "bin/python"
+    run(folder.parent, outside_python(), "-m", "venv", folder)
+    began = time.monotonic()
+    run(folder, python, "-m", "pip", "install", f"{wheel}[server]", server_wheel)
+    version = run(folder, folder / "bin/opserve", "--version")
+    require(version.startswith("opserve "), "the server's wheel has the command", version)
+    if model is None:
+        return
+    program = Path(__file__).with_name("first_program.py")
+    files = (model, model / "input.npy", "output.npy")
+    run(folder, python, program, *files, OPSERVE_CACHE_DIR=str(folder / "cache"))
+    seconds = time.monotonic() - began
+    error = relative_error(np.load(folder / "output.npy"), np.load(model / "expected.npy"))
+    claim = f"the two wheels install and run {model.name} in {seconds:.0f} s, to within {error:.1e}"
+    require(error <= TOLERANCE, claim)
+
+
 def check_command(tree: Path, model: Path) -> None:
     folder = tree.parent
     with Server(folder / "cache", wrapper=_instead_of_the_built_server(tree)) as server:
@@ -86,6 +105,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("archive", type=Path)
     parser.add_argument("wheel", type=Path)
+    parser.add_argument("server_wheel", type=Path)
     parser.add_argument("--model", type=Path, help="a folder with input.npy and expected.npy too")
     arguments = parser.parse_args()
     model = arguments.model.resolve() if arguments.model else None
@@ -93,6 +113,8 @@ def main() -> None:
     git_url = f"git+{ROOT.as_uri()}@{commit}#subdirectory=client/python"
     with tempfile.TemporaryDirectory() as folder:
         tree = unpack(arguments.archive.resolve(), Path(folder).resolve())
+        wheels = arguments.wheel.resolve(), arguments.server_wheel.resolve()
+        check_wheels_alone(*wheels, tree.parent / "wheels", model)
         check_python_package("the wheel", str(arguments.wheel.resolve()), tree, None)
         check_python_package("the git URL", git_url, tree, model)
         if model:

@@ -57,7 +57,12 @@ absl::StatusOr<ModelSummary> SummarizeOnnx(const ModelFile& file) {
   ABSL_RETURN_IF_ERROR(CheckNoLfsPointer({&file, 1}));
   onnx::ModelProto model;
   ABSL_RETURN_IF_ERROR(Parse(file, model));
-  return onnx_import::Summarize(model.graph());
+  ABSL_ASSIGN_OR_RETURN(ModelSummary summary, onnx_import::Summarize(model.graph()));
+  summary.metadata = {model.producer_name(), model.graph().name(),       model.domain(),
+                      model.doc_string(),    model.graph().doc_string(), model.model_version()};
+  for (const auto& entry : model.metadata_props())
+    summary.metadata.custom[entry.key()] = entry.value();
+  return summary;
 }
 
 }  // namespace opserve

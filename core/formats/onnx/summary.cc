@@ -17,6 +17,13 @@ std::optional<TensorType> DeclaredType(const onnx::TypeProto::Tensor& declared) 
   return TensorType{*dtype, ToInputShape(declared.shape())};
 }
 
+void AddSizeNames(const onnx::ValueInfoProto& value, ModelSummary& summary) {
+  std::vector<std::string>& names = summary.size_names[value.name()];
+  names.clear();
+  for (const auto& size : value.type().tensor_type().shape().dim())
+    names.push_back(size.dim_param());
+}
+
 void CountOps(const onnx::GraphProto& graph, ModelSummary& summary) {
   for (const onnx::NodeProto& node : graph.node()) {
     ++summary
@@ -35,9 +42,13 @@ absl::StatusOr<ModelSummary> Summarize(const onnx::GraphProto& graph) {
     ABSL_RETURN_IF_ERROR(CheckUtf8(input.name()));
     if (weights.contains(input.name())) continue;
     summary.inputs.emplace_back(input.name(), DeclaredType(input.type().tensor_type()));
+    AddSizeNames(input, summary);
   }
   for (const onnx::ValueInfoProto& output : graph.output()) {
     ABSL_RETURN_IF_ERROR(CheckUtf8(summary.outputs.emplace_back(output.name())));
+    if (const std::optional<TensorType> type = DeclaredType(output.type().tensor_type()))
+      summary.output_types[output.name()] = *type;
+    AddSizeNames(output, summary);
   }
   CountOps(graph, summary);
   for (const auto& [op, count] : summary.op_counts) ABSL_RETURN_IF_ERROR(CheckUtf8(op));

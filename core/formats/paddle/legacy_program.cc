@@ -73,6 +73,12 @@ absl::StatusOr<ModelSummary> Summarize(const ProgramDesc& program) {
     if (type.ok()) declared = *type;
   }
   ABSL_ASSIGN_OR_RETURN(summary.outputs, NamesByColumn(top, "fetch"));
+  for (const std::string& name : summary.outputs) {
+    if (!variables.contains(name)) continue;
+    const absl::StatusOr<TensorType> type =
+        ToTensorType(variables[name]->type().dense_tensor().tensor());
+    if (type.ok()) summary.output_types[name] = *type;
+  }
   for (const BlockDesc& block : program.blocks()) {
     for (const v1::OpDesc& op : block.ops()) {
       if (!IsFeedOrFetch(op)) ++summary.op_counts[op.type()];

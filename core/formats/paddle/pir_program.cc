@@ -53,7 +53,11 @@ ModelSummary Summarize(const PirBlock& top) {
   for (const PirNode& node : top.nodes) {
     if (IsSource(node) && node.name != "p")
       summary.inputs.emplace_back(NameOf(node), node.results[0].type);
-    if (node.name == "1.fetch") by_column.emplace(AttrOr<int64_t>(node, "col", 0), NameOf(node));
+    if (node.name != "1.fetch") continue;
+    by_column.emplace(AttrOr<int64_t>(node, "col", 0), NameOf(node));
+    if (node.results.empty()) continue;
+    if (const std::optional<TensorType>& type = node.results[0].type)
+      summary.output_types[NameOf(node)] = *type;
   }
   for (const auto& [column, name] : by_column) summary.outputs.push_back(name);
   CountOps(top, summary);

@@ -68,6 +68,8 @@ spec:
             - name: OPSERVE_MAX_CONNECTION_AGE_SECONDS
               value: "300"
           ports:
+            - name: http
+              containerPort: 8000
             - name: grpc
               containerPort: 8001
             - name: metrics

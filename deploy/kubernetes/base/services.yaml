@@ -10,6 +10,9 @@ spec:
     - name: grpc
       port: 8001
       targetPort: grpc
+    - name: http
+      port: 8000
+      targetPort: http
 ---
 # An address for each ready replica, over which opserve's clients spread their calls.
 apiVersion: v1
@@ -24,6 +27,9 @@ spec:
     - name: grpc
       port: 8001
       targetPort: grpc
+    - name: http
+      port: 8000
+      targetPort: http
     - name: metrics
       port: 8002
       targetPort: metrics

@@ -3,6 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - serving-runtime.yaml
+  - serving-runtime-http.yaml
 images:
   - name: opserve
     newTag: cpu

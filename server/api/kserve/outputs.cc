@@ -56,7 +56,7 @@ absl::StatusOr<WantedOutputs> WantedOutputs::Of(const inference::ModelInferReque
                                                 const ModelConfig& config,
                                                 const SharedMemory& memory) {
   WantedOutputs wanted;
-  wanted.batched_ = config.settings.max_batch_size() > 0;
+  wanted.batched_ = config.settings.max_batch_size() > 0 || config.has_implied_rows;
   const auto binary = request.parameters().find("binary_data_output");
   wanted.typed_ = binary != request.parameters().end() && binary->second.has_bool_param() &&
                   !binary->second.bool_param();

@@ -79,8 +79,8 @@ void Describe(const LoadedModel& loaded, inference::ModelStatistics& message) {
 absl::Status ReportServer(const ServerParts& parts, inference::ServerMetadataResponse& response) {
   response.set_name(kName);
   response.set_version(Version());
-  for (const char* const extension :
-       {"classification", "model_configuration", "model_repository", "sequence", "statistics"}) {
+  for (const char* const extension : {"binary_tensor_data", "classification", "model_configuration",
+                                      "model_repository", "sequence", "statistics"}) {
     response.add_extensions(extension);
   }
   if (parts.shared_memory.enabled()) response.add_extensions("system_shared_memory");
@@ -120,7 +120,13 @@ absl::Status ReportConfig(const ServerParts& parts, const inference::ModelConfig
   response.set_name(BaseName(loaded));
   response.set_platform(PlatformOf(loaded.config->settings));
   if (response.backend().empty()) response.set_backend(kName);
-  if (!response.has_version_policy()) response.mutable_version_policy()->mutable_all();
+  if (!response.has_version_policy())
+    response.mutable_version_policy()->mutable_latest()->set_num_versions(1);
+  const auto has_rows = [](const TensorSpec& spec) {
+    return spec.shape && !spec.shape->empty() && spec.shape->front() < 0;
+  };
+  if (loaded.config->has_implied_rows && std::ranges::all_of(outputs, has_rows))
+    response.set_max_batch_size(INT32_MAX);
   const bool batched = response.max_batch_size() > 0;
   Complete(loaded.config->inputs.all(), batched, *response.mutable_input());
   Complete(outputs, batched, *response.mutable_output());

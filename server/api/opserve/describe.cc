@@ -88,6 +88,31 @@ std::optional<TensorType> TypeOfInput(const LoadedModel& loaded, const Value& in
   return TensorType{*spec->dtype, spec->shape_in_model().value_or(Shape())};
 }
 
+void AddDeclarations(const ModelSummary& summary, v1::ModelInfo& proto) {
+  for (v1::InputInfo& output : *proto.mutable_output_types()) {
+    const auto type = summary.output_types.find(output.name());
+    if (type != summary.output_types.end()) output = DescribeInput(output.name(), type->second);
+  }
+  for (auto* const values : {proto.mutable_inputs(), proto.mutable_output_types()}) {
+    for (v1::InputInfo& value : *values) {
+      const auto names = summary.size_names.find(value.name());
+      if (names == summary.size_names.end() || std::ssize(names->second) != value.shape_size())
+        continue;
+      for (const std::string& name : names->second) value.add_size_names(AsText(name));
+    }
+  }
+  const ModelSummary::Metadata& known = summary.metadata;
+  v1::ModelMetadata& metadata = *proto.mutable_metadata();
+  metadata.set_producer_name(AsText(known.producer_name));
+  metadata.set_graph_name(AsText(known.graph_name));
+  metadata.set_domain(AsText(known.domain));
+  metadata.set_description(AsText(known.description));
+  metadata.set_graph_description(AsText(known.graph_description));
+  metadata.set_version(known.version);
+  for (const auto& [key, value] : known.custom)
+    (*metadata.mutable_custom_metadata_map())[AsText(key)] = AsText(value);
+}
+
 v1::SlotInfo Describe(const SlotSpec& slot) {
   v1::SlotInfo proto;
   proto.set_name(slot.name);
@@ -151,6 +176,8 @@ v1::ModelInfo Describe(const LoadedModel& loaded) {
   for (const ValueId id : graph.outputs) {
     if (DeclaresOutput(loaded, graph.values[id].name)) proto.add_outputs(graph.values[id].name);
   }
+  for (const std::string& output : proto.outputs()) proto.add_output_types()->set_name(output);
+  if (loaded.summary != nullptr) AddDeclarations(*loaded.summary, proto);
   proto.set_ops(graph.nodes.size());
   proto.set_bytes(model.bytes());
   if (const BatchingOptions& options = loaded.batching; options.enabled()) {

@@ -16,7 +16,6 @@
 #include "server/api/opserve/upload.h"
 #include "server/auth/access_control.h"
 #include "server/call/call_ids.h"
-#include "server/memory/parse_cost.h"
 #include "server/models/model_config.h"
 #include "server/models/model_interface.h"
 #include "server/models/repository/model_repository.h"
@@ -113,12 +112,16 @@ absl::Status HandleLoad(const ServerParts& parts, LoadReader read, RunControl& c
   ABSL_ASSIGN_OR_RETURN(const ModelSource* const source, upload.Receive(read));
   const bool strict_shapes = !header.has_strict_shapes() || header.strict_shapes();
   const std::string handle = source->Handle(strict_shapes);
+  // If the file is at fault, the importer's error is the more precise one.
+  const absl::StatusOr<std::shared_ptr<const ModelSummary>> summary =
+      source->Summarize(parts.platform);
   loaded.model = parts.models.FindResident(handle);
   if (loaded.model == nullptr) {
     ABSL_ASSIGN_OR_RETURN(loaded.model, source->Import(handle, parts.platform, strict_shapes));
     upload.Release();
     parts.engine.WarmStart(*loaded.model, control).IgnoreError();
   }
+  ABSL_ASSIGN_OR_RETURN(loaded.summary, summary);
   if (loaded.defaults.max_error > 0) {
     ABSL_RETURN_IF_ERROR(CheckOutputsAreContinuous(loaded.model->graph()));
   }
@@ -154,13 +157,10 @@ absl::Status HandleInspect(const ServerParts& parts, LoadReader read, RunControl
     return absl::OkStatus();
   };
   const absl::Status imported = import();
-  ABSL_ASSIGN_OR_RETURN(const Reservation reserved,
-                        ReserveForParsing(source->files[0], parts.platform.allocator()));
-  const absl::StatusOr<ModelSummary> summary =
-      (IsOnnx(source->files) ? SummarizeOnnx : SummarizePaddle)(source->files[0]);
+  const auto summary = source->Summarize(parts.platform);
   // If the file cannot be parsed at all, the importer's error is the more precise one.
   if (!summary.ok()) return imported.ok() ? summary.status() : imported;
-  response = Describe(*summary);
+  response = Describe(**summary);
   response.set_problem(imported.message());
   response.mutable_slow_ops()->Assign(slow_ops.begin(), slow_ops.end());
   return absl::OkStatus();

@@ -12,6 +12,7 @@
 #include "core/autotune/rules/rules_file.h"
 #include "core/base/suggest.h"
 #include "core/formats/problem_text/problem_text.h"
+#include "core/ops/reorder.h"
 #include "core/runtime/engine.h"
 #include "server/api/opserve/services.h"
 #include "server/api/opserve/tuning_messages.h"
@@ -76,6 +77,24 @@ absl::StatusOr<NamedProblem> FindProblem(const ServerParts& parts, std::string_v
   if (!problems.ok()) return WithContext(problems.status(), "problem " + Quote(text));
   ABSL_ASSIGN_OR_RETURN(named.problem, SoleProblem(text, *std::move(problems)));
   return named;
+}
+
+// Whole plans, error budgets and the like have entries, but are no op's problem.
+std::optional<CacheEntry> FindEntryWithoutOp(const ServerParts& parts, std::string_view name) {
+  const std::string text(absl::StripAsciiWhitespace(name));
+  std::vector<EntryId> ids(1);
+  if (!IsEntryId(text) || !absl::SimpleHexAtoi(text, ids.data())) {
+    ids.clear();
+    for (const auto& device : parts.platform.devices())
+      ids.push_back(EntryIdOf(device->info().fingerprint, text));
+  }
+  for (const EntryId id : ids) {
+    std::optional<CacheEntry> entry = parts.engine.cache().Get(id);
+    if (!entry || entry->measurements.empty()) continue;
+    const std::string op = entry->problem.substr(0, entry->problem.find(' '));
+    if (op != ReorderSchema().name() && !parts.platform.ops().Find(op).ok()) return entry;
+  }
+  return std::nullopt;
 }
 
 absl::Status HandleAddRule(const ServerParts& parts, const v1::AddRuleRequest& request,
@@ -143,6 +162,10 @@ absl::Status HandleCheckRules(const ServerParts& parts, const v1::CheckRulesRequ
 
 absl::Status HandleExplain(const ServerParts& parts, const v1::ExplainRequest& request,
                            RunControl& control, v1::ExplainResponse& response) {
+  if (const std::optional<CacheEntry> entry = FindEntryWithoutOp(parts, request.problem())) {
+    response = Describe(ExplainEntry(*entry));
+    return absl::OkStatus();
+  }
   ABSL_ASSIGN_OR_RETURN(const NamedProblem named, FindProblem(parts, request.problem()));
   RunOptions options{.device = request.device(), .backend = request.backend()};
   if (!named.fingerprint.empty() && options.device.empty()) {

@@ -108,7 +108,10 @@ absl::Status ModelFolder::FindVersions() {
 absl::Status ModelFolder::ApplyPolicy() {
   const inference::ModelVersionPolicy& policy = config_.settings.version_policy();
   for (const int64_t version : folders_ | std::views::keys | std::views::reverse) {
-    if (policy.has_latest() && wanted_.size() == policy.latest().num_versions()) break;
+    if (!policy.has_all() && !policy.has_specific() &&
+        wanted_.size() == (policy.has_latest() ? policy.latest().num_versions() : 1)) {
+      break;
+    }
     if (!policy.has_specific() || std::ranges::count(policy.specific().versions(), version) > 0) {
       wanted_.push_back(version);
     }
@@ -128,7 +131,8 @@ uint64_t ModelFolder::StampOfVersion(int64_t version) const {
   // Unlike the wire format, the text has its maps in order.
   std::string text;
   static_cast<void>(google::protobuf::TextFormat::PrintToString(config_.settings, &text));
-  absl::StrAppend(&text, config_.strict_shapes, " ", config_.max_error, " ", StampOf(folders_.at(version)));
+  absl::StrAppend(&text, config_.strict_shapes, " ", config_.max_error, " ",
+                  StampOf(folders_.at(version)));
   for (const inference::ModelOutput& output : config_.settings.output()) {
     const absl::StatusOr<fs::path> labels = PathInside(path_, output.label_filename(), "");
     if (labels.ok()) absl::StrAppend(&text, " ", StampOf(*labels));
@@ -154,8 +158,8 @@ absl::StatusOr<std::vector<fs::path>> ModelFolder::FilesOf(int64_t version) cons
   return has_usual && !found.ok() ? client::FindModelFiles(usual) : found;
 }
 
-absl::StatusOr<std::shared_ptr<const Model>> ModelFolder::Read(int64_t version,
-                                                               const Platform& platform) const {
+absl::Status ModelFolder::Read(int64_t version, const Platform& platform,
+                               LoadedModel& loaded) const {
   ABSL_ASSIGN_OR_RETURN(const std::vector<fs::path> paths, FilesOf(version));
   ModelSource source{v1::Graph::default_instance()};
   std::vector<Buffer> buffers;
@@ -171,7 +175,9 @@ absl::StatusOr<std::shared_ptr<const Model>> ModelFolder::Read(int64_t version,
     }
     source.files.push_back({path.lexically_proximate(paths[0].parent_path()), {bytes, size}});
   }
-  return source.HashAndImport(platform, config_.strict_shapes);
+  ABSL_ASSIGN_OR_RETURN(loaded.model, source.HashAndImport(platform, config_.strict_shapes));
+  ABSL_ASSIGN_OR_RETURN(loaded.summary, source.Summarize(platform));
+  return absl::OkStatus();
 }
 
 }  // namespace opserve

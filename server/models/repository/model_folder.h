@@ -13,6 +13,7 @@
 #include "server/models/config/config_file.h"
 
 // The files of a model repository.
+#include "server/models/loaded_model.h"
 
 namespace opserve {
 
@@ -39,8 +40,8 @@ class ModelFolder {
   // A hash that changes when the version's files or the model's settings do.
   uint64_t StampOfVersion(int64_t version) const;
 
-  absl::StatusOr<std::shared_ptr<const Model>> Read(int64_t version,
-                                                    const Platform& platform) const;
+  // Sets the model and the summary.
+  absl::Status Read(int64_t version, const Platform& platform, LoadedModel& loaded) const;
 
  private:
   absl::Status FindVersions();

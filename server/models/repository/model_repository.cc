@@ -28,12 +28,17 @@ class ModelRepository::Impl {
   Impl(fs::path root, bool strict_readiness, const RepositoryModel::Parts& parts)
       : root_(std::move(root)), strict_readiness_(strict_readiness), parts_(parts) {}
 
-  absl::Status LoadAll(RunControl& control) {
+  void RefuseChanges(absl::Status reason) { changes_allowed_ = std::move(reason); }
+
+  absl::Status LoadAll(RunControl& control, const std::optional<Strings>& only) {
+    for (const std::string& name : only.value_or(Strings())) {
+      ABSL_RETURN_IF_ERROR(WithContext(CheckHasFolder(name), "--load-model"));
+    }
     if (root_.empty()) return absl::OkStatus();
     ABSL_ASSIGN_OR_RETURN(const Strings names, Names());
     if (names.empty()) spdlog::warn("{} holds no NAME/VERSION/ folder", Quote(root_.string()));
     ABSL_ASSIGN_OR_RETURN(const ChangeLock change, LockForChange(control));
-    for (const std::string& name : names) {
+    for (const std::string& name : only.value_or(names)) {
       LoadModel(Track(name), "", control).IgnoreError();
       ABSL_RETURN_IF_ERROR(control.cancellation.Check());
     }
@@ -54,12 +59,14 @@ class ModelRepository::Impl {
   }
 
   absl::Status Load(const std::string& name, const std::string& config_json, RunControl& control) {
+    ABSL_RETURN_IF_ERROR(changes_allowed_);
     ABSL_ASSIGN_OR_RETURN(const ChangeLock change, LockForChange(control));
     ABSL_RETURN_IF_ERROR(CheckHasFolder(name));
     return LoadModel(Track(name), config_json, control);
   }
 
   absl::Status Unload(const std::string& name, RunControl& control) {
+    ABSL_RETURN_IF_ERROR(changes_allowed_);
     // A folder with an invalid name is tracked as a failure, and unloading it must clear that.
     if (!IsTracked(name)) {
       ABSL_RETURN_IF_ERROR(CheckModelName(name));
@@ -231,6 +238,7 @@ class ModelRepository::Impl {
 
   const fs::path root_;
   const bool strict_readiness_;
+  absl::Status changes_allowed_;
   const RepositoryModel::Parts parts_;
   std::mutex changing_;
   mutable std::mutex mutex_;
@@ -249,7 +257,13 @@ ModelRepository::ModelRepository(std::string root, bool strict_readiness, const 
 
 ModelRepository::~ModelRepository() = default;
 
-absl::Status ModelRepository::LoadAll(RunControl& control) { return impl_->LoadAll(control); }
+absl::Status ModelRepository::LoadAll(RunControl& control, const std::optional<Strings>& only) {
+  return impl_->LoadAll(control, only);
+}
+
+void ModelRepository::RefuseChanges(absl::Status reason) {
+  impl_->RefuseChanges(std::move(reason));
+}
 
 void ModelRepository::PollEvery(double seconds) {
   if (seconds > 0) impl_->PollEvery(std::chrono::duration<double>(seconds));

@@ -46,7 +46,12 @@ class ModelRepository {
 
   // Loads and warms every model. One that does not load is logged and is among the Failures, and
   // its requests get its error. Only an unreadable root, or a cancellation, is an error here.
-  absl::Status LoadAll(RunControl& control);
+  // With `only`, it loads just those models, and a name without a folder is an error too.
+  absl::Status LoadAll(RunControl& control,
+                       const std::optional<std::vector<std::string>>& only = std::nullopt);
+
+  // From now on, Load and Unload return this error. Call it before the server takes calls.
+  void RefuseChanges(absl::Status reason);
 
   // From now on, a thread follows changes in the folder. 0 seconds is never.
   void PollEvery(double seconds);

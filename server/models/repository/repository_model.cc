@@ -118,7 +118,7 @@ absl::Status RepositoryModel::Replace(const ModelFolder& folder, int64_t version
   const Stopwatch watch;
   LoadedModel loaded{.name = VersionedName(name_, version), .version = version};
   ABSL_RETURN_IF_ERROR(parts_.models.CheckRoomFor(loaded.name));
-  ABSL_ASSIGN_OR_RETURN(loaded.model, folder.Read(version, parts_.platform));
+  ABSL_RETURN_IF_ERROR(folder.Read(version, parts_.platform, loaded));
   // Otherwise the program and the weights could belong to different models.
   if (folder.StampOfVersion(version) != stamp) {
     return absl::AbortedError("its files changed while they were read");

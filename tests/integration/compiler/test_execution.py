@@ -67,8 +67,7 @@ def test_fused_graph_matches_unfused_reference(either_server, seed):
 
 
 def test_resnet_is_folded_fused_and_keeps_its_layout(untuned_server):
-    network = resnet18()
-    model = untuned_server.client.load(network.ops(), constants=network.constants)
+    model = untuned_server.client.load(resnet18())
     steps = model.run({"x": noise(1, 3, 64, 64)}, profile=True).steps
     model.unload()
     kinds = [step.problem.split()[0] for step in steps]

@@ -190,3 +190,24 @@ def test_cpu_stays_in_float32_under_the_same_cache_keys(device):
     )
     assert asked.cache.misses == 0
     np.testing.assert_array_equal(asked["y"], plain["y"])
+
+
+@pytest.mark.parametrize(
+    ("budget", "allowed"), [(1e-5, {"float32"}), (3e-3, {"float16"}), (0.05, set(HALVES))]
+)
+def test_error_budget_chooses_among_the_precisions(start, tmp_path, budget, allowed):
+    """The product takes far longer in float32 than the casts that the half types add."""
+    kernels = [
+        {"op": "cast", "name": "cast", "dtypes": FLOATS, "seconds": [1e-5]},
+        {"op": "matmul_v2", "name": "wide", "seconds": [0.02]},
+        {"op": "matmul_v2", "name": "narrow", "dtypes": list(HALVES), "seconds": [1e-4]},
+    ]
+    server = start(*device_flags(tmp_path, kernels, kind="gpu", reduces_precision=True))
+    w, x = noise(32, 32, seed=1), noise(8, 32, seed=2)
+    model = server.client.load([matmul()], constants={"w": w}, max_error=budget)
+    assert model.tune({"x": noise(8, 32)}).error <= budget
+    result = model.run({"x": x}, profile=True)
+    assert result.device == "gpu:0"
+    (product,) = [step.problem for step in result.steps if step.problem.startswith("matmul")]
+    assert product.split("-> ")[-1].split("[")[0] in allowed
+    assert relative_error(result["y"], x @ w) <= budget

@@ -1,6 +1,7 @@
-"""NVIDIA's perf_analyzer and tritonclient, as published, on a small model and on a real one."""
+"""perf_analyzer, tritonclient, KServe's client and curl, on a small model and on a real one."""
 
 import csv
+import json
 import re
 import shutil
 import subprocess
@@ -9,8 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tritonclient.http
 from tritonclient.utils import shared_memory
 
+from tests.integration.kserve.real_triton import environment
 from tests.support.common import ROOT
 from tests.support.harness.compare import TOLERANCE, relative_error
 from tests.support.harness.server import Server
@@ -58,7 +61,7 @@ def root(tmp_path_factory):
 @pytest.fixture(scope="module")
 def served(root, tmp_path_factory):
     flags = "--model-repository", str(root), "--system-shared-memory", "--tuning=off"
-    with Server(tmp_path_factory.mktemp("cache"), *flags) as server:
+    with Server(tmp_path_factory.mktemp("cache"), *flags, "--http-port=0") as server:
         yield server
 
 
@@ -81,11 +84,20 @@ def classifier(served, root, real_models):
 
 @pytest.mark.parametrize("model", ["small", "classifier"])
 @pytest.mark.parametrize(
-    "flags", [(), ("--shared-memory", "system"), ("--streaming", "--async")], ids=" ".join
+    "flags",
+    [
+        "grpc",
+        "grpc --shared-memory system",
+        "grpc --streaming --async",
+        "http",
+        "http --shared-memory system",
+        "http --input-tensor-format json --output-tensor-format json",
+    ],
 )
 def test_perf_analyzer(request, served, perf_analyzer, tmp_path, model, flags):
     name = request.getfixturevalue(model)
-    words = [*perf_analyzer, "-i", "grpc", "-u", served.address, "-m", name, "-b", "2", *flags]
+    address = served.http_address if flags.startswith("http") else served.address
+    words = [*perf_analyzer, "-i", *flags.split(), "-u", address, "-m", name, "-b", "2"]
     words += ["--concurrency-range", "4", "--request-count", str(REQUESTS), "-f", tmp_path / "csv"]
     with connect(served) as client:
         before = statistics_of(client, name).inference_stats
@@ -111,3 +123,51 @@ def test_tritonclient_gets_the_real_models_answer(served, classifier, real_model
             client.infer(classifier, **in_shared_memory(x.shape, "x", "y", 64, output=output.name))
             shared = shared_memory.get_contents_as_numpy(target, np.float32, expected.shape).copy()
         assert relative_error(shared, expected) <= TOLERANCE
+
+
+def with_tritonclient(address, x, _):
+    given = tritonclient.http.InferInput("x", x.shape, "FP32").set_data_from_numpy(x)
+    with tritonclient.http.InferenceServerClient(address) as client:
+        assert client.is_model_ready("classifier")
+        (output,) = client.get_model_metadata("classifier")["outputs"]
+        return client.infer("classifier", [given]).as_numpy(output["name"])
+
+
+def with_curl(address, x, folder):
+    given = {"name": "x", "datatype": "FP32", "shape": x.shape, "data": x.tolist()}
+    (folder / "body.json").write_text(json.dumps({"inputs": [given]}))
+    words = ["curl", "-fsS", "--noproxy", "*", "--compressed", "-d", f"@{folder}/body.json"]
+    answer = subprocess.check_output([*words, f"{address}/v2/models/classifier/infer"])
+    (output,) = json.loads(answer)["outputs"]
+    return np.reshape(output["data"], output["shape"])
+
+
+KSERVE_PROGRAM = """
+import asyncio, sys, kserve, numpy
+
+async def main(url):
+    client = kserve.InferenceRESTClient(kserve.RESTConfig(protocol="v2"))
+    assert await client.is_server_live(url) and await client.is_server_ready(url)
+    assert await client.is_model_ready(url, "classifier")
+    x = numpy.load("x.npy")
+    given = kserve.InferInput("x", list(x.shape), "FP32")
+    given.set_data_from_numpy(x)
+    answer = await client.infer(url, kserve.InferRequest("classifier", [given]), "classifier")
+    numpy.save("y.npy", answer.outputs[0].as_numpy())
+
+asyncio.run(main(sys.argv[1]))
+"""
+
+
+def with_kserve(address, x, folder):
+    np.save(folder / "x.npy", x)
+    words = [environment() / "bin/python", "-c", KSERVE_PROGRAM, f"http://{address}"]
+    subprocess.run(words, cwd=folder, env={}, check=True)
+    return np.load(folder / "y.npy")
+
+
+@pytest.mark.usefixtures("classifier")
+@pytest.mark.parametrize("ask", [with_tritonclient, with_curl, with_kserve])
+def test_http_client_gets_the_real_models_answer(served, real_models, tmp_path, ask):
+    x, expected = (np.load(real_models / f"ppocr_v2_cls/{n}.npy") for n in ("input", "expected"))
+    assert relative_error(ask(served.http_address, x, tmp_path), expected) <= TOLERANCE

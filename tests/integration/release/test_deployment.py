@@ -6,7 +6,8 @@ import re
 import shutil
 import signal
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import grpc
@@ -250,6 +251,23 @@ def test_serving_runtime_runs(manifests, start_container):
     assert health(addresses[container["readinessProbe"]["grpc"]["port"]]) == SERVING
     with opserve.Client(addresses[container["ports"][0]["containerPort"]]) as client:
         assert client.models() == []
+
+
+def test_serving_runtime_for_http_runs(manifests, start_container):
+    runtime = objects(manifests["kserve"])["ServingRuntime", "opserve-http"]
+    (container,) = runtime["spec"]["containers"]
+    _, addresses = start_container(variables_of(container), ["/mnt/models"])
+    probe = container["readinessProbe"]["httpGet"]
+    assert probe["port"] == container["ports"][0]["containerPort"]
+    with closing(HTTPConnection(addresses[probe["port"]])) as connection:
+        connection.request("GET", probe["path"])
+        assert connection.getresponse().status == 200
+
+
+def test_release_workflow_is_valid(tools):
+    words = [tools / "actionlint", ROOT / ".github/workflows/release.yml"]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_compose_services_fit_together(compose):

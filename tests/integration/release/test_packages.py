@@ -4,13 +4,15 @@ import base64
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 
-from tests.support.common import ROOT
+import opserve
+from tests.support.common import ROOT, Code, noise, refused
 from tests.support.harness.server import BUILD
 
 
@@ -20,7 +22,7 @@ def run(*words, **options):
     return done.stdout
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def release_build():
     if re.search(
         r"^OPSERVE_SANITIZER:\w+=\w", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE
@@ -37,26 +39,70 @@ def test_grpcurl_example_of_the_readme(tools, server):
     assert output["data"] in example, "the example's comment gives the answer"
 
 
-@pytest.mark.usefixtures("release_build")
-def test_find_package(server, tmp_path):
-    run("cmake", "--install", BUILD, "--prefix", tmp_path / "installed")
-    prefix = (tmp_path / "installed").rename(tmp_path / "moved")
+@pytest.fixture(scope="module")
+def build_example(release_build, tmp_path_factory):
+    """Builds a copy of an example against an installation that has been moved."""
+    folder = tmp_path_factory.mktemp("outside")
+    run("cmake", "--install", BUILD, "--prefix", folder / "installed")
+    prefix = (folder / "installed").rename(folder / "moved")
     for file in prefix.rglob("*.cmake"):
-        for folder in (ROOT, BUILD, sys.prefix):
-            assert str(folder) not in file.read_text()
-    build = tmp_path / "build"
-    options = ["-GNinja", f"-DCMAKE_PREFIX_PATH={prefix};{sys.prefix}"]
-    run(
-        "cmake",
-        "-S",
-        ROOT / "examples/cpp",
-        "-B",
-        build,
-        *options,
-        env=os.environ | {"CXXFLAGS": ""},
-    )
-    run("cmake", "--build", build)
-    assert run(build / "scale", server.address).split() == ["2", "4"]
+        for place in (ROOT, BUILD, sys.prefix):
+            assert str(place) not in file.read_text()
+
+    def build(name):
+        source = shutil.copytree(ROOT / "examples" / name, folder / name)
+        options = ["-GNinja", f"-DCMAKE_PREFIX_PATH={prefix};{sys.prefix}"]
+        run("cmake", source, "-B", source / "build", *options, env=os.environ | {"CXXFLAGS": ""})
+        run("cmake", "--build", source / "build")
+        return source / "build"
+
+    return build
+
+
+@pytest.fixture(scope="module")
+def module(build_example):
+    return build_example("module") / "libmoving_average.so"
+
+
+def test_find_package(server, build_example):
+    assert run(build_example("cpp") / "scale", server.address).split() == ["2", "4"]
+
+
+def moving_average(window):
+    g = opserve.Graph()
+    g.output(y=g.op("moving_average", {"X": g.input("x")}, window=window))
+    return g
+
+
+def test_op_of_a_module_is_listed_tuned_cached_and_banned(module, start):
+    flags = ("--backend-module", module, "--tuning=blocking")
+    feeds = {"x": noise(64, 500)}
+    expected = np.lib.stride_tricks.sliding_window_view(feeds["x"], 20, axis=1).mean(axis=2)
+    with start(*flags) as first:
+        assert [attr.name for attr in first.client.ops()["moving_average"].attrs] == ["window"]
+        tuned = first.client.run(moving_average(20), feeds)
+        np.testing.assert_allclose(tuned["y"], expected, atol=1e-5)
+        assert first.client.cache_stats().measurements >= 2
+        with refused(Code.INVALID_ARGUMENT, "moving_average", "window", "0"):
+            first.client.run(moving_average(0), feeds)
+        with refused(Code.INVALID_ARGUMENT, "moving_average", "window", "501"):
+            first.client.run(moving_average(501), feeds)
+    client = start(*flags).client
+    again = client.run(moving_average(20), feeds)
+    assert (again.tactics, again.cache.hit_rate) == (tuned.tactics, 1)
+    assert client.cache_stats().families["moving_average"].size == 1
+    client.ban(tuned.tactics[0], reason="a test")
+    other = client.run(moving_average(20), feeds)
+    assert {*tuned.tactics, *other.tactics} == {"example/by_window", "example/by_offset"}
+    np.testing.assert_allclose(other["y"], expected, atol=1e-5)
+
+
+def test_module_for_another_version_is_refused(module, start, tmp_path):
+    version = opserve.__version__.encode()
+    other = tmp_path / module.name
+    other.write_bytes(module.read_bytes().replace(version + b"\0", b"9" + version[1:] + b"\0"))
+    with pytest.raises(RuntimeError, match=r"was built for opserve 9\..*build it again"):
+        start("--backend-module", other)
 
 
 @pytest.mark.usefixtures("release_build")
@@ -84,4 +130,6 @@ def test_relocated_programs_need_nothing_of_the_environment(tmp_path):
     assert list(tree.glob("licenses/libstdcxx-*/RUNTIME.LIBRARY.EXCEPTION"))
 
     version = run(tree / "bin/opserve-server", "--version", env={}).strip()
-    assert f'\nversion = "{version}"\n' in (ROOT / "client/python/pyproject.toml").read_text()
+    assert version == opserve.__version__
+    assert f'\nversion = "{version}"\n' in (ROOT / "server/wheel/pyproject.toml").read_text()
+    assert f'"opserve-server=={version}"' in (ROOT / "client/python/pyproject.toml").read_text()

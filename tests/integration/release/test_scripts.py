@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.support.common import ROOT
-from tests.support.harness.ops_page import render
+from tests.support.harness.generate import RENDERERS
 
 
 @pytest.mark.parametrize("model", [None, "small"])
@@ -43,4 +43,5 @@ def test_micromamba_download_is_verified(tmp_path):
 
 
 def test_list_of_ops_is_up_to_date(client):
-    assert (ROOT / "docs/ops.md").read_text() == render(client.ops()), "run scripts/generate"
+    for path, render in RENDERERS.items():
+        assert path.read_text() == render(client.ops()), "run scripts/generate"

@@ -1,12 +1,8 @@
 """Writes docs/ops.md from a server's op registry."""
 
-import sys
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
 import opserve
-from tests.support.harness.server import Server
 
 _INTRODUCTION = """# Ops
 
@@ -45,8 +41,3 @@ def _section(op: opserve.OpInfo) -> str:
 def render(ops: dict[str, opserve.OpInfo]) -> str:
     index = ", ".join(f"[{name}](#{name})" for name in ops) + "\n"
     return "\n".join([_INTRODUCTION, index, *map(_section, ops.values())])
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as cache, Server(Path(cache)) as server:
-        Path(sys.argv[1]).write_text(render(server.client.ops()))

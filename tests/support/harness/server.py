@@ -16,6 +16,7 @@ import opserve
 BUILD = Path(os.environ.get("OPSERVE_BUILD_DIR", Path(__file__).parents[3] / "build" / "release"))
 # Finds the line in either --log-format.
 _READY = re.compile(r"is serving on (\S+) with metrics on (\S+) ")
+_HTTP = re.compile(r"KServe is also on HTTP at ([^\s\"]+)")
 _TIMEOUT_SECONDS = 60
 
 
@@ -61,6 +62,7 @@ class Server:
                 raise RuntimeError(f"opserve-server did not start:\n{self.log()}")
             time.sleep(0.01)
         self.address, self.metrics_address = ready.groups()
+        self.http_address = found[1] if (found := _HTTP.search(self.log())) else ""
         self.client = opserve.Client(self.address, **(client_options or {}))
 
     def __enter__(self) -> "Server":

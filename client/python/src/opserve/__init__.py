@@ -4,6 +4,8 @@ from opserve._async_client import AsyncClient, AsyncModel
 from opserve._bench import BenchCase, BenchCheck, BenchReport, BenchTiming, Mismatch
 from opserve._client import Client, Model, Sequence
 from opserve._errors import Error
+from opserve._graph import Graph
+from opserve._local_server import LocalClient, local_server
 from opserve._ops import OpDesc, op
 from opserve._results import (
     AttrInfo,
@@ -16,6 +18,7 @@ from opserve._results import (
     Inspection,
     ModelCacheStats,
     ModelFailure,
+    ModelMetadata,
     OpInfo,
     PlanCacheStats,
     ReplicaHealth,
@@ -26,6 +29,7 @@ from opserve._results import (
     TuneReport,
 )
 from opserve._sequence import AsyncSequence
+from opserve._session import InferenceSession, NodeArg
 from opserve._trace import trace
 from opserve._tuning import (
     CacheEntry,
@@ -36,6 +40,9 @@ from opserve._tuning import (
     Rule,
     RuleCheck,
 )
+from opserve._variable import Variable
+
+__version__ = "0.1.0"
 
 __all__ = [
     "AsyncClient",
@@ -56,14 +63,19 @@ __all__ = [
     "Error",
     "Explanation",
     "FamilyStats",
+    "Graph",
     "ImportCounts",
+    "InferenceSession",
     "InputInfo",
     "Inspection",
+    "LocalClient",
     "Measurement",
     "Mismatch",
     "Model",
     "ModelCacheStats",
     "ModelFailure",
+    "ModelMetadata",
+    "NodeArg",
     "OpDesc",
     "OpInfo",
     "PlanCacheStats",
@@ -76,6 +88,8 @@ __all__ = [
     "SlotInfo",
     "StepTiming",
     "TuneReport",
+    "Variable",
+    "local_server",
     "op",
     "trace",
 ]

@@ -14,7 +14,6 @@ from opserve._bench import BenchCalls
 from opserve._connection import Connection
 from opserve._errors import Error, invalid_argument, warn
 from opserve._model_reloader import ModelReloader
-from opserve._ops import OpDesc, to_messages
 from opserve._proto import message
 from opserve._results import (
     Batching,
@@ -31,14 +30,16 @@ from opserve._results import (
     to_cache_stats,
     to_inputs,
     to_inspection,
+    to_metadata,
     to_model_failure,
     to_op_info,
 )
 from opserve._sequence import AsyncSequence
+from opserve._sources import Ops, prepare_load, to_op_list
 from opserve._tensors import Array, Tensors, encode
 from opserve._transport import AsyncioTransport, Transport
 from opserve._tuning import TuningCalls
-from opserve._upload import announce_batching, announce_constants, announce_files, load_requests
+from opserve._upload import announce_batching, announce_files, load_requests
 from opserve._wire import graph_request, model_request, names_of, outputs_and_report, with_feeds
 
 if TYPE_CHECKING:
@@ -74,8 +75,11 @@ class ModelState:
         self.version: int | None = info.version if info.HasField("version") else None
         """Set only for a model from the server's --model-repository."""
         self.batching = to_batching(info)
-        self.inputs = to_inputs(info)
+        self.inputs = to_inputs(info.inputs)
         self.outputs: list[str] = list(info.outputs)
+        self.output_types = to_inputs(info.output_types)
+        """One for each of `outputs`, with what the model's file declares."""
+        self.metadata = to_metadata(info.metadata)
 
     def __repr__(self) -> str:
         return f"<opserve.{type(self).__name__} {self.name or self.handle}>"
@@ -227,7 +231,7 @@ class AsyncClient(BenchCalls, TuningCalls):
 
     async def run(
         self,
-        ops: Iterable[OpDesc | bytes],
+        ops: Ops,
         feeds: Tensors | None = None,
         fetch: str | Sequence[str] = (),
         *,
@@ -251,9 +255,7 @@ class AsyncClient(BenchCalls, TuningCalls):
         """
         options = _options(device, backend, precision, deterministic, max_error)
         request = graph_request(
-            to_messages(ops),
-            constants or {},
-            names_of(fetch),
+            *to_op_list(ops, constants or {}, names_of(fetch)),
             reference=reference,
             profile=profile,
             **options,
@@ -263,7 +265,7 @@ class AsyncClient(BenchCalls, TuningCalls):
 
     async def load(
         self,
-        source: str | os.PathLike[str] | Iterable[OpDesc | bytes],
+        source: str | os.PathLike[str] | bytes | Ops,
         *,
         name: str = "",
         constants: Tensors | None = None,
@@ -278,7 +280,10 @@ class AsyncClient(BenchCalls, TuningCalls):
         reload: bool = True,
         timeout: float | None = None,
     ) -> AsyncModel:
-        """Makes resident a model's file or folder on this machine, or ops with their constants.
+        """Makes a model resident.
+
+        `source` is a file or folder on this machine, a file's bytes, a `Graph`, ops with their
+        `constants`, or Paddle's own Program or ops, whose weights come from Paddle's current scope.
 
         With `strict_shapes=False`, the input sizes that an ONNX file fixes are only hints.
 
@@ -294,13 +299,7 @@ class AsyncClient(BenchCalls, TuningCalls):
             common.strict_shapes = False
         if batching is not None:
             announce_batching(common, batching)
-        if isinstance(source, str | os.PathLike):
-            if constants:
-                raise invalid_argument("constants go with ops; a model's files have their own")
-            announce = partial(announce_files, path=Path(source).absolute())
-        else:
-            common.graph.ops.extend(to_messages(source))
-            announce = partial(announce_constants, constants=dict(constants or {}))
+        announce = prepare_load(common, source, constants or {})
 
         def read() -> tuple[Any, list[Array]]:
             header = copy.deepcopy(common)

@@ -44,21 +44,35 @@ def op(
     desc: OpDesc = message(
         "OpDesc",
         type=type,
-        inputs=_slots(inputs or {}),
-        outputs=_slots(outputs or {}),
+        inputs=_slots(type, inputs or {}),
+        outputs=_slots(type, outputs or {}),
         attrs=[_attr(type, name, value) for name, value in (attrs or {}).items()],
     )
     return desc
 
 
-def _slots(slots: Slots) -> list[dict[str, object]]:
+def _slots(op_type: str, slots: Slots) -> list[dict[str, object]]:
     return [
-        {"parameter": slot, "arguments": [names] if isinstance(names, str) else list(names)}
+        {"parameter": slot, "arguments": _names(op_type, slot, names)}
         for slot, names in slots.items()
     ]
 
 
+def _names(op_type: str, slot: str, given: object) -> list[object]:
+    names = [given]
+    if isinstance(given, Iterable) and not isinstance(given, str | np.ndarray):
+        names = list(given)
+    if not all(isinstance(name, str) for name in names):
+        raise invalid_argument(
+            f"op {op_type!r}: slot {slot!r} holds a {type(given).__name__}, but takes a variable's "
+            "name; pass the array under a name in feeds or constants, or use opserve.Graph"
+        )
+    return names
+
+
 def _plain(value: object) -> object:
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        return np.dtype(value).name
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 

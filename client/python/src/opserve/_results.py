@@ -1,7 +1,7 @@
 """What calls return."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ _Record = TypeVar("_Record")
 
 def record(kind: type[_Record], proto: Any, **given: object) -> _Record:
     """Fills a dataclass from the message's fields of the same names, except those given."""
-    names = (field.name for field in fields(kind) if field.name not in given)  # type: ignore[arg-type]
+    names = (x.name for x in fields(kind) if x.name not in given)  # type: ignore[arg-type]
     return kind(**{name: getattr(proto, name) for name in names}, **given)
 
 
@@ -132,6 +132,21 @@ class InputInfo:
     name: str
     dtype: str
     shape: tuple[int, ...]
+    size_names: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    """The names that an ONNX file gives the sizes, with "" for those that have none."""
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    """What an ONNX file says about itself. Other models leave it empty."""
+
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -365,8 +380,12 @@ def to_cache_stats(proto: Any) -> CacheStats:
     )
 
 
-def to_inputs(proto: Any) -> list[InputInfo]:
-    return [record(InputInfo, x, shape=tuple(x.shape)) for x in proto.inputs]
+def to_inputs(infos: Any) -> list[InputInfo]:
+    return [InputInfo(x.name, x.dtype, tuple(x.shape), tuple(x.size_names)) for x in infos]
+
+
+def to_metadata(proto: Any) -> ModelMetadata:
+    return record(ModelMetadata, proto, custom_metadata_map=dict(proto.custom_metadata_map))
 
 
 def to_batching(info: Any) -> Batching | None:
@@ -385,7 +404,7 @@ def to_inspection(proto: Any) -> Inspection:
     return record(
         Inspection,
         proto,
-        inputs=to_inputs(proto),
+        inputs=to_inputs(proto.inputs),
         outputs=list(proto.outputs),
         op_counts=counts,
         slow_ops=list(proto.slow_ops),

@@ -1,6 +1,6 @@
 """The messages of a Load call."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,13 @@ def announce_files(header: Any, path: Path) -> list[Array]:
     except OSError as error:
         raise invalid_argument(f"cannot read the model: {error}") from None
     return parts
+
+
+def announce_contents(header: Any, files: Mapping[str, bytes]) -> list[Array]:
+    """Adds files that are in memory to the header, and returns their bytes."""
+    for name, content in files.items():
+        header.files.add(name=name, size=len(content))
+    return [np.frombuffer(content, np.uint8) for content in files.values()]
 
 
 def announce_constants(header: Any, constants: Tensors) -> list[Array]:

@@ -1,6 +1,7 @@
 #include "core/backends/cpu/gemm/gemm.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "core/backends/cpu/gemm/output_stage.h"
@@ -28,6 +29,21 @@ bool IsWorthRounding(const Problem& problem) {
 
 bool CanRound(Lister add) {
   return add == AddMatmulVariants || add == AddDenseConvVariants || add == AddWinogradVariants;
+}
+
+// Measuring a large problem takes long, so each algorithm enters only its most promising variants.
+void DropUnlikelyVariants(Variants& sorted) {
+  constexpr double kLargeCycles = 1.5e7;
+  if (sorted.empty() || sorted.front().cycles < kLargeCycles) return;
+  std::map<std::pair<std::string, bool>, int> seen;
+  Variants kept;
+  for (Variant& variant : sorted) {
+    const int room = variant.cycles < 1.3 * sorted.front().cycles ? 3 : 1;
+    if (++seen[{variant.id.substr(0, variant.id.find('(')), variant.plain_input}] <= room) {
+      kept.push_back(std::move(variant));
+    }
+  }
+  sorted = std::move(kept);
 }
 
 class Provider : public KernelProvider {
@@ -72,6 +88,7 @@ class Provider : public KernelProvider {
         add(problem, threads_, variants);
     }
     std::ranges::stable_sort(variants, {}, &Variant::cycles);
+    DropUnlikelyVariants(variants);
     return variants;
   }
 

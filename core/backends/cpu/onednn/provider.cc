@@ -20,6 +20,13 @@ bool WithinLimits(const TensorType& type) {
          type.bytes() <= std::numeric_limits<int32_t>::max();
 }
 
+bool IsLarge(const Problem& problem) {
+  constexpr double kMinProducts = 5e8;
+  const ProblemCount& products = problem.schema->products_per_output();
+  return products &&
+         products(problem) * static_cast<double>(problem.output().elements()) >= kMinProducts;
+}
+
 // Returns false after the last implementation.
 bool Advance(dnnl_primitive_desc_t position) {
   const dnnl_status_t status = dnnl_primitive_desc_next_impl(position);
@@ -43,8 +50,9 @@ class Provider : public KernelProvider {
       if (std::ranges::count(tactics, description.tactic.id, &Tactic::id) == 0) {
         tactics.push_back(description.tactic);
       }
-      // Only the default is of use for an op that is never measured.
-      return problem.schema->tunable();
+      // Only the default is of use for an op that is never measured. The later ones are for older
+      // CPUs, and would take long to measure on a large problem.
+      return problem.schema->tunable() && !IsLarge(problem);
     });
     return tactics;
   }

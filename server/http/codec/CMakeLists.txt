@@ -1,0 +1,3 @@
+opserve_library(http_codec opserve_model_config opserve_kserve_proto ZLIB::ZLIB)
+target_include_directories(opserve_http_codec SYSTEM PUBLIC ${OPSERVE_BOOST_INCLUDE_DIR})
+target_compile_definitions(opserve_http_codec PUBLIC BOOST_JSON_NO_LIB BOOST_CONTAINER_NO_LIB)
