@@ -80,7 +80,7 @@ def test_mistakes_are_named_where_they_are_made():
     for words, mistake in {
         "another graph": lambda: opserve.Graph().relu(x),
         "graph.input('x')": lambda: g.relu("x"),
-        "count=": lambda: g.unbind(x),
+        "pieces=": lambda: g.unbind(x),
         "already has a variable 'x'": lambda: g.output(x=x + 1),
         "no value": lambda: bool(x > 0),
         "attribute 'axis'": lambda: g.softmax(x, axis={}),
@@ -103,16 +103,12 @@ def scope():
         yield
 
 
-def dense_program(branches=False):
+def dense_program():
     """Returns a program that has its weights in the scope, its ends, and Paddle's answer."""
     main, startup = paddle.static.Program(), paddle.static.Program()
     with paddle.static.program_guard(main, startup):
         x = paddle.static.data("x", [-1, 4])
-        hidden = paddle.nn.Linear(4, 3)(x)
-        if branches:
-            y = paddle.static.nn.cond(hidden.sum() > 0, lambda: hidden * 2, lambda: hidden - 1)
-        else:
-            y = paddle.tanh(hidden)
+        y = paddle.nn.functional.relu(paddle.nn.Linear(4, 3)(x))
     executor = paddle.static.Executor(paddle.CPUPlace())
     executor.run(startup)
     return main, x, y, executor.run(main, {"x": noise(2, 4)}, [y])[0]
@@ -148,10 +144,14 @@ def test_paddles_programs_operators_and_descs(client, tmp_path):
 
 
 @pytest.mark.usefixtures("scope")
-def test_program_with_several_blocks(client):
+def test_program_with_several_blocks(client, exported):
+    folder = exported / "control_flow"
     with paddle.pir_utils.OldIrGuard():
-        main, _, y, expected = dense_program(branches=True)
-    assert_answers(client, main, expected, fetch=y.name)
+        executor = paddle.static.Executor(paddle.CPUPlace())
+        program, _, _ = paddle.static.load_inference_model(str(folder / "inference"), executor)
+    assert program.num_blocks > 1
+    (actual,) = client.load(program).run({"x": np.load(folder / "input.npy")}).values()
+    np.testing.assert_allclose(actual, np.load(folder / "expected.npy"), atol=1e-5)
 
 
 @pytest.mark.usefixtures("scope")

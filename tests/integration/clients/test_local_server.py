@@ -125,7 +125,7 @@ def test_session_uses_the_variables_server_and_releases_its_model(start, file, m
 
 
 def test_rapidocr_reads_as_it_does_with_onnxruntime(monkeypatch):
-    lines = ["Operators as a service", "Tuned in 2026, on 48 cores"]
+    lines = ["Operators as a service", "The answer is here"]
     picture = Image.new("RGB", (640, 200), "white")
     font = ImageFont.load_default(40)
     ImageDraw.Draw(picture).multiline_text((20, 30), "\n".join(lines), "black", font, spacing=40)

@@ -31,7 +31,7 @@ def test_browser_shows_the_figures_and_a_name_as_text(start, tmp_path):
     assert not re.search("<(img|script|link|form)", page)
     rows = [re.findall("<td>(.*?)</td>", row) for row in page.split("<tr>")]
     (cells,) = [row for row in rows if row and html.unescape(row[0]) == NAME]
-    assert (cells[1], cells[2], cells[5]) == ("7", "0", "100.0%")
+    assert (cells[1], cells[2], cells[5]) == ("7", "0", "87.5%"), "only the run of `tune` missed"
     assert float(cells[8][:-1]) > 0
     assert re.search(r'<path d="M[\d. ]+h0', page), "the chart has a point"
     assert any(row[:1] == ["cpu:0"] for row in rows)

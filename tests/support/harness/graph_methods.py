@@ -67,7 +67,7 @@ def _parameters(op: opserve.OpInfo) -> Iterator[str]:
         kind += " | str" * (kind == "int" and attr.name.endswith("dtype"))
         yield f"{_identifier(attr.name)}: {kind}" + " | None = None" * (not attr.required)
     if _writes_list(op):
-        yield "count: int | None = None"
+        yield "pieces: int | None = None"
 
 
 def _docstring(op: opserve.OpInfo) -> str:
@@ -75,7 +75,7 @@ def _docstring(op: opserve.OpInfo) -> str:
     for attr in op.attrs:
         default = "" if attr.required else f" Default: {attr.default_value}."
         entries.append(f"{_identifier(attr.name)}: {attr.doc}{default}")
-    entries += ["count: How many tensors a list of results has."] * _writes_list(op)
+    entries += ["pieces: How many tensors a list of results has."] * _writes_list(op)
     entries += [f"Returns {slot.name}: {slot.doc}" for slot in _outputs(op)]
     lines = [*textwrap.wrap(op.doc, 88), ""]
     lines += [line for x in entries for line in textwrap.wrap(x, 92, subsequent_indent="    ")]
@@ -92,7 +92,7 @@ def _method(op: opserve.OpInfo) -> str:
     )
     outputs = [(slot.name, slot.optional, slot.duplicable) for slot in _outputs(op)]
     attrs = ", ".join(f"{attr.name!r}: {_identifier(attr.name)}" for attr in op.attrs)
-    arguments = f"{op.name!r}, {{{inputs}}}, {outputs}, {{{attrs}}}" + ", count" * _writes_list(op)
+    arguments = f"{op.name!r}, {{{inputs}}}, {outputs}, {{{attrs}}}" + ", pieces" * _writes_list(op)
     return (
         f"    def {_identifier(op.name)}({', '.join(_parameters(op))}) -> {result}:\n"
         f"{_docstring(op)}\n"

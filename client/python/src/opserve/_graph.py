@@ -165,4 +165,4 @@ def _implied_length(node: _Node) -> int:
         return sections
     if (longest := max(map(len, node.inputs.values()), default=0)) > 1:
         return longest
-    raise invalid_argument(f"op {node.type!r} writes a list of tensors: say how many with count=")
+    raise invalid_argument(f"op {node.type!r} writes a list of tensors: say how many with pieces=")

@@ -837,7 +837,7 @@ class OpMethods:
         """
         return self._add('dft', {'X': [x]}, [('Out', False, False)], {'axis': axis, 'length': length, 'inverse': inverse, 'onesided': onesided})  # type: ignore[no-any-return]
 
-    def distribute_fpn_proposals(self, fpn_rois: Operand, rois_num: "Operand | None" = None, *, min_level: int, max_level: int, refer_level: int, refer_scale: int, pixel_offset: bool | None = None, count: int | None = None) -> tuple[list[Variable], Variable, list[Variable]]:
+    def distribute_fpn_proposals(self, fpn_rois: Operand, rois_num: "Operand | None" = None, *, min_level: int, max_level: int, refer_level: int, refer_scale: int, pixel_offset: bool | None = None, pieces: int | None = None) -> tuple[list[Variable], Variable, list[Variable]]:
         """Assigns regions to the levels of a feature pyramid by their size.
 
         fpn_rois: [R, 4] corners.
@@ -847,12 +847,12 @@ class OpMethods:
         refer_level: The level for a square of side `refer_scale`.
         refer_scale: Each doubling of it is one level higher.
         pixel_offset: A box includes its last pixel. Default: true.
-        count: How many tensors a list of results has.
+        pieces: How many tensors a list of results has.
         Returns MultiFpnRois: The regions of each level.
         Returns RestoreIndex: [R, 1]: each region's row among the levels' rows, joined.
         Returns MultiLevelRoIsNum: RoisNum for each level.
         """
-        return self._add('distribute_fpn_proposals', {'FpnRois': [fpn_rois], 'RoisNum': [rois_num]}, [('MultiFpnRois', False, True), ('RestoreIndex', True, False), ('MultiLevelRoIsNum', True, True)], {'min_level': min_level, 'max_level': max_level, 'refer_level': refer_level, 'refer_scale': refer_scale, 'pixel_offset': pixel_offset}, count)  # type: ignore[no-any-return]
+        return self._add('distribute_fpn_proposals', {'FpnRois': [fpn_rois], 'RoisNum': [rois_num]}, [('MultiFpnRois', False, True), ('RestoreIndex', True, False), ('MultiLevelRoIsNum', True, True)], {'min_level': min_level, 'max_level': max_level, 'refer_level': refer_level, 'refer_scale': refer_scale, 'pixel_offset': pixel_offset}, pieces)  # type: ignore[no-any-return]
 
     def dot(self, x: Operand, y: Operand) -> Variable:
         """The inner product along the last axis.
@@ -1382,16 +1382,16 @@ class OpMethods:
         """
         return self._add('heads_first', {'X': [x], 'Bias': [bias]}, [('Out', False, False)], {'heads': heads})  # type: ignore[no-any-return]
 
-    def if_(self, cond: Operand, then_inputs: Sequence[Operand] = (), else_inputs: Sequence[Operand] = (), *, count: int | None = None) -> list[Variable]:
+    def if_(self, cond: Operand, then_inputs: Sequence[Operand] = (), else_inputs: Sequence[Operand] = (), *, pieces: int | None = None) -> list[Variable]:
         """Runs one of two bodies. Only a model's file can give the bodies.
 
         cond: One bool.
         then_inputs: The inputs of the first body, which runs if Cond is true.
         else_inputs: The inputs of the second body.
-        count: How many tensors a list of results has.
+        pieces: How many tensors a list of results has.
         Returns Out: The outputs of the body that ran.
         """
-        return self._add('if', {'Cond': [cond], 'ThenInputs': then_inputs, 'ElseInputs': else_inputs}, [('Out', True, True)], {}, count)  # type: ignore[no-any-return]
+        return self._add('if', {'Cond': [cond], 'ThenInputs': then_inputs, 'ElseInputs': else_inputs}, [('Out', True, True)], {}, pieces)  # type: ignore[no-any-return]
 
     def increment(self, x: Operand, *, step: float | None = None) -> Variable:
         """x + step.
@@ -1445,16 +1445,16 @@ class OpMethods:
         """
         return self._add('instance_norm', {'X': [x], 'Scale': [scale], 'Bias': [bias]}, [('Y', False, False)], {'epsilon': epsilon, 'momentum': momentum, 'data_format': data_format})  # type: ignore[no-any-return]
 
-    def interleave(self, x: Sequence[Operand], *, sections: Sequence[int], count: int | None = None) -> list[Variable]:
+    def interleave(self, x: Sequence[Operand], *, sections: Sequence[int], pieces: int | None = None) -> list[Variable]:
         """Takes a channel of each image in turn, and cuts the result into pieces: concat, shuffle
         and split in one.
 
         x: [N, C, H, W] tensors of one shape.
         sections: The channels of each piece.
-        count: How many tensors a list of results has.
+        pieces: How many tensors a list of results has.
         Returns Out: The pieces.
         """
-        return self._add('interleave', {'X': x}, [('Out', False, True)], {'sections': sections}, count)  # type: ignore[no-any-return]
+        return self._add('interleave', {'X': x}, [('Out', False, True)], {'sections': sections}, pieces)  # type: ignore[no-any-return]
 
     def isfinite_v2(self, x: Operand) -> Variable:
         """Whether x is neither NaN nor infinite, as bool.
@@ -1713,7 +1713,7 @@ class OpMethods:
         """
         return self._add('lookup_table_v2', {'W': [w], 'Ids': [ids]}, [('Out', False, False)], {'padding_idx': padding_idx, 'is_sparse': is_sparse, 'is_distributed': is_distributed, 'remote_prefetch': remote_prefetch, 'grad_inplace': grad_inplace, 'trainer_id': trainer_id, 'slot': slot, 'entry': entry, 'entry_config': entry_config, 'table_class': table_class, 'epmap': epmap, 'table_names': table_names, 'height_sections': height_sections})  # type: ignore[no-any-return]
 
-    def loop(self, count: "Operand | None" = None, cond: "Operand | None" = None, state: Sequence[Operand] = (), captured: Sequence[Operand] = (), *, count: int | None = None) -> tuple[list[Variable], list[Variable]]:
+    def loop(self, count: "Operand | None" = None, cond: "Operand | None" = None, state: Sequence[Operand] = (), captured: Sequence[Operand] = (), *, pieces: int | None = None) -> tuple[list[Variable], list[Variable]]:
         """Repeats a body from (iteration, condition, State..., Captured...) to (condition,
         State..., Stacked...). Only a model's file can give the body.
 
@@ -1721,11 +1721,11 @@ class OpMethods:
         cond: Whether to start. Without it, the body's condition is ignored.
         state: What each iteration hands to the next.
         captured: What the body reads from outside.
-        count: How many tensors a list of results has.
+        pieces: How many tensors a list of results has.
         Returns Final: The state after the last iteration.
         Returns Stacked: Each iteration's further results, along a new first axis.
         """
-        return self._add('loop', {'Count': [count], 'Cond': [cond], 'State': state, 'Captured': captured}, [('Final', True, True), ('Stacked', True, True)], {}, count)  # type: ignore[no-any-return]
+        return self._add('loop', {'Count': [count], 'Cond': [cond], 'State': state, 'Captured': captured}, [('Final', True, True), ('Stacked', True, True)], {}, pieces)  # type: ignore[no-any-return]
 
     def lp_normalize(self, x: Operand, *, axis: int | None = None, p: int | None = None) -> Variable:
         """Divides by the p-norm along an axis, unless that is 0.
@@ -1905,14 +1905,14 @@ class OpMethods:
         """
         return self._add('mean', {'X': [x]}, [('Out', False, False)], {})  # type: ignore[no-any-return]
 
-    def meshgrid(self, x: Sequence[Operand], *, count: int | None = None) -> list[Variable]:
+    def meshgrid(self, x: Sequence[Operand], *, pieces: int | None = None) -> list[Variable]:
         """Broadcasts each of several lists along its own axis of a grid.
 
         x: The lists.
-        count: How many tensors a list of results has.
+        pieces: How many tensors a list of results has.
         Returns Out: One grid per list.
         """
-        return self._add('meshgrid', {'X': x}, [('Out', False, True)], {}, count)  # type: ignore[no-any-return]
+        return self._add('meshgrid', {'X': x}, [('Out', False, True)], {}, pieces)  # type: ignore[no-any-return]
 
     def mish(self, x: Operand, *, threshold: float | None = None) -> Variable:
         """x * tanh(softplus(x)).
@@ -2737,7 +2737,7 @@ class OpMethods:
         """
         return self._add('rms_norm', {'X': [x], 'Scale': [scale]}, [('Y', False, False)], {'epsilon': epsilon})  # type: ignore[no-any-return]
 
-    def rnn(self, input: Operand, pre_state: Sequence[Operand], weight_list: Sequence[Operand], sequence_length: "Operand | None" = None, *, mode: str | None = None, hidden_size: int | None = None, num_layers: int | None = None, is_bidirec: bool | None = None, input_size: int | None = None, dropout_prob: float | None = None, seed: int | None = None, is_test: bool | None = None, count: int | None = None) -> tuple[Variable, list[Variable]]:
+    def rnn(self, input: Operand, pre_state: Sequence[Operand], weight_list: Sequence[Operand], sequence_length: "Operand | None" = None, *, mode: str | None = None, hidden_size: int | None = None, num_layers: int | None = None, is_bidirec: bool | None = None, input_size: int | None = None, dropout_prob: float | None = None, seed: int | None = None, is_test: bool | None = None, pieces: int | None = None) -> tuple[Variable, list[Variable]]:
         """A stack of recurrent layers.
 
         input: [steps, batch, features].
@@ -2753,11 +2753,11 @@ class OpMethods:
         dropout_prob: Unused in inference. Default: 0.
         seed: Unused. Default: 0.
         is_test: Must be true if there is dropout. Default: false.
-        count: How many tensors a list of results has.
+        pieces: How many tensors a list of results has.
         Returns Out: [steps, batch, directions * hidden], from the last layer.
         Returns State: The last states, shaped as PreState.
         """
-        return self._add('rnn', {'Input': [input], 'PreState': pre_state, 'WeightList': weight_list, 'SequenceLength': [sequence_length]}, [('Out', False, False), ('State', True, True)], {'mode': mode, 'hidden_size': hidden_size, 'num_layers': num_layers, 'is_bidirec': is_bidirec, 'input_size': input_size, 'dropout_prob': dropout_prob, 'seed': seed, 'is_test': is_test}, count)  # type: ignore[no-any-return]
+        return self._add('rnn', {'Input': [input], 'PreState': pre_state, 'WeightList': weight_list, 'SequenceLength': [sequence_length]}, [('Out', False, False), ('State', True, True)], {'mode': mode, 'hidden_size': hidden_size, 'num_layers': num_layers, 'is_bidirec': is_bidirec, 'input_size': input_size, 'dropout_prob': dropout_prob, 'seed': seed, 'is_test': is_test}, pieces)  # type: ignore[no-any-return]
 
     def roi_align(self, x: Operand, rois: Operand, rois_num: "Operand | None" = None, batch_indices: "Operand | None" = None, *, pooled_height: int | None = None, pooled_width: int | None = None, spatial_scale: float | None = None, sampling_ratio: int | None = None, aligned: bool | None = None, mode: str | None = None) -> Variable:
         """Pools each region of an image into a grid of bins, from bilinear samples.
@@ -3098,7 +3098,7 @@ class OpMethods:
         """
         return self._add('space_to_channels', {'X': [x]}, [('Out', False, False)], {'block_size': block_size, 'mode': mode})  # type: ignore[no-any-return]
 
-    def split(self, x: Operand, axis_tensor: "Operand | None" = None, sections_tensor_list: Sequence[Operand] = (), *, axis: int | None = None, num: int | None = None, sections: Sequence[int] | None = None, uneven: bool | None = None, count: int | None = None) -> list[Variable]:
+    def split(self, x: Operand, axis_tensor: "Operand | None" = None, sections_tensor_list: Sequence[Operand] = (), *, axis: int | None = None, num: int | None = None, sections: Sequence[int] | None = None, uneven: bool | None = None, pieces: int | None = None) -> list[Variable]:
         """Cuts a tensor into pieces along an axis.
 
         x: Any tensor.
@@ -3109,10 +3109,10 @@ class OpMethods:
         sections: The size of each piece, in place of `num`; one may be -1. Default: [].
         uneven: The last of `num` pieces may be smaller. Paddle has no such attribute. Default:
             false.
-        count: How many tensors a list of results has.
+        pieces: How many tensors a list of results has.
         Returns Out: The pieces.
         """
-        return self._add('split', {'X': [x], 'AxisTensor': [axis_tensor], 'SectionsTensorList': sections_tensor_list}, [('Out', False, True)], {'axis': axis, 'num': num, 'sections': sections, 'uneven': uneven}, count)  # type: ignore[no-any-return]
+        return self._add('split', {'X': [x], 'AxisTensor': [axis_tensor], 'SectionsTensorList': sections_tensor_list}, [('Out', False, True)], {'axis': axis, 'num': num, 'sections': sections, 'uneven': uneven}, pieces)  # type: ignore[no-any-return]
 
     def sqrt(self, x: Operand) -> Variable:
         """The square root. Integers give float32.
@@ -3379,15 +3379,15 @@ class OpMethods:
         """
         return self._add('type_empty_stack', {'X': [x]}, [('Out', False, False)], {'dtype': dtype, 'item_shape': item_shape})  # type: ignore[no-any-return]
 
-    def unbind(self, x: Operand, *, axis: int | None = None, count: int | None = None) -> list[Variable]:
+    def unbind(self, x: Operand, *, axis: int | None = None, pieces: int | None = None) -> list[Variable]:
         """Takes a tensor apart along an axis.
 
         x: Any tensor.
         axis: The axis to remove. Default: 0.
-        count: How many tensors a list of results has.
+        pieces: How many tensors a list of results has.
         Returns Out: One tensor, without that axis, per entry.
         """
-        return self._add('unbind', {'X': [x]}, [('Out', False, True)], {'axis': axis}, count)  # type: ignore[no-any-return]
+        return self._add('unbind', {'X': [x]}, [('Out', False, True)], {'axis': axis}, pieces)  # type: ignore[no-any-return]
 
     def unfold(self, x: Operand, *, strides: Sequence[int] | None = None, paddings: Sequence[int] | None = None, dilations: Sequence[int] | None = None, kernel_sizes: Sequence[int]) -> Variable:
         """Lays each window of an image out as a column.
@@ -3445,16 +3445,16 @@ class OpMethods:
         """
         return self._add('unsqueeze2', {'X': [x], 'AxesTensor': [axes_tensor], 'AxesTensorList': axes_tensor_list}, [('Out', False, False)], {'axes': axes, 'axes_of_output': axes_of_output})  # type: ignore[no-any-return]
 
-    def unstack(self, x: Operand, *, axis: int | None = None, num: int | None = None, count: int | None = None) -> list[Variable]:
+    def unstack(self, x: Operand, *, axis: int | None = None, num: int | None = None, pieces: int | None = None) -> list[Variable]:
         """Takes a tensor apart along an axis.
 
         x: Any tensor.
         axis: The axis to remove. Default: 0.
         num: Unused. Default: 0.
-        count: How many tensors a list of results has.
+        pieces: How many tensors a list of results has.
         Returns Y: One tensor, without that axis, per entry.
         """
-        return self._add('unstack', {'X': [x]}, [('Y', False, True)], {'axis': axis, 'num': num}, count)  # type: ignore[no-any-return]
+        return self._add('unstack', {'X': [x]}, [('Y', False, True)], {'axis': axis, 'num': num}, pieces)  # type: ignore[no-any-return]
 
     def where(self, condition: Operand, x: Operand, y: Operand) -> Variable:
         """X where Condition holds, and Y elsewhere.

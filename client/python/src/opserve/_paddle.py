@@ -13,7 +13,7 @@ _PIR_SOURCES = ("pd_op.data", "pd_op.feed")
 
 
 def is_paddle_object(value: object) -> bool:
-    return type(value).__module__.startswith("paddle.base.") and not hasattr(value, "ByteSize")
+    return str(type(value).__module__).startswith("paddle.base.") and not hasattr(value, "ByteSize")
 
 
 def whole_program(source: Any) -> Any:
