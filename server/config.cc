@@ -87,8 +87,10 @@ void SimplifyHelp(CLI::App& app) {
   for (CLI::Option* const option : app.get_options()) {
     if (option->get_expected_min() == 0) continue;
     const std::string& given = option->get_default_str();
-    option->option_text(
-        given.empty() || given == "{}" || given == "[]" ? "VALUE" : absl::StrCat("[", given, "]"));
+    const std::string& variable = option->get_envname();
+    option->option_text(absl::StrCat(
+        given.empty() || given == "{}" || given == "[]" ? "VALUE" : absl::StrCat("[", given, "]"),
+        variable.empty() ? "" : " or $", variable));
   }
   app.footer(
       "Example:\n  opserve-server --model-repository models --http-port 8000 --max-memory 4GiB");

@@ -78,7 +78,7 @@ absl::Status ExplainMissingInputs(const Client& client, const std::string& model
       absl::StrAppend(&missing, ", with ", input.dtype(), "[", absl::StrJoin(input.shape(), ","),
                       "]");
   }
-  return missing.empty() ? failure : InvalidArgument(missing);
+  return missing.empty() ? failure : InvalidArgument(missing, " (", failure.message(), ")");
 }
 
 absl::StatusOr<std::string> Run(const GlobalOptions& global, ModelArguments arguments) {

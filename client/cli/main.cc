@@ -36,7 +36,9 @@ void SimplifyHelp(CLI::App& app) {
     if (option->get_expected_min() == 0) continue;
     const std::string& given = option->get_default_str();
     const char* const plain = option->get_positional() ? " " : "VALUE";
-    option->option_text(given.empty() ? plain : "[" + given + "]");
+    const std::string& variable = option->get_envname();
+    option->option_text(absl::StrCat(given.empty() ? plain : absl::StrCat("[", given, "]"),
+                                     variable.empty() ? "" : " or $", variable));
   }
 }
 

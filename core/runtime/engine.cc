@@ -269,7 +269,7 @@ absl::StatusOr<std::shared_ptr<const Model>> Engine::VariantOf(const Model& mode
       model.graph().inputs, [&](ValueId id) { return model.RequiredShape(id) != nullptr; });
   Sha256 digest;
   digest.Add(key);
-  const std::shared_ptr<const Model> variant(
+  std::shared_ptr<const Model> variant(
       new Model(absl::StrCat(model.handle(), "/", digest.FinishAsHex()), std::move(graph),
                 strict_shapes, &model),
       [this](const Model* ended) {

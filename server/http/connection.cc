@@ -41,7 +41,7 @@ std::vector<Certificate> CertificatesIn(const std::string& pem) {
 }
 
 absl::StatusOr<std::shared_ptr<SSL_CTX>> MakeContext(const TlsFiles::Pem& pem) {
-  const std::shared_ptr<SSL_CTX> context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
+  std::shared_ptr<SSL_CTX> context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
   const std::vector<Certificate> chain = CertificatesIn(pem.certificate_chain);
   const std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)> key(
       PEM_read_bio_PrivateKey(BioOf(pem.key).get(), nullptr, nullptr, nullptr), EVP_PKEY_free);
@@ -112,7 +112,7 @@ absl::StatusOr<Listener> Listener::Open(const std::string& address) {
 }
 
 absl::StatusOr<std::shared_ptr<TlsContext>> TlsContext::Follow(TlsFiles& files) {
-  const auto self = std::make_shared<TlsContext>();
+  auto self = std::make_shared<TlsContext>();
   ABSL_RETURN_IF_ERROR(files.Subscribe([self](const TlsFiles::Pem& pem) -> absl::Status {
     ABSL_ASSIGN_OR_RETURN(std::shared_ptr<SSL_CTX> context, MakeContext(pem));
     const std::scoped_lock lock(self->mutex_);

@@ -14,7 +14,8 @@ import opserve
 from tests.packaging.container import Container, free_addresses
 from tests.packaging.verdict import require
 from tests.support.harness.compare import TOLERANCE, relative_error
-from tests.support.harness.demo import load, make_feeds
+from tests.support.harness.demo import make_feeds
+from tests.support.harness.resnet import resnet18
 
 MAX_CPU_MEGABYTES = 250
 CACHE = "/var/cache/opserve"
@@ -54,7 +55,7 @@ def run_model(client: opserve.Client, folder: Path | None) -> None:
         result = model.run({model.inputs[0].name: np.load(folder / "input.npy")})
         expected = np.load(folder / "expected.npy")
     else:
-        model = load(client, None)
+        model = client.load(resnet18())
         feeds = make_feeds(model, [])
         result = model.run(feeds)
         (expected,) = model.run(feeds, reference=True).values()

@@ -69,6 +69,11 @@ def wait_until(condition, seconds=30):
     return value
 
 
+def timed_report(model, feeds):
+    """Tunes until the host has been quiet enough for the timings to be kept."""
+    return wait_until(lambda: [x for x in [model.tune(feeds)] if x.seconds_after > 0], 120)[0]
+
+
 def device_flags(folder, kernels, **settings):
     """The server's flags for a test device; see tests/support/device/module.cc."""
     script = folder / "device.json"

@@ -55,7 +55,7 @@ TEST(ErrorSearchTest, PrefersTheOpThatGainsMostForItsError) {
 }
 
 TEST(ErrorSearchTest, StaysWithinTheAllowanceEvenIfErrorsAddUpInFull) {
-  std::mt19937 random(1);  // NOLINT(cert-msc51-cpp,cert-msc32-c): a test must repeat.
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a test must repeat.
   for (int round = 0; round < 200; ++round) {
     Floats gains(1 + random() % 60);
     Floats errors(gains.size());

@@ -35,6 +35,10 @@ Values FuseQuantizedAdd(Rewriter& graph, const TypedNode& node);
 // Moves and max pooling between a dequantisation and its inverse work on the bytes.
 Values CancelRequantization(Rewriter& graph, const TypedNode& node);
 
+// simulated_quantization.cc
+// A float product of activations and weights that were rounded to 8 bits becomes an integer one.
+Values MultiplyRoundedAsBytes(Rewriter& graph, const TypedNode& node);
+
 // rotary.cc
 Values FuseRotaryEmbedding(Rewriter& graph, const TypedNode& node);
 

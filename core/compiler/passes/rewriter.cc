@@ -128,6 +128,13 @@ ValueId Rewriter::Transpose(ValueId id, const Ints& order) {
   return Emit("transpose2", {id}, {{"axis", order}});
 }
 
+ValueId Rewriter::Fold(std::string_view recipe, const Tensor& source, const TensorType& type,
+                       absl::FunctionRef<void(const Tensor&)> fill) {
+  const absl::StatusOr<Tensor> tensor = context_.fold(recipe, source, type, fill);
+  failed_ = failed_ || !tensor.ok();
+  return failed_ ? kNoValue : AddValue({type, *tensor});
+}
+
 ValueId Rewriter::Fill(const SymbolicType& type, double value) {
   const absl::StatusOr<Tensor> tensor =
       Tensor::Allocate(type.Pin(), context_.allocator, "a constant");

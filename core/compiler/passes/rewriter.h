@@ -52,6 +52,9 @@ class Rewriter {
   ValueId Reshape(ValueId id, const Dims& shape);
   ValueId Transpose(ValueId id, const Ints& order);
   ValueId Fill(const SymbolicType& type, double value);
+  // Makes a constant as ConstantFolder does.
+  ValueId Fold(std::string_view recipe, const Tensor& source, const TensorType& type,
+               absl::FunctionRef<void(const Tensor&)> fill);
   // Emits the pointwise `op` with parameters that its attributes may not be able to express.
   ValueId EmitStep(std::string_view op, ValueId x, const Pointwise& step);
   // Emits the pointwise `node` again, on other inputs of one rank.

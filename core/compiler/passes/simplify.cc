@@ -16,6 +16,9 @@ absl::Status Simplify(TypedGraph& graph, const SimplifyContext& context) {
   rewriter.Sweep({ReadPackedQkv, MergeQkvProjections, FoldTransposeIntoMatmul, HoistOverReshape,
                   ReplaceMeanWithPool});
   ABSL_RETURN_IF_ERROR(FoldIntoWeights(graph, context));
+  // Batch norms are in the weights by now.
+  rewriter.Sweep({MultiplyRoundedAsBytes});
+  rewriter.Sweep({FuseRequantization});
   rewriter.Sweep({HoistPoolOverConv, FuseChannelGate, FactorGatedResidual, FuseInterleave,
                   FuseUpsampleConcat, FuseResidualLayerNorm, ReadKeysInPlace});
   return absl::OkStatus();

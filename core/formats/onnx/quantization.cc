@@ -187,7 +187,7 @@ Var ConvolveQuantized(OnnxNode& node, const Attributes& window) {
   }
   const Var sums =
       node.Emit("conv_integer", {x->values, w->values, "", x->zero_point, w->zero_point}, window);
-  const Var y = ScaleSums(node, sums, x->scale, w->scale, 1);
+  Var y = ScaleSums(node, sums, x->scale, w->scale, 1);
   if (!node.HasInput(2)) return y;
   return node.Emit("elementwise_add", {y, node.Input(2)}, {{"axis", int64_t{1}}});
 }

@@ -77,7 +77,9 @@ absl::StatusOr<SequenceConfig::Position> SequenceCall::ReadPosition() const {
 }
 
 absl::StatusOr<std::shared_ptr<Sequence>> SequenceCall::Begin(const LoadedModel& target) const {
-  const SequenceConfig& config = *target.config->sequence;
+  const std::optional<SequenceConfig>& given = target.config->sequence;
+  if (!given) return Internal("the model has no sequence_batching");
+  const SequenceConfig& config = *given;
   ABSL_ASSIGN_OR_RETURN(
       SequenceState state,
       SequenceState::Create(parts_.platform, *target.model, config.links(), config.initial()));
@@ -96,8 +98,10 @@ absl::Status SequenceCall::Step(const LoadedModel& target, Sequence::Request ste
     return InvalidArgument("input ", Quote(name), " has a batch size of ", tensor.type().shape[0],
                            ", but a request of a sequence has one of 1");
   }
+  const std::optional<SequenceConfig>& config = target.config->sequence;
+  if (!config) return Internal("the model has no sequence_batching");
   ABSL_ASSIGN_OR_RETURN(const NamedTensors controls,
-                        target.config->sequence->ControlsAt(position, parts_.platform.allocator()));
+                        config->ControlsAt(position, parts_.platform.allocator()));
   std::ranges::copy(controls, std::back_inserter(step.feeds));
   if (position.start) {
     ABSL_ASSIGN_OR_RETURN(open_, Begin(target));

@@ -160,10 +160,7 @@ EncodedResponse EncodeInference(const ModelInferResponse& response, const Binary
                     ",\"datatype\":\"", output.datatype(), "\",\"shape\":[",
                     absl::StrJoin(output.shape(), ","), "]");
     if (!output.parameters().empty()) {
-      json::object slice;
-      for (const auto& [key, value] : output.parameters())
-        slice[key] = Convert(value).as_object().begin()->value();
-      absl::StrAppend(&text, ",\"parameters\":", json::serialize(slice));
+      // It is in shared memory. Triton's C++ client takes any parameters to announce binary data.
     } else if (binary.Has(output.name())) {
       absl::StrAppend(&text, ",\"parameters\":{\"binary_data_size\":", raw.size(), "}");
       tensor_bytes += tensors.emplace_back(raw).size();

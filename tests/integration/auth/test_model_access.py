@@ -229,7 +229,7 @@ def test_folder_that_appears_takes_its_name_from_a_client(start, tmp_path, loads
     server = start("--model-repository", root)
     save_scale(tmp_path, "other", 7)
     server.client.load(tmp_path / "other/1", name="m")
-    save_scale(root, "m", 2)
+    save_scale(root, "m", 2, config="version_policy { all {} }")
     with connect(server) as triton:
         assert [x.state for x in index_of(triton).values()] == ["UNAVAILABLE"]
         if loads:

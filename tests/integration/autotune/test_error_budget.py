@@ -11,7 +11,16 @@ from onnx import numpy_helper
 
 import opserve
 from tests.support.cache import entries_of, exported, import_text
-from tests.support.common import Code, binary, command, noise, refused, unary, wait_until
+from tests.support.common import (
+    Code,
+    binary,
+    command,
+    noise,
+    refused,
+    timed_report,
+    unary,
+    wait_until,
+)
 from tests.support.harness.cache_records import export_text, sealed
 from tests.support.harness.compare import relative_error
 from tests.support.harness.server import Server
@@ -231,9 +240,8 @@ def test_sequence_stays_exact(tuned):
 
 
 def test_tuning_without_a_budget_reports_its_gain(client):
-    report = client.load([binary("matmul_v2")], constants={"w": noise(64, 64)}).tune(
-        {"x": noise(8, 64)}
-    )
+    model = client.load([binary("matmul_v2")], constants={"w": noise(64, 64)})
+    report = timed_report(model, {"x": noise(8, 64)})
     assert isinstance(report, opserve.TuneReport)
     assert (report.error, report.approximate) == (0, False)
     assert report.seconds_before >= report.seconds_after > 0

@@ -42,7 +42,7 @@ def test_newest_version_serves_the_name_and_all_are_addressable(serve, repositor
     for version in (1, 2, 10):
         save_scaling(repository / "scale" / str(version), version)
     save_scaling(repository / "split/0", 7, save_as_external_data=True, size_threshold=0)
-    (repository / "scale/config.pbtxt").write_text('name: "scale"')
+    (repository / "scale/config.pbtxt").write_text('name: "scale" version_policy { all {} }')
     (repository / "README").touch()
     for ignored in ("scale/drafts", ".git/1"):
         (repository / ignored).mkdir(parents=True)
@@ -71,6 +71,7 @@ def test_model_that_does_not_load_says_why_and_stops_no_other(serve, repository)
     (repository / "empty/1").mkdir(parents=True)
     (repository / "torn/2").mkdir()
     (repository / "torn/2/model.onnx").write_bytes(b"\x08\x08\x3a\xff")
+    (repository / "torn/config.pbtxt").write_text("version_policy { all {} }")
     server = serve("--exit-on-error=false")
     assert [factor_of(server.client, name) for name in ("good", "torn/1")] == [3, 4]
     model = server.client.model("good")
@@ -138,6 +139,7 @@ def test_stored_hot_shapes_of_format_1_warm_and_others_are_passed_over(start):
 def test_sigterm_while_the_repository_loads(repository, cache_dir):
     for version in range(300):
         save_scaling(repository / "scale" / str(version), version)
+    (repository / "scale/config.pbtxt").write_text("version_policy { all {} }")
     words = [BUILD / "bin/opserve-server", "--cache-dir", cache_dir, "--listen", "127.0.0.1:0"]
     words += ["--metrics-listen", "off", "--model-repository", repository]
     # A pipe that is too small for the log holds the server in the middle of the load.

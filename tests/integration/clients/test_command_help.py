@@ -31,12 +31,14 @@ def served(tmp_path_factory):
         yield server
 
 
-def on_terminal(server, *arguments, columns=80, **variables):
+def on_terminal(server, folder, *arguments, columns=80, **variables):
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
     words = [BUILD / "bin/opserve", "--server", server.address, *arguments]
     text = b""
-    with subprocess.Popen(words, stdout=theirs, stderr=theirs, env={"TERM": "xterm"} | variables):
+    with subprocess.Popen(
+        words, stdout=theirs, stderr=theirs, cwd=folder, env={"TERM": "xterm"} | variables
+    ):
         os.close(theirs)
         with contextlib.suppress(OSError):
             while more := os.read(ours, 1 << 16):
@@ -94,15 +96,15 @@ def test_start_of_a_handle_is_enough(served):
 
 
 @pytest.mark.parametrize("words", [("profile", "net"), ("cache", "list"), ("models",), ("ops",)])
-def test_tables_fit_the_terminal(served, words):
-    text = on_terminal(served, *words, NO_COLOR="1")
+def test_tables_fit_the_terminal(served, tmp_path, words):
+    text = on_terminal(served, tmp_path, *words, NO_COLOR="1")
     lines = [line.rpartition("\r")[2].replace("\x1b[K", "") for line in text.split("\r\n")]
     assert max(map(len, lines)) <= 80, text
     assert not re.search(r"\x1b\[\d*m", text)
 
 
-def test_colour_is_only_for_terminals(served):
-    assert re.search(r"\x1b\[\d+m", on_terminal(served, "models"))
+def test_colour_is_only_for_terminals(served, tmp_path):
+    assert re.search(r"\x1b\[\d+m", on_terminal(served, tmp_path, "models"))
     assert "\x1b" not in command(served, "models").stdout
 
 

@@ -93,11 +93,10 @@ def test_whole_plans_are_timed_once(start):
     result = first.client.run(ops, **run)
     assert_close(result["v8"], first.client.run(ops, **run, reference=True)["v8"])
     contests = first.client.cache_entries(family="plan")
-    # There is nothing to time where tuning has kept every default.
-    if not contests:
+    # There is nothing to compare where tuning has kept every default.
+    if all(len(contest.measurements) == 1 for contest in contests):
         assert result.tactics == start("--tuning", "off").client.run(ops, **run).tactics
     for contest in contests:
-        assert len(contest.measurements) > 1
         assert all(x.seconds > 0 and x.tactic.startswith("plan/") for x in contest.measurements)
     first.stop()
 

@@ -199,7 +199,7 @@ def test_error_budget_chooses_among_the_precisions(start, tmp_path, budget, allo
     """The product takes far longer in float32 than the casts that the half types add."""
     kernels = [
         {"op": "cast", "name": "cast", "dtypes": FLOATS, "seconds": [1e-5]},
-        {"op": "matmul_v2", "name": "wide", "seconds": [0.02]},
+        {"op": "matmul_v2", "name": "wide", "seconds": [0.02], "sleeps": True},
         {"op": "matmul_v2", "name": "narrow", "dtypes": list(HALVES), "seconds": [1e-4]},
     ]
     server = start(*device_flags(tmp_path, kernels, kind="gpu", reduces_precision=True))

@@ -81,7 +81,7 @@ def test_inspect(server, either_format):
     small = server.client.inspect(either_format / "small")
     assert (small.inputs[0].name, small.inputs[0].shape) == ("x", (-1, 3, -1, -1))
     assert (small.op_counts["conv2d_transpose"], len(small.outputs), small.problem) == (1, 1, "")
-    text = command(server, "inspect", either_format / "unsupported").stdout
+    text = command(server, "inspect", either_format / "unsupported", status=1).stdout
     assert "x float32[4,4]" in text
     assert "no: the model uses what is not supported: op 'cholesky'; op 'inverse'" in text
     assert len(server.client.models()) == loaded

@@ -68,7 +68,7 @@ def save_for_metadata(root):
 def served(tmp_path_factory):
     root = tmp_path_factory.mktemp("models")
     save_scale(root, "scale", 2)
-    save_scale(root, "scale", 3, version=2)
+    save_scale(root, "scale", 3, version=2, config="version_policy { all {} }")
     save_scale(root, "limited", config=BATCHED)
     save_scale(root, "counted", config=BATCHED)
     waits = "dynamic_batching { max_queue_delay_microseconds: 50000000 preferred_batch_size: 4 }"

@@ -258,7 +258,7 @@ def test_scalars_are_written_as_one_element(triton, root):
 @pytest.mark.parametrize(
     ("policy", "versions"),
     [
-        ("", [1, 2, 10]),
+        ("", [10]),
         ("version_policy: { all {} }", [1, 2, 10]),
         ("version_policy: { latest: { num_versions: 2 } }", [2, 10]),
         ("version_policy: { specific: { versions: [1, 2, 5] } }", [1, 2]),

@@ -106,6 +106,7 @@ def test_without_strict_readiness_the_server_is_ready(serve, root):
 
 
 def test_only_a_model_that_should_serve_and_does_not_counts(serve, root):
+    (root / "good/config.pbtxt").write_text("version_policy { all {} }")
     server = serve("--health-listen=127.0.0.1:0")
     with connect(server) as triton:
         for version in (2, 1):
@@ -133,6 +134,6 @@ def test_mending_does_not_make_a_stopping_server_ready(serve, root):
 
 def test_version_folder_with_a_leading_zero_is_ignored(serve, root):
     for factor, version in enumerate(("0", "1", "01", "02")):
-        save_scale(root, "m", factor, version)
+        save_scale(root, "m", factor, version, "version_policy { all {} }")
     with connect(serve()) as triton:
         assert (factor_of(triton, "m"), ready_versions(triton, "m")) == (1, [0, 1])

@@ -7,6 +7,7 @@ import pytest
 import opserve
 from tests.integration.ops.paddle_cases import SEEDS, Draw
 from tests.support.common import Code, noise, refused
+from tests.support.harness.compare import relative_error
 
 
 def integers(rng, dtype, shape):
@@ -140,3 +141,39 @@ def test_paddleslims_rounding_against_paddle(client, bits, round_type):
         given, stored, stored, stored, 0.9, bits, True, round_type
     )
     compare("quantize_dequantize_moving_average", expected, {"InScale": scale})
+
+
+@pytest.mark.parametrize("export", ["linear", "fake"])
+@pytest.mark.parametrize("seed", range(4))
+def test_paddleslims_products_compute_in_integers(untuned_server, export, seed):
+    g = opserve.Graph()
+
+    def rounded(x, scale, axis=-1):
+        if export == "linear":
+            steps = g.quantize_linear(x, scale, quant_axis=axis)
+            return g.dequantize_linear(steps, scale, quant_axis=axis)
+        if axis < 0:
+            return g.fake_quantize_dequantize_moving_average_abs_max(x, scale)
+        return g.fake_channel_wise_quantize_dequantize_abs_max(x, quant_axis=axis)
+
+    x = g.input("x")
+    for layer in range(2):
+        w = noise(16, 16, 3, 3, seed=seed + layer) / 8
+        w[3] = 0
+        w = rounded(w, np.abs(w).max(axis=(1, 2, 3)), 0)
+        x = g.conv2d(rounded(x, np.float32([0.9])), w, strides=[1, 2], padding_algorithm="SAME")
+        scale, bias, mean = noise(3, 16, seed=seed + 9)
+        x = g.relu(g.batch_norm(x, scale + np.sign(scale), bias, mean, np.ones(16, np.float32)))
+    w = noise(16 * 5 * 3, 7, seed=seed)
+    x = g.flatten_contiguous_range(rounded(x, np.float32([2])), start_axis=1, stop_axis=3)
+    g.output(y=x @ rounded(w, np.abs(w).max(axis=0), 1))
+
+    feeds = {"x": noise(6, 16, 5, 9 + seed % 2, seed=seed)}
+    result = untuned_server.client.run(g, feeds, profile=True)
+    kinds = [step.problem.split()[0] for step in result.steps if step.problem]
+    assert (kinds.count("quantized_conv2d"), kinds.count("quantized_matmul")) == (2, 1)
+    if export == "linear":
+        assert kinds.count("quantize_affine") == 1, "the tensors stay in 8 bits"
+    # A value on the edge of a step may round the other way.
+    expected = untuned_server.client.run(g, feeds, reference=True)["y"]
+    assert relative_error(result["y"], expected) < 2e-3

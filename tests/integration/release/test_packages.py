@@ -83,7 +83,7 @@ def test_op_of_a_module_is_listed_tuned_cached_and_banned(module, start):
         tuned = first.client.run(moving_average(20), feeds)
         np.testing.assert_allclose(tuned["y"], expected, atol=1e-5)
         assert first.client.cache_stats().measurements >= 2
-        with refused(Code.INVALID_ARGUMENT, "moving_average", "window", "0"):
+        with refused(Code.OUT_OF_RANGE, "moving_average", "window", "0"):
             first.client.run(moving_average(0), feeds)
         with refused(Code.INVALID_ARGUMENT, "moving_average", "window", "501"):
             first.client.run(moving_average(501), feeds)

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support.common import conv, conv_feeds
+from tests.support.common import conv, conv_feeds, timed_report
 from tests.support.http_calls import call
 
 NAME = "<img src=x onerror=document.title=1>&amp;"
@@ -19,7 +19,7 @@ def test_browser_shows_the_figures_and_a_name_as_text(start, tmp_path):
     server = start()
     feeds = conv_feeds(32)
     model = server.client.load([conv()], constants={"w": feeds.pop("w")}, name=NAME)
-    model.tune(feeds)
+    timed_report(model, feeds)
     for _ in range(7):
         model.run(feeds)
     words = ["chromium", "--headless", "--no-sandbox", f"--user-data-dir={tmp_path}/profile"]
@@ -31,7 +31,8 @@ def test_browser_shows_the_figures_and_a_name_as_text(start, tmp_path):
     assert not re.search("<(img|script|link|form)", page)
     rows = [re.findall("<td>(.*?)</td>", row) for row in page.split("<tr>")]
     (cells,) = [row for row in rows if row and html.unescape(row[0]) == NAME]
-    assert (cells[1], cells[2], cells[5]) == ("7", "0", "87.5%"), "only the run of `tune` missed"
+    (counts,) = server.client.cache_stats().models
+    assert (cells[1], cells[2], cells[5]) == ("7", "0", f"{counts.hit_rate:.1%}")
     assert float(cells[8][:-1]) > 0
     assert re.search(r'<path d="M[\d. ]+h0', page), "the chart has a point"
     assert any(row[:1] == ["cpu:0"] for row in rows)

@@ -19,7 +19,7 @@ namespace opserve::testing {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Script, name, version, seconds, fault,
                                                 runs_before_fault, gate, log, layouts, fuses,
-                                                deterministic, compiles)
+                                                deterministic, compiles, sleeps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(DeviceScript, recording, trace, ledger, streams)
 
 namespace {

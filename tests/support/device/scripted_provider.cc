@@ -50,6 +50,8 @@ class ScriptedProvider : public KernelProvider {
     while (!script_.gate.empty() && std::filesystem::exists(script_.gate)) {
       std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
+    if (script_.sleeps)
+      std::this_thread::sleep_for(std::chrono::duration<double>(script_.seconds[0]));
     const std::string fault = runs_++ >= script_.runs_before_fault ? script_.fault : "";
     if (fault == "sticky") static_cast<TestStream&>(args.stream).LoseDevice();
     if (fault == "run" || fault == "sticky") return Internal("a scripted fault in running");

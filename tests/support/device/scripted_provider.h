@@ -25,6 +25,7 @@ struct Script {
   bool fuses = false;                            // Whether it takes any epilogue.
   bool deterministic = true;
   bool compiles = false;
+  bool sleeps = false;  // Its runs really take the first of `seconds`.
 };
 
 // Runs the reference kernel of `problem` on a test device, with the operands in the tactic's

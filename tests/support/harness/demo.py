@@ -73,10 +73,10 @@ def start_phases(
     start("tuned", "tuned", "background")
     try:
         start("budgeted", "tuned", "background", MAX_ERROR)
-        start("restarted", "tuned", "off", MAX_ERROR)
+        start("restarted", "tuned", "frozen", MAX_ERROR)
     except opserve.Error as refusal:
         print(f"No error budget: {refusal.message}")
-        start("restarted", "tuned", "off")
+        start("restarted", "tuned", "frozen")
     return phases, feeds
 
 

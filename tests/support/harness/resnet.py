@@ -17,7 +17,7 @@ def resnet18(seed: int = 0) -> opserve.Graph:
         weights = normal((2 / (inputs * size * size)) ** 0.5, outputs, inputs, size, size)
         x = g.conv2d(x, weights, strides=[stride] * 2, paddings=[size // 2] * 2)
         ranges = (0.5, 1), (-0.1, 0.1), (-0.1, 0.1), (0.8, 1.2)
-        scale, bias, mean, variance = (random.uniform(*r, outputs).astype("f") for r in ranges)
+        scale, bias, mean, variance = (random.uniform(a, b, outputs).astype("f") for a, b in ranges)
         return g.batch_norm(x, scale, bias, mean, variance)
 
     x = g.relu(conv_norm(g.input("x"), 3, 64, 7, 2))

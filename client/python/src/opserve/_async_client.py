@@ -254,8 +254,11 @@ class AsyncClient(BenchCalls, TuningCalls):
         `profile` times each step.
         """
         options = _options(device, backend, precision, deterministic, max_error)
+        graph = to_op_list(ops, constants or {}, names_of(fetch))
         request = graph_request(
-            *to_op_list(ops, constants or {}, names_of(fetch)),
+            graph.ops,
+            graph.constants,
+            graph.fetch,
             reference=reference,
             profile=profile,
             **options,
