@@ -90,7 +90,7 @@ void SimplifyHelp(CLI::App& app) {
     const std::string& variable = option->get_envname();
     option->option_text(absl::StrCat(
         given.empty() || given == "{}" || given == "[]" ? "VALUE" : absl::StrCat("[", given, "]"),
-        variable.empty() ? "" : " or $", variable));
+        variable.empty() ? "" : absl::StrCat(" (Env:", variable, ")")));
   }
   app.footer(
       "Example:\n  opserve-server --model-repository models --http-port 8000 --max-memory 4GiB");

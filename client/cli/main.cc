@@ -37,8 +37,9 @@ void SimplifyHelp(CLI::App& app) {
     const std::string& given = option->get_default_str();
     const char* const plain = option->get_positional() ? " " : "VALUE";
     const std::string& variable = option->get_envname();
-    option->option_text(absl::StrCat(given.empty() ? plain : absl::StrCat("[", given, "]"),
-                                     variable.empty() ? "" : " or $", variable));
+    option->option_text(
+        absl::StrCat(given.empty() ? plain : absl::StrCat("[", given, "]"),
+                     variable.empty() ? "" : absl::StrCat(" (Env:", variable, ")")));
   }
 }
 

@@ -110,7 +110,7 @@ def test_hottest_problem_is_tuned_first(on_device, gate, log):
     assert [side for side in order if side != "8"] == ["12", "15", "10"]
 
 
-def test_tuning_ends_under_steady_load_and_discards_what_that_disturbs(on_device, gate, log):
+def test_long_kernels_stay_untimed_while_a_request_runs(on_device, gate, log):
     tactics = [
         tactic("default", 1.5),
         tactic("spiky", 500.0, 500.0, 1.0),
@@ -121,9 +121,11 @@ def test_tuning_ends_under_steady_load_and_discards_what_that_disturbs(on_device
         pool.submit(client.run, [unary("relu")], RELU_FEEDS, device="test")
         wait_until(log.read_text)
         assert tuned(client).tactics == ["test/default"]
-    assert client.cache_stats().discarded_samples >= 12
     (entry,) = client.cache_entries(family="conv_forward")
     assert {x.seconds for x in entry.measurements} == {1e6}, "they are marked as not timed"
+    model = client.load([conv()], device="test")
+    model.tune(conv_feeds(8))
+    assert model.run(conv_feeds(8)).tactics == ["test/spiky"]
 
 
 def test_share_of_zero_tunes_only_when_idle(on_device, gate, log):

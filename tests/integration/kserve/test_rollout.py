@@ -53,7 +53,7 @@ def readiness(server):
 )
 def test_model_that_does_not_load_stops_the_start(serve, root, file, text, cause):
     for version in (1, 2):
-        save_scale(root, "m", version=version, shape=(None, 4))
+        save_scale(root, "m", 2, version, "version_policy { all {} }", shape=(None, 4))
     (root / "m" / file).write_text(text)
     with pytest.raises(RuntimeError, match=rf"(?s){cause}.*do not load: 'm.*--exit-on-error"):
         serve()

@@ -319,5 +319,6 @@ def test_compose_server_runs(compose, start_container, tmp_path):
     with Valkey(tmp_path) as valkey:
         variables = service["environment"] | {"OPSERVE_SHARED_CACHE": valkey.url}
         _, addresses = start_container(variables, [x["target"] for x in service["volumes"]])
-        with opserve.Client(addresses[service["ports"][0]["target"]]) as client:
+        assert [port["target"] for port in service["ports"]] == [8000, 8001, 8002]
+        with opserve.Client(addresses[8001]) as client:
             wait_until(lambda: client.cache_stats().sharing.connected)

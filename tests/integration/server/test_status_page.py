@@ -35,7 +35,7 @@ def test_browser_shows_the_figures_and_a_name_as_text(start, tmp_path):
     assert (cells[1], cells[2], cells[5]) == ("7", "0", f"{counts.hit_rate:.1%}")
     assert float(cells[8][:-1]) > 0
     assert re.search(r'<path d="M[\d. ]+h0', page), "the chart has a point"
-    assert any(row[:1] == ["cpu:0"] for row in rows)
+    assert any(row[:1] == ["cpu"] for row in rows)
 
 
 def test_page_is_read_only_and_not_for_other_sites(untuned_server):
