@@ -23,9 +23,11 @@ bool HasCoreForEachThread() {
 
 }  // namespace
 
-DisturbanceMeter::DisturbanceMeter(const WorkerPool& pool, bool on_host, bool holds_device)
+DisturbanceMeter::DisturbanceMeter(const WorkerPool& pool, bool on_host, bool holds_device,
+                                   bool is_request)
     : pool_(pool),
       holds_device_(holds_device),
+      is_request_(is_request),
       watches_cores_(on_host && HasCoreForEachThread()),
       load_(pool.load()),
       waited_(watches_cores_ ? SecondsWaitedForCores() : 0) {}
@@ -38,10 +40,8 @@ Disturbance DisturbanceMeter::Read(double seconds) const {
        SecondsWaitedForCores() - waited_ > std::max(kMaxWaitSeconds, kMaxWaitShare * seconds))) {
     return Disturbance::kCertain;
   }
-  if (load.arrivals == load_.arrivals &&
-      std::max(load.running, load_.running) <= (holds_device_ ? 1U : 0U)) {
-    return Disturbance::kNone;
-  }
+  if (std::max(load.running, load_.running) > (is_request_ ? 1U : 0U)) return Disturbance::kCertain;
+  if (load.arrivals == load_.arrivals) return Disturbance::kNone;
   return holds_device_ ? Disturbance::kPossible : Disturbance::kCertain;
 }
 

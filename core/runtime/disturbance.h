@@ -10,16 +10,17 @@ namespace opserve {
 // From the least to the most harmful.
 enum class Disturbance : uint8_t {
   kNone,
-  kPossible,  // A request arrived, or ran on another of the device's streams.
-  kCertain,   // The run had to share its cores.
+  kPossible,  // A request arrived, and had to wait.
+  kCertain,   // The run had to share its cores or its device.
 };
 
 // Watches a timed run for other work, in this process or in another. Only the thread that makes
 // the run may use it.
 class DisturbanceMeter {
  public:
-  // With `holds_device`, the run has taken the pool's workers.
-  DisturbanceMeter(const WorkerPool& pool, bool on_host, bool holds_device);
+  // With `holds_device`, the run has taken the pool's workers. With `is_request`, the pool counts
+  // it among the running requests.
+  DisturbanceMeter(const WorkerPool& pool, bool on_host, bool holds_device, bool is_request);
 
   // Call it right after the run, which took `seconds`.
   Disturbance Read(double seconds) const;
@@ -27,6 +28,7 @@ class DisturbanceMeter {
  private:
   const WorkerPool& pool_;
   bool holds_device_;
+  bool is_request_;
   bool watches_cores_;
   WorkerPool::Load load_;
   double waited_;

@@ -77,7 +77,8 @@ absl::Status TimeSlicer::RunOnWorker(Work work, double longest_step) {
 }
 
 DisturbanceMeter TimeSlicer::StartMeter(const Worker& worker) const {
-  return {pool_, worker.site().device.info().is_host(), slots_ == nullptr || slots_->in_slot()};
+  return {pool_, worker.site().device.info().is_host(), slots_ == nullptr || slots_->in_slot(),
+          slots_ == nullptr};
 }
 
 absl::StatusOr<double> TimeSlicer::TimeOnce(absl::FunctionRef<absl::StatusOr<double>(Worker&)> time,

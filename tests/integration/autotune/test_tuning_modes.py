@@ -110,10 +110,10 @@ def test_hottest_problem_is_tuned_first(on_device, gate, log):
     assert [side for side in order if side != "8"] == ["12", "15", "10"]
 
 
-def test_long_kernels_stay_untimed_while_a_request_runs(on_device, gate, log):
+def test_no_timing_is_kept_while_another_request_runs(on_device, gate, log):
     tactics = [
         tactic("default", 1.5),
-        tactic("spiky", 500.0, 500.0, 1.0),
+        tactic("fast", 1.0),
         tactic("busy", op="relu", gate=gate, log=log),
     ]
     client = on_device(tactics, *TWO_WORKERS).client
@@ -121,11 +121,12 @@ def test_long_kernels_stay_untimed_while_a_request_runs(on_device, gate, log):
         pool.submit(client.run, [unary("relu")], RELU_FEEDS, device="test")
         wait_until(log.read_text)
         assert tuned(client).tactics == ["test/default"]
-    (entry,) = client.cache_entries(family="conv_forward")
-    assert {x.seconds for x in entry.measurements} == {1e6}, "they are marked as not timed"
+        (entry,) = client.cache_entries(family="conv_forward")
+        assert {x.seconds for x in entry.measurements} == {1e6}, "they are marked as not timed"
+    assert client.cache_stats().discarded_samples > 0
     model = client.load([conv()], device="test")
     model.tune(conv_feeds(8))
-    assert model.run(conv_feeds(8)).tactics == ["test/spiky"]
+    assert model.run(conv_feeds(8)).tactics == ["test/fast"]
 
 
 def test_share_of_zero_tunes_only_when_idle(on_device, gate, log):

@@ -6,7 +6,7 @@ import pytest
 
 import opserve
 from tests.integration.ops.paddle_cases import SEEDS, Draw
-from tests.support.common import Code, noise, refused
+from tests.support.common import Code, noise, refused, unary
 from tests.support.harness.compare import relative_error
 
 
@@ -177,3 +177,16 @@ def test_paddleslims_products_compute_in_integers(untuned_server, export, seed):
     # A value on the edge of a step may round the other way.
     expected = untuned_server.client.run(g, feeds, reference=True)["y"]
     assert relative_error(result["y"], expected) < 2e-3
+
+
+def test_halves_round_away_from_zero_on_the_fast_kernel(untuned_server):
+    halves = np.float32([0, 0.5, 1.5, 2.5, 126.5, 2**22 + 0.5, 2**23 + 1, 2**24, 1e30])
+    x = np.concatenate(
+        [np.nextafter(halves, np.float32(-1)), halves, np.nextafter(halves, 2 * halves)]
+    )
+    x = np.concatenate([x, -x, np.float32([np.inf, np.nan])])
+    result = untuned_server.client.run([unary("round", half_to_even=False)], {"x": x}, profile=True)
+    assert result.steps[0].tactic.startswith("simd/")
+    np.testing.assert_array_equal(
+        result["y"], np.copysign(np.floor(np.abs(np.float64(x)) + 0.5), x)
+    )

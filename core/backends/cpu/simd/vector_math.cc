@@ -228,6 +228,11 @@ void UnaryLoop(const Pointwise& step, const float* in, float* out, size_t count)
       return PowerLoop(-1, in, out, count);
     case Kind::kRound:
       return map([](Vec x) HWY_ATTR { return hn::Round(x); });
+    case Kind::kRoundAway:
+      // Adding the float just below a half is exact enough for every x, as a half itself is not.
+      return map([](Vec x) HWY_ATTR {
+        return hn::Trunc(hn::Add(x, hn::CopySign(hn::Set(hn::DFromV<Vec>(), 0x1.fffffep-2F), x)));
+      });
     case Kind::kSoftplus:
       return map([](Vec x) HWY_ATTR { return Softplus(x); });
     case Kind::kSoftsign:
@@ -276,11 +281,11 @@ HWY_EXPORT(BinaryLoop);
 bool IsVectorized(const Pointwise& step) {
   using enum Pointwise::Kind;
   constexpr std::array kKinds = {
-      kAbs,       kClip,   kExp,        kGelu,    kGeluTanh, kHardSigmoid, kHardSwish,
-      kLeakyRelu, kLinear, kRelu,       kSigmoid, kSqrt,     kSwish,       kTanh,
-      kAdd,       kDiv,    kMax,        kMin,     kMul,      kSub,         kCeil,
-      kCos,       kElu,    kErf,        kFloor,   kLog,      kLog1p,       kMish,
-      kPower,     kPrelu,  kReciprocal, kRound,   kSin,      kSoftplus,    kSoftsign};
+      kAbs,    kClip,     kExp,      kGelu,     kGeluTanh, kHardSigmoid, kHardSwish,  kLeakyRelu,
+      kLinear, kRelu,     kSigmoid,  kSqrt,     kSwish,    kTanh,        kAdd,        kDiv,
+      kMax,    kMin,      kMul,      kSub,      kCeil,     kCos,         kElu,        kErf,
+      kFloor,  kLog,      kLog1p,    kMish,     kPower,    kPrelu,       kReciprocal, kRound,
+      kSin,    kSoftplus, kSoftsign, kRoundAway};
   // A factor that overflows float32 would turn 0 into NaN.
   return std::ranges::find(kKinds, step.kind) != kKinds.end() &&
          (step.kind == kClip || std::abs(step.alpha) <= std::numeric_limits<float>::max());
