@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -100,9 +101,17 @@ def test_perf_analyzer(request, served, perf_analyzer, tmp_path, model, flags):
     words = [*perf_analyzer, "-i", *flags.split(), "-u", address, "-m", name, "-b", "2"]
     words += ["--concurrency-range", "4", "--request-count", str(REQUESTS), "-f", tmp_path / "csv"]
     with connect(served) as client:
-        before = statistics_of(client, name).inference_stats
-        run = subprocess.run(words, capture_output=True, text=True, timeout=120, check=False)
-        after = statistics_of(client, name).inference_stats
+        # On a busy host perf_analyzer sometimes waits for ever, though it has had all its answers.
+        for _ in range(3):
+            before = statistics_of(client, name).inference_stats
+            run = None
+            with suppress(subprocess.TimeoutExpired):
+                run = subprocess.run(words, capture_output=True, text=True, timeout=30, check=False)
+            after = statistics_of(client, name).inference_stats
+            if run is not None:
+                break
+            assert after.success.count - before.success.count == REQUESTS
+            client.unregister_system_shared_memory()
         assert not client.get_system_shared_memory_status().regions
     assert run.returncode == 0, run.stdout + run.stderr
     assert (after.queue.count - before.queue.count, after.fail.count) == (REQUESTS, 0)
