@@ -98,7 +98,8 @@ Values MultiplyRoundedAsBytes(Rewriter& graph, const TypedNode& node) {
   if (!HasDenseWeights(node)) return {};
   const std::optional<Scaled> x =
       AsScaled(graph, graph.Producer(PeelReshapes(graph, node.inputs[0])));
-  const TypedNode* const rounding = x && x->bias == 0 ? RoundingOf(graph, x->x) : nullptr;
+  if (!x || x->bias != 0) return {};
+  const TypedNode* const rounding = RoundingOf(graph, x->x);
   if (rounding == nullptr) return {};
 
   const bool is_conv = IsOp(node, "conv2d");
