@@ -121,36 +121,15 @@ def main() -> int:
         type=Path,
         help="also time the server of this build folder, such as a release's",
     )
-    parser.add_argument(
-        "--changing-shapes",
-        nargs="*",
-        choices=changing_shapes.PARTS,
-        help="measure only the traffic whose shapes change, or only these parts of it",
-    )
-    parser.add_argument(
-        "--decoding",
-        nargs="*",
-        choices=decoding.PARTS,
-        help="measure only decoders in sequences, or only these parts",
-    )
-    parser.add_argument(
-        "--deployed-files",
-        nargs="*",
-        choices=deployed_files.PARTS,
-        help="measure only quantised, float16, optimised and speech models, or only these parts",
-    )
-    parser.add_argument(
-        "--budgets",
-        nargs="*",
-        choices=budgets.PARTS,
-        help="measure only what max_error gains, or only on these models",
-    )
-    parser.add_argument(
-        "--tuning-costs",
-        nargs="*",
-        choices=tuning_costs.PARTS,
-        help="measure only what tuning costs, or only these parts",
-    )
+    for flag, module, subject in (
+        ("--changing-shapes", changing_shapes, "the traffic whose shapes change"),
+        ("--decoding", decoding, "decoders in sequences"),
+        ("--deployed-files", deployed_files, "quantised, float16, optimised and speech models"),
+        ("--budgets", budgets, "what max_error gains"),
+        ("--tuning-costs", tuning_costs, "what tuning costs"),
+    ):
+        meaning = f"measure only {subject}, or only these parts"
+        parser.add_argument(flag, nargs="*", choices=module.PARTS, help=meaning)
     parser.add_argument("--http", action="store_true", help="measure only HTTP against gRPC")
     given = parser.parse_args()
     settings = Settings(

@@ -67,8 +67,9 @@ absl::StatusOr<std::optional<std::string>> ReferenceOf(const Client& client,
 absl::Status ExplainMissingInputs(const Client& client, const std::string& model,
                                   const std::vector<v1::Tensor>& feeds,
                                   const absl::Status& failure) {
+  if (!absl::StrContains(failure.message(), "is not fed")) return failure;
   const std::optional<v1::ModelInfo> info = FindLoaded(client, model).value_or(std::nullopt);
-  if (!info || !absl::StrContains(failure.message(), "is not fed")) return failure;
+  if (!info) return failure;
   std::string missing;
   for (const v1::InputInfo& input : info->inputs()) {
     if (std::ranges::count(feeds, input.name(), &v1::Tensor::name) > 0) continue;
@@ -83,10 +84,12 @@ absl::Status ExplainMissingInputs(const Client& client, const std::string& model
 
 absl::StatusOr<std::string> Run(const GlobalOptions& global, ModelArguments arguments) {
   // A file is loaded with these as its outputs, and a loaded model gives them for this call.
-  ABSL_ASSIGN_OR_RETURN(const std::optional<std::string> loaded,
-                        ReferenceOf(Connect(global), arguments.target));
-  const std::vector<std::string> fetch =
-      loaded ? std::exchange(arguments.fetch, {}) : std::vector<std::string>();
+  std::vector<std::string> fetch;
+  if (!arguments.fetch.empty()) {
+    ABSL_ASSIGN_OR_RETURN(const std::optional<std::string> loaded,
+                          ReferenceOf(Connect(global), arguments.target));
+    if (loaded) fetch = std::exchange(arguments.fetch, {});
+  }
   return WithModel(global, arguments,
                    [&](const Client& client, const std::string& model,
                        const std::vector<v1::Tensor>& feeds) -> absl::StatusOr<std::string> {

@@ -65,8 +65,8 @@ class LocalClient(Client):
                 # Ctrl-C at a prompt interrupts a call, and must not stop the server.
                 start_new_session=True,
             )
-        # The models keep the inner client, so the server outlives a client that is not named.
         super().__init__(self.address, tls=False, token="")
+        # Loaded models hold the connection too, so the server runs while any of them is in use.
         self._stop = weakref.finalize(
             self._inner._connection, _stop, self.process, folder, os.getpid()
         )

@@ -1,6 +1,7 @@
 """Turns each kind of thing that `load` and `run` take into OpDescs or files."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -45,7 +46,7 @@ def to_op_list(source: Ops, constants: Tensors, fetch: tuple[str, ...]) -> OpLis
 
 
 def _file_name(content: bytes) -> str:
-    if content.lstrip()[:1] == b"{":
+    if re.match(rb"\s*\{", content):
         return "model.json"
     # A Paddle program starts with its first block, and an ONNX model with a number.
     return "model.pdmodel" if content[:1] == b"\x0a" else "model.onnx"
