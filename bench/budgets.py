@@ -2,6 +2,7 @@
 
 import re
 import statistics
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,7 @@ from tests.zoo.inputs import picture
 
 BUDGET = 0.01
 _TARGET = 1.3
+_APPROXIMATION = re.compile(r"simd/(int16_large|int16|int8|half_weights)_")
 _DOCS = Path(__file__).parents[1] / "docs"
 
 Inputs = tuple[list[Feeds], list[Feeds]]
@@ -95,9 +97,10 @@ def _measure(name: str, settings: Settings) -> Iterator[Row]:
             )
         ]
     before, after = times["exact"].compute, times["budget"].compute
-    rounded = sum("int16" in tactic for tactic in report.tactics)
+    kinds = Counter(found[1] for x in report.tactics if (found := _APPROXIMATION.match(x)))
+    rounded = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
     detail = (
-        f"{before * 1e3:.1f} and {after * 1e3:.1f} ms; {rounded} ops rounded; "
+        f"{before * 1e3:.1f} and {after * 1e3:.1f} ms; ops: {rounded}; "
         f"tune took {report.tuning_seconds:.0f} s and said {report.speedup:.2f}"
     )
     yield Row(f"{title}: speed over the exact plan's", before / after, 1, False, detail=detail)

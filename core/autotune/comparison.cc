@@ -140,9 +140,12 @@ double ToleranceOf(DType dtype, MathMode math) {
   if (!IsFloat(dtype)) return 0;
   if (dtype == DType::kFloat64) return 1e-10;
   if (dtype == DType::kBFloat16) return 4e-2;
-  // Winograd's largest tile multiplies the factors' rounding errors by about ten.
-  if (math.int16) return 2e-2;
-  return dtype == DType::kFloat16 || math.tf32 ? 5e-3 : 5e-5;  // TF32 has the digits of float16.
+  // A Winograd tile of 4x4 multiplies the factors' rounding errors by about ten.
+  if (math.approximation == Approximation::kInt16) return 2e-2;
+  if (math.approximation == Approximation::kInt16LargeTiles) return 8e-2;
+  if (math.approximation == Approximation::kInt8) return 8e-2;
+  // TF32 has the digits of float16.
+  return dtype == DType::kFloat16 || math.tf32 || math.approximates() ? 5e-3 : 5e-5;
 }
 
 double TypicalSize(const Tensor& tensor) {

@@ -41,7 +41,7 @@ Probes ProbesFor(const Problem& problem) {
   // Constants get no probes, because a kernel may read its own packed copy.
   if (const Operand& first = problem.inputs[0]; !first.constant) {
     // With one scale for a row, a huge element leaves nothing of the others in that row.
-    if (!problem.math.int16) {
+    if (!problem.math.approximates()) {
       if (TakesHugeValue(problem)) probes.extremes.push_back({0, Along(first, 0.8284), -0x1p100});
       probes.extremes.push_back({0, Along(first, 0.2361), kInfinity});
       probes.extremes.push_back({0, Along(first, 0.7183), -kInfinity});

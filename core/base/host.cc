@@ -83,4 +83,10 @@ std::string CpuModel() {
                       fields["model"], ")");
 }
 
+int64_t SecondLevelCacheBytes() {
+  // The C library does not know it on every CPU, and few have less than this.
+  static const int64_t bytes = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10);
+  return bytes;
+}
+
 }  // namespace opserve

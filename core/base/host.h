@@ -25,6 +25,9 @@ uint64_t UsableMemory(const CgroupLimits& limits);
 // Such as "AMD EPYC (family 25 model 1)". Virtual machines shorten the name, hence the numbers.
 std::string CpuModel();
 
+// The size of one core's second-level cache.
+int64_t SecondLevelCacheBytes();
+
 }  // namespace opserve
 
 #endif  // OPSERVE_CORE_BASE_HOST_H_

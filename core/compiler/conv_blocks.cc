@@ -55,7 +55,7 @@ std::vector<ConvBlock> FindConvBlocks(const BoundGraph& graph, const OpSchema& s
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     const BoundNode& node = graph.nodes[index];
     if (!FitsConvBlock(node.problem(), /*last=*/true) || node.op->query.reference_only) continue;
-    if (node.problem().math.int16) continue;
+    if (node.problem().math.approximates()) continue;
     if (uses[node.inputs[0]] == 1) readers[node.inputs[0]] = index;
     if (uses[node.outputs[0]] == 1 && FitsConvBlock(node.problem(), /*last=*/false)) {
       producers[node.outputs[0]] = index;

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_join.h"
 #include "core/base/hash.h"
 #include "core/compiler/candidate_set.h"
 
@@ -21,16 +20,16 @@ bool IsPinned(const Problem& problem, const CompileContext& context) {
   return false;
 }
 
-bool MayRound(Problem problem, const CompileContext& context) {
+bool MayRound(Problem problem, Approximation approximation, const CompileContext& context) {
   if (!problem.schema->has(kMatrixProduct) || problem.dtype() != DType::kFloat32 ||
       problem.inputs.size() < 2 || !problem.inputs[1].constant || problem.HasEmptyOperand() ||
       IsPinned(problem, context)) {
     return false;
   }
-  problem.math.int16 = true;
+  problem.math.approximation = approximation;
   const CandidateSet set(problem, TiersOf(context).front(), /*all_backends=*/false, context);
   return std::ranges::any_of(set.Allowed(), [&](size_t index) {
-    return absl::StrContains(set.candidates()[index].tactic.id, "int16");
+    return absl::StrContains(set.candidates()[index].tactic.id, Name(approximation));
   });
 }
 
@@ -38,14 +37,23 @@ bool MayRound(Problem problem, const CompileContext& context) {
 
 OpId OpIdOf(std::string_view label) { return Checksum(label); }
 
-Rounding::Rounding(std::optional<std::set<OpId>> ops) : ops_(std::move(ops)) {
-  if (ops_) key_ = ContentDigest(absl::StrJoin(*ops_, " "));
+Rounding::Rounding(ApproximateOps ops) : ops_(std::move(ops)) {
+  for (const auto& [op, approximation] : ops_) absl::StrAppend(&key_, op, Name(approximation), " ");
+  key_ = ContentDigest(key_);
+}
+
+Approximation Rounding::Of(OpId op) const {
+  const auto found = ops_.find(op);
+  return found == ops_.end() ? others_ : found->second;
 }
 
 void ApplyRounding(const Rounding& rounding, const CompileContext& context, TypedGraph& graph) {
   for (TypedNode& node : graph.nodes) {
-    node.problem.math.int16 = node.problem.schema->tunable() && rounding.Has(OpIdOf(node.label)) &&
-                              MayRound(ExampleOf(node.problem), context);
+    const Approximation approximation = rounding.Of(OpIdOf(node.label));
+    if (approximation != Approximation::kNone && node.problem.schema->tunable() &&
+        MayRound(ExampleOf(node.problem), approximation, context)) {
+      node.problem.math.approximation = approximation;
+    }
   }
 }
 

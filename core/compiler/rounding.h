@@ -2,8 +2,7 @@
 #define OPSERVE_CORE_COMPILER_ROUNDING_H_
 
 #include <cstdint>
-#include <optional>
-#include <set>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -16,18 +15,22 @@ namespace opserve {
 using OpId = uint64_t;
 OpId OpIdOf(std::string_view label);
 
-// The products and convolutions whose factors are rounded to 16-bit integers. Immutable.
+using ApproximateOps = std::map<OpId, Approximation>;
+
+// Says how each product and convolution of a model is approximated. Immutable.
 class Rounding {
  public:
-  // Without a set, it stands for every op that can be rounded.
-  explicit Rounding(std::optional<std::set<OpId>> ops = std::nullopt);
+  explicit Rounding(ApproximateOps ops);
+  // Stands for every op that has a kernel for it.
+  explicit Rounding(Approximation all) : others_(all), key_(Name(all)) {}
 
-  bool Has(OpId op) const { return !ops_ || ops_->contains(op); }
+  Approximation Of(OpId op) const;
   const std::string& key() const { return key_; }
 
  private:
-  std::optional<std::set<OpId>> ops_;
-  std::string key_ = "all";
+  ApproximateOps ops_;
+  Approximation others_ = Approximation::kNone;
+  std::string key_;
 };
 
 // Sets the math mode of those ops, if they have such a kernel and the rules allow it.

@@ -12,7 +12,7 @@ std::string ToString(const Problem& problem) {
     absl::StrAppend(&text, " ", name, "=", ToString(value));
   }
   if (problem.math.tf32) text += " tf32";
-  if (problem.math.int16) text += " int16";
+  if (problem.math.approximates()) absl::StrAppend(&text, " ", Name(problem.math.approximation));
   if (problem.math.deterministic) text += " deterministic";
   for (const Pointwise& step : problem.epilogue) absl::StrAppend(&text, " | ", ToString(step));
   text += " ->";

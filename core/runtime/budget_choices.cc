@@ -17,10 +17,11 @@ namespace {
 
 constexpr std::string_view kFamily = "budget";
 // Change it with the arithmetic of a rounded op, so that the errors are measured again.
-constexpr std::string_view kRevision = "1+";
+constexpr std::string_view kRevision = "2+";
 constexpr std::string_view kBaseline = "budget/baseline";
 constexpr std::string_view kOp = "budget/op(id=";
 constexpr std::string_view kChoice = "budget/choice(math=";
+constexpr std::string_view kByOp = "by_op";
 constexpr size_t kMaxKnown = 1024;
 
 // Anybody may list the cache, and a handle would let them run the model.
@@ -35,9 +36,17 @@ bool ParseChoice(std::string_view tactic, BudgetChoice& choice) {
   if (!absl::ConsumePrefix(&tactic, kChoice) || !absl::ConsumeSuffix(&tactic, ")")) return false;
   const std::pair<std::string_view, std::string_view> parts = absl::StrSplit(tactic, ",error=");
   const absl::StatusOr<Precision> precision =
-      parts.first == "int16" ? Precision::kFloat32 : ParsePrecision(parts.first);
+      parts.first == kByOp ? Precision::kFloat32 : ParsePrecision(parts.first);
   choice.precision = precision.value_or(Precision::kFloat32);
   return precision.ok() && absl::SimpleAtod(parts.second, &choice.error);
+}
+
+// An op whose row cannot be read stays exact.
+void ParseOp(std::string_view text, ApproximateOps& ops) {
+  const std::pair<std::string_view, std::string_view> parts =
+      absl::StrSplit(absl::StripSuffix(text, ")"), ",math=");
+  const std::optional<Approximation> approximation = ParseApproximation(parts.second);
+  if (OpId op = 0; approximation && absl::SimpleHexAtoi(parts.first, &op)) ops[op] = *approximation;
 }
 
 // The rows of one choice share a version, which keeps them apart when two replicas' entries merge.
@@ -49,8 +58,8 @@ std::map<std::string, BudgetChoice> ChoicesIn(const std::vector<Measurement>& ro
     std::string_view tactic = row.tactic;
     if (tactic == kBaseline) {
       choice.exact_seconds = row.seconds;
-    } else if (OpId op = 0; absl::ConsumePrefix(&tactic, kOp)) {
-      if (absl::SimpleHexAtoi(absl::StripSuffix(tactic, ")"), &op)) choice.ops.insert(op);
+    } else if (absl::ConsumePrefix(&tactic, kOp)) {
+      ParseOp(tactic, choice.ops);
     } else if (ParseChoice(tactic, choice)) {
       choice.seconds = row.seconds;
       choice.row.measurement = row;
@@ -100,14 +109,15 @@ void BudgetChoices::Put(const Key& key, const BudgetChoice& choice) {
   CacheEntry entry{key.device, ProblemOf(key), std::string(kFamily)};
   const std::string tactic =
       absl::StrFormat("%s%s,error=%.3g)", kChoice,
-                      choice.ops.empty() ? Name(choice.precision) : "int16", choice.error);
+                      choice.ops.empty() ? Name(choice.precision) : kByOp, choice.error);
   const std::string version =
       absl::StrCat(kRevision, absl::Hex(Checksum(absl::StrCat(entry.problem, tactic, choice.seconds,
                                                               Rounding(choice.ops).key()))));
   entry.measurements = {{tactic, version, choice.seconds},
                         {std::string(kBaseline), version, choice.exact_seconds}};
-  for (const OpId op : choice.ops) {
-    entry.measurements.push_back({absl::StrCat(kOp, absl::Hex(op), ")"), version});
+  for (const auto& [op, approximation] : choice.ops) {
+    entry.measurements.push_back(
+        {absl::StrCat(kOp, absl::Hex(op), ",math=", Name(approximation), ")"), version});
   }
   const EntryId id = entry.id();
   cache_.Remove({&id, 1});

@@ -18,7 +18,7 @@ struct BudgetChoice {
   bool is_exact() const { return precision == Precision::kFloat32 && ops.empty(); }
 
   Precision precision = Precision::kFloat32;  // For a GPU.
-  std::set<OpId> ops;                         // For the CPU: those that are rounded.
+  ApproximateOps ops;                         // For the CPU.
   double error = 0;
   double seconds = 0;
   double exact_seconds = 0;

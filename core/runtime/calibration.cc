@@ -1,6 +1,7 @@
 #include "core/runtime/calibration.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <utility>
@@ -21,6 +22,22 @@ constexpr size_t kMinTimedRuns = 7;
 constexpr size_t kMaxTimedRuns = 41;
 constexpr double kTimedSeconds = 1;
 constexpr size_t kMaxOps = 2000;  // Two choices must fit into one cache entry.
+
+// The CPU's approximations, in the order in which they are tried. Each may take over ops from those
+// before it.
+struct Stage {
+  Approximation approximation;
+  double share;     // Of the allowance, for the error of all the stages so far.
+  double min_gain;  // Of an op's time. It keeps the noise of the timings from adding error.
+};
+// No stage has the whole allowance, since tuning the chosen plan may still change its tactics. The
+// errors of the coarse ones vary more from input to input, so they leave a wider margin.
+constexpr auto kStages = std::to_array<Stage>({
+    {Approximation::kInt16, 0.9, 0},
+    {Approximation::kHalfWeights, 0.9, 0.08},
+    {Approximation::kInt16LargeTiles, 0.4, 0.08},
+    {Approximation::kInt8, 0.4, 0.08},
+});
 
 double SecondsOf(const RunResult& result) { return result.compute_seconds - result.plan_seconds; }
 
@@ -55,16 +72,13 @@ class Calibrator {
         candidates.push_back({.precision = precision});
       }
     }
-    const auto all = std::make_shared<Rounding>();
-    // Its plans keep the rounded weights packed for all the trials.
-    const absl::Cleanup drop = [&] { context_.drop_plans(*all); };
     if (context_.device.is_host()) {
-      ABSL_ASSIGN_OR_RETURN(candidates.emplace_back().ops, ChooseOps(all));
+      BudgetChoice& by_op = candidates.emplace_back();
+      for (const Stage& stage : kStages) ABSL_RETURN_IF_ERROR(Extend(by_op, stage));
     }
     double speedup = kMinSpeedup;
     for (BudgetChoice& choice : candidates) {
       if (choice.is_exact()) continue;
-      if (!choice.ops.empty()) choice.rounding = std::make_shared<Rounding>(choice.ops);
       ABSL_ASSIGN_OR_RETURN(choice.error,
                             ErrorWith(choice.precision, choice.rounding, /*tune=*/true));
       if (choice.error <= allowance_) {
@@ -121,60 +135,84 @@ class Calibrator {
     return error;
   }
 
-  // What rounding saves in each op that can be rounded, in the order in which they run.
+  // What `all` saves over `current` in each op that it approximates, in the order in which they
+  // run.
   absl::StatusOr<std::vector<std::pair<OpId, double>>> MeasureGains(
-      const std::shared_ptr<const Rounding>& all) const {
+      const std::shared_ptr<const Rounding>& current, const std::shared_ptr<const Rounding>& all,
+      const Stage& stage) const {
+    // Tuning a kernel of every kind for every op would take several times as long.
+    const bool tune = &stage == &kStages.front();
+    const std::string word = absl::StrCat(" ", Name(stage.approximation), " ");
     std::map<std::string, std::pair<Floats, Floats>> by_problem;
-    std::vector<std::pair<OpId, std::string>> steps;
+    std::vector<std::pair<OpId, std::string>> ops;
     for (int run = 0; run < kProfiledRuns * std::ssize(samples_); ++run) {
       const NamedTensors& feeds = samples_[run % samples_.size()];
-      ABSL_ASSIGN_OR_RETURN(const RunResult exact, context_.run({.feeds = feeds, .profile = true}));
-      ABSL_ASSIGN_OR_RETURN(
-          const RunResult rounded,
-          context_.run({feeds, Precision::kFloat32, all, /*tune=*/true, /*profile=*/true}));
-      std::map<std::string_view, double> exact_seconds;
-      for (const StepTiming& step : exact.steps) exact_seconds[step.label] += step.seconds;
-      std::map<std::string_view, double> rounded_seconds;
-      for (const StepTiming& step : rounded.steps) rounded_seconds[step.label] += step.seconds;
-      for (const StepTiming& step : rounded.steps) {
-        // An op without a step of its own in the exact plan is fused with others, which is faster.
-        if (!absl::StrContains(step.problem, " int16 ") || !exact_seconds.contains(step.label))
-          continue;
-        by_problem[step.problem].first.push_back(exact_seconds[step.label]);
-        by_problem[step.problem].second.push_back(rounded_seconds[step.label]);
-        if (run < std::ssize(samples_)) steps.emplace_back(OpIdOf(step.label), step.problem);
+      ABSL_ASSIGN_OR_RETURN(const RunResult before,
+                            context_.run({.feeds = feeds, .rounding = current, .profile = true}));
+      ABSL_ASSIGN_OR_RETURN(const RunResult after, context_.run({feeds, Precision::kFloat32, all,
+                                                                 tune, /*profile=*/true}));
+      std::map<std::string_view, double> seconds_before;
+      for (const StepTiming& op : before.steps) seconds_before[op.label] += op.seconds;
+      std::map<std::string_view, double> seconds_after;
+      for (const StepTiming& op : after.steps) seconds_after[op.label] += op.seconds;
+      for (const StepTiming& op : after.steps) {
+        // An op that had no step of its own was fused with others, which is faster.
+        if (!absl::StrContains(op.problem, word) || !seconds_before.contains(op.label)) continue;
+        by_problem[op.problem].first.push_back(seconds_before[op.label]);
+        by_problem[op.problem].second.push_back(seconds_after[op.label]);
+        if (run < std::ssize(samples_)) ops.emplace_back(OpIdOf(op.label), op.problem);
       }
+      if (ops.empty() && run + 1 == std::ssize(samples_)) break;
     }
     // Layers of one shape pool their samples, which are noisy.
     std::vector<std::pair<OpId, double>> gains;
-    for (const auto& [op, problem] : steps) {
+    for (const auto& [op, problem] : ops) {
       auto known = std::ranges::find(gains, op, &std::pair<OpId, double>::first);
       if (known == gains.end()) known = gains.emplace(known, op, 0);
-      known->second += Median(by_problem[problem].first) - Median(by_problem[problem].second);
+      const auto& [before, after] = by_problem[problem];
+      known->second += (1 - stage.min_gain) * Median(before) - Median(after);
     }
-    gains.resize(std::min(gains.size(), kMaxOps));
     return gains;
   }
 
-  absl::StatusOr<std::set<OpId>> ChooseOps(const std::shared_ptr<const Rounding>& all) const {
-    ABSL_ASSIGN_OR_RETURN(const auto ops, MeasureGains(all));
+  // Gives the stage's approximation to the ops where it saves the most time for its error.
+  absl::Status Extend(BudgetChoice& choice, const Stage& stage) const {
+    const auto added_to = [&](double total) {
+      return std::sqrt(std::max(total * total - choice.error * choice.error, 0.0));
+    };
+    const double room = added_to(stage.share * allowance_);
+    if (room == 0) return absl::OkStatus();
+    const auto all = std::make_shared<Rounding>(stage.approximation);
+    // Its plans keep the rounded weights packed for all the trials.
+    const absl::Cleanup drop_all = [&] { context_.drop_plans(*all); };
+    ABSL_ASSIGN_OR_RETURN(const auto ops, MeasureGains(choice.rounding, all, stage));
     Floats gains;
     for (const auto& [op, gain] : ops) gains.push_back(gain);
-    const auto ids_of = [&](std::span<const size_t> indices) {
-      std::set<OpId> ids;
-      for (const size_t index : indices) ids.insert(ops[index].first);
-      return ids;
+    const auto with = [&](std::span<const size_t> indices) {
+      ApproximateOps extended = choice.ops;
+      for (const size_t index : indices) {
+        if (extended.size() < kMaxOps) extended[ops[index].first] = stage.approximation;
+      }
+      return extended;
     };
-    const auto error_of = [&](std::span<const size_t> indices) {
-      const auto rounding = std::make_shared<Rounding>(ids_of(indices));
+    const auto added_error = [&](std::span<const size_t> indices) -> absl::StatusOr<double> {
+      const auto rounding = std::make_shared<Rounding>(with(indices));
       const absl::Cleanup drop = [&] { context_.drop_plans(*rounding); };
-      return ErrorWith(Precision::kFloat32, rounding, /*tune=*/false);
+      ABSL_ASSIGN_OR_RETURN(const double error,
+                            ErrorWith(Precision::kFloat32, rounding, /*tune=*/false));
+      return added_to(error);
     };
-    // Tuning the chosen plan as a whole may still change its tactics, and with them its error.
-    constexpr double kRoom = 0.9;
     ABSL_ASSIGN_OR_RETURN(const std::vector<size_t> chosen,
-                          ChooseApproximateOps(gains, kRoom * allowance_, error_of));
-    return ids_of(chosen);
+                          ChooseApproximateOps(gains, room, added_error));
+    if (chosen.empty()) return absl::OkStatus();
+    choice.ops = with(chosen);
+    const auto old = std::exchange(choice.rounding, std::make_shared<Rounding>(choice.ops));
+    const absl::Cleanup drop_old = [&] {
+      if (old != nullptr) context_.drop_plans(*old);
+    };
+    ABSL_ASSIGN_OR_RETURN(choice.error,
+                          ErrorWith(Precision::kFloat32, choice.rounding, /*tune=*/false));
+    return absl::OkStatus();
   }
 
   // The two plans take turns on each sample, and the times are the means over the samples.

@@ -36,7 +36,7 @@ PlanKey KeyOf(const Model& model, const Segment& segment, const Scope& scope,
                    static_cast<int>(options.backend), options.reference ? " reference" : "",
                    options.tuned ? " tuned " : " ", static_cast<int>(options.precision),
                    options.deterministic ? " deterministic" : "");
-  if (options.rounding != nullptr) absl::StrAppend(&text, " int16=", options.rounding->key());
+  if (options.rounding != nullptr) absl::StrAppend(&text, " rounding=", options.rounding->key());
   for (const Segment::Input& input : segment.inputs) {
     if (!scope.Owns(input.id)) continue;
     const Tensor& tensor = scope.Get(input.id);

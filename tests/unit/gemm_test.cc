@@ -1,8 +1,6 @@
 // Our convolutions and products, on the shapes that each is for, in each instruction set of the
 // CPU.
 
-#include <hwy/targets.h>
-
 #include "core/kernel/parallel.h"
 #include "tests/unit/tactics_support.h"
 
@@ -101,6 +99,36 @@ void Patches(Case& c) {
   c.AddEpilogue({image[0], outputs, image[2] * kernel[0], image[3] * kernel[1]});
 }
 
+void OverlappingPatches(Case& c) {
+  const Shape image = {c.Between(1, 2), c.Channels(), c.Between(1, 5), c.Between(24, 160)};
+  const Ints strides = {c.Between(1, 2), c.OneOf<int64_t>({1, 2, 3, 8})};
+  const Ints kernel = {strides[0] + c.Between(0, 2), strides[1] + c.Between(1, 9)};
+  const Ints paddings = {0, c.Between(0, kernel[0] - 1), c.Between(0, 9), c.Between(0, 9)};
+  const Ints extra = {c.Between(0, strides[0] - 1), c.Between(0, strides[1] - 1)};
+  Shape output = {image[0], c.OneOf<int64_t>({1, 16, 24, 70, 128})};
+  for (size_t i = 0; i < 2; ++i) {
+    output.push_back((image[2 + i] - 1) * strides[i] + kernel[i] + extra[i] - paddings[2 * i] -
+                     paddings[2 * i + 1]);
+  }
+  const std::string x = c.Input(image);
+  c.Add("conv2d_transpose",
+        {{"Input", {x}},
+         {"Filter", {c.Input({image[1], output[1], kernel[0], kernel[1]}, true)}},
+         {"Bias", {c.Input({output[1]}, c.Coin())}}},
+        {{"strides", strides}, {"paddings", paddings}, {"output_padding", extra}},
+        {{"Output", {"x"}}});
+  c.AddEpilogue(output);
+}
+
+void Wide(Case& c) {
+  const int64_t height = c.Coin() ? 1 : 6;
+  AddLayer(c, {c.Between(1, 2), c.Between(48, 150), height, c.Between(20, 60)},
+           {c.Between(48, 200),
+            {std::min(height, c.Between(1, 2)), c.Between(1, 4)},
+            {1, 1},
+            {0, 0, c.Between(0, 1), 0}});
+}
+
 void Block(Case& c) {
   const int64_t wide = c.Between(16, 50);
   const bool expands = c.Between(0, 3) > 0;
@@ -174,17 +202,11 @@ void BatchedProduct(Case& c) {
 class GemmTest : public TacticsTest {
  protected:
   void CheckFamily(const std::string& family, void (*draw)(Case&), int seeds = kSeeds) {
-    // The builds have one target for each width of vector.
-    int64_t targets = hwy::SupportedTargets() & (HWY_AVX3 | HWY_AVX2 | HWY_SSE2 | HWY_NEON);
-    for (; targets != 0; targets &= targets - 1) {
-      const int64_t target = targets & -targets;
-      SCOPED_TRACE(hwy::TargetName(target));
-      hwy::SetSupportedTargetsForTest(target);
+    ForEachTarget([&] {
       families_.clear();
       CheckSeeds(draw, seeds);
       EXPECT_GE(families_[family], seeds / 2);
-    }
-    hwy::SetSupportedTargetsForTest(0);
+    });
   }
 };
 
@@ -195,6 +217,8 @@ TEST_F(GemmTest, Stem) { CheckFamily("simd/conv", Stem); }
 TEST_F(GemmTest, Line) { CheckFamily("simd/conv", Line); }
 TEST_F(GemmTest, Depthwise) { CheckFamily("simd/depthwise", Depthwise); }
 TEST_F(GemmTest, Patches) { CheckFamily("simd/conv_transpose", Patches); }
+TEST_F(GemmTest, OverlappingPatches) { CheckFamily("simd/conv_transpose", OverlappingPatches); }
+TEST_F(GemmTest, Paired) { CheckFamily("simd/paired_conv", Wide, 8); }
 TEST_F(GemmTest, Block) { CheckFamily("simd/conv_block", Block, 3 * kSeeds); }
 TEST_F(GemmTest, Batched) { CheckFamily("simd/batched_matmul", BatchedProduct, 150); }
 TEST_F(GemmTest, Strassen) { CheckFamily("simd/strassen", LargeProduct, 6); }
@@ -209,7 +233,8 @@ class NarrowTeamTest : public TacticsTest {
 TEST_F(NarrowTeamTest, EveryKernelRunsOnFewerThreadsThanItWasPreparedFor) {
   for (const int threads : {1, 2, 3}) {
     SetTeam({threads});
-    for (const auto draw : {Winograd, Deep, Grouped, Depthwise, Patches, Block, BatchedProduct}) {
+    for (const auto draw :
+         {Winograd, Deep, Grouped, Depthwise, Patches, OverlappingPatches, Block, BatchedProduct}) {
       CheckSeeds(draw, 4);
     }
     CheckSeeds(LargeProduct, 1);

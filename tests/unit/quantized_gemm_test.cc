@@ -1,8 +1,9 @@
 // Products of quantised tensors, in each instruction set of the CPU.
 
-#include <hwy/targets.h>
+#include <algorithm>
 
 #include "absl/strings/str_format.h"
+#include "core/autotune/tactic_runner.h"
 #include "core/backends/cpu/gemm/byte_weights.h"
 #include "core/formats/problem_text/problem_text.h"
 #include "tests/unit/tactics_support.h"
@@ -28,26 +29,52 @@ class QuantizedGemmTest : public TacticsTest {
  protected:
   void CheckFamily(const std::string& family, std::string (*draw)(Case&)) {
     constexpr int kSeeds = 20;
-    int64_t targets =
-        hwy::SupportedTargets() & (HWY_AVX3_DL | HWY_AVX3 | HWY_AVX2 | HWY_SSE2 | HWY_NEON);
-    for (; targets != 0; targets &= targets - 1) {
-      const int64_t target = targets & -targets;
-      SCOPED_TRACE(hwy::TargetName(target));
-      // Only the products of bytes are built for VNNI.
-      hwy::SetSupportedTargetsForTest(target == HWY_AVX3_DL ? target | HWY_AVX3 : target);
+    const auto check = [&] {
       families_.clear();
       for (int seed = 0; seed < kSeeds; ++seed) {
         Case c(seed, platform_);
-        const auto problems = ParseProblems(draw(c), platform_.ops(), platform_.allocator());
-        ASSERT_THAT(problems, IsOk());
-        for (const Problem& problem : *problems) Check(problem);
+        Check(Parse(draw(c)));
       }
       EXPECT_GE(families_[family], kSeeds / 2);
-    }
+    };
+    ForEachTarget(check, /*with_vnni=*/true);
   }
 
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+  Problem Parse(const std::string& text) {
+    return ParseProblems(text, platform_.ops(), platform_.allocator()).value().back();
+  }
+
+  // The tuner's data are random. This checks every tactic on data that `change` has a say in.
+  void CheckWith(const std::string& text,
+                 const std::function<void(std::span<const Tensor>)>& change) {
+    const TestInputs test = MakeTestInputs(Parse(text), platform_.allocator()).value();
+    change(test.inputs);
+    const auto check = [&] {
+      TacticRunner runner(test.problem, test.inputs, site(), platform_.allocator());
+      const auto run = [&](const Candidate& candidate) {
+        return runner.Compute(runner.Prepare(candidate).value()).value()[0];
+      };
+      const Tensor expected = run(platform_.kernels().Reference(test.problem).value());
+      const auto candidates =
+          platform_.kernels().List(test.problem, platform_.host().info().backends);
+      ASSERT_FALSE(candidates.empty());
+      for (const Candidate& candidate : candidates) {
+        EXPECT_TRUE(run(candidate).bytes() == expected.bytes())
+            << candidate.tactic.id << " on " << text;
+      }
+    };
+    ForEachTarget(check, /*with_vnni=*/true);
+  }
 };
+
+void Fill(const Tensor& tensor, int value) {
+  std::fill_n(tensor.as<uint8_t>(), tensor.type().elements(), static_cast<uint8_t>(value));
+}
+
+// As most quantisers leave them.
+void CenterWeights(std::span<const Tensor> inputs) {
+  Fill(inputs[3], inputs[3].type().dtype == DType::kInt8 ? 0 : 128);
+}
 
 std::string Byte(Case& c) { return c.Coin() ? "int8" : "uint8"; }
 
@@ -65,13 +92,38 @@ std::string Convolution(Case& c, int64_t groups, int64_t inputs, int64_t outputs
 
 TEST_F(QuantizedGemmTest, Dense) {
   CheckFamily("simd/quantized_gemm", [](Case& c) {
-    return Convolution(c, c.Between(1, 2), c.Channels(), c.Between(2, 70), c.Between(1, 3));
+    return Convolution(c, c.Between(1, 2), c.Channels(), c.Between(2, 140), c.Between(1, 3));
   });
 }
 
 TEST_F(QuantizedGemmTest, Depthwise) {
   CheckFamily("simd/quantized_depthwise",
               [](Case& c) { return Convolution(c, c.Between(16, 70), 1, 1, c.Coin() ? 3 : 5); });
+}
+
+TEST_F(QuantizedGemmTest, WeightsWithoutZeroPoints) {
+  for (int seed = 0; seed < 16; ++seed) {
+    Case c(seed, platform_);
+    CheckWith(Convolution(c, c.Between(16, 150), 1, 1, c.Coin() ? 3 : 5), CenterWeights);
+    CheckWith(Convolution(c, 1, c.Channels(), c.Between(2, 140), c.Between(1, 3)), CenterWeights);
+  }
+}
+
+TEST_F(QuantizedGemmTest, SumsThatFloat32CannotHoldAreExact) {
+  for (const char* text :
+       {"quantized_matmul X=uint8[9,4099] Y=const:int8[4099,70]",
+        "quantized_conv2d Input=uint8[1,300,5,5] Filter=const:int8[70,300,3,3] paddings=[1,1]"}) {
+    CheckWith(absl::StrCat(text, " XZeroPoint=uint8[1] YZeroPoint=const:int8[1]"), [](auto inputs) {
+      for (const Tensor& factor : inputs.first(2)) {
+        const int large = factor.type().dtype == DType::kInt8 ? 0x7C : 0xFC;
+        for (uint8_t& byte : std::span(factor.template as<uint8_t>(), factor.type().elements())) {
+          byte = byte % 4 | large;
+        }
+      }
+      Fill(inputs[2], 0);
+      CenterWeights(inputs);
+    });
+  }
 }
 
 TEST_F(QuantizedGemmTest, Blockwise) {

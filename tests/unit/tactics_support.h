@@ -1,6 +1,8 @@
 #ifndef OPSERVE_TESTS_UNIT_TACTICS_SUPPORT_H_
 #define OPSERVE_TESTS_UNIT_TACTICS_SUPPORT_H_
 
+#include <hwy/targets.h>
+
 #include <functional>
 #include <map>
 #include <random>
@@ -94,6 +96,20 @@ class TacticsTest : public ::testing::Test {
     ASSERT_THAT(RegisterOps(platform_.ops()), IsOk());
     ASSERT_THAT(RegisterCpu(platform_, threads_), IsOk());
     stream_ = platform_.host().CreateStream().value();
+  }
+
+  // Calls `check` in each instruction set of the CPU for which the kernels are built.
+  static void ForEachTarget(const std::function<void()>& check, bool with_vnni = false) {
+    int64_t targets = hwy::SupportedTargets() &
+                      ((with_vnni ? HWY_AVX3_DL : 0) | HWY_AVX3 | HWY_AVX2 | HWY_SSE2 | HWY_NEON);
+    for (; targets != 0; targets &= targets - 1) {
+      const int64_t target = targets & -targets;
+      SCOPED_TRACE(hwy::TargetName(target));
+      // Only the integer products are built for VNNI.
+      hwy::SetSupportedTargetsForTest(target == HWY_AVX3_DL ? target | HWY_AVX3 : target);
+      check();
+    }
+    hwy::SetSupportedTargetsForTest(0);
   }
 
   ExecutionSite site() const { return {platform_.host(), *stream_}; }

@@ -54,7 +54,7 @@ Comparison CompareOutputs(const Problem& problem, std::span<const Tensor> actual
                           std::span<const Tensor> expected) {
   // TF32 rounds only the factors of products.
   const MathMode math{.tf32 = problem.math.tf32 && CountFlops(problem) > 0,
-                      .int16 = problem.math.int16};
+                      .approximation = problem.math.approximation};
   Comparison comparison;
   for (size_t i = 0; i < expected.size(); ++i) {
     const double bound = IsExact(problem) ? 0 : ToleranceOf(expected[i].type().dtype, math);

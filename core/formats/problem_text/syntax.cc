@@ -103,16 +103,21 @@ absl::StatusOr<ProblemSyntax::Input> ReadInput(Token token, std::string_view slo
 }
 
 absl::Status ReadSetting(Token token, ProblemSyntax& syntax) {
+  if (const std::optional<Approximation> approximation = ParseApproximation(token.text)) {
+    syntax.math.approximation = *approximation;
+    return absl::OkStatus();
+  }
   for (const auto& [word, flag] :
-       {std::pair("tf32", &MathMode::tf32), std::pair("int16", &MathMode::int16),
-        std::pair("deterministic", &MathMode::deterministic)}) {
+       {std::pair("tf32", &MathMode::tf32), std::pair("deterministic", &MathMode::deterministic)}) {
     if (token.text != word) continue;
     syntax.math.*flag = true;
     return absl::OkStatus();
   }
   const size_t equals = token.text.find('=');
   if (equals == 0 || equals == token.text.npos) {
-    return InvalidArgument("expected SLOT=TYPE, ATTRIBUTE=VALUE, tf32, int16 or deterministic");
+    return InvalidArgument(
+        "expected SLOT=TYPE, ATTRIBUTE=VALUE, tf32, int16, int16_large, int8, half_weights or "
+        "deterministic");
   }
   const std::string_view name = token.text.substr(0, equals);
   const std::string_view value = token.text.substr(equals + 1);

@@ -43,7 +43,7 @@ def statuses(report):
     return {case.tactic: case.status for case in report.cases}
 
 
-@pytest.mark.parametrize("name", ["conv", "matmul", "pool", "shuffle", "softmax"])
+@pytest.mark.parametrize("name", sorted(x.stem for x in PROBLEMS.glob("awkward/*")))
 def test_every_tactic_passes_on_awkward_shapes(client, name):
     report = client.bench(PROBLEMS / f"awkward/{name}.txt")
     assert [case for case in report.cases if case.status == "FAILED"] == []

@@ -29,6 +29,7 @@ from tests.support.harness.server import Server
 WIDTH = 1536
 OPS = [binary("matmul_v2", "x", "a", "h"), binary("matmul_v2", "h", "b", "y")]
 WEIGHTS = {"a": noise(WIDTH, WIDTH, seed=1), "b": noise(WIDTH, WIDTH, seed=2)}
+APPROXIMATE = ("simd/int16_", "simd/half_weights_", "simd/int8_")
 SAMPLES = [{"x": noise(4, WIDTH, seed=seed)} for seed in (3, 4)]
 
 
@@ -41,7 +42,13 @@ def error_of(result, x, weights=WEIGHTS):
 
 
 def rounded(result):
-    return ["int16" in tactic for tactic in result.tactics]
+    return [tactic.startswith(APPROXIMATE) for tactic in result.tactics]
+
+
+def allow_only(server, kind):
+    for prefix in set(APPROXIMATE) - {f"simd/{kind}_"}:
+        server.client.ban(prefix + "*", reason="a test")
+    return server
 
 
 @pytest.fixture(scope="module")
@@ -109,18 +116,44 @@ def test_rules_bind_it(tuned, start, tmp_path):
     server = start()
     import_text(server, tmp_path, tuned[-1])
     model = load(server)
-    for add in (server.client.ban, server.client.pin):
-        tactic = "simd/int16_*" if add == server.client.ban else "simd/matmul*"
-        rule = add(tactic, reason="a test")
+    bans = [prefix + "*" for prefix in APPROXIMATE]
+    for add, tactics in ((server.client.ban, bans), (server.client.pin, ["simd/matmul*"])):
+        rules = [add(tactic, reason="a test") for tactic in tactics]
         assert error_of(model.run(SAMPLES[0]), SAMPLES[0]["x"]) < 1e-5
-        server.client.remove_rule(rule.id)
+        for rule in rules:
+            server.client.remove_rule(rule.id)
         assert all(rounded(model.run(SAMPLES[0])))
 
 
 def test_profile_and_explain_show_it(tuned):
     server, model, *_ = tuned
-    step = next(x for x in model.run(SAMPLES[0], profile=True).steps if "int16" in x.tactic)
-    assert server.client.explain(step.problem).winner.startswith("simd/int16_matmul")
+    step = model.run(SAMPLES[0], profile=True).steps[0]
+    assert step.tactic.startswith(APPROXIMATE)
+    assert server.client.explain(step.problem).winner == step.tactic
+
+
+@pytest.mark.parametrize(("kind", "budget"), [("half_weights", 0.01), ("int8", 0.3)])
+def test_each_kind_is_chosen_within_its_budget_and_kept(start, kind, budget):
+    server = allow_only(start(), kind)
+    assert load(server, budget).tune(SAMPLES).error < budget / 3
+    server.stop()
+    model = load(start("--tuning", "frozen"), budget)
+    x = noise(5, WIDTH, seed=11) * np.logspace(-20, 20, 5, dtype=np.float32)[:, None]
+    result = model.run({"x": x})
+    assert all(tactic.startswith(f"simd/{kind}_") for tactic in result.tactics)
+    for actual, row in zip(result["y"], x, strict=True):
+        assert 1e-5 < error_of({"y": actual}, row) < budget / 3
+
+
+def test_int8_is_not_chosen_under_a_tight_budget(start):
+    assert not load(allow_only(start(), "int8")).tune(SAMPLES).approximate
+
+
+def test_weights_that_float16_cannot_hold_stay_exact(start):
+    weights = WEIGHTS | {"a": WEIGHTS["a"] * 1e6}
+    model = load(allow_only(start(), "half_weights"), weights=weights)
+    model.tune(SAMPLES)
+    assert rounded(model.run(SAMPLES[0])) == [False, True]
 
 
 def cancelling_weights():
@@ -135,7 +168,7 @@ def cancelling_weights():
 @pytest.mark.parametrize("mode", ["background", "frozen"])
 def test_request_that_is_over_the_budget_withdraws_the_choice(start, mode):
     weights = cancelling_weights()
-    server = start()
+    server = allow_only(start(), "int16")
     load(server, weights=weights).tune(SAMPLES)
     server.stop()
     server = start("--tuning", mode)
@@ -166,7 +199,7 @@ def test_op_that_would_exceed_the_budget_stays_exact(start):
     x = noise(4, WIDTH)
     x[:, : WIDTH // 2] *= 1e-2
     ops = [*OPS, binary("matmul_v2", "y", "c", "z")]
-    model = start().client.load(ops, constants=weights, max_error=0.01)
+    model = allow_only(start(), "int16").client.load(ops, constants=weights, max_error=0.01)
     assert model.tune({"x": x}).error < 0.01 / 3
     assert rounded(model.run({"x": x}))[1:] == [False, True]
 
@@ -174,7 +207,7 @@ def test_op_that_would_exceed_the_budget_stays_exact(start):
 def test_damaged_choice_is_ignored(tuned, start, tmp_path):
     (entry,) = (x for x in map(json.loads, tuned[-1].splitlines()) if x.get("family") == "budget")
     for row in entry["measurements"]:
-        row["tactic"] = row["tactic"].replace("math=int16", "math=int3")
+        row["tactic"] = row["tactic"].replace("math=by_op", "math=int3")
     server = start()
     import_text(server, tmp_path, export_text(sealed(entry)))
     assert not load(server).run(SAMPLES[0]).approximate

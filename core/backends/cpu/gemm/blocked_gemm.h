@@ -6,17 +6,21 @@
 #include <vector>
 
 #include "core/backends/cpu/gemm/microkernels.h"
+#include "core/backends/cpu/gemm/paired_loops.h"
 #include "core/backends/cpu/gemm/panels.h"
 #include "core/graph/problem.h"
 
 namespace opserve::gemm {
 
 // Each slice of rounded weights has its own scales, so they are packed for one depth of slices.
-inline constexpr int64_t kInt16SliceDepth = 768;
+inline constexpr int64_t kRoundedSliceDepth = 768;
 
 // The type in which a product or a convolution keeps its constant second input.
-inline DType WeightTypeOf(const Problem& problem) {
-  return problem.math.int16 ? DType::kInt16 : problem.input(1).dtype;
+DType WeightTypeOf(const Problem& problem);
+
+// Whether weights of this type stand for floats, and need rows that are rounded too.
+constexpr bool IsRounded(DType weight_type) {
+  return weight_type == DType::kInt16 || weight_type == DType::kInt8;
 }
 
 // Multiplies rows by packed weights on the calling thread, in slices of the depth that fit the
@@ -24,22 +28,28 @@ inline DType WeightTypeOf(const Problem& problem) {
 class BlockedGemm {
  public:
   // `runs` are the contiguous parts of each row. Their lengths add up to the depth.
-  // Weights of a 16-bit type are passed as floats that each hold two of them. With int16 weights,
-  // the rows are rounded too, and `slice_depth` is ignored.
+  // Weights of a narrower type are passed as floats that each hold several of them. Rounded ones
+  // ignore `slice_depth`. A tile of sums is `vectors` wide: 2, or 4 for two panels at once.
   BlockedGemm(std::span<const Run> runs, int64_t columns, int64_t slice_depth,
-              DType weight_type = DType::kFloat32);
+              DType weight_type = DType::kFloat32, int vectors = 2);
   BlockedGemm(int64_t depth, int64_t columns, int64_t slice_depth,
-              DType weight_type = DType::kFloat32)
-      : BlockedGemm(std::vector<Run>{{0, depth}}, columns, slice_depth, weight_type) {}
+              DType weight_type = DType::kFloat32, int vectors = 2)
+      : BlockedGemm(std::vector<Run>{{0, depth}}, columns, slice_depth, weight_type, vectors) {}
 
   const Panels& panels() const { return panels_; }
-  bool rounds() const { return weight_type_ == DType::kInt16; }
+  bool rounds() const { return IsRounded(weight_type_); }
   int64_t weight_floats() const;
-  int64_t scratch_floats(int64_t rows) const { return rounds() ? rows * (pair_stride_ + 1) : 0; }
+  int64_t scratch_floats(int64_t rows) const;
 
-  // Packs float32 weights, or rounds them. See Panels::Pack.
+  // Pairing needs a table about the packed weights, which must outlive this object. Its slices have
+  // at most kMaxPairedDepth elements, and its weights are float32.
+  int64_t pairing_floats() const;
+  void FillPairing(const float* weights, float* table) const;
+  void Pair(const float* table);
+
+  // Packs float32 weights in the type of this GEMM. See Panels::Pack.
   void Pack(const auto& row, float* packed) const {
-    if (!rounds()) return panels_.Pack(row, packed);
+    if (weight_type_ == DType::kFloat32) return panels_.Pack(row, packed);
     ParallelFor(panels_.count(), [&](int64_t panel) {
       std::vector<float> floats(panels_.depth() * panels_.width(panel));
       panels_.PackPanel(row, panel, floats.data());
@@ -60,7 +70,9 @@ class BlockedGemm {
   struct Slice {
     std::vector<Run> runs;
     Range depth;
-    Range packed;  // Its rows of a packed panel. For int16, one of scales and then those of pairs.
+    Range packed;  // Its rows of a packed panel. Rounded weights begin with their scales.
+    std::span<const PairedColumns> pairing;  // For each panel, or empty.
+    int64_t small_weights = -1;  // The most in any panel that is paired, if there is one.
   };
 
   std::span<const float> WeightsOf(const float* weights, int64_t panel, const Slice& slice) const;
@@ -68,14 +80,15 @@ class BlockedGemm {
 
   Panels panels_;
   DType weight_type_;
+  int vectors_;
   int halvings_;  // 1 if a float holds two columns.
   std::vector<Slice> slices_;
-  int64_t pair_stride_ = 0;  // Of the rounded rows.
+  int64_t rounded_stride_ = 0;  // Of the rounded rows.
 };
 
 // Estimates the cycles of the slowest task of `grid`, to rank tactics that have not been measured.
 double EstimateCycles(int64_t rows, const Panels& panels, const Grid& grid, int64_t block_rows,
-                      bool int16 = false);
+                      DType weight_type = DType::kFloat32);
 
 }  // namespace opserve::gemm
 

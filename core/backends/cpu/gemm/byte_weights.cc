@@ -232,9 +232,9 @@ absl::StatusOr<ByteWeights> ByteWeights::Pack(const Problem& problem, std::strin
 BytePanel ByteWeights::panel(int64_t index) const {
   const Entry& entry = EntriesOf(index_)[index];
   const std::byte* const data = data_.bytes().data() + entry.offset;
-  return {.weights = reinterpret_cast<const int8_t*>(data),
-          .extra_words = reinterpret_cast<const int32_t*>(data + entry.weight_bytes),
-          .extras = entry.extras,
+  return {.weights = {reinterpret_cast<const float*>(data), entry.weight_bytes / sizeof(float)},
+          .extra_words = {reinterpret_cast<const int32_t*>(data + entry.weight_bytes),
+                          static_cast<size_t>(entry.extras)},
           .whole = entry.whole,
           .chained = entry.chained,
           .sums = entry.sums.data(),

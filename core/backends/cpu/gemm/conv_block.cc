@@ -54,12 +54,12 @@ class BlockKernel : public TaskKernel {
       // its end.
       const int64_t step = lines * down.stride;
       ring_lines_ = RoundUp((lines - 1) * down.stride + down.extent(), step);
-      expand_.emplace(parts[0], plain_input, step, kSliceDepth);
+      expand_.emplace(parts[0], plain_input, step, kSliceDepth, /*vectors=*/2);
       Reserve(expand_->scratch_floats());
       ring_ = Reserve(ring_lines_ * in_pitch_);
     }
     if (middle + 1 < parts.size()) {
-      project_.emplace(parts.back(), /*plain_input=*/false, lines, kSliceDepth);
+      project_.emplace(parts.back(), /*plain_input=*/false, lines, kSliceDepth, /*vectors=*/2);
       filtered_ = Reserve(lines * out_pitch_);
     }
   }

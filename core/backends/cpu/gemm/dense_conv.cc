@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/backends/cpu/gemm/blocking.h"
+#include "core/base/numbers.h"
 
 namespace opserve::gemm {
 namespace {
@@ -41,14 +41,14 @@ int64_t LinesFor(int64_t pixels, const Shape& output) {
 // The rows that it divides among threads are pixels if `by_pixel`, and otherwise lines.
 class DenseConvKernel : public TaskKernel {
  public:
-  DenseConvKernel(const Problem& problem, bool plain_input, bool by_pixel, int64_t rows,
-                  const Blocking& blocking, PackedWeights weights)
+  DenseConvKernel(const Problem& problem, DenseConv conv, bool by_pixel, int64_t rows,
+                  const Blocking& blocking, std::vector<PackedWeights> weights)
       : TaskKernel(blocking.grid, rows,
                    by_pixel ? blocking.rows : LinesFor(blocking.rows, problem.output().shape),
-                   {std::move(weights)}),
+                   std::move(weights)),
         block_pixels_(blocking.rows),
         lines_(LinesFor(blocking.rows, problem.output().shape)),
-        conv_(problem, plain_input, lines_, blocking.depth),
+        conv_(std::move(conv)),
         by_pixel_(by_pixel) {
     Reserve(by_pixel ? conv_.scratch_floats_for(std::min(block_pixels_, rows))
                      : conv_.scratch_floats());
@@ -114,20 +114,21 @@ absl::StatusOr<PackedWeights> DenseConv::Pack(const Problem& problem,
       gemm.Pack(row, packed + group * gemm.weight_floats());
     }
   };
-  return PackedWeights::Get(filter,
-                            absl::StrCat(gemm.rounds() ? "int16 " : "",
-                                         "filter panels in groups of ", conv.group_outputs),
-                            conv.groups * gemm.weight_floats(), context, pack);
+  return PackedWeights::Get(
+      filter,
+      absl::StrCat(Name(WeightTypeOf(problem)), " filter panels in groups of ", conv.group_outputs),
+      conv.groups * gemm.weight_floats(), context, pack);
 }
 
 DenseConv::DenseConv(const Problem& problem, bool plain_input, int64_t max_lines,
-                     int64_t slice_depth)
+                     int64_t slice_depth, int vectors)
     : conv_(problem),
       plain_input_(plain_input),
       copies_(plain_input || IsPadded(conv_)),
       pitch_(conv_.window[1].padded() * InputsOf(conv_)),
       max_lines_(max_lines),
-      gemm_(RunsOf(conv_, pitch_), conv_.group_outputs, slice_depth, WeightTypeOf(problem)),
+      gemm_(RunsOf(conv_, pitch_), conv_.group_outputs, slice_depth, WeightTypeOf(problem),
+            vectors),
       stage_(problem, OutputStage::Fused::kBiasResidualAndActivation) {
   if (IsPointwise(conv_)) return;
   const auto& [down, across] = conv_.window;
@@ -138,13 +139,24 @@ DenseConv::DenseConv(const Problem& problem, bool plain_input, int64_t max_lines
   }
 }
 
+absl::StatusOr<std::vector<PackedWeights>> DenseConv::Prepare(const Problem& problem,
+                                                              const Blocking& blocking,
+                                                              const PrepareContext& context) {
+  std::vector<PackedWeights> weights;
+  ABSL_ASSIGN_OR_RETURN(weights.emplace_back(), Pack(problem, context));
+  ABSL_RETURN_IF_ERROR(PairIfChosen(problem, blocking, context, gemm_, weights));
+  return weights;
+}
+
 int64_t DenseConv::scratch_floats() const {
   return band_floats() + scratch_floats_for(max_lines_ * conv_.window[1].output);
 }
 
 int64_t DenseConv::band_floats() const {
   const WindowAxis& down = conv_.window[0];
-  return copies_ ? ((max_lines_ - 1) * down.stride + down.extent()) * pitch_ : 0;
+  // The GEMM's scratch memory follows, and must be aligned.
+  return RoundUp(copies_ ? ((max_lines_ - 1) * down.stride + down.extent()) * pitch_ : 0,
+                 VectorLanes());
 }
 
 void DenseConv::CopyPadded(const float* image, Range lines, float* band) const {
@@ -218,15 +230,20 @@ void AddDenseConvVariants(const Problem& problem, int threads, Variants& variant
     if (plain && !IsFirstLayer(conv)) continue;
     const bool by_pixel = !plain && DenseConv::IsPointwise(conv);
     const int64_t rows = by_pixel ? lines * width : lines;
-    for (const Blocking& blocking : BlockingsFor(rows, by_pixel ? 1 : width, panels, threads,
-                                                 conv.groups, problem.math.int16)) {
+    std::vector<Blocking> blockings = BlockingsFor(rows, by_pixel ? 1 : width, panels, threads,
+                                                   conv.groups, WeightTypeOf(problem));
+    if (conv.groups == 1) AddPairedBlockings(problem, lines * width, panels, blockings);
+    for (const Blocking& blocking : blockings) {
       const auto prepare =
           [=, &problem](const PrepareContext& context) -> absl::StatusOr<std::unique_ptr<Kernel>> {
-        ABSL_ASSIGN_OR_RETURN(PackedWeights weights, DenseConv::Pack(problem, context));
-        return std::make_unique<DenseConvKernel>(problem, plain, by_pixel, rows, blocking,
-                                                 std::move(weights));
+        DenseConv dense(problem, plain, LinesFor(blocking.rows, problem.output().shape),
+                        blocking.depth, blocking.vectors);
+        ABSL_ASSIGN_OR_RETURN(auto weights, dense.Prepare(problem, blocking, context));
+        return std::make_unique<DenseConvKernel>(problem, std::move(dense), by_pixel, rows,
+                                                 blocking, std::move(weights));
       };
-      variants.push_back({absl::StrCat("conv(", blocking.ToString(), plain ? ",src=plain)" : ")"),
+      variants.push_back({absl::StrCat(blocking.FamilyOf("conv"), "(", blocking.ToString(),
+                                       plain ? ",src=plain)" : ")"),
                           blocking.cycles, prepare, plain});
     }
   }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/backends/cpu/gemm/blocked_gemm.h"
+#include "core/backends/cpu/gemm/blocking.h"
 #include "core/backends/cpu/gemm/output_stage.h"
 #include "core/backends/cpu/gemm/variant.h"
 #include "core/ops/conv.h"
@@ -22,7 +23,14 @@ class DenseConv {
   static absl::StatusOr<PackedWeights> Pack(const Problem& problem, const PrepareContext& context);
 
   // `max_lines` is the most output lines that one call of ComputeLines may ask for.
-  DenseConv(const Problem& problem, bool plain_input, int64_t max_lines, int64_t slice_depth);
+  DenseConv(const Problem& problem, bool plain_input, int64_t max_lines, int64_t slice_depth,
+            int vectors);
+
+  // Packs the weights, and pairs the products if the blocking says so. Call it before any other
+  // use.
+  absl::StatusOr<std::vector<PackedWeights>> Prepare(const Problem& problem,
+                                                     const Blocking& blocking,
+                                                     const PrepareContext& context);
 
   const ConvParams& params() const { return conv_; }
   const Panels& panels() const { return gemm_.panels(); }

@@ -27,8 +27,10 @@ bool IsWorthRounding(const Problem& problem) {
   return columns >= kMinSide && problem.input(1).elements() >= kMinSide * columns;
 }
 
-bool CanRound(Lister add) {
-  return add == AddMatmulVariants || add == AddDenseConvVariants || add == AddWinogradVariants;
+bool CanApproximate(Lister add, Approximation approximation) {
+  const bool large = approximation == Approximation::kInt16LargeTiles;
+  if (add == AddWinogradVariants) return large || approximation == Approximation::kInt16;
+  return !large && (add == AddMatmulVariants || add == AddDenseConvVariants);
 }
 
 // Measuring a large problem takes long, so each algorithm enters only its most promising variants.
@@ -52,7 +54,7 @@ class Provider : public KernelProvider {
       : listers_(std::move(listers)), threads_(threads) {}
 
   // Raise it with any change to the speed of a kernel in this folder.
-  std::string version() const override { return "3"; }
+  std::string version() const override { return "4"; }
 
   std::vector<Tactic> ListTactics(const Problem& problem, Layout layout) const override {
     std::vector<Tactic> tactics;
@@ -76,14 +78,18 @@ class Provider : public KernelProvider {
 
  private:
   static std::string IdOf(const Problem& problem, const Variant& variant) {
-    return (problem.math.int16 ? "simd/int16_" : "simd/") + variant.id;
+    return absl::StrCat("simd/", Name(problem.math.approximation),
+                        problem.math.approximates() ? "_" : "", variant.id);
   }
 
   Variants VariantsOf(const Problem& problem) const {
     Variants variants;
     if (!OutputStage::Supports(problem) || !HasConstantQuantization(problem)) return variants;
     for (const Lister add : listers_) {
-      if (problem.math.int16 && !(CanRound(add) && IsWorthRounding(problem))) continue;
+      if (problem.math.approximates() &&
+          !(CanApproximate(add, problem.math.approximation) && IsWorthRounding(problem))) {
+        continue;
+      }
       if (problem.inputs[1].constant || add == AddBatchedMatmulVariants)
         add(problem, threads_, variants);
     }
@@ -107,7 +113,8 @@ void RegisterKernels(KernelRegistry& registry, int threads) {
   };
   add("conv2d", Layout::kChannelsLast,
       {AddDenseConvVariants, AddWinogradVariants, AddDepthwiseVariants});
-  add("conv2d_transpose", Layout::kChannelsLast, {AddConvTransposeVariants});
+  add("conv2d_transpose", Layout::kChannelsLast,
+      {AddConvTransposeVariants, AddOverlappingTransposeVariants});
   add("conv_block", Layout::kChannelsLast, {AddConvBlockVariants});
   add("matmul_v2", Layout::kPlain,
       {AddMatmulVariants, AddStrassenVariants, AddBatchedMatmulVariants});

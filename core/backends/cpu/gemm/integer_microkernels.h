@@ -1,7 +1,11 @@
 #ifndef OPSERVE_CORE_BACKENDS_CPU_GEMM_INTEGER_MICROKERNELS_H_
 #define OPSERVE_CORE_BACKENDS_CPU_GEMM_INTEGER_MICROKERNELS_H_
 
+#include <array>
 #include <cstdint>
+#include <span>
+
+#include "core/backends/cpu/gemm/microkernels.h"
 
 // The innermost loops of products of bytes. Activations are unsigned, weights are signed, and four
 // of each that are next to each other along the depth are a word.
@@ -45,19 +49,12 @@ struct SumStage {
   int64_t element_bytes() const { return output == Output::kBytes ? 1 : 4; }
 };
 
-// Row i starts at offsets[i] or, without those, at i * stride.
-struct ByteRows {
-  const uint8_t* data;
-  int64_t count;
-  int64_t stride;
-  const int64_t* offsets = nullptr;
-};
+using ByteRows = RowsOf<uint8_t>;
 
 // The packed weights of at most two vectors of columns.
 struct BytePanel {
-  const int8_t* weights;       // Whole vectors for each word, and then for each extra word.
-  const int32_t* extra_words;  // The word that each extra one belongs to.
-  int64_t extras;
+  std::span<const float> weights;        // Whole vectors for each word, and then each extra word.
+  std::span<const int32_t> extra_words;  // The word that each extra one belongs to.
   bool whole;
   bool chained;  // The sum of two main words fits 16 bits too.
   // Whole vectors: each column's sum of weights less their zero point, and that zero point.
@@ -67,16 +64,18 @@ struct BytePanel {
 
 struct BytePanelGemm {
   ByteRows rows;
-  const int32_t* word_offsets;  // Where each word lies in a row.
+  std::span<const Run> runs;    // Each has whole words.
+  const int32_t* word_offsets;  // The same, word by word.
   int64_t words;                // An even number.
-  BytePanel panel;
+  // Only where products do not saturate may there be a second. Both then have two vectors.
+  std::array<BytePanel, 2> panels;
   int64_t columns;
   int32_t row_zero;
   const int32_t* row_sums;  // Null if the weights' zero points are all 0.
   SumStage stage;
   void* out;
-  int64_t out_stride;    // In elements.
-  const void* prefetch;  // As long as this panel.
+  int64_t out_stride;               // In elements.
+  std::span<const float> prefetch;  // As in PanelGemm.
   // For whole weights, what FindLargeWords gave. If this is null, `rows.data` is from WidenWords.
   const int32_t* large_words;
   bool rows_chained;  // Words count as large unless the sum of two fits 16 bits.
@@ -94,8 +93,30 @@ constexpr int64_t MaxLargeWords(int64_t rows, int64_t words) {
 // Gives each byte 16 bits. May write up to a vector past the end.
 void WidenWords(const uint8_t* in, int64_t words, uint8_t* out);
 
-// Stores `rows` of sums that are held exactly in floats.
-void FinishSums(const float* sums, int64_t rows, int64_t columns, const SumStage& stage, void* out);
+// One output line of a channels-last depthwise convolution with a square window. Only for a CPU on
+// which products of bytes do not saturate.
+struct ByteDepthwiseLine {
+  static constexpr int kMaxSide = 5;
+
+  std::array<const uint8_t*, kMaxSide> lines;  // Those in the padding hold `zero`.
+  int64_t side;                                // 3 or 5.
+  int64_t stride;                              // 1 or 2.
+  int64_t pad_before;
+  int64_t in_width;
+  int64_t out_width;
+  int64_t channels;
+  uint8_t zero;
+  uint8_t flip;  // Makes the input unsigned.
+  // For each four vectors of channels: their sums, and then each column of the window as words.
+  const float* weights;
+  SumStage stage;
+  void* out;
+};
+void ConvolveByteDepthwise(const ByteDepthwiseLine& line);
+
+// Stores sums in rows that are `columns` long. Floats must hold them exactly.
+void FinishSums(const Rows& sums, int64_t columns, const SumStage& stage, void* out);
+void FinishSums(const RowsOf<int32_t>& sums, int64_t columns, const SumStage& stage, void* out);
 
 }  // namespace opserve::gemm
 

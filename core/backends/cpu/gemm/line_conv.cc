@@ -12,11 +12,11 @@ namespace {
 
 class LineConvKernel : public TaskKernel {
  public:
-  LineConvKernel(const Problem& problem, int64_t pixels, const Blocking& blocking,
-                 PackedWeights weights)
-      : TaskKernel(blocking.grid, pixels, blocking.rows, {std::move(weights)}),
+  LineConvKernel(const Problem& problem, DenseConv conv, int64_t pixels, const Blocking& blocking,
+                 std::vector<PackedWeights> weights)
+      : TaskKernel(blocking.grid, pixels, blocking.rows, std::move(weights)),
         block_pixels_(blocking.rows),
-        conv_(problem, /*plain_input=*/false, /*max_lines=*/0, blocking.depth),
+        conv_(std::move(conv)),
         axis_(conv_.params().window[1]),
         inputs_(problem.input(0).shape[1]),
         outputs_(problem.output().shape[1]) {
@@ -63,14 +63,20 @@ void AddLineConvVariants(const Problem& problem, int threads, Variants& variants
   const ConvParams conv(problem);
   const int64_t pixels = conv.batch * conv.window[1].output;
   const Panels panels(conv.window[1].kernel * conv.group_inputs, conv.group_outputs);
-  for (const Blocking& blocking :
-       BlockingsFor(pixels, 1, panels, threads, conv.groups, problem.math.int16)) {
+  std::vector<Blocking> blockings =
+      BlockingsFor(pixels, 1, panels, threads, conv.groups, WeightTypeOf(problem));
+  if (conv.groups == 1) AddPairedBlockings(problem, pixels, panels, blockings);
+  for (const Blocking& blocking : blockings) {
     const auto prepare =
         [=, &problem](const PrepareContext& context) -> absl::StatusOr<std::unique_ptr<Kernel>> {
-      ABSL_ASSIGN_OR_RETURN(PackedWeights weights, DenseConv::Pack(problem, context));
-      return std::make_unique<LineConvKernel>(problem, pixels, blocking, std::move(weights));
+      DenseConv dense(problem, /*plain_input=*/false, /*max_lines=*/0, blocking.depth,
+                      blocking.vectors);
+      ABSL_ASSIGN_OR_RETURN(auto weights, dense.Prepare(problem, blocking, context));
+      return std::make_unique<LineConvKernel>(problem, std::move(dense), pixels, blocking,
+                                              std::move(weights));
     };
-    variants.push_back({absl::StrCat("conv(", blocking.ToString(), ")"), blocking.cycles, prepare});
+    variants.push_back({absl::StrCat(blocking.FamilyOf("conv"), "(", blocking.ToString(), ")"),
+                        blocking.cycles, prepare});
   }
 }
 

@@ -15,10 +15,10 @@ namespace {
 class MatmulKernel : public TaskKernel {
  public:
   MatmulKernel(const Problem& problem, const ConstantMatmul& matmul, const Blocking& blocking,
-               PackedWeights weights)
-      : TaskKernel(blocking.grid, matmul.rows, blocking.rows, {std::move(weights)}),
+               BlockedGemm gemm, std::vector<PackedWeights> weights)
+      : TaskKernel(blocking.grid, matmul.rows, blocking.rows, std::move(weights)),
         block_rows_(blocking.rows),
-        gemm_(matmul.depth, matmul.columns, blocking.depth, WeightTypeOf(problem)),
+        gemm_(std::move(gemm)),
         stage_(problem, OutputStage::Fused::kBiasResidualAndActivation) {
     Reserve(gemm_.scratch_floats(std::min(block_rows_, matmul.rows)));
   }
@@ -47,8 +47,13 @@ absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem,
                                                 const ConstantMatmul& matmul,
                                                 const Blocking& blocking,
                                                 const PrepareContext& context) {
-  ABSL_ASSIGN_OR_RETURN(PackedWeights weights, matmul.Pack(problem, context));
-  return std::make_unique<MatmulKernel>(problem, matmul, blocking, std::move(weights));
+  std::vector<PackedWeights> weights;
+  ABSL_ASSIGN_OR_RETURN(weights.emplace_back(), matmul.Pack(problem, context));
+  BlockedGemm gemm(matmul.depth, matmul.columns, blocking.depth, WeightTypeOf(problem),
+                   blocking.vectors);
+  ABSL_RETURN_IF_ERROR(PairIfChosen(problem, blocking, context, gemm, weights));
+  return std::make_unique<MatmulKernel>(problem, matmul, blocking, std::move(gemm),
+                                        std::move(weights));
 }
 
 }  // namespace
@@ -81,18 +86,21 @@ absl::StatusOr<PackedWeights> ConstantMatmul::Pack(const Problem& problem,
   };
   return PackedWeights::Get(
       source,
-      absl::StrCat(gemm.rounds() ? "int16 " : "",
-                   problem.attrs.Bool("trans_y") ? "transposed panels" : "panels"),
+      absl::StrCat(Name(WeightTypeOf(problem)),
+                   problem.attrs.Bool("trans_y") ? " transposed panels" : " panels"),
       gemm.weight_floats(), context, pack);
 }
 
 void AddMatmulVariants(const Problem& problem, int threads, Variants& variants) {
   const std::optional<ConstantMatmul> matmul = ConstantMatmul::Of(problem);
   if (!matmul) return;
-  for (const Blocking& blocking :
-       BlockingsFor(matmul->rows, 1, Panels(matmul->depth, matmul->columns), threads, /*gemms=*/1,
-                    problem.math.int16)) {
-    variants.push_back({absl::StrCat("matmul(", blocking.ToString(), ")"), blocking.cycles,
+  const Panels panels(matmul->depth, matmul->columns);
+  std::vector<Blocking> blockings =
+      BlockingsFor(matmul->rows, 1, panels, threads, /*gemms=*/1, WeightTypeOf(problem));
+  AddPairedBlockings(problem, matmul->rows, panels, blockings);
+  for (const Blocking& blocking : blockings) {
+    variants.push_back({absl::StrCat(blocking.FamilyOf("matmul"), "(", blocking.ToString(), ")"),
+                        blocking.cycles,
                         [&problem, matmul = *matmul, blocking](const PrepareContext& context) {
                           return Prepare(problem, matmul, blocking, context);
                         }});

@@ -13,6 +13,9 @@ namespace opserve::gemm {
 // How many floats a vector holds.
 int64_t VectorLanes();
 
+// The most rows in a tile of sums that is this many vectors wide. The registers set the limit.
+int TileRows(int vectors);
+
 // Copies a line of `channels` planes, which lie `plane` apart, to one with its channels last.
 void Interleave(const float* in, int64_t plane, int64_t channels, int64_t pixels, float* out);
 
@@ -50,12 +53,18 @@ struct TileEpilogue {
 };
 
 // The rows of a GEMM's left matrix. Row i starts at offsets[i] or, without those, at i * stride.
-struct Rows {
-  const float* data;
+template <typename Element>
+struct RowsOf {
+  const Element* At(int64_t row) const {
+    return data + (offsets != nullptr ? offsets[row] : row * stride);
+  }
+
+  const Element* data;
   int64_t count;
   int64_t stride;
   const int64_t* offsets = nullptr;
 };
+using Rows = RowsOf<float>;
 
 // A contiguous part of each row. In a convolution, a row has one run for each line of the window.
 struct Run {
@@ -63,7 +72,14 @@ struct Run {
   int64_t length;
 };
 
-// out = epilogue(rows x weights), for a panel of at most three vectors of columns.
+// An element of a rounded row stands for (element - zero) * scale.
+struct RowScale {
+  float scale;
+  float zero;
+};
+
+// out = epilogue(rows x weights), for a panel of at most three vectors of columns, or for two
+// panels of two vectors each.
 struct PanelGemm {
   Rows rows;
   std::span<const Run> runs;
@@ -73,27 +89,31 @@ struct PanelGemm {
   int64_t out_stride;
   bool accumulate;  // Add to what `out` already holds.
   TileEpilogue epilogue;
-  std::span<const float> prefetch;      // Brought into the cache during the computation.
-  DType weight_type = DType::kFloat32;  // Or a half type, which is widened in registers.
-  const float* row_scales = nullptr;    // Only for MultiplyInt16Panel.
+  std::span<const float> prefetch;       // Brought into the cache during the computation.
+  DType weight_type = DType::kFloat32;   // Or a half type, which is widened in registers.
+  const RowScale* row_scales = nullptr;  // Only for MultiplyRoundedPanel.
+  int64_t panel_stride = 0;  // In floats, to the second panel. `prefetch` has a second too.
 };
 void MultiplyPanel(const PanelGemm& gemm);
 
-// Likewise for rounded factors. Each element of the rows and of the weights is a pair of 16-bit
-// integers, and the weights begin with a row of floats, which are the columns' scales.
-void MultiplyInt16Panel(const PanelGemm& gemm);
+// Likewise for rounded factors. Each element of the rows and of the weights is two int16 or four
+// bytes. A panel begins with a row of floats, which are the columns' scales. For bytes, a second
+// row has each column's sum.
+void MultiplyRoundedPanel(const PanelGemm& gemm);
 
-// Rounding scales a row or a column by its Euclidean length, and not by its largest element. A dot
-// product is at most the product of the two lengths, so no sum can leave 32 bits whatever the data
-// are, and an outlier costs the other elements few digits. Rounding adds at most 16 to a length.
+// Rounding to int16 scales a row or a column by its Euclidean length, and not by its largest
+// element. A dot product is at most the product of the two lengths, so no sum can leave 32 bits
+// whatever the data are, and an outlier costs the other elements few digits. Rounding adds at most
+// 16 to a length.
 inline constexpr int64_t kMaxInt16Depth = 1024;
 inline constexpr double kRoundedRowLength = 32700;
 inline constexpr double kRoundedColumnLength = 65000;
 
-// Joins the runs of each row and rounds them to pairs. The results lie `stride` floats apart, and
-// each needs a vector to spare. A row that is not finite gets the scale NaN.
-void RoundRows(const Rows& rows, std::span<const Run> runs, float* pairs, int64_t stride,
-               float* scales);
+// Joins the runs of each row and rounds them to `type`, which is int16 or int8. Bytes span the
+// range of their row. The results lie `stride` floats apart, and each needs a vector to spare. A
+// row that is not finite gets the scale NaN.
+void RoundRows(const Rows& rows, std::span<const Run> runs, DType type, float* out, int64_t stride,
+               RowScale* scales);
 
 // One output line of a channels-last depthwise convolution with at least VectorLanes() channels.
 struct DepthwiseLine {
@@ -112,7 +132,7 @@ struct DepthwiseLine {
 };
 void ConvolveDepthwise(const DepthwiseLine& line);
 
-// The outputs of one Winograd tile: 2x2, 4x2 or 4x4. It reads two more pixels each way.
+// The outputs of one Winograd tile: 2x2, 4x2, 4x4 or 6x6. It reads two more pixels each way.
 struct TileShape {
   int height;
   int width;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/backends/cpu/gemm/blocking.h"
 #include "core/backends/cpu/gemm/byte_weights.h"
 #include "core/backends/cpu/gemm/dense_conv.h"
 #include "core/backends/cpu/gemm/quantized_stage.h"
@@ -57,13 +58,21 @@ struct Geometry {
   }
 
   // For rows in an image whose lines lie `pitch` apart.
+  std::vector<Run> Runs(int64_t pitch) const {
+    std::vector<Run> all;
+    for (int64_t tap = 0; tap < runs() * joined_taps(); tap += joined_taps()) {
+      all.push_back({tap / window[1].kernel * window[0].dilation * pitch +
+                         tap % window[1].kernel * window[1].dilation * channels(),
+                     run_bytes()});
+    }
+    return all;
+  }
+
   std::vector<int32_t> WordOffsets(int64_t pitch) const {
     std::vector<int32_t> offsets;
-    for (int64_t tap = 0; tap < runs() * joined_taps(); tap += joined_taps()) {
-      const int64_t first = tap / window[1].kernel * window[0].dilation * pitch +
-                            tap % window[1].kernel * window[1].dilation * channels();
-      for (int64_t i = 0; i < run_bytes(); i += kWordBytes) {
-        offsets.push_back(static_cast<int32_t>(first + i));
+    for (const Run run : Runs(pitch)) {
+      for (int64_t i = 0; i < run.length; i += kWordBytes) {
+        offsets.push_back(static_cast<int32_t>(run.offset + i));
       }
     }
     offsets.resize(words());
@@ -80,27 +89,21 @@ struct Geometry {
   bool pointwise = true;
 };
 
-void CopyFlipped(const uint8_t* in, int64_t count, uint8_t flip, uint8_t* out) {
-  if (flip == 0) {
-    std::copy_n(in, count, out);
-  } else {
-    simd::FlipSigns(in, count, out);
-  }
-}
-
 // A block is some pixels of a pointwise problem. Otherwise it is whole lines, or part of a long
 // one.
 class QuantizedGemmKernel : public TaskKernel {
  public:
   QuantizedGemmKernel(const Problem& problem, const Geometry& shape, const Grid& grid,
-                      int64_t block_rows, ByteWeights weights)
+                      int64_t block_rows, int vectors, ByteWeights weights)
       : TaskKernel(grid, shape.pixels, block_rows, weights.parts()),
         shape_(shape),
         stage_(problem),
         weights_(std::move(weights)),
+        vectors_(vectors),
         width_(shape.pointwise ? block_rows : std::min(block_rows, shape.window[1].output)),
         lines_(block_rows / width_),
         pitch_(SpanOf(shape.window[1], width_) * shape.channels()),
+        runs_(shape.Runs(pitch_)),
         word_offsets_(shape.WordOffsets(pitch_)),
         row_sums_(Reserve(block_rows)) {
     const int64_t band_words = SpanOf(shape.window[0], lines_) * pitch_ / kWordBytes + 2;
@@ -183,6 +186,7 @@ class QuantizedGemmKernel : public TaskKernel {
       return args.output<char>() + (first_row * stride + column) * stage.element_bytes();
     };
     BytePanelGemm gemm{.rows = rows,
+                       .runs = runs_,
                        .word_offsets = word_offsets_.data(),
                        .words = std::ssize(word_offsets_),
                        .row_zero = *args.input<uint8_t>(2) ^ stage_.in_flip(),
@@ -191,14 +195,16 @@ class QuantizedGemmKernel : public TaskKernel {
       const int64_t base = group * shape_.panels();
       gemm.row_sums = SumRows(gemm, reinterpret_cast<int32_t*>(scratch + row_sums_));
       if (weights_.panel(0).whole) CheckRows(gemm, scratch + checked_);
-      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+      for (int64_t panel = panels.begin, next = 0; panel < panels.end; panel = next) {
+        const bool two = vectors_ == 4 && panel + 1 < panels.end &&
+                         shape_.outputs > (panel + 1) * width + VectorLanes();
+        next = panel + (two ? 2 : 1);
         const int64_t column = group * shape_.outputs + panel * width;
-        gemm.panel = weights_.panel(base + panel);
-        gemm.columns = std::min(width, shape_.outputs - panel * width);
+        gemm.panels = {weights_.panel(base + panel), weights_.panel(base + next - 1)};
+        gemm.columns = std::min(next * width, shape_.outputs) - panel * width;
         gemm.stage = stage.AtColumn(column);
         gemm.out = out_at(column);
-        gemm.prefetch =
-            weights_.panel(base + (panel + 1 < panels.end ? panel + 1 : panels.begin)).weights;
+        gemm.prefetch = weights_.panel(base + (next < panels.end ? next : panels.begin)).weights;
         MultiplyBytePanel(gemm);
       }
       const int64_t first = group * shape_.outputs;
@@ -230,9 +236,10 @@ class QuantizedGemmKernel : public TaskKernel {
     if (!weights_.has_zero_points()) return nullptr;
     const BytePanel ones = weights_.panel(shape_.groups * shape_.panels());
     MultiplyBytePanel({.rows = gemm.rows,
+                       .runs = gemm.runs,
                        .word_offsets = gemm.word_offsets,
                        .words = gemm.words,
-                       .panel = ones,
+                       .panels = {ones},
                        .columns = 1,
                        .out = sums,
                        .out_stride = 1,
@@ -243,9 +250,11 @@ class QuantizedGemmKernel : public TaskKernel {
   Geometry shape_;
   QuantizedStage stage_;
   ByteWeights weights_;
+  int vectors_;
   int64_t width_;  // Of a block, in pixels of the output.
   int64_t lines_;
   int64_t pitch_;
+  std::vector<gemm::Run> runs_;
   std::vector<int32_t> word_offsets_;
   std::vector<int64_t> row_offsets_;
   int64_t row_sums_;
@@ -265,6 +274,20 @@ bool HasSmallBand(const Geometry& shape) {
                            : span(shape.window[0]);
   return shape.pointwise ||
          lines * span(shape.window[1]) * static_cast<double>(shape.channels()) < kMaxBytes;
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem, const Grid& grid,
+                                                int64_t block_rows, int vectors,
+                                                const PrepareContext& context) {
+  const Geometry shape(problem);
+  const std::string format =
+      absl::StrCat("bytes in ", shape.groups, " groups and runs of ", shape.joined_taps());
+  const auto source = [&] { return shape.Source(); };
+  ABSL_ASSIGN_OR_RETURN(
+      ByteWeights packed,
+      ByteWeights::Pack(problem, format, source, shape.groups * shape.panels(), context));
+  return std::make_unique<QuantizedGemmKernel>(problem, shape, grid, block_rows, vectors,
+                                               std::move(packed));
 }
 
 }  // namespace
@@ -288,20 +311,15 @@ void AddQuantizedGemmVariants(const Problem& problem, int threads, Variants& var
       const double cycles =
           share * weights * (spill * own_rows / (4 * VectorLanes()) + 1.0 / 6 + passes / 24) +
           own_rows * static_cast<double>(shape.channels()) / 8;
-      const auto prepare =
-          [=, &problem](const PrepareContext& context) -> absl::StatusOr<std::unique_ptr<Kernel>> {
-        const std::string format =
-            absl::StrCat("bytes in ", shape.groups, " groups and runs of ", shape.joined_taps());
-        ABSL_ASSIGN_OR_RETURN(ByteWeights packed,
-                              ByteWeights::Pack(
-                                  problem, format, [&] { return shape.Source(); },
-                                  shape.groups * shape.panels(), context));
-        return std::make_unique<QuantizedGemmKernel>(problem, shape, grid, block_rows,
-                                                     std::move(packed));
-      };
-      variants.push_back(
-          {absl::StrCat("quantized_gemm(split=", grid.name, ",rows=", block_rows, ")"), cycles,
-           prepare});
+      for (const TileWidth& tile : TileWidthsFor(block_rows, shape.panels() / grid.panel_parts)) {
+        if (tile.vectors > 2 && ByteProductsSaturate()) continue;
+        const auto prepare = [=, &problem](const PrepareContext& context) {
+          return Prepare(problem, grid, block_rows, tile.vectors, context);
+        };
+        variants.push_back({absl::StrCat("quantized_gemm(split=", grid.name, ",rows=", block_rows,
+                                         tile.ToString(), ")"),
+                            cycles * tile.cost, prepare});
+      }
       if (passes == 1) break;
     }
   }

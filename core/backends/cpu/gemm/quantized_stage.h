@@ -1,6 +1,8 @@
 #ifndef OPSERVE_CORE_BACKENDS_CPU_GEMM_QUANTIZED_STAGE_H_
 #define OPSERVE_CORE_BACKENDS_CPU_GEMM_QUANTIZED_STAGE_H_
 
+#include <algorithm>
+
 #include "core/backends/cpu/gemm/integer_microkernels.h"
 #include "core/backends/cpu/gemm/output_stage.h"
 #include "core/backends/cpu/simd/byte_loops.h"
@@ -8,6 +10,15 @@
 #include "core/ops/quantized_products.h"
 
 namespace opserve::gemm {
+
+// Copies bytes, and makes them unsigned if `flip` is not 0.
+inline void CopyFlipped(const uint8_t* in, int64_t count, uint8_t flip, uint8_t* out) {
+  if (flip == 0) {
+    std::copy_n(in, count, out);
+  } else {
+    simd::FlipSigns(in, count, out);
+  }
+}
 
 // What a quantised problem does to its first factor and to its sums. Immutable, so threads may
 // share it.

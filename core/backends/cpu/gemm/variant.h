@@ -32,6 +32,7 @@ void AddDenseConvVariants(const Problem& problem, int threads, Variants& variant
 void AddWinogradVariants(const Problem& problem, int threads, Variants& variants);
 void AddDepthwiseVariants(const Problem& problem, int threads, Variants& variants);
 void AddConvTransposeVariants(const Problem& problem, int threads, Variants& variants);
+void AddOverlappingTransposeVariants(const Problem& problem, int threads, Variants& variants);
 void AddConvBlockVariants(const Problem& problem, int threads, Variants& variants);
 // Likewise for the matmuls that the first does not take.
 void AddBatchedMatmulVariants(const Problem& problem, int threads, Variants& variants);

@@ -23,6 +23,7 @@ using Tag = hn::ScalableTag<float>;
 using Vec = hn::Vec<Tag>;
 inline constexpr int64_t kLanes = hn::MaxLanes(Tag());
 inline constexpr int kLineFloats = 16;
+inline constexpr int kRegisters = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
 
 HWY_INLINE Vec Splat(double value) { return hn::Set(Tag(), static_cast<float>(value)); }
 
@@ -75,10 +76,7 @@ HWY_INLINE void Activate(const Activation& activation, Vec (&values)[kRows][kVec
 inline constexpr int kUnroll = 4;
 
 // The most rows of accumulators that leave registers for the weights and one broadcast value.
-constexpr int MaxRows(int vectors) {
-  const int registers = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 32 : 16;
-  return std::min(8, (registers - 1) / vectors - 1);
-}
+constexpr int MaxRows(int vectors) { return std::min(8, (kRegisters - 1) / vectors - 1); }
 
 // Prefetches a range of bytes, at a pace that reaches its end when the GEMM finishes.
 struct Prefetcher {
@@ -87,9 +85,14 @@ struct Prefetcher {
         step(std::min<int64_t>((range.size_bytes() + 2 * turns) / (2 * turns + 1),
                                kLineFloats * sizeof(float))) {}
 
+  // Fetches what the next call of Advance will, but in a second range that starts `bytes` later.
+  HWY_INLINE void FetchAt(int64_t bytes) const {
+    __builtin_prefetch(next + bytes, 0, 2);
+    __builtin_prefetch(next + bytes + step, 0, 2);
+  }
+
   HWY_INLINE void Advance() {
-    __builtin_prefetch(next, 0, 2);
-    __builtin_prefetch(next + step, 0, 2);
+    FetchAt(0);
     next += 2 * step;
   }
 

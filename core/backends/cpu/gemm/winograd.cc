@@ -11,17 +11,19 @@
 #include <utility>
 
 #include "core/backends/cpu/gemm/blocked_gemm.h"
+#include "core/backends/cpu/gemm/blocking.h"
 #include "core/backends/cpu/gemm/output_stage.h"
 #include "core/backends/cpu/gemm/variant.h"
 #include "core/backends/cpu/gemm/winograd_filter.h"
 #include "core/backends/cpu/simd/vector_reductions.h"
+#include "core/base/host.h"
 #include "core/base/numbers.h"
 #include "core/ops/conv.h"
 
 namespace opserve::gemm {
 namespace {
 
-constexpr int kMaxPoints = 36;
+constexpr int kMaxPoints = 64;
 constexpr int64_t kSliceDepth = 512;
 // How much larger than a pixel's mean output a point may be. On noise the largest is about 15 times
 // as large, and errors stay below 2e-6 of it.
@@ -66,13 +68,13 @@ Range InImage(const WindowAxis& axis, int64_t first, int64_t count) {
 class WinogradKernel : public TaskKernel {
  public:
   WinogradKernel(const Problem& problem, const Tiling& tiling, const Grid& grid, int64_t block,
-                 const WinogradFilter& filter)
+                 int vectors, const WinogradFilter& filter)
       : TaskKernel(grid, tiling.count, block, filter.parts()),
         filter_(filter),
         conv_(problem),
         tiling_(tiling),
         block_(std::min(block, tiling.count)),
-        gemm_(conv_.group_inputs, conv_.group_outputs, kSliceDepth, WeightTypeOf(problem)),
+        gemm_(conv_.group_inputs, conv_.group_outputs, kSliceDepth, WeightTypeOf(problem), vectors),
         max_panels_(CeilDiv(gemm_.panels().count(), grid.panel_parts)),
         stage_(problem, OutputStage::Fused::kBiasResidualAndActivation),
         direct_stage_(problem, OutputStage::Fused::kNothing),
@@ -262,18 +264,33 @@ bool Supports(const ConvParams& conv) {
 }
 
 double EstimateWinogradCycles(const Tiling& tiling, const Panels& panels, const Grid& grid,
-                              int64_t block, bool int16) {
+                              int64_t block, DType weight_type) {
   constexpr double kCyclesPerVector = 5;
-  constexpr double kCachedFloats = 96 * 1024;
+  const double cached = 0.75 * static_cast<double>(SecondLevelCacheBytes()) / sizeof(float);
   const int64_t tiles = CeilDiv(tiling.count, grid.row_parts);
   const int64_t own_columns = panels.columns() / grid.panel_parts;
   const auto channels = static_cast<double>(panels.depth() + own_columns);
   const double held =
       static_cast<double>(std::min(block, tiles)) * channels * tiling.shape.points();
   const double transforms = static_cast<double>(tiles) * channels / VectorLanes() *
-                            kCyclesPerVector * (held > kCachedFloats ? 1.5 : 1);
+                            kCyclesPerVector * (held > cached ? 1.5 : 1);
   return tiling.shape.points() *
-         (EstimateCycles(tiling.count, panels, grid, block, int16) + transforms);
+         (EstimateCycles(tiling.count, panels, grid, block, weight_type) + transforms);
+}
+
+// A tile of 6x6 has six times the rounding error of one of 4x4, which in float32 is over the bound
+// for an exact tactic. So only an error budget chooses it.
+std::vector<TileShape> ShapesFor(Approximation approximation) {
+  if (approximation == Approximation::kInt16LargeTiles) return {{6, 6}};
+  return {{4, 4}, {4, 2}, {2, 2}};
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem, const Tiling& tiling,
+                                                const Grid& grid, int64_t block, int vectors,
+                                                const PrepareContext& context) {
+  ABSL_ASSIGN_OR_RETURN(const WinogradFilter filter,
+                        WinogradFilter::Pack(problem, tiling.shape, context));
+  return std::make_unique<WinogradKernel>(problem, tiling, grid, block, vectors, filter);
 }
 
 }  // namespace
@@ -283,23 +300,24 @@ void AddWinogradVariants(const Problem& problem, int threads, Variants& variants
   if (!Supports(conv)) return;
   const Panels panels(conv.group_inputs, conv.group_outputs);
   Variants own;
-  for (const TileShape shape : {TileShape{4, 4}, TileShape{4, 2}, TileShape{2, 2}}) {
+  for (const TileShape shape : ShapesFor(problem.math.approximation)) {
     const Tiling tiling(conv, shape);
     const std::string name = absl::StrCat("winograd(tile=", shape.height, "x", shape.width);
     const double work =
         static_cast<double>(tiling.count) * static_cast<double>(panels.floats()) * shape.points();
     for (const Grid& grid : GridsFor(tiling.count, panels.count(), work, threads)) {
       for (const int64_t block : {12, 30, 60}) {
-        const auto prepare =
-            [=,
-             &problem](const PrepareContext& context) -> absl::StatusOr<std::unique_ptr<Kernel>> {
-          ABSL_ASSIGN_OR_RETURN(const WinogradFilter filter,
-                                WinogradFilter::Pack(problem, shape, context));
-          return std::make_unique<WinogradKernel>(problem, tiling, grid, block, filter);
-        };
-        own.push_back({absl::StrCat(name, ",split=", grid.name, ",tiles=", block, ")"),
-                       EstimateWinogradCycles(tiling, panels, grid, block, problem.math.int16),
-                       prepare});
+        const double cycles =
+            EstimateWinogradCycles(tiling, panels, grid, block, WeightTypeOf(problem));
+        // Its products are small, and seldom gain from a wide tile.
+        for (const TileWidth& tile : TileWidthsFor(block, panels.count() / grid.panel_parts)) {
+          own.push_back(
+              {absl::StrCat(name, ",split=", grid.name, ",tiles=", block, tile.ToString(), ")"),
+               cycles * (tile.vectors == 2 ? 1 : 1.01),
+               [=, &problem](const PrepareContext& context) {
+                 return Prepare(problem, tiling, grid, block, tile.vectors, context);
+               }});
+        }
         if (block * grid.row_parts >= tiling.count) break;
       }
     }

@@ -1,6 +1,6 @@
-// Winograd's minimal filtering evaluates at the points 0, +-a, +-b and infinity, in this order.
-// For two outputs a is 1 and there is no b. For four they are 1/sqrt(2) and sqrt(2), which lose
-// fewer digits than the usual 1 and 2.
+// Winograd's minimal filtering evaluates at the points 0, +-a, +-b, +-c and infinity, in this
+// order. For two outputs there is only a, which is 1. For four, a and b are 1/sqrt(2) and sqrt(2),
+// which lose fewer digits than the usual 1 and 2. For six they are 1, 1/2 and 2.
 
 #include <algorithm>
 #include <numbers>
@@ -46,6 +46,21 @@ HWY_INLINE void InputPass(const Vec (&in)[6], Vec (&out)[6]) {
   out[5] = Axpy(-2.5, in[3], hn::Add(in[1], in[5]));
 }
 
+HWY_INLINE void InputPass(const Vec (&in)[8], Vec (&out)[8]) {
+  // x^4 + square * x^2 + constant is 0 at the four other points.
+  const auto pair = [&](double point, double square, double constant, Vec* to) OPSERVE_INLINE {
+    const Vec even = Axpy(constant, in[2], Axpy(square, in[4], in[6]));
+    const Vec odd = Axpy(constant, in[1], Axpy(square, in[3], in[5]));
+    to[0] = Axpy(point, odd, even);
+    to[1] = hn::NegMulAdd(Splat(point), odd, even);
+  };
+  out[0] = Axpy(5.25, hn::Sub(in[4], in[2]), hn::Sub(in[0], in[6]));
+  pair(1, -4.25, 1, &out[1]);
+  pair(0.5, -5, 4, &out[3]);
+  pair(2, -1.25, 0.25, &out[5]);
+  out[7] = Axpy(5.25, hn::Sub(in[3], in[5]), hn::Sub(in[7], in[1]));
+}
+
 // The filter's polynomial at +-point, over the product of that point's distances to the others.
 HWY_INLINE void Evaluate(const Vec (&in)[3], double point, double distances, Vec* out) {
   const Vec even = Axpy(point * point, in[2], in[0]);
@@ -66,6 +81,16 @@ HWY_INLINE void FilterPass(const Vec (&in)[3], Vec (&out)[6]) {
   out[5] = in[2];
 }
 
+// The points +-2 are 32 times their usual size, so that no output magnifies a point. The check of
+// accuracy relies on that.
+HWY_INLINE void FilterPass(const Vec (&in)[3], Vec (&out)[8]) {
+  out[0] = in[0];
+  Evaluate(in, 1, -4.5, &out[1]);
+  Evaluate(in, 0.5, 1.40625, &out[3]);
+  Evaluate(in, 2, 90.0 / 32, &out[5]);
+  out[7] = in[2];
+}
+
 HWY_INLINE void OutputPass(const Vec (&in)[4], Vec (&out)[2]) {
   out[0] = hn::Add(in[0], hn::Add(in[1], in[2]));
   out[1] = hn::Add(in[3], hn::Sub(in[1], in[2]));
@@ -82,18 +107,29 @@ HWY_INLINE void OutputPass(const Vec (&in)[6], Vec (&out)[4]) {
   out[3] = Axpy(0.5, odd_a, Axpy(2, odd_b, in[5]));
 }
 
+HWY_INLINE void OutputPass(const Vec (&in)[8], Vec (&out)[6]) {
+  const Vec even[3] = {hn::Add(in[1], in[2]), hn::Add(in[3], in[4]), hn::Add(in[5], in[6])};
+  const Vec odd[3] = {hn::Sub(in[1], in[2]), hn::Sub(in[3], in[4]), hn::Sub(in[5], in[6])};
+  HWY_UNROLL(6) for (int i = 0; i < 6; ++i) {
+    const Vec* const terms = i % 2 == 0 ? even : odd;
+    out[i] = Axpy(1.0 / (32 >> i), terms[2], Axpy(1.0 / (1 << i), terms[1], terms[0]));
+  }
+  out[0] = hn::Add(out[0], in[0]);
+  out[5] = hn::Add(out[5], in[7]);
+}
+
 // Applies `pass` down each column that `load` gives, then across each line, which goes to `store`.
 template <int kInLines, int kInPixels, int kLines, int kPixels>
 HWY_INLINE void Transform(const auto& load, const auto& pass, const auto& store) {
   Vec between[kLines][kInPixels];
-  HWY_UNROLL(6) for (int x = 0; x < kInPixels; ++x) {
+  HWY_UNROLL(8) for (int x = 0; x < kInPixels; ++x) {
     Vec in[kInLines];
     Vec out[kLines];
-    HWY_UNROLL(6) for (int y = 0; y < kInLines; ++y) in[y] = load(y * kInPixels + x);
+    HWY_UNROLL(8) for (int y = 0; y < kInLines; ++y) in[y] = load(y * kInPixels + x);
     pass(in, out);
-    HWY_UNROLL(6) for (int y = 0; y < kLines; ++y) between[y][x] = out[y];
+    HWY_UNROLL(8) for (int y = 0; y < kLines; ++y) between[y][x] = out[y];
   }
-  HWY_UNROLL(6) for (int y = 0; y < kLines; ++y) {
+  HWY_UNROLL(8) for (int y = 0; y < kLines; ++y) {
     Vec out[1][kPixels];
     pass(between[y], out[0]);
     store(y, out);
@@ -102,7 +138,7 @@ HWY_INLINE void Transform(const auto& load, const auto& pass, const auto& store)
 
 template <int kPixels>
 HWY_INLINE void StorePoints(const Vec (&values)[kPixels], float*& out, int64_t stride) {
-  HWY_UNROLL(6) for (const Vec& value : values) {
+  HWY_UNROLL(8) for (const Vec& value : values) {
     hn::StoreU(value, Tag(), out);
     out += stride;
   }
@@ -140,7 +176,7 @@ struct Transforms {
   static HWY_INLINE void StoreLine(const OutputTile& tile, int64_t offset, Vec bias,
                                    Vec (&line)[1][kWidth]) {
     const float* const residual = tile.epilogue.residual;
-    HWY_UNROLL(4) for (int x = 0; x < kWidth; ++x) {
+    HWY_UNROLL(6) for (int x = 0; x < kWidth; ++x) {
       const int64_t at = offset + x * tile.pixel_stride;
       const int64_t in_next_tile = at + kWidth * tile.pixel_stride;
       __builtin_prefetch(tile.out + in_next_tile, 1, 2);
@@ -150,7 +186,7 @@ struct Transforms {
       line[0][x] = hn::Add(line[0][x], hn::LoadU(Tag(), residual + at));
     }
     Activate(tile.epilogue.activation, line);
-    HWY_UNROLL(4) for (int x = 0; x < kWidth; ++x) {
+    HWY_UNROLL(6) for (int x = 0; x < kWidth; ++x) {
       if (x < tile.pixels) hn::StoreU(line[0][x], Tag(), tile.out + offset + x * tile.pixel_stride);
     }
   }
@@ -176,7 +212,7 @@ struct Transforms {
           [](const auto& points, auto& result) OPSERVE_INLINE { OutputPass(points, result); },
           [&](int y, auto& line) OPSERVE_INLINE {
             if (y >= tile.lines) return;
-            HWY_UNROLL(4) for (int x = 0; x < kWidth; ++x) {
+            HWY_UNROLL(6) for (int x = 0; x < kWidth; ++x) {
               sizes[y][x] = hn::MulAdd(hn::Abs(line[0][x]), scale, sizes[y][x]);
             }
             StoreLine(tile, y * tile.line_stride + channel, bias, line);
@@ -215,7 +251,8 @@ struct Transforms {
 HWY_INLINE auto WithTransforms(TileShape tile, const auto& use) {
   if (tile.height == 2) return use(Transforms<2, 2>());
   if (tile.width == 2) return use(Transforms<4, 2>());
-  return use(Transforms<4, 4>());
+  if (tile.width == 4) return use(Transforms<4, 4>());
+  return use(Transforms<6, 6>());
 }
 
 }  // namespace

@@ -1,1 +1,1 @@
-opserve_library(onednn opserve_simd DNNL::dnnl)
+opserve_library(onednn opserve_gemm DNNL::dnnl)

@@ -13,6 +13,7 @@ void RegisterKernels(KernelRegistry& registry) {
   RegisterConvKernels(registry);
   RegisterMatmulKernels(registry);
   RegisterMovementKernels(registry);
+  RegisterQuantizedKernels(registry);
   RegisterReductionKernels(registry);
 }
 

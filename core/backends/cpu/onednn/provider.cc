@@ -38,10 +38,7 @@ class Provider : public KernelProvider {
  public:
   explicit Provider(const PrimitiveSpec& spec) : spec_(spec) {}
 
-  std::string version() const override {
-    const dnnl::version_t& version = *dnnl::version();
-    return absl::StrCat(version.major, ".", version.minor, ".", version.patch, "+", kRevision);
-  }
+  std::string version() const override { return Version(); }
 
   std::vector<Tactic> ListTactics(const Problem& problem, Layout layout) const override {
     std::vector<Tactic> tactics;
@@ -74,7 +71,8 @@ class Provider : public KernelProvider {
 
  private:
   std::vector<Description> Describe(const Problem& problem, Layout layout) const {
-    if (problem.math.int16 || !std::ranges::all_of(problem.inputs, WithinLimits, &Operand::type) ||
+    if (problem.math.approximates() ||
+        !std::ranges::all_of(problem.inputs, WithinLimits, &Operand::type) ||
         !WithinLimits(problem.output())) {
       return {};
     }
@@ -108,6 +106,11 @@ class Provider : public KernelProvider {
 };
 
 }  // namespace
+
+std::string Version() {
+  const dnnl::version_t& version = *dnnl::version();
+  return absl::StrCat(version.major, ".", version.minor, ".", version.patch, "+", kRevision);
+}
 
 void Register(KernelRegistry& registry, std::string_view op, const PrimitiveSpec& spec) {
   registry.Add(op, {Backend::kOneDnn, kAnyLayout, DType::kFloat32},

@@ -17,11 +17,15 @@ struct PrimitiveSpec {
   bool (*can_fuse)(const Problem& problem) = nullptr;
 };
 
+// That of every provider in this folder.
+std::string Version();
+
 void Register(KernelRegistry& registry, std::string_view op, const PrimitiveSpec& spec);
 
 void RegisterConvKernels(KernelRegistry& registry);
 void RegisterMatmulKernels(KernelRegistry& registry);
 void RegisterMovementKernels(KernelRegistry& registry);
+void RegisterQuantizedKernels(KernelRegistry& registry);
 void RegisterReductionKernels(KernelRegistry& registry);
 void RegisterShuffleKernels(KernelRegistry& registry);
 

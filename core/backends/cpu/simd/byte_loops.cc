@@ -20,16 +20,18 @@ constexpr int64_t kPair = 2 * kFloatLanes;
 
 // Calls value(position, lanes) for each vector, where `lanes` may be more than a vector has.
 template <typename Value>
-HWY_INLINE void StoreRounded(const ByteRounder rounder, int64_t count, uint8_t* out,
+HWY_INLINE void StoreRounded(const ByteRounder& rounder, int64_t count, uint8_t* out,
                              const Value& value) {
+  constexpr int64_t kStep = 4 * kFloatLanes;
   int64_t i = 0;
-  for (; i + kPair <= count; i += kPair) {
-    rounder.Store(value(i, kPair), value(i + kFloatLanes, kPair), kPair, out + i);
+  for (; i + kStep <= count; i += kStep) {
+    FloatVec values[4];
+    HWY_UNROLL(4) for (int j = 0; j < 4; ++j) values[j] = value(i + j * kFloatLanes, kFloatLanes);
+    rounder.Store(values, kStep, out + i);
   }
-  if (const int64_t rest = count - i; rest > 0) {
-    const FloatVec second =
-        rest > kFloatLanes ? value(i + kFloatLanes, rest - kFloatLanes) : All(0);
-    rounder.Store(value(i, rest), second, rest, out + i);
+  for (; i < count; i += kFloatLanes) {
+    const FloatVec values[1] = {value(i, count - i)};
+    rounder.Store(values, count - i, out + i);
   }
 }
 

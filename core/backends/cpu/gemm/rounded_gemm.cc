@@ -8,17 +8,16 @@
 #include "core/backends/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "core/backends/cpu/gemm/int16_gemm.cc"
+#define HWY_TARGET_INCLUDE "core/backends/cpu/gemm/rounded_gemm.cc"
 // clang-format off
 #include <hwy/foreach_target.h>  // Must come before highway.h.
-#include "core/backends/cpu/gemm/panel_tiles-inl.h"
+#include "core/backends/cpu/gemm/float_output-inl.h"
+#include "core/backends/cpu/simd/bytes-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace opserve::gemm::HWY_NAMESPACE {
 namespace {
-
-using ShortTag = hn::Repartition<int16_t, Tag>;
 
 // Outside this range a sum of squares has lost digits in float32, or has overflowed.
 constexpr float kMinSquares = 1e-28F;
@@ -89,34 +88,73 @@ HWY_NOINLINE float RoundInDoubles(const float* row, std::span<const Run> runs, i
   return static_cast<float>(scale);
 }
 
-}  // namespace
-
-void RoundLoop(const Rows& rows, std::span<const Run> runs, float* pairs, int64_t stride,
-               float* scales) {
-  const auto row_at = [&](int64_t index) {
-    return rows.data + (rows.offsets != nullptr ? rows.offsets[index] : index * rows.stride);
-  };
+void RoundToInt16(const Rows& rows, std::span<const Run> runs, float* pairs, int64_t stride,
+                  RowScale* scales) {
   // A vector of rows at a time shares its square roots, and stays in the cache between the passes.
   for (int64_t first = 0; first < rows.count; first += kLanes) {
     const int64_t count = std::min(kLanes, rows.count - first);
     HWY_ALIGN float squares[kLanes] = {};
     HWY_ALIGN float factors[kLanes];
-    for (int64_t i = 0; i < count; ++i) squares[i] = SumOfSquares(row_at(first + i), runs);
+    HWY_ALIGN float steps[kLanes];
+    for (int64_t i = 0; i < count; ++i) squares[i] = SumOfSquares(rows.At(first + i), runs);
     const Vec lengths = hn::Sqrt(hn::Load(Tag(), squares));
     hn::Store(hn::Div(Splat(kRoundedRowLength), lengths), Tag(), factors);
-    hn::StoreN(hn::Mul(lengths, Splat(1 / kRoundedRowLength)), Tag(), scales + first, count);
+    hn::Store(hn::Mul(lengths, Splat(1 / kRoundedRowLength)), Tag(), steps);
     for (int64_t i = 0; i < count; ++i) {
       auto* const out = reinterpret_cast<int16_t*>(pairs + (first + i) * stride);
       if (squares[i] >= kMinSquares && squares[i] <= kMaxSquares) {
-        Round(row_at(first + i), runs, factors[i], out);
+        Round(rows.At(first + i), runs, factors[i], out);
       } else {
-        scales[first + i] = RoundInDoubles(row_at(first + i), runs, out);
+        steps[i] = RoundInDoubles(rows.At(first + i), runs, out);
       }
+      scales[first + i] = {steps[i], 0};
     }
   }
 }
 
-void Int16PanelLoop(const PanelGemm& gemm) { MultiplyColumns<Int16Pair>(gemm); }
+// The range includes 0, which therefore stays exact.
+RowScale RoundToBytes(const float* row, std::span<const Run> runs, uint8_t* out) {
+  constexpr float kMinScale = 1e-37F;  // Its inverse is finite.
+  Vec least = Splat(0);
+  Vec most = Splat(0);
+  // As integers, the magnitudes of floats keep their order, and NaN is the largest.
+  IntVec largest = hn::Zero(IntTag());
+  ForEachTwoVectors(row, runs, [&](Vec low, Vec high, int64_t /*position*/) OPSERVE_INLINE {
+    least = hn::Min(least, hn::Min(low, high));
+    most = hn::Max(most, hn::Max(low, high));
+    largest = hn::Max(largest, hn::Max(hn::BitCast(IntTag(), hn::Abs(low)),
+                                       hn::BitCast(IntTag(), hn::Abs(high))));
+  });
+  if (!hn::AllTrue(Tag(), hn::IsFinite(hn::BitCast(Tag(), largest)))) {
+    return {std::numeric_limits<float>::quiet_NaN(), 0};
+  }
+  // One step is spare, since the zero point is rounded.
+  const float below = hn::ReduceMin(Tag(), least) / -254;
+  const float scale = std::max(hn::ReduceMax(Tag(), most) / 254 + below, kMinScale);
+  const float zero = std::ceil(below / scale * 254);
+  const Vec factor = Splat(1 / scale);
+  const simd::HWY_NAMESPACE::ByteRounder rounder(static_cast<int>(zero), 0, 255, 0);
+  ForEachTwoVectors(row, runs, [&](Vec low, Vec high, int64_t position) OPSERVE_INLINE {
+    const Vec steps[2] = {hn::Mul(low, factor), hn::Mul(high, factor)};
+    rounder.Store(steps, 2 * kLanes, out + position);
+  });
+  return {scale, zero};
+}
+
+}  // namespace
+
+void RoundLoop(const Rows& rows, std::span<const Run> runs, DType type, float* out, int64_t stride,
+               RowScale* scales) {
+  if (type == DType::kInt16) return RoundToInt16(rows, runs, out, stride, scales);
+  for (int64_t i = 0; i < rows.count; ++i) {
+    scales[i] = RoundToBytes(rows.At(i), runs, reinterpret_cast<uint8_t*>(out + i * stride));
+  }
+}
+
+void RoundedPanelLoop(const PanelGemm& gemm) {
+  gemm.weight_type == DType::kInt16 ? MultiplyColumns<Int16Pair>(gemm)
+                                    : MultiplyColumns<ByteQuad>(gemm);
+}
 
 }  // namespace opserve::gemm::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -125,14 +163,14 @@ HWY_AFTER_NAMESPACE();
 namespace opserve::gemm {
 
 HWY_EXPORT(RoundLoop);
-HWY_EXPORT(Int16PanelLoop);
+HWY_EXPORT(RoundedPanelLoop);
 
-void RoundRows(const Rows& rows, std::span<const Run> runs, float* pairs, int64_t stride,
-               float* scales) {
-  HWY_DYNAMIC_DISPATCH(RoundLoop)(rows, runs, pairs, stride, scales);
+void RoundRows(const Rows& rows, std::span<const Run> runs, DType type, float* out, int64_t stride,
+               RowScale* scales) {
+  HWY_DYNAMIC_DISPATCH(RoundLoop)(rows, runs, type, out, stride, scales);
 }
 
-void MultiplyInt16Panel(const PanelGemm& gemm) { HWY_DYNAMIC_DISPATCH(Int16PanelLoop)(gemm); }
+void MultiplyRoundedPanel(const PanelGemm& gemm) { HWY_DYNAMIC_DISPATCH(RoundedPanelLoop)(gemm); }
 
 }  // namespace opserve::gemm
 #endif  // HWY_ONCE
