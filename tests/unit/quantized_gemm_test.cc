@@ -96,6 +96,11 @@ TEST_F(QuantizedGemmTest, Dense) {
   });
 }
 
+TEST_F(QuantizedGemmTest, PictureInThePlainLayout) {
+  CheckFamily("simd/quantized_gemm",
+              [](Case& c) { return Convolution(c, 1, 3, c.Between(8, 70), c.Between(2, 5)); });
+}
+
 TEST_F(QuantizedGemmTest, Depthwise) {
   CheckFamily("simd/quantized_depthwise",
               [](Case& c) { return Convolution(c, c.Between(16, 70), 1, 1, c.Coin() ? 3 : 5); });

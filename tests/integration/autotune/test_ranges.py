@@ -125,11 +125,14 @@ def test_hot_shape_warms_the_whole_model_for_other_shapes(start, flags):
 
 def test_a_shape_too_small_for_an_algorithm_is_no_guide_to_one_that_is_large_enough(start):
     def tactics(server, rows):
-        constants = {"w": noise(512, 512)}
+        constants = {"w": noise(1024, 1024)}
         model = server.client.load([binary("matmul_v2")], constants=constants)
-        return model.run({"x": noise(rows, 512)}).tactics
+        return model.run({"x": noise(rows, 1024)}).tactics
 
+    default = tactics(start("--tuning=off"), 120)
+    if default[0].startswith("simd/matmul"):
+        pytest.skip("this CPU has one algorithm for both sizes")
     tuner = start("--tuning=blocking")
-    tactics(tuner, 60)
+    assert tactics(tuner, 15) != default
     assert tuner.stop() == 0
-    assert tactics(start("--tuning=frozen"), 480)[0].startswith("simd/strassen")
+    assert tactics(start("--tuning=frozen"), 120) == default

@@ -46,6 +46,9 @@ HWY_NOINLINE inline void StorePartialTile(const PanelGemm& gemm, const float* su
   }
 }
 
+// Before AVX-512, a masked store is slow on some CPUs.
+inline constexpr bool kHasMasks = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
+
 // The rows of floats that come before rounded weights. See PanelGemm.
 template <typename Weight>
 inline constexpr int64_t kScaleRows = std::is_same_v<Weight, ByteQuad>    ? 2
@@ -74,6 +77,7 @@ struct FloatOutput {
     const int64_t offset = first * gemm.out_stride;
     if constexpr (kIsInteger<Weight>) Rescale(sums, first);
     if (HWY_UNLIKELY(gemm.columns < kWidth)) {
+      if constexpr (kHasMasks) return StoreMasked(sums, offset);
       HWY_ALIGN float partial[kRows * kWidth];
       StoreBlock(sums, partial, kWidth);
       return StorePartialTile(gemm, partial, kRows, offset);
@@ -83,6 +87,32 @@ struct FloatOutput {
     if (epilogue.residual != nullptr) AddBlock(sums, epilogue.residual + offset, gemm.out_stride);
     Activate(epilogue.activation, sums);
     StoreBlock(sums, gemm.out + offset, gemm.out_stride);
+  }
+
+  // For a tile whose last vector is partly filled.
+  template <int kRows, int kVectors>
+  HWY_INLINE void StoreMasked(Vec (&sums)[kRows][kVectors], int64_t offset) const {
+    const auto mask = hn::FirstN(Tag(), gemm.columns - (kVectors - 1) * kLanes);
+    const int64_t stride = gemm.out_stride;
+    float* const out = gemm.out + offset;
+    const auto each = [&](const auto& visit) OPSERVE_INLINE {
+      HWY_UNROLL(24) for (int at = 0; at < kRows * kVectors; ++at) {
+        const int i = at % kVectors;
+        visit(sums[at / kVectors][i], at / kVectors * stride + i * kLanes, i + 1 == kVectors);
+      }
+    };
+    const auto add = [&](const float* from) OPSERVE_INLINE {
+      each([&](Vec& sum, int64_t at, bool last) OPSERVE_INLINE {
+        sum = hn::Add(sum,
+                      last ? hn::MaskedLoad(mask, Tag(), from + at) : hn::LoadU(Tag(), from + at));
+      });
+    };
+    if (gemm.accumulate) add(out);
+    if (gemm.epilogue.residual != nullptr) add(gemm.epilogue.residual + offset);
+    Activate(gemm.epilogue.activation, sums);
+    each([&](Vec sum, int64_t at, bool last) OPSERVE_INLINE {
+      last ? hn::BlendedStore(sum, mask, Tag(), out + at) : hn::StoreU(sum, Tag(), out + at);
+    });
   }
 
   // Turns integer sums into floats, and adds the bias.

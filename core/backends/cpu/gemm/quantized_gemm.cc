@@ -87,6 +87,7 @@ struct Geometry {
   int64_t input_stride;  // In the weights.
   int64_t output_stride = 1;
   bool pointwise = true;
+  bool plain_input = false;  // Only for a picture of three colours.
 };
 
 // A block is some pixels of a pointwise problem. Otherwise it is whole lines, or part of a long
@@ -172,7 +173,13 @@ class QuantizedGemmKernel : public TaskKernel {
       }
       const int64_t from = (sample * down.input + y) * across.input * channels + start + before;
       std::fill_n(band, before, zero);
-      CopyFlipped(args.input<uint8_t>() + from, end - before, stage_.in_flip(), band + before);
+      if (shape_.plain_input) {
+        const int64_t plane = down.input * across.input;
+        simd::InterleaveColors(args.input<uint8_t>() + from / channels + sample * 2 * plane, plane,
+                               (end - before) / channels, stage_.in_flip(), band + before);
+      } else {
+        CopyFlipped(args.input<uint8_t>() + from, end - before, stage_.in_flip(), band + before);
+      }
       std::fill(band + end, band + pitch_, zero);
     }
   }
@@ -276,10 +283,9 @@ bool HasSmallBand(const Geometry& shape) {
          lines * span(shape.window[1]) * static_cast<double>(shape.channels()) < kMaxBytes;
 }
 
-absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem, const Grid& grid,
-                                                int64_t block_rows, int vectors,
+absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem, const Geometry& shape,
+                                                const Grid& grid, int64_t block_rows, int vectors,
                                                 const PrepareContext& context) {
-  const Geometry shape(problem);
   const std::string format =
       absl::StrCat("bytes in ", shape.groups, " groups and runs of ", shape.joined_taps());
   const auto source = [&] { return shape.Source(); };
@@ -290,11 +296,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> Prepare(const Problem& problem, const Gr
                                                std::move(packed));
 }
 
-}  // namespace
-
-void AddQuantizedGemmVariants(const Problem& problem, int threads, Variants& variants) {
-  const Geometry shape(problem);
-  if (!HasSmallBand(shape)) return;
+void AddVariants(const Problem& problem, const Geometry& shape, int threads, Variants& variants) {
   const auto depth = static_cast<double>(shape.words() * kWordBytes);
   const double weights =
       depth * static_cast<double>(shape.groups * shape.panels() * 2 * VectorLanes());
@@ -314,15 +316,26 @@ void AddQuantizedGemmVariants(const Problem& problem, int threads, Variants& var
       for (const TileWidth& tile : TileWidthsFor(block_rows, shape.panels() / grid.panel_parts)) {
         if (tile.vectors > 2 && ByteProductsSaturate()) continue;
         const auto prepare = [=, &problem](const PrepareContext& context) {
-          return Prepare(problem, grid, block_rows, tile.vectors, context);
+          return Prepare(problem, shape, grid, block_rows, tile.vectors, context);
         };
         variants.push_back({absl::StrCat("quantized_gemm(split=", grid.name, ",rows=", block_rows,
-                                         tile.ToString(), ")"),
-                            cycles * tile.cost, prepare});
+                                         tile.ToString(), shape.plain_input ? ",src=plain)" : ")"),
+                            cycles * tile.cost, prepare, shape.plain_input});
       }
       if (passes == 1) break;
     }
   }
+}
+
+}  // namespace
+
+void AddQuantizedGemmVariants(const Problem& problem, int threads, Variants& variants) {
+  Geometry shape(problem);
+  if (!HasSmallBand(shape)) return;
+  AddVariants(problem, shape, threads, variants);
+  // A network's first layer gets its picture in the plain layout. Reading that saves a reorder.
+  shape.plain_input = !shape.pointwise && shape.channels() == 3;
+  if (shape.plain_input) AddVariants(problem, shape, threads, variants);
 }
 
 }  // namespace opserve::gemm

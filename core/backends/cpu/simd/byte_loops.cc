@@ -112,6 +112,23 @@ void FlipLoop(const uint8_t* in, int64_t count, uint8_t* out) {
   for (; i < count; ++i) out[i] = in[i] ^ 0x80;
 }
 
+void ColorLoop(const uint8_t* in, int64_t plane, int64_t pixels, uint8_t flip, uint8_t* out) {
+  const hn::CappedTag<uint8_t, 32> tag;
+  constexpr int64_t kBytes = hn::MaxLanes(tag);
+  if (pixels < kBytes) {
+    for (int64_t i = 0; i < 3 * pixels; ++i) out[i] = in[i % 3 * plane + i / 3] ^ flip;
+    return;
+  }
+  // The last vector may overlap the one before it.
+  for (int64_t next = 0; next < pixels; next += kBytes) {
+    const int64_t x = std::min(next, pixels - kBytes);
+    const auto color = [&](int64_t i) HWY_ATTR {
+      return hn::Xor(hn::LoadU(tag, in + i * plane + x), hn::Set(tag, flip));
+    };
+    hn::StoreInterleaved3(color(0), color(1), color(2), tag, out + 3 * x);
+  }
+}
+
 void QuantizeLoop(const float* in, int64_t count, float scale, uint8_t zero, uint8_t flip,
                   uint8_t* out) {
   StoreRounded({zero ^ flip, 0, 255, flip}, count, out, [=](int64_t i, int64_t lanes) HWY_ATTR {
@@ -162,6 +179,7 @@ HWY_AFTER_NAMESPACE();
 namespace opserve::simd {
 
 HWY_EXPORT(FlipLoop);
+HWY_EXPORT(ColorLoop);
 HWY_EXPORT(QuantizeLoop);
 HWY_EXPORT(DequantizeLoop);
 HWY_EXPORT(RangeLoop);
@@ -170,6 +188,11 @@ HWY_EXPORT(LargestLoop);
 
 void FlipSigns(const uint8_t* in, int64_t count, uint8_t* out) {
   HWY_DYNAMIC_DISPATCH(FlipLoop)(in, count, out);
+}
+
+void InterleaveColors(const uint8_t* in, int64_t plane, int64_t pixels, uint8_t flip,
+                      uint8_t* out) {
+  HWY_DYNAMIC_DISPATCH(ColorLoop)(in, plane, pixels, flip, out);
 }
 
 void QuantizeToBytes(const float* in, int64_t count, float scale, uint8_t zero, uint8_t flip,

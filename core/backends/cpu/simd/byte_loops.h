@@ -14,6 +14,10 @@ constexpr uint8_t FlipOf(DType dtype) { return dtype == DType::kInt8 ? 0x80 : 0;
 
 void FlipSigns(const uint8_t* in, int64_t count, uint8_t* out);
 
+// Copies a line of three planes, which lie `plane` apart, to one with its channels last, and flips
+// it.
+void InterleaveColors(const uint8_t* in, int64_t plane, int64_t pixels, uint8_t flip, uint8_t* out);
+
 // round(in / scale) + zero, which saturates. NaN gives the least value. `zero` is as stored.
 void QuantizeToBytes(const float* in, int64_t count, float scale, uint8_t zero, uint8_t flip,
                      uint8_t* out);
