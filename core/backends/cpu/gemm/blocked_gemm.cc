@@ -125,8 +125,9 @@ void BlockedGemm::FillPairing(const float* weights, float* table) const {
     all[index] =
         MeasureColumns(weights + OffsetOf(panel, slice), slice.depth.size(), panels_.width(panel));
   });
-  for (size_t i = 0; i < all.size(); i += panels_.count())
+  for (size_t i = 0; i < all.size(); i += panels_.count()) {
     ShareSize(all.subspan(i, panels_.count()));
+  }
 }
 
 void BlockedGemm::Pair(const float* table) {
