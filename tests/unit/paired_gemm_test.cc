@@ -87,7 +87,7 @@ class PairedGemmTest : public TacticsTest {
         10.0F, std::uniform_real_distribution<float>(-1, 1)(random_) * static_cast<float>(most));
   }
 
-  std::mt19937 random_;  // NOLINT(bugprone-random-generator-seed): Draw seeds it.
+  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): Draw seeds it.
   int64_t depth_ = 0;
   Matrix left_;
   Matrix right_;

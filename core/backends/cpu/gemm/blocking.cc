@@ -83,7 +83,8 @@ void AddPairedBlockings(const Problem& problem, int64_t rows, const Panels& pane
     if (blocking.vectors != 2) continue;
     const auto depth = static_cast<double>(std::min(blocking.depth, panels.depth()));
     const double own_columns = static_cast<double>(panels.columns()) / blocking.grid.panel_parts;
-    const double own_rows = std::min<double>(blocking.rows, rows / blocking.grid.row_parts);
+    const int64_t part_rows = rows / blocking.grid.row_parts;
+    const double own_rows = std::min<double>(blocking.rows, part_rows);
     // Scaling the rows, the weights and the sums, and waiting for the first of them.
     blocking.cycles *= products + (12 + 1000 / depth) / own_columns + 4 / own_rows + 9 / depth +
                        1e6 / static_cast<double>(rows * panels.floats());

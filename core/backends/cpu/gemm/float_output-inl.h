@@ -150,7 +150,7 @@ void MultiplyVectors(const PanelGemm& gemm) {
   }
   const RunProducts<Weight> products = {
       gemm.runs, static_cast<const Weight*>(gemm.weights) + kScaleRows<Weight> * kWidth,
-      gemm.panel_stride * static_cast<int64_t>(sizeof(float) / sizeof(Weight)), gemm.prefetch};
+      gemm.panel_stride * kPerFloat<Weight>, gemm.prefetch};
   MultiplyRows<kVectors>(gemm.rows, products, FloatOutput<Weight>{gemm, bias});
 }
 

@@ -24,6 +24,10 @@ using IntVec = hn::Vec<IntTag>;
 using ShortTag = hn::Repartition<int16_t, Tag>;
 using ByteTag = hn::Repartition<uint8_t, Tag>;
 
+template <typename T>
+// NOLINTNEXTLINE(bugprone-sizeof-expression): T may be float itself.
+constexpr int64_t kPerFloat = sizeof(float) / sizeof(T);
+
 // Integers that follow each other along the depth take the place of one float, in the rows as in
 // the weights. The sums are then 32-bit integers in the bits of floats.
 struct Int16Pair {
@@ -149,7 +153,7 @@ struct RunProducts {
     }
   }
 
-  static constexpr int64_t kStep = sizeof(float) / sizeof(Element);
+  static constexpr int64_t kStep = kPerFloat<Element>;
 
   std::span<const Run> runs;
   const Weight* weights;
