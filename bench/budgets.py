@@ -13,7 +13,6 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 from bench.comparison import Settings
-from bench.optimum import export
 from bench.servers import fresh_server
 from bench.targets import Row
 from bench.turns import time_in_turns
@@ -21,6 +20,7 @@ from tests.support.harness.compare import relative_error
 from tests.zoo.case import Array, Feeds
 from tests.zoo.hub_models import download_piper, piper_feeds
 from tests.zoo.inputs import picture
+from tests.zoo.optimum import export
 
 BUDGET = 0.01
 _TARGET = 1.3

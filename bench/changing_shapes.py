@@ -9,13 +9,13 @@ import numpy as np
 from bench import memory, new_shapes
 from bench.cases import find_case
 from bench.comparison import Settings
-from bench.optimum import export
 from bench.peers import onnxruntime_streams, openvino_streams
 from bench.servers import await_tuning, fresh_server
 from bench.targets import Row
 from tests.support.harness.compare import TOLERANCE, relative_error
 from tests.zoo.case import Feeds, UnavailableError
 from tests.zoo.hub_models import MINILM_VOCABULARY
+from tests.zoo.optimum import export
 
 _REQUESTS = 240
 _PASSES = 9

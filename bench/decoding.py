@@ -15,11 +15,11 @@ import onnxruntime
 
 import opserve
 from bench.comparison import Settings
-from bench.optimum import export
 from bench.servers import await_tuning, fresh_server
 from bench.targets import Row
 from tests.support.harness.server import Server
 from tests.zoo.case import Array, Feeds
+from tests.zoo.optimum import export
 
 _TOKENS_A_TURN = 12
 _PROMPT = 24

@@ -11,19 +11,18 @@ import numpy as np
 from bench import decoding
 from bench.cases import find_case
 from bench.comparison import Settings
-from bench.optimum import export
 from bench.peers import PEERS, open_onnxruntime
 from bench.servers import await_tuning, fresh_server
 from bench.targets import Row
 from bench.turns import time_in_turns
 from tests.support.harness.compare import relative_error
 from tests.zoo import hub_models
-from tests.zoo.case import Feeds
+from tests.zoo.case import MOST_ERROR_OVER_PEER, Feeds
 from tests.zoo.conversions import convert
 from tests.zoo.inputs import tokens
+from tests.zoo.optimum import export
 from tests.zoo.oracles import onnx_oracle
 
-_MOST_ERROR_OVER_PEER = 1.2
 _CALIBRATION_BATCH = 4
 
 
@@ -65,7 +64,7 @@ def _compare(
         own = relative_error(ours, exact)
         peer = relative_error(open_onnxruntime(file, feeds, settings.threads)()[0], exact)
         detail = f"{own:.2g}; ONNX Runtime {peer:.2g}"
-        yield Row("Its error over ONNX Runtime's", own / peer, _MOST_ERROR_OVER_PEER, detail=detail)
+        yield Row("Its error over ONNX Runtime's", own / peer, MOST_ERROR_OVER_PEER, detail=detail)
 
 
 def _converted(name: str, form: str, target: float, settings: Settings) -> Iterator[Row]:

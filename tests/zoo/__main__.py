@@ -55,7 +55,7 @@ def main() -> int:
     export_missing(chosen, folder)
 
     verdicts: Counter[str] = Counter()
-    print(f"{'relative L2 error of':31}{'':9}shape 1  shape 2  limit")
+    print(f"{'relative L2 error of':37}{'':9}shape 1  shape 2  limit")
     with (
         tempfile.TemporaryDirectory() as cache,
         Server(Path(cache), "--tuning", arguments.tuning) as server,
@@ -63,7 +63,7 @@ def main() -> int:
         for entry in chosen:
             verdict, details = judge(entry, folder, server.client)
             verdicts[verdict] += 1
-            print(f"{entry.name:31}{verdict:9}{details}", flush=True)
+            print(f"{entry.name:37}{verdict:9}{details}", flush=True)
             if server.process.poll() is not None:
                 print(f"The server died:\n{server.log()}", file=sys.stderr)
                 return 1

@@ -18,6 +18,9 @@ Oracle = Callable[[Feeds], list[Array]]
 LEAST_SENSITIVITY = 0.01
 """How far another input must move each output. Below this a match would prove little."""
 
+MOST_ERROR_OVER_PEER = 1.2
+"""A quantised model's distance from its original, over ONNX Runtime's."""
+
 _INDEX = "case.json"
 
 
@@ -87,3 +90,21 @@ def record(model: Path, oracle: Oracle, inputs: Iterable[Feeds]) -> Case:
     for sample in samples:
         _check_meaningful(sample, oracle)
     return Case(model, samples)
+
+
+def rounding_errors(case: Case, exact: Case) -> list[float]:
+    """For each sample, how far the oracle's first output is from that of the original model."""
+    pairs = zip(case.samples, exact.samples, strict=True)
+    return [relative_error(a.expected[0], b.expected[0]) for a, b in pairs]
+
+
+def allow_rounding(case: Case, exact: Case) -> Case:
+    """For a model that rounds its activations to 8 bits.
+
+    A difference in the last bit of one makes it round the other way, and that spreads through the
+    later layers, so correct runtimes disagree by a part of the rounding's own error. We allow half
+    of that error. On the quantised MiniLM it is 0.2, and ONNX Runtime differs from itself by up to
+    0.04 when the layer norms' weights change in their last bits.
+    """
+    case.limit = min(rounding_errors(case, exact)) / 2
+    return case

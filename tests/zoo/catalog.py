@@ -38,6 +38,13 @@ _REAL: dict[Runtime, str] = {
     "paddle3": "pir_ppocr_v5_det pir_ppocr_v5_rec",
     "onnxruntime": "ppocr_v3_det_onnx ppocr_v2_cls_onnx openseeface_det_onnx",
 }
+_DEPLOYED: dict[Runtime, str] = {
+    "torch": """
+        resnet50-qdq resnet50-qoperator mobilenet_v2-qdq mobilenet_v2-qoperator
+        resnet18-dynamic_unsigned resnet18-float16
+    """,
+    "onnxruntime": "bert_pretrained-dynamic smollm2-4bit cross_encoder_o2",
+}
 
 ENTRIES = [
     *(
@@ -49,4 +56,9 @@ ENTRIES = [
     *(Entry("pir", x, "paddle3", "paddle_models") for x in _PADDLE.split()),
     *(Entry("onnx", x, "torch", "torch_models") for x in _TORCH.split()),
     *(Entry("hub", x, "onnxruntime", "hub_models") for x in _HUB.split()),
+    *(
+        Entry("deployed", x, runtime, "deployed_models")
+        for runtime in _DEPLOYED
+        for x in _DEPLOYED[runtime].split()
+    ),
 ]

@@ -6,8 +6,7 @@ import numpy as np
 import onnx
 from huggingface_hub import hf_hub_download
 
-from tests.support.harness.compare import relative_error
-from tests.zoo.case import Case, Feeds, Sample, UnavailableError, record
+from tests.zoo.case import Case, Feeds, Sample, UnavailableError, allow_rounding, record
 from tests.zoo.inputs import picture, tokens
 from tests.zoo.oracles import onnx_oracle
 
@@ -78,22 +77,9 @@ def _kokoro(folder: Path) -> Case:
     return Case(path, samples, limit=1e-2)
 
 
-def _minilm(path: Path) -> Case:
+def _minilm(path: Path, *, eight_bits: bool = False) -> Case:
     inputs = [tokens(3, 12, MINILM_VOCABULARY), tokens(1, 29, MINILM_VOCABULARY)]
-    return record(path, onnx_oracle(path), inputs)
-
-
-def allow_rounding(case: Case, exact: Case) -> Case:
-    """For a model that rounds its activations to 8 bits.
-
-    A difference in the last bit of one makes it round the other way, and that spreads through the
-    later layers, so correct runtimes disagree by a part of the rounding's own error. We allow half
-    of that error. On the quantised MiniLM it is 0.2, and ONNX Runtime differs from itself by up to
-    0.04 when the layer norms' weights change in their last bits.
-    """
-    pairs = zip(case.samples, exact.samples, strict=True)
-    case.limit = min(relative_error(a.expected[0], b.expected[0]) for a, b in pairs) / 2
-    return case
+    return record(path, onnx_oracle(path, eight_bits=eight_bits), inputs)
 
 
 def export(model: str, folder: Path) -> Case:
@@ -109,10 +95,11 @@ def export(model: str, folder: Path) -> Case:
     form = model.removeprefix("minilm").removeprefix("_")
     if form == "quantized":
         published = download_minilm("onnx/model_quantized.onnx")
-        return allow_rounding(_minilm(published), _minilm(original))
+        return allow_rounding(_minilm(published, eight_bits=True), _minilm(original))
     from tests.zoo.conversions import convert  # noqa: PLC0415 - slow to import
 
-    case = _minilm(convert(original, form, folder / "model.onnx") if form else original)
+    path = convert(original, form, folder / "model.onnx") if form else original
+    case = _minilm(path, eight_bits=form == "dynamic")
     if form == "float16":
         # Runtimes differ in which values they round to 16 bits. That is the type's own precision.
         case.limit = 2**-10

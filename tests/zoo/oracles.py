@@ -24,14 +24,16 @@ def paddle_oracle(program: Path) -> Oracle:
     return run
 
 
-def onnx_oracle(model: Path) -> Oracle:
+def onnx_oracle(model: Path, *, eight_bits: bool = False) -> Oracle:
     import onnxruntime  # noqa: PLC0415 - not in every runtime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
-    # Without this, 8-bit products saturate on processors that lack VNNI.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    if eight_bits:
+        # Without VNNI the products would saturate. The setting acts through an extended rewrite.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     return lambda feeds: list(session.run(None, feeds))
