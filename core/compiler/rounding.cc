@@ -14,10 +14,10 @@ bool IsPinned(const Problem& problem, const CompileContext& context) {
   const auto is_pin = [](const Rule& rule) { return rule.action == Rule::Action::kPin; };
   if (!context.has_rules() || std::ranges::none_of(context.rules->rules(), is_pin)) return false;
   const CandidateSet set(problem, TiersOf(context).front(), /*all_backends=*/true, context);
-  for (size_t i = 0; i < set.candidates().size(); ++i) {
-    if (set.exclusion(i) != nullptr && is_pin(*set.exclusion(i))) return true;
-  }
-  return false;
+  const DeviceInfo& device = context.SiteOf(TiersOf(context).front().on_host).device.info();
+  return std::ranges::any_of(set.Allowed(), [&](size_t index) {
+    return context.rules->IsPinned(device, problem, set.candidates()[index]);
+  });
 }
 
 bool MayRound(Problem problem, Approximation approximation, const CompileContext& context) {

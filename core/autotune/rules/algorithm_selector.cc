@@ -149,4 +149,13 @@ std::vector<const Rule*> AlgorithmSelector::Exclusions(const DeviceInfo& device,
   return exclusions;
 }
 
+bool AlgorithmSelector::IsPinned(const DeviceInfo& device, const Problem& problem,
+                                 const Candidate& candidate) const {
+  const std::string text = ToString(problem);
+  const Properties actual = PropertiesOf(device, problem, text, candidate);
+  return std::ranges::any_of(rules_, [&](const Rule& rule) {
+    return rule.action == Rule::Action::kPin && Matches(rule, actual);
+  });
+}
+
 }  // namespace opserve

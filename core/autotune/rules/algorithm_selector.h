@@ -59,6 +59,8 @@ class AlgorithmSelector {
                                       std::span<const Candidate> candidates,
                                       const std::vector<bool>& failed = {},
                                       std::string_view entry = "") const;
+  // Whether a pin names the candidate, even if that pin has no other candidate to exclude.
+  bool IsPinned(const DeviceInfo& device, const Problem& problem, const Candidate& candidate) const;
 
  private:
   std::vector<Rule> rules_;

@@ -12,6 +12,7 @@ from onnx import numpy_helper
 import opserve
 from tests.support.cache import entries_of, exported, import_text
 from tests.support.common import (
+    SANITIZED,
     Code,
     binary,
     command,
@@ -31,10 +32,19 @@ OPS = [binary("matmul_v2", "x", "a", "h"), binary("matmul_v2", "h", "b", "y")]
 WEIGHTS = {"a": noise(WIDTH, WIDTH, seed=1), "b": noise(WIDTH, WIDTH, seed=2)}
 APPROXIMATE = ("simd/int16_", "simd/half_weights_", "simd/int8_")
 SAMPLES = [{"x": noise(4, WIDTH, seed=seed)} for seed in (3, 4)]
+HALVES_WIN = pytest.mark.skipif(SANITIZED, reason="a sanitizer's checks outweigh the bytes saved")
+
+
+def with_fair_timings(server):
+    if SANITIZED:
+        server.client.ban("onednn/*", reason="a sanitizer slows only our own kernels")
+    return server
 
 
 def load(server, max_error=0.01, weights=WEIGHTS, **options):
-    return server.client.load(OPS, constants=weights, max_error=max_error, **options)
+    return with_fair_timings(server).client.load(
+        OPS, constants=weights, max_error=max_error, **options
+    )
 
 
 def error_of(result, x, weights=WEIGHTS):
@@ -48,7 +58,7 @@ def rounded(result):
 def allow_only(server, kind):
     for prefix in set(APPROXIMATE) - {f"simd/{kind}_"}:
         server.client.ban(prefix + "*", reason="a test")
-    return server
+    return with_fair_timings(server)
 
 
 @pytest.fixture(scope="module")
@@ -112,8 +122,11 @@ def test_choice_is_exported_and_survives_a_restart_without_data_or_handle(tuned,
     assert frozen.client.cache_stats().measurements == 0
 
 
-def test_rules_bind_it(tuned, start, tmp_path):
+@pytest.mark.parametrize("pin_has_rivals", [True, False])
+def test_rules_bind_it(tuned, start, tmp_path, pin_has_rivals):
     server = start()
+    if not pin_has_rivals:
+        server.client.ban("onednn/*", reason="a test")
     import_text(server, tmp_path, tuned[-1])
     model = load(server)
     bans = [prefix + "*" for prefix in APPROXIMATE]
@@ -132,7 +145,9 @@ def test_profile_and_explain_show_it(tuned):
     assert server.client.explain(step.problem).winner == step.tactic
 
 
-@pytest.mark.parametrize(("kind", "budget"), [("half_weights", 0.01), ("int8", 0.3)])
+@pytest.mark.parametrize(
+    ("kind", "budget"), [pytest.param("half_weights", 0.01, marks=HALVES_WIN), ("int8", 0.3)]
+)
 def test_each_kind_is_chosen_within_its_budget_and_kept(start, kind, budget):
     server = allow_only(start(), kind)
     assert load(server, budget).tune(SAMPLES).error < budget / 3
@@ -149,6 +164,7 @@ def test_int8_is_not_chosen_under_a_tight_budget(start):
     assert not load(allow_only(start(), "int8")).tune(SAMPLES).approximate
 
 
+@HALVES_WIN
 def test_weights_that_float16_cannot_hold_stay_exact(start):
     weights = WEIGHTS | {"a": WEIGHTS["a"] * 1e6}
     model = load(allow_only(start(), "half_weights"), weights=weights)
@@ -251,7 +267,7 @@ def test_configuration_and_command_against_onnxruntime(start, tmp_path):
     with pytest.raises(RuntimeError, match="max_error is '1%'"):
         start("--model-repository", tmp_path / "models")
     (tmp_path / "models/dense/config.pbtxt").write_text(config % "0.01")
-    server = start("--model-repository", tmp_path / "models")
+    server = with_fair_timings(start("--model-repository", tmp_path / "models"))
     for i, feeds in enumerate(SAMPLES):
         np.savez(tmp_path / f"{i}.npz", **feeds)
     samples = ("--sample", tmp_path / "0.npz", "--sample", tmp_path / "1.npz")
