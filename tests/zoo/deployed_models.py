@@ -13,7 +13,6 @@ from tests.zoo.case import (
     MOST_ERROR_OVER_PEER,
     Case,
     Feeds,
-    Sample,
     allow_rounding,
     record,
     rounding_errors,
@@ -62,7 +61,7 @@ def export(model: str, folder: Path) -> Case:
     path = convert(original.model, form, folder / "model.onnx", inputs)
     shutil.rmtree(folder / "original")
     oracle = onnx_oracle(path, eight_bits=form not in ("4bit", "float16"))
-    case = Case(path, [Sample(feeds, oracle(feeds)) for feeds in inputs])
+    case = record(path, oracle, inputs)
     if form == "qdq":
         # Runtimes choose which ops to compute in integers, and ONNX Runtime's own choices differ by
         # over half of the rounding's error. So the result is held to the original's.

@@ -1,4 +1,7 @@
-"""Runs a model's file in the runtime that it was made for, on one thread and unoptimised."""
+"""Runs a model's file in the runtime that it was made for, on one thread.
+
+Graph optimisations are off, except for models with 8-bit products.
+"""
 
 from pathlib import Path
 
@@ -32,7 +35,8 @@ def onnx_oracle(model: Path, *, eight_bits: bool = False) -> Oracle:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
     if eight_bits:
-        # Without VNNI the products would saturate. The setting acts through an extended rewrite.
+        # Without VNNI the products saturate unless this is set, and ONNX Runtime applies it only
+        # from the extended level of graph optimisation.
         options.add_session_config_entry("session.x64quantprecision", "1")
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])

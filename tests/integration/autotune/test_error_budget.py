@@ -32,7 +32,9 @@ OPS = [binary("matmul_v2", "x", "a", "h"), binary("matmul_v2", "h", "b", "y")]
 WEIGHTS = {"a": noise(WIDTH, WIDTH, seed=1), "b": noise(WIDTH, WIDTH, seed=2)}
 APPROXIMATE = ("simd/int16_", "simd/half_weights_", "simd/int8_")
 SAMPLES = [{"x": noise(4, WIDTH, seed=seed)} for seed in (3, 4)]
-HALVES_WIN = pytest.mark.skipif(SANITIZED, reason="a sanitizer's checks outweigh the bytes saved")
+NEEDS_FAST_HALF_WEIGHTS = pytest.mark.skipif(
+    SANITIZED, reason="under a sanitizer, float16 weights are no faster"
+)
 
 
 def with_fair_timings(server):
@@ -146,7 +148,8 @@ def test_profile_and_explain_show_it(tuned):
 
 
 @pytest.mark.parametrize(
-    ("kind", "budget"), [pytest.param("half_weights", 0.01, marks=HALVES_WIN), ("int8", 0.3)]
+    ("kind", "budget"),
+    [pytest.param("half_weights", 0.01, marks=NEEDS_FAST_HALF_WEIGHTS), ("int8", 0.3)],
 )
 def test_each_kind_is_chosen_within_its_budget_and_kept(start, kind, budget):
     server = allow_only(start(), kind)
@@ -164,7 +167,7 @@ def test_int8_is_not_chosen_under_a_tight_budget(start):
     assert not load(allow_only(start(), "int8")).tune(SAMPLES).approximate
 
 
-@HALVES_WIN
+@NEEDS_FAST_HALF_WEIGHTS
 def test_weights_that_float16_cannot_hold_stay_exact(start):
     weights = WEIGHTS | {"a": WEIGHTS["a"] * 1e6}
     model = load(allow_only(start(), "half_weights"), weights=weights)
